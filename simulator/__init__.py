@@ -1,0 +1,1 @@
+"""Runs and breaks SuperPods without the hardware."""

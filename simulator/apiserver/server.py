@@ -1,0 +1,163 @@
+"""The API server as its clients meet it: with latency, outages and injected faults."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from simulator.apiserver.errors import StatusError
+from simulator.apiserver.rest import WRITE_VERBS, Rest, Route
+from simulator.apiserver.storage import Storage
+from simulator.apiserver.watch import Watch
+from superpod.kube.port import ApiError, Request, Response
+from superpod.runtime.environment import Environment
+
+_LATENCY = (0.001, 0.01)
+
+
+@dataclass(eq=False)
+class ApiFault:
+    """What happens to the requests that match. An empty field matches all."""
+
+    effect: Literal["status", "hang", "unreachable", "lose_reply", "lag"]
+    client: str = ""
+    """The start of the client's name."""
+    plural: str = ""
+    verbs: Collection[str] = ()
+    key: str = ""
+    status: int = 500
+    seconds: float = 1.0
+    """Retry-After for 429, or the lag of a watch."""
+    times: int | None = None
+    fired: int = 0
+
+    def covers(self, client: str, plural: str) -> bool:
+        return client.startswith(self.client) and self.plural in ("", plural)
+
+    def strikes(self, client: str, route: Route) -> bool:
+        return (
+            self.covers(client, route.plural)
+            and (not self.verbs or route.verb in self.verbs)
+            and self.key in ("", route.key)
+            and (self.times is None or self.fired < self.times)
+            and (self.effect != "lag" or route.verb == "watch")
+        )
+
+
+class ApiServer:
+    def __init__(self, env: Environment) -> None:
+        self.storage = Storage(env.now)
+        self.faults: list[ApiFault] = []
+        self.requests = Counter[tuple[str, str, str]]()
+        """By client, verb and plural."""
+        self.statuses = Counter[tuple[str, int]]()
+        """By client and HTTP status."""
+        self._rest = Rest(self.storage)
+        self._random = env.random
+        self._watches: dict[Watch, None] = {}
+
+    def connect(self, client: str) -> "Connection":
+        return Connection(self, client)
+
+    def count(self, client: str, verbs: Collection[str] = WRITE_VERBS, plural: str = "") -> int:
+        """The requests so far from the clients whose names start so."""
+        return sum(
+            n
+            for (who, verb, kind), n in self.requests.items()
+            if who.startswith(client) and verb in verbs and plural in ("", kind)
+        )
+
+    def watches(self, client: str = "", plural: str = "") -> list[Watch]:
+        return [
+            w for w in self._watches if w.client.startswith(client) and plural in ("", w.plural)
+        ]
+
+    def inject(self, fault: ApiFault) -> ApiFault:
+        """Lag and lost connectivity also hit the watches that are open."""
+        self.faults.append(fault)
+        for watch in self.watches(fault.client, fault.plural):
+            if fault.effect == "lag":
+                watch.lag = fault.seconds
+            elif fault.effect == "unreachable":
+                watch.reset()
+        return fault
+
+    def clear(self, fault: ApiFault) -> None:
+        self.faults.remove(fault)
+        if fault.effect == "lag":
+            for watch in self.watches(fault.client, fault.plural):
+                watch.lag = 0.0
+
+    def expire_watches(self, client: str = "", plural: str = "") -> None:
+        """End the watches in such a way that resuming draws 410."""
+        watches = self.watches(client, plural)
+        self.storage.compact()
+        for watch in watches:
+            watch.reset()
+
+    @contextlib.asynccontextmanager
+    async def send(self, client: str, request: Request) -> AsyncIterator[Response]:
+        route = Route.of(request)
+        await self._travel()
+        self.requests[client, route.verb, route.plural] += 1
+        faults = {}
+        for fault in self.faults:
+            if fault.effect not in faults and fault.strikes(client, route):
+                fault.fired += 1
+                faults[fault.effect] = fault
+        if "unreachable" in faults:
+            raise ApiError("no connection to the API server: Connection refused")
+        if "hang" in faults:
+            await asyncio.Event().wait()
+        if refusal := faults.get("status"):
+            error = StatusError(refusal.status, "Injected", "injected by the simulator")
+            retry_after = f"{refusal.seconds:.0f}" if refusal.status == 429 else None
+            yield self._response(client, error.code, error.body, retry_after)
+        elif route.verb == "watch":
+            with self._watching(client, route, faults.get("lag")) as response:
+                yield response
+        else:
+            status, body = self._rest.handle(route, client)
+            await self._travel()
+            if "lose_reply" in faults:
+                raise ApiError("no connection to the API server: Connection reset by peer")
+            yield self._response(client, status, body)
+
+    @contextlib.contextmanager
+    def _watching(self, client: str, route: Route, lag: ApiFault | None) -> Iterator[Response]:
+        watch = Watch(client, route.plural)
+        watch.lag = lag.seconds if lag else 0.0
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self._rest.watching(route, watch))
+                response = Response(200, watch.chunks())
+            except StatusError as error:
+                response = self._response(client, error.code, error.body)
+            self._watches[watch] = None
+            stack.callback(self._watches.pop, watch)
+            yield response
+
+    async def _travel(self) -> None:
+        await asyncio.sleep(self._random.uniform(*_LATENCY))
+
+    def _response(
+        self, client: str, status: int, body: bytes, retry_after: str | None = None
+    ) -> Response:
+        async def chunks() -> AsyncIterator[bytes]:
+            yield body
+
+        self.statuses[client, status] += 1
+        return Response(status, chunks(), retry_after)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """The port, for one named client."""
+
+    server: ApiServer
+    client: str
+
+    def send(self, request: Request) -> contextlib.AbstractAsyncContextManager[Response]:
+        return self.server.send(self.client, request)

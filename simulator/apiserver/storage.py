@@ -1,0 +1,191 @@
+"""What an API server does with a write: versions, preconditions, subresources and finalizers."""
+
+import copy
+import itertools
+import re
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from simulator.apiserver.collection import Collection, Json
+from simulator.apiserver.errors import StatusError, conflict, invalid, not_found
+from simulator.apiserver.schema import admit
+from superpod.api.meta import to_time
+from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
+from superpod.api.resources import DEFINITIONS, LEASES, NODES
+
+OPERATOR = "operator"
+_SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
+
+
+@dataclass(frozen=True)
+class Change:
+    actor: str
+    plural: str
+    name: str
+    old: Json | None
+    new: Json | None
+
+
+def key_of(name: str, namespace: str | None) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+class Storage:
+    """Each method raises `StatusError` where a server refuses. Treat its results as read-only."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.version = 1
+        self.observers: list[Callable[[Change], None]] = []
+        self.collections = {
+            r.plural: Collection(r.api_version, r.kind, r.plural, has_status=r is NODES)
+            for r in (NODES, LEASES, DEFINITIONS)
+        }
+        self._now = now
+        self._uids = itertools.count(1)
+
+    def collection(self, plural: str) -> Collection:
+        if plural not in self.collections:
+            raise not_found("the server could not find the requested resource")
+        return self.collections[plural]
+
+    def objects(self, plural: str) -> dict[str, Json]:
+        """Empty if the CRD is not installed."""
+        return self.collections[plural].objects if plural in self.collections else {}
+
+    def get(self, plural: str, key: str) -> Json:
+        objects = self.collection(plural).objects
+        if key not in objects:
+            raise not_found(f'{plural} "{key}" not found')
+        return objects[key]
+
+    def create(self, plural: str, obj: Json, actor: str = OPERATOR) -> Json:
+        collection = self.collection(plural)
+        if obj["metadata"].get("resourceVersion"):
+            raise NotImplementedError("a create with a resourceVersion")
+        if collection.has_status and collection.schema is not None:
+            obj = _without(obj, "status")
+        new = self._admitted(collection, obj)
+        if _key(new) in collection.objects:
+            raise StatusError(409, "AlreadyExists", f'{plural} "{_key(new)}" already exists')
+        new["metadata"]["uid"] = str(uuid.UUID(int=next(self._uids)))
+        new["metadata"]["creationTimestamp"] = self._timestamp()
+        return self._commit(collection, "ADDED", None, new, actor)
+
+    def update(
+        self, plural: str, obj: Json, actor: str = OPERATOR, *, status: bool = False
+    ) -> Json:
+        collection = self.collection(plural)
+        old = self.get(plural, _key(obj))
+        _check_preconditions(obj["metadata"], old)
+        if collection.schema is not None and not obj["metadata"].get("resourceVersion"):
+            raise invalid("metadata.resourceVersion: must be specified for an update")
+        if collection.has_status:
+            body, source = (old, obj) if status else (obj, old)
+            obj = _without(body, "status") | _only(source, "status")
+        elif status:
+            raise not_found("the server could not find the requested resource")
+        new = self._admitted(collection, obj)
+        new["metadata"] |= _only(old["metadata"], *_SERVER_FIELDS)
+        if new == old:
+            return old
+        gone = "deletionTimestamp" in new["metadata"] and "finalizers" not in new["metadata"]
+        return self._commit(collection, "DELETED" if gone else "MODIFIED", old, new, actor)
+
+    def edit(
+        self, plural: str, key: str, change: Callable[[Json], object], *, status: bool = False
+    ) -> Json:
+        """As an operator's `kubectl edit`."""
+        obj = copy.deepcopy(self.get(plural, key))
+        change(obj)
+        return self.update(plural, obj, status=status)
+
+    def delete(
+        self, plural: str, key: str, actor: str = OPERATOR, preconditions: Json | None = None
+    ) -> Json | None:
+        """Returns the object if finalizers keep it."""
+        collection, old = self.collection(plural), self.get(plural, key)
+        _check_preconditions(preconditions or {}, old)
+        new = old | {"metadata": dict(old["metadata"])}
+        if "finalizers" not in old["metadata"]:
+            self._commit(collection, "DELETED", old, new, actor)
+            return None
+        if "deletionTimestamp" in old["metadata"]:
+            return old
+        new["metadata"]["deletionTimestamp"] = self._timestamp()
+        return self._commit(collection, "MODIFIED", old, new, actor)
+
+    def compact(self) -> None:
+        """Forget all history, as a restart does: every older version now draws 410."""
+        self.version += 1
+        for collection in self.collections.values():
+            collection.compact(self.version)
+
+    def _admitted(self, collection: Collection, obj: Json) -> Json:
+        meta = {k: v for k, v in obj["metadata"].items() if v and k not in _SERVER_FIELDS}
+        if not is_object_name(meta.get("name", "")):
+            raise invalid(f"metadata.name: invalid value {meta.get('name')!r}")
+        for value in meta.get("labels", {}).values():
+            if not re.match(LABEL_VALUE_PATTERN, value):
+                raise invalid(f"metadata.labels: invalid value {value!r}")
+        body = _without(obj, "apiVersion", "kind", "metadata")
+        if collection.schema is not None:
+            body = admit(body, collection.schema)
+        return {
+            "apiVersion": collection.api_version,
+            "kind": collection.kind,
+            "metadata": meta,
+        } | body
+
+    def _commit(
+        self, collection: Collection, kind: str, old: Json | None, new: Json, actor: str
+    ) -> Json:
+        if collection.plural == DEFINITIONS.plural:
+            self._define(new, actor, installed=kind != "DELETED")
+        self.version += 1
+        new["metadata"]["resourceVersion"] = str(self.version)
+        collection.commit(kind, _key(new), new)
+        change = Change(
+            actor, collection.plural, _key(new), old, None if kind == "DELETED" else new
+        )
+        for observer in list(self.observers):
+            observer(change)
+        return new
+
+    def _define(self, crd: Json, actor: str, *, installed: bool) -> None:
+        spec = crd["spec"]
+        (version,) = spec["versions"]
+        plural = spec["names"]["plural"]
+        fresh = Collection(
+            f"{spec['group']}/{version['name']}", spec["names"]["kind"], plural, oldest=self.version
+        )
+        collection = self.collections.setdefault(plural, fresh)
+        collection.has_status = "status" in version.get("subresources", {})
+        collection.schema = version["schema"]["openAPIV3Schema"]
+        if not installed:
+            for old in list(collection.objects.values()):
+                last = old | {"metadata": dict(old["metadata"])}
+                self._commit(collection, "DELETED", old, last, actor)
+            del self.collections[plural]
+        collection.end_watches()
+
+    def _timestamp(self) -> str:
+        return to_time(self._now()).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _key(obj: Json) -> str:
+    return key_of(obj["metadata"].get("name", ""), obj["metadata"].get("namespace"))
+
+
+def _without(obj: Json, *keys: str) -> Json:
+    return {key: value for key, value in obj.items() if key not in keys}
+
+
+def _only(obj: Json, *keys: str) -> Json:
+    return {key: obj[key] for key in keys if key in obj}
+
+
+def _check_preconditions(expected: Json, stored: Json) -> None:
+    for field in ("uid", "resourceVersion"):
+        if expected.get(field) and expected[field] != stored["metadata"][field]:
+            raise conflict(f'"{_key(stored)}" has been modified: its {field} is another')

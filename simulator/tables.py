@@ -1,0 +1,35 @@
+"""Tables for the terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_STYLES = {"True": "green", "False": "red", "Unknown": "yellow"}
+
+
+def console() -> Console:
+    """Prints text as it is, and does not squeeze it to 80 columns for a pipe."""
+    plain = Console(markup=False, emoji=False, highlight=False)
+    if not plain.is_terminal:
+        plain.width = 120
+    return plain
+
+
+def table(columns: Mapping[str, str], rows: Iterable[Mapping[str, object]]) -> Table:
+    """`columns` maps each key of a row to its heading."""
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in columns.values():
+        result.add_column(heading, overflow="fold")
+    for row in rows:
+        result.add_row(*(_cell(row[key]) for key in columns))
+    return result
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return Text(" ".join(map(str, value)))
+    text = "-" if value is None else str(value)
+    return Text(text, _STYLES.get(text, ""))

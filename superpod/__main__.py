@@ -1,0 +1,3 @@
+from superpod.cli import main
+
+main()

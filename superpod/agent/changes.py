@@ -1,0 +1,36 @@
+"""Whether a sample is worth a write."""
+
+from superpod.agent.settings import AgentSettings
+from superpod.api.matrixmetric import NumaMemory, Report
+
+
+def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | None:
+    if _topology(stored) != _topology(sample):
+        return "topology"
+    if _health(stored) != _health(sample):
+        return "health"
+    if _memory_moved(stored.memory, sample.memory, settings.memory_threshold):
+        return "memory"
+    if stored.topology and sample.topology:
+        # In either direction, since a clock can be set back.
+        age = abs((sample.topology.read_at - stored.topology.read_at).total_seconds())
+        if age >= settings.heartbeat:
+            return "heartbeat"
+    return None
+
+
+def _topology(report: Report) -> object:
+    topology = report.topology
+    return topology and (topology.super_pod_id, topology.identity, topology.peers, topology.links)
+
+
+def _health(report: Report) -> object:
+    failures = [(failure.call, failure.reason) for failure in report.failed_reads]
+    return report.urma and report.urma.devices, failures
+
+
+def _memory_moved(old: NumaMemory | None, new: NumaMemory | None, percent: float) -> bool:
+    if old is None or new is None:
+        return old is not new
+    moved = abs(new.used - old.used)
+    return old.total != new.total or (moved > 0 and moved * 100 >= percent * new.total)

@@ -1,0 +1,15 @@
+"""The agent's settings. Durations are seconds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings:
+    node_name: str
+    ubse_timeout: float = 5.0
+    interval: float = 30.0
+    topology_interval: float = 60.0
+    heartbeat: float = 300.0
+    memory_threshold: float = 1.0
+    """Percent of the node's total."""
+    watch_timeout: float = 300.0

@@ -1,0 +1,1 @@
+"""Object types, names and quantities. No I/O."""

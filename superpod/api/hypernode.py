@@ -1,0 +1,41 @@
+"""Volcano's HyperNode, without the status, which belongs to Volcano."""
+
+from typing import Any
+
+from superpod.api.meta import Model, ObjectMeta
+
+
+class ExactMatch(Model, frozen=True, gc=False):
+    name: str = ""
+
+
+class Selector(Model, frozen=True):
+    exact_match: ExactMatch | None = None
+    regex_match: dict[str, Any] | None = None
+    label_match: dict[str, Any] | None = None
+
+
+class HyperNodeMember(Model, frozen=True):
+    type: str
+    selector: Selector = Selector()
+
+
+class HyperNodeSpec(Model, frozen=True):
+    tier: int
+    tier_name: str | None = None
+    members: tuple[HyperNodeMember, ...] = ()
+
+
+class HyperNode(Model, frozen=True):
+    metadata: ObjectMeta
+    spec: HyperNodeSpec | None = None
+
+    @property
+    def node_names(self) -> list[str]:
+        """The Nodes that it names outright."""
+        members = self.spec.members if self.spec else ()
+        return [
+            member.selector.exact_match.name
+            for member in members
+            if member.type == "Node" and member.selector.exact_match
+        ]

@@ -1,0 +1,56 @@
+"""What all Kubernetes objects share."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Protocol
+
+import msgspec
+
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+def to_time(seconds: float) -> datetime:
+    """A Unix time at the whole-second precision that Kubernetes stores."""
+    return datetime.fromtimestamp(int(seconds), UTC)
+
+
+class Model(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """A value with camelCase JSON keys. Fields that it does not name are skipped on reading."""
+
+
+class ObjectMeta(Model, frozen=True):
+    """Holds every field that a client may set, so that an update loses nothing of others'."""
+
+    name: str
+    uid: str = ""
+    resource_version: str = ""
+    generate_name: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[dict[str, Any], ...] = ()
+    finalizers: tuple[str, ...] = ()
+    deletion_timestamp: str | None = None
+
+
+class Identity(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def uid(self) -> str: ...
+    @property
+    def resource_version(self) -> str: ...
+
+
+class Object(Protocol):
+    @property
+    def metadata(self) -> Identity: ...
+
+
+ConditionStatus = Literal["True", "False", "Unknown"]
+
+
+class Condition(Model, frozen=True):
+    type: str
+    status: ConditionStatus
+    reason: str
+    message: str
+    last_transition_time: Time

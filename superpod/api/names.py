@@ -1,0 +1,71 @@
+"""Label keys, and how a SuperPod id becomes object names."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+SUPERPOD_LABEL = "unifiedbus.com/superpod"
+NODE_HASH_ANNOTATION = "superpod.matrix.huawei.com/node-hash"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+MANAGER = "matrixcontroller"
+
+SUPERPOD_PREFIX = "superpod-"
+HYPERNODE_PREFIX = "hn-t1-"
+
+LABEL_VALUE_PATTERN = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?\Z"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_OBJECT_NAME = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
+
+
+def is_object_name(name: str) -> bool:
+    """Whether Kubernetes accepts the name for a Node or a custom resource."""
+    return len(name) <= 253 and _OBJECT_NAME.fullmatch(name) is not None
+
+
+def digest(text: str, digits: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:digits]
+
+
+def node_hash(names: Iterable[str]) -> str:
+    return digest(",".join(sorted(names)), 8)
+
+
+class Pair(NamedTuple):
+    """The names of one id's SuperPod and HyperNode: the controller's unit of work.
+
+    An object whose name follows neither pattern forms a pair with the empty name.
+    """
+
+    superpod: str
+    hypernode: str
+
+    @classmethod
+    def of_id(cls, superpod_id: str) -> Self:
+        if is_object_name(superpod_id):
+            return cls._of_suffix(superpod_id)
+        # No id starts with a hyphen, so these names cannot meet those of the ids above.
+        slug = re.sub("[^a-z0-9]+", "-", superpod_id.lower())[:32].strip("-")
+        return cls._of_suffix(f"-{slug}-{digest(superpod_id, 16)}")
+
+    @classmethod
+    def of_superpod(cls, name: str) -> Self:
+        if name.startswith(SUPERPOD_PREFIX):
+            return cls._of_suffix(name.removeprefix(SUPERPOD_PREFIX))
+        return cls(name, "")
+
+    @classmethod
+    def of_hypernode(cls, name: str) -> Self:
+        if name.startswith(HYPERNODE_PREFIX):
+            return cls._of_suffix(name.removeprefix(HYPERNODE_PREFIX))
+        return cls("", name)
+
+    @classmethod
+    def _of_suffix(cls, suffix: str) -> Self:
+        return cls(SUPERPOD_PREFIX + suffix, HYPERNODE_PREFIX + suffix)
+
+    @property
+    def plain_id(self) -> str | None:
+        """The id, where the names spell it out."""
+        suffix = self.superpod.removeprefix(SUPERPOD_PREFIX)
+        return suffix if self.hypernode and is_object_name(suffix) else None

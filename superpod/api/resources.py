@@ -1,0 +1,81 @@
+"""The kinds that we read and write: where each lives, and how it is encoded."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from superpod.api.definition import Definition
+from superpod.api.hypernode import HyperNode
+from superpod.api.lease import Lease
+from superpod.api.matrixmetric import MatrixMetric
+from superpod.api.meta import Object
+from superpod.api.node import Node
+from superpod.api.superpod import SuperPod
+
+T = TypeVar("T", bound=Object)
+
+
+@dataclass(frozen=True)
+class Resource(Generic[T]):
+    type: type[T]
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespace: str | None = None
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def path(self, *parts: str) -> str:
+        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        scope = ("namespaces", self.namespace) if self.namespace else ()
+        return "/".join([root, *(quote(part, safe="") for part in (*scope, self.plural, *parts))])
+
+    def to_dict(self, obj: T) -> dict[str, Any]:
+        fields = msgspec.to_builtins(obj, order="deterministic")
+        return {"apiVersion": self.api_version, "kind": self.kind, **fields}
+
+    def decode(self, raw: bytes | msgspec.Raw) -> tuple[T, str | None]:
+        """The object, and what is wrong with it if it is malformed.
+
+        A malformed object still exists, so it comes back with those top-level fields that could
+        be read. Raises `msgspec.DecodeError` if not even its metadata can.
+        """
+        try:
+            return msgspec.json.decode(raw, type=self.type), None
+        except msgspec.ValidationError as error:
+            problem = str(error)
+        fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
+        kept = {key: value for key, value in fields.items() if key == "metadata"}
+        obj = msgspec.json.decode(msgspec.json.encode(kept), type=self.type)
+        for key, value in fields.items():
+            try:
+                obj = msgspec.json.decode(msgspec.json.encode(kept | {key: value}), type=self.type)
+            except msgspec.ValidationError:
+                continue
+            kept[key] = value
+        return obj, problem
+
+
+GROUP = "matrix.openfuyao.cn"
+
+NODES = Resource(Node, "", "v1", "Node", "nodes")
+LEASES = Resource(Lease, "coordination.k8s.io", "v1", "Lease", "leases")
+DEFINITIONS = Resource(
+    Definition,
+    "apiextensions.k8s.io",
+    "v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+)
+MATRIXMETRICS = Resource(MatrixMetric, GROUP, "v1", "MatrixMetric", "matrixmetrics")
+SUPERPODS = Resource(SuperPod, GROUP, "v1", "SuperPod", "superpods")
+HYPERNODES = Resource(HyperNode, "topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes")

@@ -1,0 +1,65 @@
+"""SuperPod: the nodes that share one id."""
+
+from typing import Literal
+
+from superpod.api.meta import Condition, Model, ObjectMeta, Time
+
+REPORTS_CURRENT = "ReportsCurrent"
+FABRIC_HEALTHY = "FabricHealthy"
+MEMBERSHIP_CONSISTENT = "MembershipConsistent"
+HYPERNODE_READY = "HyperNodeReady"
+
+Source = Literal["label", "report"]
+
+
+class Memory(Model, frozen=True, gc=False):
+    total: str
+    used: str
+
+
+class GroupNode(Model, frozen=True):
+    name: str
+    ip: str | None = None
+    memory: Memory | None = None
+
+
+class Group(Model, frozen=True):
+    name: str
+    tier: int
+    nodes: tuple[GroupNode, ...] = ()
+    hyper_node_ref: str | None = None
+
+
+class SuperPodSpec(Model, frozen=True):
+    super_pod_id: str
+    tier: int
+    groups: tuple[Group, ...]
+    hyper_node_ref: str | None = None
+
+
+class MemberStatus(Model, frozen=True):
+    name: str
+    source: Source
+    slot_id: int | None = None
+    host_name: str | None = None
+    held_since: Time | None = None
+
+
+class SuperPodStatus(Model, frozen=True):
+    node_count: int = 0
+    members: tuple[MemberStatus, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((c for c in self.conditions if c.type == kind), None)
+
+
+class SuperPod(Model, frozen=True):
+    metadata: ObjectMeta
+    spec: SuperPodSpec | None = None
+    status: SuperPodStatus = SuperPodStatus()
+
+    @property
+    def node_names(self) -> list[str]:
+        groups = self.spec.groups if self.spec else ()
+        return [node.name for group in groups for node in group.nodes]

@@ -1,0 +1,177 @@
+"""`superpod agent`, `controller` and `exporter`. Each imports its feature only when it runs."""
+
+import socket
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from superpod.agent.settings import AgentSettings
+from superpod.cli.options import (
+    ADDRESS,
+    DURATION,
+    NAME,
+    PERCENT,
+    PERIOD,
+    F,
+    option,
+    options,
+    switch,
+)
+from superpod.controller.settings import ControllerSettings
+from superpod.exporter.settings import ExporterSettings
+from superpod.runtime.environment import Environment
+from superpod.runtime.settings import Address
+from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
+
+if TYPE_CHECKING:
+    from superpod.kube.client import KubeTransport
+    from superpod.runtime.daemon import Daemon
+
+
+def _daemon_options(listen: str | None, watch_timeout: float) -> Callable[[F], F]:
+    return options(
+        option(
+            "--kubeconfig",
+            metavar="FILE",
+            help="Without it: the pod's service account, else ~/.kube/config.",
+        ),
+        option(
+            "--listen", type=ADDRESS, default=listen, help="Serve /metrics, /healthz and /readyz."
+        ),
+        option(
+            "--watch-timeout",
+            type=PERIOD,
+            default=watch_timeout,
+            help="Renew each watch within this time, which bounds how long a dead one is trusted.",
+        ),
+        option(
+            "--log-level",
+            type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+            default="info",
+            help="The least that is logged.",
+        ),
+    )
+
+
+def _node_options(ubse_timeout: float) -> Callable[[F], F]:
+    return options(
+        option("--node-name", type=NAME, required=True, help="The Node that this runs on."),
+        option(
+            "--ubse-socket", metavar="PATH", default=DEFAULT_SOCKET, help="UBS Engine's socket."
+        ),
+        option("--ubse-timeout", type=PERIOD, default=ubse_timeout, help="Deadline of one call."),
+    )
+
+
+@click.command()
+@_node_options(AgentSettings.ubse_timeout)
+@option("--interval", type=PERIOD, default=AgentSettings.interval, help="Time between samples.")
+@option(
+    "--topology-interval",
+    type=PERIOD,
+    default=AgentSettings.topology_interval,
+    help="Time between reads of the node and link lists.",
+)
+@option(
+    "--heartbeat",
+    type=PERIOD,
+    default=AgentSettings.heartbeat,
+    help="Report this often even if nothing has changed.",
+)
+@option(
+    "--memory-threshold",
+    type=PERCENT,
+    default=AgentSettings.memory_threshold,
+    help="Report used memory once it has moved by this share of the total.",
+)
+@_daemon_options(None, AgentSettings.watch_timeout)
+def agent(
+    kubeconfig: str | None,
+    listen: Address | None,
+    log_level: str,
+    ubse_socket: str,
+    **settings: Any,
+) -> int:
+    """Report this node's topology, memory and health as a MatrixMetric."""
+    from superpod.agent.daemon import Agent
+    from superpod.cli.launch import launch
+
+    def build(transport: "KubeTransport") -> "Daemon":
+        ubse = UbseClient(ubse_socket, timeout=settings["ubse_timeout"])
+        return Agent(transport, ubse, AgentSettings(**settings), Environment())
+
+    return launch("superpod-agent", build, kubeconfig, listen, log_level)
+
+
+@click.command()
+@switch("--hypernode-enabled", "Keep a Volcano HyperNode for each SuperPod. Off removes ours.")
+@option(
+    "--debounce",
+    type=DURATION,
+    default=ControllerSettings.debounce,
+    help="Gather changes for this long after the first one.",
+)
+@option(
+    "--resync",
+    type=PERIOD,
+    default=ControllerSettings.resync,
+    help="Check every object against the caches this often.",
+)
+@option(
+    "--stale-after",
+    type=PERIOD,
+    default=ControllerSettings.stale_after,
+    help="A report is stale at this age, and a member that lost its id is held this long.",
+)
+@option(
+    "--memory-interval",
+    type=DURATION,
+    default=ControllerSettings.memory_interval,
+    help="Least time between two writes to a SuperPod for memory alone.",
+)
+@switch("--leader-elect", "Write only while holding the Lease, so that replicas can run.")
+@option("--namespace", type=NAME, help="Where the Lease is. Without it: the credentials' own.")
+@_daemon_options(None, ControllerSettings.watch_timeout)
+def controller(
+    kubeconfig: str | None,
+    listen: Address | None,
+    log_level: str,
+    namespace: str | None,
+    **settings: Any,
+) -> int:
+    """Turn reports and Node labels into SuperPods and HyperNodes."""
+    from superpod.cli.launch import launch
+    from superpod.controller.daemon import Controller
+
+    def build(transport: "KubeTransport") -> "Daemon":
+        chosen = ControllerSettings(
+            namespace=namespace or transport.credentials.namespace,
+            identity=f"{socket.gethostname()}_{uuid.uuid4()}",
+            **settings,
+        )
+        return Controller(transport, chosen, Environment())
+
+    return launch("superpod-controller", build, kubeconfig, listen, log_level)
+
+
+@click.command()
+@_node_options(ExporterSettings.ubse_timeout)
+@_daemon_options(":9102", ExporterSettings.watch_timeout)
+def exporter(
+    kubeconfig: str | None,
+    listen: Address | None,
+    log_level: str,
+    ubse_socket: str,
+    **settings: Any,
+) -> int:
+    """Serve this node's borrowing, shared memory and URMA metrics."""
+    from superpod.cli.launch import launch
+    from superpod.exporter.daemon import Exporter
+
+    def build(transport: "KubeTransport") -> "Daemon":
+        ubse = UbseClient(ubse_socket, timeout=settings["ubse_timeout"])
+        return Exporter(transport, ubse, ExporterSettings(**settings), Environment())
+
+    return launch("superpod-exporter", build, kubeconfig, listen, log_level)

@@ -1,0 +1,29 @@
+"""The `superpod` command, and its subcommands that need no cluster."""
+
+import json
+
+import click
+
+from superpod import __version__
+from superpod.api.definition import our_crds
+from superpod.cli.daemons import agent, controller, exporter
+from superpod.cli.options import CONTEXT, output
+
+
+@click.group(commands=[agent, controller, exporter], context_settings=CONTEXT)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def superpod() -> None:
+    """Topology-aware Kubernetes for UB SuperPods."""
+
+
+@superpod.command()
+@output("yaml", "json")
+def crds(output: str) -> None:
+    """Print the CRDs, for `kubectl apply -f -`."""
+    if output == "yaml":
+        click.echo(our_crds(), nl=False)
+    else:
+        import yaml
+
+        items = list(yaml.safe_load_all(our_crds()))
+        click.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2))

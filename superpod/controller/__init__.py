@@ -1,0 +1,1 @@
+"""The controller: turns reports and labels into SuperPods and HyperNodes."""

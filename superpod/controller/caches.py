@@ -1,0 +1,135 @@
+"""The controller's informers, and the record of what has changed in them."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+from superpod.api.hypernode import HyperNode
+from superpod.api.matrixmetric import MatrixMetric
+from superpod.api.meta import Object
+from superpod.api.names import Pair
+from superpod.api.node import Node
+from superpod.api.resources import (
+    DEFINITIONS,
+    HYPERNODES,
+    MATRIXMETRICS,
+    NODES,
+    SUPERPODS,
+    Resource,
+    T,
+)
+from superpod.api.superpod import SuperPod
+from superpod.controller.settings import ControllerSettings
+from superpod.kube.api import Api
+from superpod.kube.informer import Informer, State
+from superpod.topology.membership import Inputs
+from superpod.topology.snapshot import Claims
+
+_LONGEST_RETRY = 10.0
+
+
+@dataclass
+class Changes:
+    """What to look at again. An event's content is never used, only the caches'."""
+
+    nodes: set[str] = field(default_factory=set)
+    pairs: set[Pair] = field(default_factory=set)
+    everything: bool = False
+
+
+class Caches:
+    def __init__(self, api: Api, settings: ControllerSettings, random: Random) -> None:
+        self.changes = Changes()
+        self.on_change: Callable[[], None] = lambda: None
+        self.claims = Claims()
+        self._under_way: dict[str, list[str]] = {}
+        self._linkage = settings.hypernode_enabled
+
+        def informer(
+            resource: Resource[T], on_change: Callable[[T | None, T | None], None], **options: Any
+        ) -> Informer[T]:
+            return Informer(
+                api,
+                resource,
+                random,
+                watch_timeout=settings.watch_timeout,
+                longest_retry=_LONGEST_RETRY,
+                on_change=on_change,
+                on_state=self.note_everything,
+                **options,
+            )
+
+        self.nodes = informer(NODES, self._node_changed)
+        self.reports = informer(MATRIXMETRICS, self._report_changed)
+        self.superpods = informer(SUPERPODS, self._superpod_changed)
+        # Watched with linkage off too, to remove the HyperNodes that we made while it was on.
+        self.hypernodes = informer(HYPERNODES, self._hypernode_changed, optional=not self._linkage)
+        self._hypernode_crd = informer(
+            DEFINITIONS, lambda *_: self.note_everything(), name=HYPERNODES.full_name, optional=True
+        )
+        self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
+        self.all: list[Informer[Any]] = [self.nodes, self.reports, self.superpods, self.hypernodes]
+        if self._linkage:
+            self.all.append(self._hypernode_crd)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self.all:
+                tasks.create_task(informer.run())
+
+    def why_not_synced(self) -> str | None:
+        needed: list[Informer[Any]] = [self.nodes, self.reports, self.superpods]
+        if self._linkage and self.hypernodes.state is not State.NO_CRD:
+            needed.append(self.hypernodes)
+        return "; ".join(filter(None, (i.why_not_current() for i in needed))) or None
+
+    @property
+    def stores_tier_name(self) -> bool:
+        """False where we cannot tell, which only leaves a removed `tierName` unrepaired."""
+        crd = self._hypernode_crd.items.get(HYPERNODES.full_name)
+        return crd is not None and crd.stores(HYPERNODES.version, "spec", "tierName")
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        return changes
+
+    def note_everything(self) -> None:
+        self.changes.everything = True
+        self.on_change()
+
+    def set_under_way(self, hypernode: str, nodes: list[str]) -> None:
+        """Count the nodes as that HyperNode's while a write that adds them may still land."""
+        if nodes:
+            self._under_way[hypernode] = nodes
+        else:
+            self._under_way.pop(hypernode, None)
+        self._update_claims(hypernode)
+
+    def _update_claims(self, name: str) -> None:
+        stored = self.hypernodes.items.get(name)
+        nodes = stored.node_names if stored else []
+        self.claims.set(name, nodes + self._under_way.get(name, []))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if not (old and new and (old.label, old.ip) == (new.label, new.ip)):
+            self.changes.nodes.add(_name(old, new))
+            self.on_change()
+
+    def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
+        self.changes.nodes.add(_name(old, new))
+        self.on_change()
+
+    def _superpod_changed(self, old: SuperPod | None, new: SuperPod | None) -> None:
+        self.changes.pairs.add(Pair.of_superpod(_name(old, new)))
+        self.on_change()
+
+    def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
+        self._update_claims(_name(old, new))
+        self.changes.pairs.add(Pair.of_hypernode(_name(old, new)))
+        self.on_change()
+
+
+def _name(old: Object | None, new: Object | None) -> str:
+    return next(obj.metadata.name for obj in (new, old) if obj)

@@ -1,0 +1,56 @@
+"""The controller as a daemon."""
+
+import asyncio
+
+from prometheus_client import generate_latest
+
+from superpod.controller.caches import Caches
+from superpod.controller.metrics import ControllerMetrics
+from superpod.controller.reconciler import Reconciler
+from superpod.controller.settings import ControllerSettings
+from superpod.kube.api import Api
+from superpod.kube.lease import Election
+from superpod.kube.port import Transport
+from superpod.runtime.environment import Environment
+
+LEASE_NAME = "superpod-controller"
+
+
+class Controller:
+    def __init__(self, transport: Transport, settings: ControllerSettings, env: Environment):
+        api = Api(transport)
+        self._metrics = ControllerMetrics()
+        self._caches = Caches(api, settings, env.random)
+        self._election = (
+            Election(api, settings.namespace, LEASE_NAME, settings.identity, env)
+            if settings.leader_elect
+            else None
+        )
+        self._reconciler = Reconciler(
+            api, self._caches, settings, env, self._metrics, may_write=lambda: self.leading
+        )
+
+    @property
+    def leading(self) -> bool:
+        return self._election is None or self._election.leading
+
+    async def run(self) -> None:
+        """Until cancelled. Raises a group with `LeaseLostError` if it is deposed."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._caches.run())
+            if self._election:
+                tasks.create_task(self._election.lead(self._take_over))
+            else:
+                tasks.create_task(self._reconciler.run())
+
+    async def _take_over(self) -> None:
+        # A standby's watches may lag behind what the last leader saw and wrote.
+        for informer in self._caches.all:
+            informer.relist()
+        await self._reconciler.run()
+
+    async def metrics(self) -> bytes:
+        return generate_latest(self._metrics.registry)
+
+    def why_not_ready(self) -> str | None:
+        return self._caches.why_not_synced()

@@ -1,0 +1,218 @@
+"""The loop around the plan: when to look, at what, and in which order to write."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from superpod.api.names import Pair
+from superpod.api.resources import HYPERNODES, SUPERPODS
+from superpod.controller.caches import Caches
+from superpod.controller.metrics import ControllerMetrics
+from superpod.controller.settings import ControllerSettings
+from superpod.controller.writer import Writer
+from superpod.kube.api import Api
+from superpod.kube.informer import State
+from superpod.runtime.debounce import Debouncer
+from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.timers import Timers
+from superpod.runtime.workqueue import WorkQueue
+from superpod.topology.membership import Membership
+from superpod.topology.placement import recall
+from superpod.topology.plan import plan, plan_without_inputs
+from superpod.topology.snapshot import Plan, Sight, Snapshot, Target, Write
+
+log = logging.getLogger(__name__)
+
+_WORKERS = 8
+# How long a list may fail before the conditions say so. An API server's restart is over sooner,
+# and should not rewrite every status twice.
+_OUTAGE_GRACE = 30.0
+# A held-back node is added as soon as its removal is done. This is for every other way out.
+_HELD_BACK_POLL = 2.0
+
+
+class Reconciler:
+    """Changes gather for one debounce window; then workers settle the pairs concerned."""
+
+    def __init__(
+        self,
+        api: Api,
+        caches: Caches,
+        settings: ControllerSettings,
+        env: Environment,
+        metrics: ControllerMetrics,
+        may_write: Callable[[], bool],
+    ) -> None:
+        self._caches = caches
+        self._settings = settings
+        self._env = env
+        self._metrics = metrics
+        self._may_write = may_write
+        self._writer = Writer(api, caches, metrics, env.random)
+        self._membership: Membership | None = None
+        self._debouncer = Debouncer(settings.debounce)
+        self._queue = WorkQueue[Pair]()
+        self._retries = Timers[Pair](self._queue.add)
+        self._reviews = Timers[Pair](self._review)
+        self._outages = Timers[str](lambda _: caches.note_everything())
+        self._memory_written: dict[Pair, float] = {}
+
+    async def run(self) -> None:
+        self._caches.on_change = self._changed
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(_WORKERS):
+                    tasks.create_task(self._work())
+                tasks.create_task(self._resync())
+                while True:
+                    await self._debouncer.wait()
+                    self._take_in_changes()
+        finally:
+            self._caches.on_change = lambda: None
+            for timers in (self._retries, self._reviews, self._outages):
+                timers.cancel_all()
+
+    def _changed(self) -> None:
+        if self._membership is None:
+            self._debouncer.close_now()
+        else:
+            self._debouncer.trigger()
+
+    async def _resync(self) -> None:
+        while True:
+            self._caches.note_everything()
+            await asyncio.sleep(self._settings.resync)
+
+    def _review(self, pair: Pair) -> None:
+        members = self._membership.members(pair) if self._membership else []
+        self._caches.changes.nodes.update(member.name for member in members)
+        self._caches.changes.pairs.add(pair)
+        self._changed()
+
+    def _take_in_changes(self) -> None:
+        caches = self._caches
+        for informer in caches.all:
+            left = informer.state_since + _OUTAGE_GRACE - monotonic()
+            self._outages.set(
+                informer.resource.kind, None if informer.current or left < 0 else left
+            )
+        if not caches.superpods.current:
+            return
+        if not (caches.nodes.current and caches.reports.current):
+            if self._input_outage():
+                self._enqueue(set(map(Pair.of_superpod, caches.superpods.items)))
+            return
+        if self._membership is None:
+            if any(informer.state is State.STARTING for informer in caches.all):
+                return
+            recalled = recall(caches.superpods.items.values(), caches.hypernodes.items.values())
+            self._membership = Membership(self._settings.stale_after, recalled)
+            log.info("caches synced: %d nodes", len(caches.nodes.items))
+
+        changes = caches.take_changes()
+        if changes.everything:
+            changes.nodes.update(caches.nodes.items, self._membership.names())
+            changes.pairs.update(
+                self._membership.pairs(),
+                map(Pair.of_superpod, caches.superpods.items),
+                map(Pair.of_hypernode, caches.hypernodes.items),
+            )
+        touched = self._membership.update(changes.nodes, caches.inputs, self._env.now())
+        self._enqueue(changes.pairs | touched)
+
+    def _enqueue(self, pairs: set[Pair]) -> None:
+        for pair in sorted(pairs):
+            self._queue.add(pair)
+
+    def _input_outage(self) -> str | None:
+        for informer in (self._caches.nodes, self._caches.reports):
+            if not informer.current and monotonic() >= informer.state_since + _OUTAGE_GRACE:
+                return f"cannot list {informer.resource.full_name}; membership is left as it is"
+        return None
+
+    def _plan(self, pair: Pair) -> Plan | None:
+        """None while the caches cannot be trusted. Their recovery queues every pair again."""
+        caches, now = self._caches, self._env.now()
+        if not caches.superpods.current:
+            return None
+        if outage := self._input_outage():
+            return plan_without_inputs(caches.superpods.items.get(pair.superpod), outage, now)
+        if self._membership is None or not (caches.nodes.current and caches.reports.current):
+            return None
+        snapshot = Snapshot(
+            now,
+            self._membership,
+            caches.superpods.items,
+            caches.hypernodes.items,
+            caches.claims,
+            self._settings.hypernode_enabled,
+            self._sight(),
+            caches.stores_tier_name,
+            self._writer.failures,
+        )
+        return plan(snapshot, pair)
+
+    def _sight(self) -> Sight:
+        informer = self._caches.hypernodes
+        if informer.current:
+            return Sight.CURRENT
+        if informer.state is State.NO_CRD:
+            return Sight.NO_CRD
+        lost = monotonic() >= informer.state_since + _OUTAGE_GRACE
+        return Sight.LOST if lost else Sight.INTERRUPTED
+
+    async def _work(self) -> None:
+        while True:
+            async with self._queue.take() as pair:
+                self._metrics.reconciles.inc()
+                await self._settle(pair)
+            # Planning needs no I/O, so a long queue would otherwise starve the lease and probes.
+            await asyncio.sleep(0)
+
+    async def _settle(self, pair: Pair) -> None:
+        """Plan and write in turn, until nothing more can be done for now."""
+        accepted: Write | None = None
+        while self._may_write() and (planned := self._plan(pair)):
+            if accepted and any(map(accepted.repeats, planned.writes)):
+                cause = "the API server accepted the write but stored something else"
+                self._writer.failed(accepted.target, f"{cause}; is its CRD out of date?")
+                accepted = None
+                continue
+            write = next((w for w in planned.writes if self._due(pair, w) <= monotonic()), None)
+            if write is None:
+                self._rest(pair, planned)
+                return
+            if write.memory_only and self._queue.has_urgent:
+                self._queue.add(pair, urgent=False)
+                return
+            accepted = write if await self._send(pair, write) else None
+
+    async def _send(self, pair: Pair, write: Write) -> bool:
+        stored = self._caches.hypernodes.items.get(pair.hypernode)
+        accepted = await self._writer.apply(write)
+        if accepted and write.memory_only:
+            self._memory_written[pair] = monotonic()
+        if stored and write.resource is HYPERNODES and self._membership is not None:
+            self._enqueue(
+                set(filter(None, map(self._membership.pair_of, stored.node_names))) - {pair}
+            )
+        return accepted
+
+    def _due(self, pair: Pair, write: Write) -> float:
+        due = self._writer.retry_at(write.target)
+        if write.memory_only and pair in self._memory_written:
+            return max(due, self._memory_written[pair] + self._settings.memory_interval)
+        return due
+
+    def _rest(self, pair: Pair, planned: Plan) -> None:
+        targets = {Target(SUPERPODS.kind, pair.superpod), Target(HYPERNODES.kind, pair.hypernode)}
+        for target in targets - {write.target for write in planned.writes}:
+            self._writer.settled(target)
+        if pair.superpod not in self._caches.superpods.items:
+            self._memory_written.pop(pair, None)
+        delays = [self._due(pair, write) - monotonic() for write in planned.writes]
+        if planned.waiting:
+            delays.append(_HELD_BACK_POLL)
+        self._retries.set(pair, min(delays, default=None))
+        review_at = planned.review_at
+        self._reviews.set(pair, None if review_at is None else review_at - self._env.now())

@@ -1,0 +1,16 @@
+"""The controller's settings. Durations are seconds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControllerSettings:
+    hypernode_enabled: bool = False
+    debounce: float = 5.0
+    resync: float = 300.0
+    stale_after: float = 900.0
+    memory_interval: float = 30.0
+    watch_timeout: float = 60.0
+    leader_elect: bool = False
+    namespace: str = "kube-system"
+    identity: str = "controller"

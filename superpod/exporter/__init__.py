@@ -1,0 +1,1 @@
+"""The exporter: one node's borrowing, shared memory and URMA metrics."""

@@ -1,0 +1,62 @@
+"""The exporter as a daemon. It reads UBS Engine only when it is scraped."""
+
+import asyncio
+import contextlib
+
+from prometheus_client import generate_latest
+
+from superpod.api.resources import NODES
+from superpod.exporter.lenders import Lenders
+from superpod.exporter.page import Page, lender_of
+from superpod.exporter.reading import Reader
+from superpod.exporter.settings import ExporterSettings
+from superpod.kube.api import Api
+from superpod.kube.informer import Informer, State
+from superpod.kube.port import Transport
+from superpod.runtime.environment import Environment
+from superpod.ubse import UbseClient
+
+# The first scrape waits this long for the label, rather than start series under "unknown".
+_LABEL_WAIT = 2.0
+
+
+class Exporter:
+    def __init__(
+        self, transport: Transport, ubse: UbseClient, settings: ExporterSettings, env: Environment
+    ) -> None:
+        api = Api(transport)
+        self._name = settings.node_name
+        self._node = Informer(
+            api, NODES, env.random, name=self._name, watch_timeout=settings.watch_timeout
+        )
+        self._reader = Reader(ubse)
+        self._lenders = Lenders(api, env.random)
+        self._scrape: asyncio.Task[bytes] | None = None
+
+    async def run(self) -> None:
+        await self._node.run()
+
+    async def metrics(self) -> bytes:
+        """Concurrent scrapes share one read, which goes on if one of them is abandoned."""
+        if self._scrape is None or self._scrape.done():
+            self._scrape = asyncio.create_task(self._render())
+        return await asyncio.shield(self._scrape)
+
+    def why_not_ready(self) -> str | None:
+        """It stays ready without UBS Engine or the API server: its metrics matter most then."""
+        return self._node.why_not_current() if self._node.state is State.STARTING else None
+
+    async def _render(self) -> bytes:
+        reading, _ = await asyncio.gather(self._reader.read(), self._wait_for_label())
+        node = self._node.items.get(self._name)
+        label = node.label if node else ""
+        reported = reading.local.super_pod_id if reading.local else None
+        ids = dict.fromkeys([label, "" if reported is None else str(reported)])
+        lenders = set(map(lender_of, reading.borrows_in_use))
+        names = await self._lenders.resolve(lenders, list(filter(None, ids)))
+        return generate_latest(Page(reading, self._name, label, names))
+
+    async def _wait_for_label(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LABEL_WAIT):
+                await self._node.wait_for_first_attempt()

@@ -1,0 +1,135 @@
+"""From a reading to the metrics page. A failed category has no series: a zero would be a claim."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+
+from superpod.api.matrixmetric import Peer
+from superpod.exporter.reading import Outcome, Reading
+from superpod.ubse import NumaBorrow
+
+UNKNOWN = "unknown"
+
+Series = Mapping[tuple[str, ...], float]
+"""Values by their further labels. Being a mapping, it cannot hold a series twice."""
+
+
+def lender_of(borrow: NumaBorrow) -> Peer:
+    return Peer(borrow.export_node.slot_id, borrow.export_node.host_name)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A prometheus-client collector."""
+
+    reading: Reading
+    node: str
+    label: str
+    lender_names: Mapping[Peer, str]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        reading = self.reading
+        outcomes: dict[str, Outcome[Any]] = {
+            "topology": reading.topology,
+            "numa_borrow": reading.borrows,
+            "shm": reading.shared,
+            "urma": reading.urma,
+        }
+        succeeded = {name: outcome.value is not None for name, outcome in outcomes.items()}
+        yield GaugeMetricFamily(
+            "ubs_exporter_up",
+            "1 if UBS Engine answered a call in this scrape, else 0.",
+            value=any(succeeded.values()),
+        )
+        if succeeded["topology"]:
+            yield self._gauge("ubs_superpod_info", "This node's SuperPod. Always 1.", (), {(): 1})
+        if succeeded["numa_borrow"]:
+            yield from self._borrows()
+        # Without the local slot there is no telling which regions are this node's.
+        succeeded["shm"] &= reading.local is not None
+        if reading.local and succeeded["shm"]:
+            yield from self._shared(reading.local.slot_id)
+        if succeeded["urma"]:
+            yield from self._urma()
+        success = GaugeMetricFamily(
+            "ubs_exporter_collector_success",
+            "1 if this category was read in this scrape, else 0.",
+            labels=["collector"],
+        )
+        duration = GaugeMetricFamily(
+            "ubs_exporter_collector_duration_seconds",
+            "How long this scrape waited for the category.",
+            labels=["collector"],
+        )
+        for name, outcome in outcomes.items():
+            success.add_metric([name], succeeded[name])
+            duration.add_metric([name], round(outcome.seconds, 6))
+        yield success
+        yield duration
+
+    def _borrows(self) -> Iterator[GaugeMetricFamily]:
+        borrows = self.reading.borrows_in_use
+        sizes = Counter[tuple[str, ...]]()
+        for borrow in borrows:
+            lender = lender_of(borrow)
+            name = self.lender_names.get(lender, lender.host_name)
+            sizes[name, str(lender.slot_id), str(borrow.numa_id), borrow.name] += borrow.size
+        yield self._gauge(
+            "ubs_mem_numa_borrow_bytes",
+            "Memory that this node has borrowed from export_node as a remote NUMA node.",
+            ("export_node", "export_slot_id", "numa_id", "name"),
+            sizes,
+        )
+        yield self._gauge(
+            "ubs_mem_numa_borrow_count", "NUMA borrows of this node.", (), {(): len(borrows)}
+        )
+
+    def _shared(self, slot_id: int) -> Iterator[GaugeMetricFamily]:
+        regions = [
+            region
+            for region in self.reading.shared.value or ()
+            if region.in_use and region.export_node.slot_id == slot_id
+        ]
+        sizes = Counter[tuple[str, ...]]()
+        for region in regions:
+            sizes[region.name,] += region.size
+        yield self._gauge(
+            "ubs_mem_shm_provide_bytes", "Shared memory that this node provides.", ("name",), sizes
+        )
+        yield self._gauge(
+            "ubs_mem_shm_provide_count",
+            "Shared-memory regions that this node provides.",
+            (),
+            {(): len(regions)},
+        )
+
+    def _urma(self) -> Iterator[GaugeMetricFamily]:
+        devices = self.reading.urma.value or ()
+        yield self._gauge(
+            "ubs_urma_device_info",
+            "A URMA device of this node. Always 1.",
+            ("device_name", "hw_res_id"),
+            {(device.name, str(device.hw_res_id)): 1 for device in devices},
+        )
+        # Where two devices share a name, a fault must not be hidden, nor health add up to 2.
+        faulty = {device.name for device in devices if not device.healthy}
+        yield self._gauge(
+            "ubs_urma_device_healthy",
+            "1 if the URMA device is healthy, 0 if it is faulty.",
+            ("device_name",),
+            {(device.name,): device.name not in faulty for device in devices},
+        )
+
+    def _gauge(
+        self, name: str, description: str, labels: Iterable[str], series: Series
+    ) -> GaugeMetricFamily:
+        local = self.reading.local
+        common = [self.label or UNKNOWN, self.node, str(local.slot_id) if local else UNKNOWN]
+        names = ["superpod_name", "node", "slot_id", *labels]
+        family = GaugeMetricFamily(name, description, labels=names)
+        for values, value in sorted(series.items()):
+            family.add_metric([*common, *values], value)
+        return family

@@ -1,0 +1,1 @@
+"""The Kubernetes API: a small port, its kr8s adapter, the informer and the lease."""

@@ -1,0 +1,146 @@
+"""Typed requests over the port, each with a deadline."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
+from http import HTTPStatus
+
+import msgspec
+
+from superpod.api.meta import Model
+from superpod.api.resources import Resource, T
+from superpod.kube.port import ApiError, Request, Response, Transport
+
+# The server gives up first, so that a write which we have given up on cannot land later.
+_SERVER_TIMEOUT = 20
+REQUEST_TIMEOUT = _SERVER_TIMEOUT + 5
+_THROTTLED_RETRIES = 3
+_LONGEST_RETRY_AFTER = 60.0
+_LONGEST_LINE = 32 * 1024 * 1024
+
+
+class _StatusDetails(Model, frozen=True):
+    retry_after_seconds: int = 0
+
+
+class _Status(Model, frozen=True):
+    code: int = 0
+    message: str = ""
+    details: _StatusDetails = _StatusDetails()
+
+
+class _Kind(Model, frozen=True):
+    kind: str = ""
+
+
+def status_error(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = "") -> ApiError:
+    """The error for a Status object, or for whatever a proxy sent in its place."""
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except ValueError:
+        status = _Status(message=bytes(body).decode(errors="replace").strip())
+    code = code or status.code
+    delay = int(retry_after) if retry_after.isdecimal() else status.details.retry_after_seconds
+    phrase = next((f" {known.phrase}" for known in HTTPStatus if known == code), "")
+    message = f"{code}{phrase}: {status.message[:1000]}".removesuffix(": ")
+    return ApiError(message, code, min(delay, _LONGEST_RETRY_AFTER))
+
+
+def decode(resource: Resource[T], raw: bytes | msgspec.Raw) -> tuple[T, str | None]:
+    try:
+        return resource.decode(raw)
+    except ValueError as error:
+        raise ApiError(f"the answer is not a {resource.kind}: {error}") from None
+
+
+class Api:
+    """Every method raises `ApiError`. Updates and deletes are conditional on the object given."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    async def get(self, resource: Resource[T], name: str) -> T | None:
+        try:
+            return decode(resource, await self.read(resource.path(name)))[0]
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, resource: Resource[T], obj: T) -> T:
+        return await self._write("POST", resource, obj)
+
+    async def update(self, resource: Resource[T], obj: T) -> T:
+        return await self._write("PUT", resource, obj, obj.metadata.name)
+
+    async def update_status(self, resource: Resource[T], obj: T) -> T:
+        return await self._write("PUT", resource, obj, obj.metadata.name, "status")
+
+    async def delete(self, resource: Resource[T], obj: T) -> T | None:
+        """Returns the object if the server answers with it, as it does for one with finalizers."""
+        meta = obj.metadata
+        options = {"preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version}}
+        body = await self._exchange("DELETE", resource.path(meta.name), {}, options)
+        with contextlib.suppress(ValueError):
+            if msgspec.json.decode(body, type=_Kind).kind == "Status":
+                return None
+        return decode(resource, body)[0]
+
+    async def read(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
+        """A GET that waits out 429. Writes do not: after a wait, they need a fresh decision."""
+        for _ in range(_THROTTLED_RETRIES):
+            try:
+                return await self._exchange("GET", path, params or {})
+            except ApiError as error:
+                if error.status != 429:
+                    raise
+                await asyncio.sleep(error.retry_after or 1.0)
+        return await self._exchange("GET", path, params or {})
+
+    async def watch(
+        self,
+        path: str,
+        params: Mapping[str, str],
+        deadline: float,
+        on_open: Callable[[], None],
+        on_line: Callable[[bytes], None],
+    ) -> None:
+        """Pass on whole lines until the stream ends. A last, unfinished line is dropped."""
+        async with self._open(Request("GET", path, params), deadline) as response:
+            on_open()
+            rest = b""
+            async for chunk in response.chunks:
+                # Only the newline byte ends a line; U+0085 and its kin are data.
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    if line.strip():
+                        on_line(line)
+                if len(rest) > _LONGEST_LINE:
+                    raise ApiError(f"a watch event is longer than {_LONGEST_LINE} bytes")
+
+    async def _write(self, method: str, resource: Resource[T], obj: T, *path: str) -> T:
+        body = await self._exchange(method, resource.path(*path), {}, resource.to_dict(obj))
+        return decode(resource, body)[0]
+
+    async def _exchange(
+        self, method: str, path: str, params: Mapping[str, str], body: object = None
+    ) -> bytes:
+        encoded = None if body is None else msgspec.json.encode(body)
+        request = Request(method, path, {**params, "timeout": f"{_SERVER_TIMEOUT}s"}, encoded)
+        async with self._open(request, REQUEST_TIMEOUT) as response:
+            return await _whole(response)
+
+    @contextlib.asynccontextmanager
+    async def _open(self, request: Request, deadline: float) -> AsyncIterator[Response]:
+        try:
+            async with asyncio.timeout(deadline), self._transport.send(request) as response:
+                if response.status >= 300:
+                    body = await _whole(response)
+                    raise status_error(body, response.status, response.retry_after or "")
+                yield response
+        except TimeoutError:
+            raise ApiError("the API server did not answer in time") from None
+
+
+async def _whole(response: Response) -> bytes:
+    return b"".join([chunk async for chunk in response.chunks])

@@ -1,0 +1,167 @@
+"""The port on a real API server: kr8s for credentials and transport, through `call_api` only."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import ssl
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import httpx
+import kr8s
+import kr8s.asyncio
+
+from superpod import __version__
+from superpod.kube.credentials import Credentials, checked_token, find_credentials
+from superpod.kube.port import ApiError, Request, Response
+from superpod.runtime.environment import monotonic
+from superpod.runtime.logs import Troubles
+from superpod.runtime.settings import UsageError
+
+log = logging.getLogger(__name__)
+
+_TOKEN_FILE_PERIOD = 60.0
+_RELOAD_GAP = 1.0
+_LOGIN_TIMEOUT = 30.0
+_TIMEOUT = httpx.Timeout(None, connect=10.0)
+
+
+class KubeTransport:
+    """Follows rotated credentials: a token file each minute, and any kind after a 401."""
+
+    def __init__(
+        self, kubeconfig: str | None, credentials: Credentials, api: kr8s.asyncio.Api, program: str
+    ) -> None:
+        self.credentials = credentials
+        self._kubeconfig = kubeconfig
+        self._api = api
+        self._user_agent = f"{program}/{__version__}"
+        self._token_read_at = monotonic()
+        self._reloaded_at = float("-inf")
+        self._reloading = asyncio.Lock()
+        self._troubles = Troubles(log)
+
+    @contextlib.asynccontextmanager
+    async def send(self, request: Request) -> AsyncIterator[Response]:
+        if monotonic() >= self._token_read_at + _TOKEN_FILE_PERIOD:
+            await self._refresh(after_refusal=False)
+        used = self._api, self._api.auth.token
+        async with self._send(request) as response:
+            if response.status == 401:
+                await self._refresh(after_refusal=True)
+            if response.status != 401 or used == (self._api, self._api.auth.token):
+                yield response
+                return
+        async with self._send(request) as response:
+            yield response
+
+    async def close(self) -> None:
+        await _close(self._api)
+
+    @contextlib.asynccontextmanager
+    async def _send(self, request: Request) -> AsyncIterator[Response]:
+        headers = {"Accept": "application/json", "User-Agent": self._user_agent}
+        # kr8s's session keeps sending the token that it started with.
+        if token := self._api.auth.token:
+            headers["Authorization"] = f"Bearer {token}"
+        base, _, url = request.path.removeprefix("/").partition("/")
+        try:
+            async with self._api.call_api(
+                request.method,
+                version="",
+                base=f"/{base}",
+                url=url,
+                params=dict(request.params),
+                content=request.body,
+                headers=headers,
+                timeout=_TIMEOUT,
+                # With this on, one 403 makes kr8s close the connections of all our watches.
+                raise_for_status=False,
+                stream=True,
+            ) as answer:
+                yield Response(
+                    answer.status_code, answer.aiter_bytes(), answer.headers.get("Retry-After")
+                )
+        except (httpx.RequestError, kr8s.APITimeoutError, ssl.SSLError) as error:
+            server = self.credentials.server
+            raise ApiError(f"no connection to the API server {server}: {_cause(error)}") from error
+
+    async def _refresh(self, *, after_refusal: bool) -> None:
+        activity = "reloading credentials"
+        async with self._reloading:
+            self._token_read_at = monotonic()
+            try:
+                if token := self.credentials.read_token_file():
+                    self._api.auth.token = token
+                elif after_refusal and monotonic() >= self._reloaded_at + _RELOAD_GAP:
+                    # A new session, since the certificate may be new. Open watches will resume.
+                    self._reloaded_at = monotonic()
+                    credentials = find_credentials(self._kubeconfig)
+                    old, self._api = self._api, await _log_in(credentials)
+                    self.credentials = credentials
+                    await _close(old)
+            except UsageError as error:
+                self._troubles.report(activity, error)
+            else:
+                self._troubles.clear(activity)
+
+
+@contextlib.asynccontextmanager
+async def connect(kubeconfig: str | None, program: str) -> AsyncIterator[KubeTransport]:
+    """Raises `UsageError` for unusable credentials. Sends nothing, so the server may be down."""
+    credentials = find_credentials(kubeconfig)
+    transport = KubeTransport(kubeconfig, credentials, await _log_in(credentials), program)
+    try:
+        yield transport
+    finally:
+        await transport.close()
+
+
+async def _log_in(credentials: Credentials) -> kr8s.asyncio.Api:
+    # kr8s's factory would ask the server for its version, with no timeout.
+    api = kr8s.asyncio.Api(
+        bypass_factory=True, kubeconfig=credentials.as_kubeconfig(), serviceaccount=""
+    )
+    try:
+        async with asyncio.timeout(_LOGIN_TIMEOUT):
+            await api.auth.reauthenticate()
+        if token := credentials.read_token_file() or api.auth.token:
+            api.auth.token = checked_token(token, credentials.origin)
+        await api._create_session()
+    except UsageError:
+        raise
+    except Exception as error:  # kr8s lets whatever the input provokes escape
+        raise UsageError(f"{credentials.origin}: unusable credentials: {_cause(error)}") from None
+    finally:
+        _remove_temporary_files(api, credentials)
+    return api
+
+
+def _remove_temporary_files(api: kr8s.asyncio.Api, credentials: Credentials) -> None:
+    """kr8s copies inline certificates and keys to files, and would leave them behind."""
+    for path, original in (
+        (api.auth.server_ca_file, credentials.cluster.get("certificate-authority")),
+        (api.auth.client_cert_file, credentials.user.get("client-certificate")),
+        (api.auth.client_key_file, credentials.user.get("client-key")),
+    ):
+        if path and str(path) != original:
+            Path(path).unlink(missing_ok=True)
+
+
+async def _close(api: kr8s.asyncio.Api) -> None:
+    if api._session:
+        await api._session.aclose()
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost reason: httpx's own messages are vague or empty."""
+    inner: BaseException | None = error
+    while inner:
+        if isinstance(inner, ssl.SSLError):
+            return f"TLS: {getattr(inner, 'verify_message', None) or inner.reason or inner}"
+        if isinstance(inner, OSError) and inner.errno:
+            text = os.strerror(inner.errno) if inner.errno > 0 else str(inner.strerror)
+            return f"{inner.filename}: {text}" if inner.filename else text
+        inner = inner.__cause__ or inner.__context__
+    return " ".join(str(error).split()) or type(error).__name__

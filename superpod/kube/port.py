@@ -1,0 +1,45 @@
+"""The seam between our code and an API server, real or simulated: requests and bytes."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+
+class ApiError(Exception):
+    """A failed request. `status` is the HTTP status, or 0 if no usable answer arrived."""
+
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def outdated(self) -> bool:
+        """The object is not as the writer thought: changed, gone or already there."""
+        return self.status in (404, 409)
+
+    @property
+    def refused(self) -> bool:
+        """The server certainly changed nothing."""
+        return 400 <= self.status < 500
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    params: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    chunks: AsyncIterator[bytes]
+    retry_after: str | None = None
+
+
+class Transport(Protocol):
+    def send(self, request: Request) -> AbstractAsyncContextManager[Response]:
+        """Raises `ApiError` for a failed connection. Deadlines are the caller's."""

@@ -1,0 +1,53 @@
+"""Logging: one line an event, on stderr."""
+
+import logging
+import sys
+import time
+
+from superpod.runtime.environment import monotonic
+
+_REPEAT_AFTER = 300.0
+
+
+def one_line(text: str) -> str:
+    """Escape line ends and control characters, so that nobody's text can pose as a log line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class _OneLineFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        text = one_line(super().format(record))
+        return f"{moment}.{int(record.msecs):03}Z {record.levelname} {text}"
+
+
+def configure(level: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLineFormatter())
+    # Libraries keep to warnings: httpx would log every request.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("superpod").setLevel(level.upper())
+    logging.captureWarnings(True)
+
+
+class Troubles:
+    """Logs a lasting failure when it starts, changes or ends, and every five minutes between."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log = log
+        self._logged: dict[str, tuple[str, float]] = {}
+
+    def report(self, activity: str, cause: object) -> None:
+        last_cause, at = self._logged.get(activity, (None, 0.0))
+        if str(cause) != last_cause or monotonic() >= at + _REPEAT_AFTER:
+            self._logged[activity] = str(cause), monotonic()
+            self._log.warning("%s failed and will be retried: %s", activity, cause)
+
+    def clear(self, activity: str) -> None:
+        if self._logged.pop(activity, None):
+            self._log.info("%s works again", activity)
+
+    def forget(self, activity: str) -> None:
+        self._logged.pop(activity, None)

@@ -1,0 +1,88 @@
+"""The HTTP server behind `--listen`: /metrics, /healthz and /readyz."""
+
+import asyncio
+import contextlib
+import gzip
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Protocol
+
+import uvicorn
+
+from superpod.runtime.settings import Address, UsageError
+
+_TEXT = b"text/plain; charset=utf-8"
+_METRICS = b"text/plain; version=0.0.4; charset=utf-8"
+
+
+class Endpoints(Protocol):
+    async def metrics(self) -> bytes:
+        """The page, in Prometheus's text format."""
+
+    def why_not_ready(self) -> str | None: ...
+
+
+def bind(address: Address) -> socket.socket:
+    try:
+        if not address.host and socket.has_dualstack_ipv6():
+            return socket.create_server(address, family=socket.AF_INET6, dualstack_ipv6=True)
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        return socket.create_server(address, family=family)
+    except (OSError, TypeError) as error:
+        cause = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
+        raise UsageError(f"cannot listen on {address} (--listen): {cause}") from None
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the daemon's business."""
+        yield
+
+
+async def _answer(endpoints: Endpoints, method: str, path: str) -> tuple[int, bytes, bytes]:
+    if method not in ("GET", "HEAD"):
+        return 405, _TEXT, b"only GET and HEAD are served\n"
+    if path == "/metrics":
+        return 200, _METRICS, await endpoints.metrics()
+    if path == "/readyz" and (cause := endpoints.why_not_ready()):
+        return 503, _TEXT, f"{cause}\n".encode()
+    if path in ("/healthz", "/readyz"):
+        return 200, _TEXT, b"ok\n"
+    return 404, _TEXT, b"not found; try /metrics, /healthz or /readyz\n"
+
+
+async def serve(listener: socket.socket, endpoints: Endpoints) -> None:
+    """Serve until cancelled, then let the requests under way finish."""
+
+    async def app(
+        scope: dict[str, Any], _receive: Any, send: Callable[[dict[str, Any]], Awaitable[None]]
+    ) -> None:
+        status, content_type, body = await _answer(endpoints, scope["method"], scope["path"])
+        headers = [(b"content-type", content_type)]
+        if len(body) > 1024 and b"gzip" in dict(scope["headers"]).get(b"accept-encoding", b""):
+            body = gzip.compress(body, compresslevel=1)
+            headers.append((b"content-encoding", b"gzip"))
+        headers.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=5,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.should_exit = True
+        await serving

@@ -1,0 +1,51 @@
+"""A queue of keys for a pool of workers."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+
+class WorkQueue(Generic[K]):
+    """Holds a key once, hands it to one worker at a time, and serves urgent keys first."""
+
+    def __init__(self) -> None:
+        self._urgent: dict[K, None] = {}
+        self._routine: dict[K, None] = {}
+        self._taken: set[K] = set()
+        self._changed = asyncio.Event()
+
+    @property
+    def has_urgent(self) -> bool:
+        return any(key not in self._taken for key in self._urgent)
+
+    def add(self, key: K, *, urgent: bool = True) -> None:
+        if urgent:
+            self._routine.pop(key, None)
+            self._urgent[key] = None
+        elif key not in self._urgent:
+            self._routine[key] = None
+        self._changed.set()
+
+    @contextlib.asynccontextmanager
+    async def take(self) -> AsyncIterator[K]:
+        while (key := self._pop()) is None:
+            self._changed.clear()
+            await self._changed.wait()
+        self._taken.add(key)
+        try:
+            yield key
+        finally:
+            self._taken.remove(key)
+            if key in self._urgent or key in self._routine:
+                self._changed.set()
+
+    def _pop(self) -> K | None:
+        for waiting in (self._urgent, self._routine):
+            for key in waiting:
+                if key not in self._taken:
+                    del waiting[key]
+                    return key
+        return None

@@ -1,0 +1,1 @@
+"""Membership, fabric health and the plan: pure functions of what the caches hold."""

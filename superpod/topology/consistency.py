@@ -1,0 +1,67 @@
+"""The condition MembershipConsistent: is this SuperPod one whole UB domain?"""
+
+from collections.abc import Mapping, Sequence
+
+from superpod.api.matrixmetric import NODE_LIST, Peer, Topology
+from superpod.topology.index import Index
+from superpod.topology.membership import Member, Membership
+from superpod.topology.verdict import Verdict, found, listing
+
+
+def membership_consistent(
+    members: Sequence[Member], current: Mapping[str, Topology], membership: Membership
+) -> Verdict:
+    if not current:
+        return Verdict("Unknown", "NoReports", "no member has a current report to compare with")
+    slots = Index[int]()
+    views: dict[frozenset[Peer], list[Member]] = {}
+    for member in members:
+        if member.report and (topology := current.get(member.name)):
+            slots.add(topology.slot_id, member.name)
+            if topology.peers and not member.report.failed(NODE_LIST):
+                views.setdefault(topology.peers, []).append(member)
+    domains = _domains(views)
+    findings = {
+        ("LabelDisagrees", "a label separates UB peers"): _parted(members, views, membership),
+        ("RepeatedSlots", "one slot is taken by several members"): [
+            f"slot {slot} ({listing(slots[slot])})" for slot in sorted(slots) if slots[slot][1:]
+        ],
+        ("DisjointPeers", "the members belong to separate UB domains"): [
+            f"({listing(names)})" for names in domains if len(domains) > 1
+        ],
+    }
+    return found("False", findings) or Verdict(
+        "True", "Consistent", "the members' reports describe one UB domain"
+    )
+
+
+def _domains(views: Mapping[frozenset[Peer], list[Member]]) -> list[list[str]]:
+    """Group the members by overlap: lists read at different times need not be equal."""
+    domains: list[tuple[frozenset[Peer], list[str]]] = []
+    for peers, members in views.items():
+        joined = [domain for domain in domains if not peers.isdisjoint(domain[0])]
+        domains = [domain for domain in domains if peers.isdisjoint(domain[0])]
+        names = [m.name for m in members] + [name for _, others in joined for name in others]
+        domains.append((peers.union(*(other for other, _ in joined)), names))
+    return sorted(sorted(names) for _, names in domains)
+
+
+def _parted(
+    members: Sequence[Member], views: Mapping[frozenset[Peer], list[Member]], membership: Membership
+) -> list[str]:
+    """Nodes of other SuperPods that are peers of a member, where a label decided either place."""
+    inside = {m.topology.identity for m in members if m.topology}
+    here, there = Index[str](), Index[str]()
+    for peers, viewers in views.items():
+        for outsider in (m for peer in peers - inside for m in membership.identified_as(peer)):
+            # Host names can repeat between domains, so the outsider must list us too.
+            theirs = (outsider.topology.peers if outsider.topology else None) or frozenset()
+            for viewer in viewers:
+                labelled = "label" in (viewer.placement.source, outsider.placement.source)
+                if labelled and viewer.topology and viewer.topology.identity in theirs:
+                    here.add(outsider.placement.superpod_id, viewer.name)
+                    there.add(outsider.placement.superpod_id, outsider.name)
+    return [
+        f"({listing(here[other])}) from ({listing(there[other])}) in SuperPod {other}"
+        for other in sorted(there)
+    ]

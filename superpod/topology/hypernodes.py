@@ -1,0 +1,100 @@
+"""The next step for one HyperNode. No step ever puts a node into a second one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from superpod.api.hypernode import ExactMatch, HyperNode, HyperNodeMember, HyperNodeSpec, Selector
+from superpod.api.meta import ObjectMeta
+from superpod.api.names import Pair, digest
+from superpod.api.resources import HYPERNODES
+from superpod.topology.ownership import foreign_mark, is_ours
+from superpod.topology.snapshot import Snapshot, Target, Write, marked
+
+TIER_NAME = "superpod"
+
+
+@dataclass(frozen=True)
+class HyperNodeStep:
+    write: Write | None = None
+    held_back: dict[str, list[str]] = field(default_factory=dict)
+    """The nodes that cannot be added yet, each with the HyperNodes that it has to leave first."""
+    waiting: bool = False
+    """All of those removals can be expected soon."""
+
+
+def placeholder(hypernode: str) -> str:
+    """A member that names no Node, which Volcano's scheduler ignores.
+
+    Volcano refuses an empty HyperNode, and deleting one unties the jobs that run in it. This
+    keeps it valid while all of its nodes have left and the new ones are still in another.
+    """
+    return f"superpod-vacant-{digest(hypernode, 8)}"
+
+
+def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
+    stored = snapshot.hypernodes.get(pair.hypernode)
+    if stored and not _is_managed(snapshot, stored):
+        return HyperNodeStep()
+    if not (snapshot.linkage and pair in snapshot.membership):
+        return HyperNodeStep(_retire(snapshot, stored) if stored else None)
+
+    present = set(stored.node_names if stored else ())
+    wanted = [member.name for member in snapshot.membership.members(pair)]
+    held_back = {
+        node: holders
+        for node in wanted
+        if node not in present and (holders := _other_holders(snapshot, node, pair.hypernode))
+    }
+    waiting = bool(held_back) and not any(
+        Target(HYPERNODES.kind, holder) in snapshot.failures
+        for holders in held_back.values()
+        for holder in holders
+    )
+    nodes = [node for node in wanted if node not in held_back]
+    # Removals never wait, so two HyperNodes cannot wait for each other.
+    must_remove = bool(present - {*wanted, placeholder(pair.hypernode)})
+    if (waiting and not must_remove) or not (stored or nodes):
+        return HyperNodeStep(None, held_back, waiting)
+    return HyperNodeStep(_set_members(snapshot, pair.hypernode, nodes), held_back, waiting)
+
+
+def _is_managed(snapshot: Snapshot, hypernode: HyperNode) -> bool:
+    """Whether it is ours already, or is about to be adopted."""
+    meta = hypernode.metadata
+    wanted = snapshot.linkage and Pair.of_hypernode(meta.name) in snapshot.membership
+    return is_ours(meta) or (wanted and foreign_mark(meta) is None)
+
+
+def _other_holders(snapshot: Snapshot, node: str, name: str) -> list[str]:
+    # A holder that is not stored is one that we are creating.
+    return [
+        holder
+        for holder in snapshot.claims.holders(node)
+        if holder != name
+        and (
+            holder not in snapshot.hypernodes or _is_managed(snapshot, snapshot.hypernodes[holder])
+        )
+    ]
+
+
+def _retire(snapshot: Snapshot, stored: HyperNode) -> Write | None:
+    if stored.metadata.deletion_timestamp is None:
+        return Write("delete", HYPERNODES, stored)
+    # Somebody's finalizer keeps it, and Volcano goes on offering its nodes.
+    return _set_members(snapshot, stored.metadata.name, [])
+
+
+def _set_members(snapshot: Snapshot, name: str, nodes: Sequence[str]) -> Write | None:
+    nodes = nodes or [placeholder(name)]
+    members = tuple(HyperNodeMember("Node", Selector(ExactMatch(node))) for node in nodes)
+    spec = HyperNodeSpec(tier=1, tier_name=TIER_NAME, members=members)
+    stored = snapshot.hypernodes.get(name)
+    desired = HyperNode(marked(stored.metadata if stored else ObjectMeta(name), nodes), spec)
+    if stored is None:
+        return Write("create", HYPERNODES, desired)
+    pruned = HyperNode(desired.metadata, msgspec.structs.replace(spec, tier_name=None))
+    if stored == desired or (stored == pruned and not snapshot.stores_tier_name):
+        return None
+    return Write("update", HYPERNODES, desired)

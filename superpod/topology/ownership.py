@@ -1,0 +1,27 @@
+"""Whose HyperNode an object is."""
+
+from superpod.api.meta import ObjectMeta
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER
+
+_VOLCANO_SOURCE = "volcano.sh/network-topology-source"
+# GitOps tools would restore what we change, without end.
+_GITOPS_MARKS = (
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/instance",
+    "kustomize.toolkit.fluxcd.io/name",
+)
+
+
+def foreign_mark(meta: ObjectMeta) -> str | None:
+    """What marks the object as somebody else's, if anything does."""
+    if _VOLCANO_SOURCE in meta.labels:
+        return f"label {_VOLCANO_SOURCE}={meta.labels[_VOLCANO_SOURCE]}"
+    if manager := meta.labels.get(MANAGED_BY_LABEL):
+        return None if manager == MANAGER else f"label {MANAGED_BY_LABEL}={manager}"
+    for owner in meta.owner_references:
+        return f"owner {owner.get('kind')} {owner.get('name')}"
+    return next((key for key in _GITOPS_MARKS if key in meta.labels | meta.annotations), None)
+
+
+def is_ours(meta: ObjectMeta) -> bool:
+    return meta.labels.get(MANAGED_BY_LABEL) == MANAGER and foreign_mark(meta) is None

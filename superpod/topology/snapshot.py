@@ -1,0 +1,110 @@
+"""What the plan reads, and what it returns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from superpod.api.hypernode import HyperNode
+from superpod.api.meta import ObjectMeta
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER, NODE_HASH_ANNOTATION, node_hash
+from superpod.api.resources import Resource
+from superpod.api.superpod import SuperPod
+from superpod.topology.index import Index
+from superpod.topology.membership import Membership
+
+
+class Target(NamedTuple):
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Write:
+    """The object carries the uid and resourceVersion that the write is conditional on."""
+
+    verb: Literal["create", "update", "update_status", "delete"]
+    resource: Resource[Any]
+    object: SuperPod | HyperNode
+    memory_only: bool = False
+
+    @property
+    def target(self) -> Target:
+        return Target(self.resource.kind, self.object.metadata.name)
+
+    def repeats(self, other: "Write") -> bool:
+        """Whether both ask for the same, whichever version of the object they start from."""
+        return self._intent() == other._intent()
+
+    def _intent(self) -> tuple[str, SuperPod | HyperNode]:
+        meta = msgspec.structs.replace(self.object.metadata, resource_version="")
+        return self.verb, msgspec.structs.replace(self.object, metadata=meta)
+
+
+@dataclass(frozen=True)
+class Plan:
+    writes: tuple[Write, ...] = ()
+    """Most urgent first. Plan again after each one, since it changes the next one's version."""
+    waiting: bool = False
+    """A node has yet to leave another HyperNode."""
+    review_at: float | None = None
+    """When a report goes stale or a hold ends."""
+
+
+class Claims:
+    """For each node, the HyperNodes that name it or that a write under way may add it to."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, frozenset[str]] = {}
+        self._holders = Index[str]()
+
+    def set(self, hypernode: str, nodes: Iterable[str]) -> None:
+        old, new = self._nodes.pop(hypernode, frozenset()), frozenset(nodes)
+        for node in old - new:
+            self._holders.discard(node, hypernode)
+        for node in new - old:
+            self._holders.add(node, hypernode)
+        if new:
+            self._nodes[hypernode] = new
+
+    def holders(self, node: str) -> list[str]:
+        return self._holders[node]
+
+
+class Sight(Enum):
+    """How well we know the HyperNodes."""
+
+    CURRENT = auto()
+    NO_CRD = auto()
+    INTERRUPTED = auto()
+    """Unknown, but so briefly that the SuperPods' conditions need not say so."""
+    LOST = auto()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    membership: Membership
+    superpods: Mapping[str, SuperPod]
+    hypernodes: Mapping[str, HyperNode]
+    claims: Claims
+    linkage: bool
+    sight: Sight = Sight.CURRENT
+    stores_tier_name: bool = True
+    """Before Volcano 1.14 the CRD prunes `tierName`, and its absence is then no reason to write."""
+    failures: Mapping[Target, str] = field(default_factory=dict)
+    """Why the last write to an object failed."""
+
+
+def marked(meta: ObjectMeta, nodes: Iterable[str]) -> ObjectMeta:
+    """The metadata with our label and the hash of these members, and all else as it was."""
+    return msgspec.structs.replace(
+        meta,
+        labels=meta.labels | {MANAGED_BY_LABEL: MANAGER},
+        annotations=meta.annotations | {NODE_HASH_ANNOTATION: node_hash(nodes)},
+    )

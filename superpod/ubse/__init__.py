@@ -1,0 +1,39 @@
+"""A client for the read-only calls of UBS Engine. The names in `__all__` are public."""
+
+from superpod.ubse.client import UbseClient
+from superpod.ubse.errors import (
+    UbseError,
+    UbseProtocolError,
+    UbseStatusError,
+    UbseTimeoutError,
+    UbseUnreachableError,
+)
+from superpod.ubse.records import (
+    FdBorrow,
+    Link,
+    NodeInfo,
+    NodeRef,
+    NumaBorrow,
+    NumaStat,
+    Shm,
+    ShmImport,
+    UrmaDevice,
+)
+
+__all__ = [
+    "FdBorrow",
+    "Link",
+    "NodeInfo",
+    "NodeRef",
+    "NumaBorrow",
+    "NumaStat",
+    "Shm",
+    "ShmImport",
+    "UbseClient",
+    "UbseError",
+    "UbseProtocolError",
+    "UbseStatusError",
+    "UbseTimeoutError",
+    "UbseUnreachableError",
+    "UrmaDevice",
+]

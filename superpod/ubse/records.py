@@ -1,0 +1,123 @@
+"""What UBS Engine's read-only calls return. Sizes are bytes; lists come in no particular order."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+UNUSED = 0xFFFFFFFF
+"""An unused NUMA entry, or a socket that the master knows nothing about."""
+
+
+class Stage(IntEnum):
+    """The known values of a memory record's `stage`."""
+
+    ABSENT = 0
+    CREATING = 1
+    DELETING = 2
+    ESTABLISHED = 3
+    LENDER_MISSING = 4
+    RELEASED = 5
+
+
+_IN_USE = (Stage.ESTABLISHED, Stage.LENDER_MISSING)
+
+
+class NodeRef(Struct, frozen=True):
+    """A node inside a memory record, where only the slot and the host name are dependable."""
+
+    slot_id: int
+    socket_ids: tuple[int, ...]
+    numa_ids: tuple[tuple[int, ...], ...]
+    host_name: str
+
+
+class NodeInfo(NodeRef, frozen=True):
+    ips: tuple[str, ...]
+    super_pod_id: int | None = None
+    """From the answering host's firmware. None where the daemon sends none; 0 is an id."""
+
+
+class Link(Struct, frozen=True):
+    """One working cable. The local node may be at either end, or at neither."""
+
+    slot_id: int
+    socket_id: int
+    port_id: int
+    peer_slot_id: int
+    peer_socket_id: int
+    peer_port_id: int
+
+
+class NumaStat(Struct, frozen=True):
+    slot_id: int
+    socket_id: int
+    numa_id: int
+    numa_type: int
+    mem_lend_ratio: int
+    mem_total: int
+    mem_free: int
+    huge_pages_2m: int
+    free_huge_pages_2m: int
+    huge_pages_1g: int
+    free_huge_pages_1g: int
+    mem_borrow: int
+    mem_lend: int
+
+
+class NumaBorrow(Struct, frozen=True):
+    """Memory that this node borrowed as a remote NUMA node. The export side is the lender."""
+
+    name: str
+    numa_id: int
+    export_node: NodeRef
+    import_node: NodeRef
+    size: int
+    stage: int
+    user_info: bytes
+
+    @property
+    def in_use(self) -> bool:
+        return self.stage in _IN_USE
+
+
+class FdBorrow(Struct, frozen=True):
+    name: str
+    mem_ids: tuple[int, ...]
+    size: int
+    unit_size: int
+    export_node: NodeRef
+    import_node: NodeRef
+    stage: int
+
+
+class ShmImport(Struct, frozen=True):
+    mem_ids: tuple[int, ...]
+    import_node: NodeRef
+    stage: int
+
+
+class Shm(Struct, frozen=True):
+    """A shared-memory region, provided by any node of the UB domain."""
+
+    name: str
+    size: int
+    unit_size: int
+    export_node: NodeRef
+    user_info: bytes
+    stage: int
+    imports: tuple[ShmImport, ...]
+
+    @property
+    def in_use(self) -> bool:
+        return self.stage in _IN_USE
+
+
+class UrmaDevice(Struct, frozen=True):
+    name: str
+    state: int
+    hw_res_id: int
+
+    @property
+    def healthy(self) -> bool:
+        """The daemon calls `state` "healthy", yet 0 is the healthy value."""
+        return self.state == 0
