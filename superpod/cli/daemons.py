@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from superpod.agent.settings import AgentSettings
+from superpod.cli.launch import launch
 from superpod.cli.options import (
     ADDRESS,
     DURATION,
@@ -95,10 +96,10 @@ def agent(
     **settings: Any,
 ) -> int:
     """Report this node's topology, memory and health as a MatrixMetric."""
-    from superpod.agent.daemon import Agent
-    from superpod.cli.launch import launch
 
     def build(transport: "KubeTransport") -> "Daemon":
+        from superpod.agent.daemon import Agent
+
         ubse = UbseClient(ubse_socket, timeout=settings["ubse_timeout"])
         return Agent(transport, ubse, AgentSettings(**settings), Environment())
 
@@ -142,10 +143,10 @@ def controller(
     **settings: Any,
 ) -> int:
     """Turn reports and Node labels into SuperPods and HyperNodes."""
-    from superpod.cli.launch import launch
-    from superpod.controller.daemon import Controller
 
     def build(transport: "KubeTransport") -> "Daemon":
+        from superpod.controller.daemon import Controller
+
         chosen = ControllerSettings(
             namespace=namespace or transport.credentials.namespace,
             identity=f"{socket.gethostname()}_{uuid.uuid4()}",
@@ -167,10 +168,10 @@ def exporter(
     **settings: Any,
 ) -> int:
     """Serve this node's borrowing, shared memory and URMA metrics."""
-    from superpod.cli.launch import launch
-    from superpod.exporter.daemon import Exporter
 
     def build(transport: "KubeTransport") -> "Daemon":
+        from superpod.exporter.daemon import Exporter
+
         ubse = UbseClient(ubse_socket, timeout=settings["ubse_timeout"])
         return Exporter(transport, ubse, ExporterSettings(**settings), Environment())
 

@@ -3,26 +3,33 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from superpod import __version__
-from superpod.kube.client import KubeTransport, connect
-from superpod.kube.lease import LeaseLostError
 from superpod.runtime import logs
-from superpod.runtime.daemon import Daemon, run_with_server, until_signalled
-from superpod.runtime.server import bind
 from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.signals import hold_signals, until_signalled
+
+if TYPE_CHECKING:
+    from superpod.kube.client import KubeTransport
+    from superpod.runtime.daemon import Daemon
 
 log = logging.getLogger(__name__)
 
 
 def launch(
     program: str,
-    build: Callable[[KubeTransport], Daemon],
+    build: Callable[["KubeTransport"], "Daemon"],
     kubeconfig: str | None,
     listen: Address | None,
     log_level: str,
 ) -> int:
     """Run until a signal comes, and return the exit status."""
+    hold_signals()
+    from superpod.kube.client import connect
+    from superpod.kube.lease import LeaseLostError
+    from superpod.runtime.daemon import run_with_server
+    from superpod.runtime.server import bind
 
     async def work() -> None:
         async with connect(kubeconfig, program) as transport:

@@ -4,6 +4,7 @@ kr8s would fall through from a bad kubeconfig to some other cluster, and does no
 So it is handed one checked context, and looks nowhere itself.
 """
 
+import base64
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -137,6 +138,8 @@ def _resolved(body: object, path: Path, origin: str) -> dict[str, Any]:
     for key in _FILE_FIELDS:
         if f"{key}-data" in fields:
             fields.pop(key, None)
+            if not _is_pem(fields[f"{key}-data"]):
+                raise UsageError(f"{origin}: its {key}-data is not base64 of a PEM file")
         elif key in fields:
             fields[key] = str(path.absolute().parent / str(fields[key]))
             if not os.access(fields[key], os.R_OK):
@@ -145,6 +148,13 @@ def _resolved(body: object, path: Path, origin: str) -> dict[str, Any]:
     if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
         fields["exec"] = plugin | {"command": str(path.absolute().parent / str(plugin["command"]))}
     return fields
+
+
+def _is_pem(data: object) -> bool:
+    try:
+        return isinstance(data, str) and ("-----" in data or b"-----" in base64.b64decode(data))
+    except ValueError:
+        return False
 
 
 def _checked_server(value: object, origin: str) -> str:

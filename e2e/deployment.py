@@ -1,0 +1,163 @@
+"""One test's cluster: its objects as the official client sees them, and our daemons on it."""
+
+import itertools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import kubernetes
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from simulator.apiserver.crds import crd
+from simulator.nodes import node_object
+from tests.processes import SUPERPOD, Process, wait_for
+from tests.rig import members_of
+
+HYPERNODE_CRD = "hypernodes.topology.volcano.sh"
+_GROUPS = {
+    "superpods": ("matrix.openfuyao.cn", "v1"),
+    "matrixmetrics": ("matrix.openfuyao.cn", "v1"),
+    "hypernodes": ("topology.volcano.sh", "v1alpha1"),
+}
+_QUICK = {
+    "agent": ["--interval=300ms", "--topology-interval=600ms"],
+    "controller": ["--debounce=200ms", "--memory-interval=500ms"],
+    "exporter": [],
+}
+
+
+def hypernode_crds():
+    """Those in the folders that VOLCANO_CRDS names, else our minimal ones. By name."""
+    if not (folders := os.environ.get("VOLCANO_CRDS")):
+        return {"minimal-old": crd("hypernodes", tier_name=False), "minimal": crd("hypernodes")}
+    paths = [
+        p for f in folders.split(os.pathsep) for p in sorted(Path(f).rglob("*hypernodes*.yaml"))
+    ]
+    assert paths, f"VOLCANO_CRDS={folders} holds no *hypernodes*.yaml"
+    return {path.parent.name: yaml.safe_load(path.read_text()) for path in paths}
+
+
+def stores_tier_name(hypernode_crd):
+    schema = hypernode_crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    return "tierName" in schema["properties"]["spec"]["properties"]
+
+
+class Site:
+    def __init__(self, cluster, hardware, folder):
+        self.cluster, self.hardware, self.folder = cluster, hardware, folder
+        self.kubectl = cluster.kubectl
+        client = kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
+        self.core = kubernetes.client.CoreV1Api(client)
+        self.custom = kubernetes.client.CustomObjectsApi(client)
+        self.daemons = []
+        self._numbers = itertools.count()
+
+    def close(self):
+        """Every daemon that a test has not ended itself must still run, and end cleanly."""
+        running = [daemon for daemon in self.daemons if daemon.popen.returncode is None]
+        for daemon in running:
+            daemon.logs("listening on")
+            daemon.popen.terminate()
+        statuses = [daemon.stop() for daemon in running]
+        self.core.delete_collection_node()
+        self.kubectl("delete", "crd", "--all")
+        self.kubectl("delete", "lease", "superpod-controller", "--ignore-not-found")
+        for daemon in self.daemons:
+            print(f"--- {daemon.log_path.name}\n{daemon.log}")
+        assert statuses == [0] * len(running)
+        assert [d.log_path.name for d in self.daemons if "Traceback" in d.log] == []
+
+    def install_our_crds(self):
+        self._install(subprocess.check_output([*SUPERPOD, "crds"], text=True))
+
+    def install_hypernode_crd(self, definition=None):
+        self._install(json.dumps(definition or list(hypernode_crds().values())[-1]))
+
+    def _install(self, text):
+        self.kubectl("apply", "--server-side", "--force-conflicts", "-f-", stdin=text)
+
+        def established():
+            listed = json.loads(self.kubectl("get", "crd", "-ojson"))["items"]
+            states = [item["status"].get("conditions") or () for item in listed]
+            return all(
+                {(c["type"], c["status"]) for c in s} >= {("Established", "True")} for s in states
+            )
+
+        wait_for(established)
+
+    def add_domain(self, super_pod_id, nodes, label=None):
+        for server in self.hardware.add_domain(super_pod_id, nodes.split()):
+            self.core.create_node(node_object(server, label))
+
+    def label(self, node, value):
+        self.core.patch_node(node, {"metadata": {"labels": {"unifiedbus.com/superpod": value}}})
+
+    def issue_token(self, command, *options):
+        token = self.kubectl("create", "token", f"superpod-{command}", *options)
+        (self.folder / f"{command}.token").write_text(token)
+
+    def start(self, command, *args, node=None, port=None, **variables):
+        """A daemon under its own service account."""
+        if not (self.folder / f"{command}.token").exists():
+            self.issue_token(command)
+        name = f"{command}-{node or ''}-{next(self._numbers)}"
+        user = {"tokenFile": f"{command}.token"}
+        kubeconfig = self.cluster.write_kubeconfig(self.folder / f"{name}.kubeconfig", user, port)
+        flags = [f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0", *_QUICK[command], *args]
+        if node:
+            flags += [f"--node-name={node}", f"--ubse-socket={self.hardware.socket(node)}"]
+        daemon = Process([*SUPERPOD, command, *flags], self.folder / f"{name}.log", **variables)
+        self.daemons.append(daemon)
+        return daemon
+
+    def all(self, plural):
+        listed = self.custom.list_cluster_custom_object(*_GROUPS[plural], plural)
+        return {item["metadata"]["name"]: item for item in listed["items"]}
+
+    def layout(self):
+        return {
+            s["spec"]["superPodId"]: " ".join(n["name"] for n in s["spec"]["groups"][0]["nodes"])
+            for s in self.all("superpods").values()
+            if s.get("status", {}).get("nodeCount") == len(s["spec"]["groups"][0]["nodes"])
+        }
+
+    def hypernodes(self):
+        listed = self.all("hypernodes")
+        return {name.removeprefix("hn-t1-"): " ".join(members_of(h)) for name, h in listed.items()}
+
+    def reaches(self, layout):
+        wait_for(
+            lambda: self.layout() == layout == self.hypernodes(),
+            what=lambda: (self.layout(), self.hypernodes()),
+        )
+
+    def conditions(self, name):
+        status = self.all("superpods").get(name, {}).get("status", {})
+        return {c["type"]: c["reason"] for c in status.get("conditions", ())}
+
+    def shows(self, name, **reasons):
+        wait_for(
+            lambda: self.conditions(name).items() >= reasons.items(),
+            what=lambda: self.conditions(name),
+        )
+
+    def uids(self):
+        objects = self.all("superpods") | self.all("hypernodes")
+        return {name: obj["metadata"]["uid"] for name, obj in objects.items()}
+
+    def requests(self, command, *verbs):
+        account = f"system:serviceaccount:kube-system:superpod-{command}"
+        events = self.cluster.requests()
+        return [e for e in events if e["user"]["username"] == account and e["verb"] in verbs]
+
+
+def scrape(daemon, name):
+    """The samples of one metric, as (labels, value)."""
+    families = text_string_to_metric_families(daemon.get("/metrics")[1])
+    return [(s.labels, s.value) for family in families for s in family.samples if s.name == name]
+
+
+def values(daemon, name):
+    return [value for _, value in scrape(daemon, name)]

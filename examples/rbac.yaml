@@ -1,0 +1,81 @@
+# A service account for each daemon, with the least permissions that it needs.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: superpod-agent, namespace: kube-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: superpod-controller, namespace: kube-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: superpod-exporter, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: superpod-agent}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - apiGroups: [matrix.openfuyao.cn]
+    resources: [matrixmetrics]
+    verbs: [list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: superpod-controller}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [matrix.openfuyao.cn], resources: [matrixmetrics], verbs: [list, watch]}
+  - apiGroups: [matrix.openfuyao.cn]
+    resources: [superpods]
+    verbs: [get, list, watch, create, update, delete]
+  - {apiGroups: [matrix.openfuyao.cn], resources: [superpods/status], verbs: [update]}
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [get, list, watch, create, update, delete]
+  # To learn whether this Volcano stores `tierName`.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [hypernodes.topology.volcano.sh]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: superpod-controller, namespace: kube-system}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [superpod-controller]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: superpod-exporter}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [matrix.openfuyao.cn], resources: [superpods], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: superpod-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: superpod-agent}
+subjects: [{kind: ServiceAccount, name: superpod-agent, namespace: kube-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: superpod-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: superpod-controller}
+subjects: [{kind: ServiceAccount, name: superpod-controller, namespace: kube-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: superpod-exporter}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: superpod-exporter}
+subjects: [{kind: ServiceAccount, name: superpod-exporter, namespace: kube-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: superpod-controller, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: superpod-controller}
+subjects: [{kind: ServiceAccount, name: superpod-controller, namespace: kube-system}]

@@ -1,0 +1,34 @@
+"""Ending cleanly on SIGTERM and SIGINT, whenever they come."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def hold_signals() -> None:
+    """Keep them pending until `until_signalled` runs. A container's PID 1 would lose them."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+
+
+async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    """Run the work, and cancel it once on a signal so that it can clean up."""
+    task = asyncio.create_task(work)
+
+    def stop(number: signal.Signals) -> None:
+        if not task.cancelling():
+            log.info("stopping on %s", number.name)
+            task.cancel()
+
+    for number in _SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+    await asyncio.wait([task])
+    hold_signals()
+    if not task.cancelled():
+        task.result()

@@ -1,0 +1,182 @@
+import asyncio
+
+import pytest
+
+from simulator.apiserver.server import ApiFault
+from simulator.fabric import GI
+from simulator.nodes import node_object
+from simulator.ubse.engine import EngineFault
+from superpod.ubse.codec import Call
+from tests.rig import until
+
+TOPOLOGY, MEMORY, URMA = (
+    "node_network_topology_info",
+    "node_numa_memory_info",
+    "node_urma_device_info",
+)
+
+
+@pytest.fixture
+async def running(rig):
+    rig.domain(3, "n1 n2 n3", agents=False)
+    rig.fabric.servers["n2"].host_name = "Host-2"
+    rig.agent("n2")
+    await until(lambda: rig.ready("agent/n2"))
+    return rig
+
+
+def failures(rig):
+    return {f["call"]: f["reason"] for f in rig.report("n2").get("failedReads", ())}
+
+
+async def test_the_report(running):
+    metric = running.all("matrixmetrics")["n2"]
+    uid = running.all("nodes")["n2"]["metadata"]["uid"]
+    assert metric["metadata"]["ownerReferences"] == [
+        {"apiVersion": "v1", "kind": "Node", "name": "n2", "uid": uid}
+    ]
+    at = "2030-01-01T00:00:00Z"
+    assert metric["spec"] == {
+        TOPOLOGY: {
+            "readAt": at,
+            "superPodId": "3",
+            "slotId": 2,
+            "hostName": "Host-2",
+            "peers": [
+                {"slotId": 1, "hostName": "n1"},
+                {"slotId": 2, "hostName": "Host-2"},
+                {"slotId": 3, "hostName": "n3"},
+            ],
+            "peersReadAt": at,
+            "links": [
+                {
+                    "peerSlotId": p,
+                    "socketId": s,
+                    "portId": p - 1,
+                    "peerSocketId": s,
+                    "peerPortId": 1,
+                }
+                for p in (1, 3)
+                for s in (36, 216)
+            ],
+            "linksReadAt": at,
+        },
+        MEMORY: {
+            "readAt": at,
+            "numaNodes": [
+                {"numaId": n, "socketId": s, "totalBytes": 64 * GI, "freeBytes": 32 * GI}
+                for n, s in enumerate([36, 36, 216, 216])
+            ],
+        },
+        URMA: {
+            "readAt": at,
+            "devices": [
+                {"name": "bonding_dev_1", "healthy": True},
+                {"name": "bonding_dev_2", "healthy": True},
+            ],
+        },
+    }
+
+
+async def test_an_idle_hour_costs_twelve_heartbeats(running):
+    await asyncio.sleep(10)
+    before = running.engines["n2"].requests.copy()
+    assert await running.writes_during(3600, "agent") == 12
+    calls = running.engines["n2"].requests - before
+    assert (calls[Call.LOCAL_NODE.value], calls[Call.LINK_LIST.value]) == (120, 60)
+    assert running.engines["n2"].most_in_progress <= 2
+    assert running.api.count("agent", ["get", "list"]) == 2
+
+
+async def test_memory_is_reported_once_it_has_moved_by_one_percent(running):
+    for drift in (1, 2):
+        running.fabric.set_used("n2", (128 + drift) * GI)
+        assert await running.writes_during(31, "agent") == 0
+    running.fabric.set_used("n2", 131 * GI)
+    assert await running.writes_during(31, "agent") == 1
+
+
+async def test_health_and_topology_are_reported_at_the_next_sample(running):
+    running.fabric.set_urma("n2", "bonding_dev_1", faulty=True)
+    await until(lambda: not running.report("n2")[URMA]["devices"][0]["healthy"], within=31)
+    running.fabric.set_link("n1", "n2", up=False)
+    await until(lambda: len(running.report("n2")[TOPOLOGY]["links"]) == 2, within=61)
+
+
+async def test_a_recabled_node_reads_its_lists_at_once(running):
+    running.fabric.move_server("n2", running.domain(4, "m1", agents=False))
+    await until(lambda: running.report("n2")[TOPOLOGY]["superPodId"] == "4", within=31)
+    assert [p["hostName"] for p in running.report("n2")[TOPOLOGY]["peers"]] == ["m1", "Host-2"]
+
+
+async def test_a_failed_read_keeps_its_value_and_time_while_the_others_go_on(running, caplog):
+    before = running.report("n2")
+    running.engines["n2"].faults.append(EngineFault(Call.NUMA_STATS, garbled=True))
+    await asyncio.sleep(400)
+    assert running.report("n2")[MEMORY] == before[MEMORY]
+    assert running.report("n2")[URMA]["readAt"] > before[URMA]["readAt"]
+    assert failures(running) == {"numa_stats": "BrokenReply"}
+    assert caplog.text.count("call numa_stats failed and will be retried: short reply") == 2
+
+
+async def test_a_restart_beside_a_dead_daemon_keeps_every_value(running):
+    before = running.report("n2")
+    await running.stop("agent/n2")
+    running.engines["n2"].switch(running=False)
+    running.agent("n2")
+    assert await running.writes_during(1000, "agent") == 1
+    assert {key: running.report("n2")[key] for key in before} == before
+    assert set(failures(running).values()) == {"Unreachable"}
+    running.engines["n2"].switch(running=True)
+    await until(lambda: not failures(running), within=31)
+
+
+async def test_empty_lists_and_an_empty_host_name_replace_nothing(running):
+    before = running.report("n2")[TOPOLOGY]
+    running.answers["n2"].has_master = False
+    running.fabric.servers["n2"].host_name = ""
+    await until(lambda: "link_list" in failures(running))
+    assert running.report("n2")[TOPOLOGY] | {"readAt": ""} == before | {"readAt": ""}
+    assert failures(running)["node_list"] == "EmptyList"
+
+
+async def test_a_restart_writes_nothing(running):
+    await running.stop("agent/n2")
+    running.agent("n2")
+    assert await running.writes_during(200, "agent") == 0
+
+
+async def test_a_deleted_or_edited_report_is_restored(running):
+    running.storage.delete("matrixmetrics", "n2")
+    await until(lambda: running.report("n2"), within=31)
+    running.storage.edit("matrixmetrics", "n2", lambda m: m["spec"][TOPOLOGY].pop("superPodId"))
+    await until(lambda: running.report("n2")[TOPOLOGY].get("superPodId") == "3", within=31)
+
+
+async def test_waits_for_its_node_and_follows_a_new_one(running, caplog):
+    running.storage.delete("nodes", "n2")
+    running.storage.delete("matrixmetrics", "n2")
+    assert await running.writes_during(100, "agent") == 0
+    assert "there is no Node named n2" in caplog.text
+    assert not running.ready("agent/n2")
+    node = running.storage.create("nodes", node_object(running.fabric.servers["n2"]))
+    await until(lambda: running.report("n2"), within=31)
+    owners = running.all("matrixmetrics")["n2"]["metadata"]["ownerReferences"]
+    assert owners[0]["uid"] == node["metadata"]["uid"]
+
+
+@pytest.mark.parametrize("effect", ["status", "lose_reply", "hang"])
+async def test_a_failed_write_is_retried_behind_a_silent_watch(running, effect):
+    for watch in running.api.watches("agent"):
+        watch.silent = True
+    running.api.inject(ApiFault(effect, verbs=["update"], times=1))
+    running.fabric.set_urma("n2", "bonding_dev_1", faulty=True)
+    await until(lambda: not running.ready("agent/n2"), within=60)
+    await until(lambda: running.ready("agent/n2"), within=5)
+    assert not running.report("n2")[URMA]["devices"][0]["healthy"]
+
+
+async def test_sizes_beyond_int64_do_not_make_the_report_unwritable(running):
+    running.fabric.servers["n2"].numa[0].total = 2**64 - 1
+    numa = lambda: running.report("n2")[MEMORY]["numaNodes"]  # noqa: E731
+    await until(lambda: numa()[0]["totalBytes"] == 2**63 - 1, within=31)

@@ -1,0 +1,124 @@
+import json
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.processes import SUPERPOD, Process, clean_environment, free_port, wait_for
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*args, **variables):
+        environment = clean_environment(tmp_path, **variables)
+        return subprocess.run(
+            [*SUPERPOD, *args],
+            env=environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+
+    return run
+
+
+@pytest.fixture
+def kubeconfig(tmp_path):
+    """For a server that is down."""
+    path = tmp_path / "kubeconfig"
+    path.write_text(
+        "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\n"
+        f"clusters: [{{name: c, cluster: {{server: 'https://127.0.0.1:{free_port()}'}}}}]\n"
+    )
+    return str(path)
+
+
+def assert_refused(result, cause):
+    assert (result.returncode, result.stdout) == (2, "")
+    (line,) = result.stderr.splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("args", "variables", "cause"),
+    [
+        ("controler", {}, "Did you mean 'controller'"),
+        ("controller --debunce 5s", {}, "--debounce"),
+        ("controller --debounce 5", {}, "--debounce: '5' is not a duration"),
+        ("controller --resync 0s", {}, "--resync: '0s' is less than 1ms"),
+        ("controller", {"STALE_AFTER": "soon"}, "STALE_AFTER"),
+        ("controller", {"HYPERNODE_ENABLED": "yes"}, "HYPERNODE_ENABLED: 'yes' is neither"),
+        ("controller", {"LEADER_ELECT": "on\nx"}, "LEADER_ELECT"),
+        ("controller", {}, "pass --kubeconfig"),
+        ("controller --kubeconfig nowhere", {}, "kubeconfig nowhere: No such file"),
+        ("controller", {"KUBECONFIG": "."}, "Is a directory"),
+        ("agent", {}, "--node-name (NODE_NAME)"),
+        ("agent --node-name ../x", {}, "not a Kubernetes name"),
+        ("agent --node-name n --memory-threshold nan", {}, "not a percentage"),
+        ("exporter --node-name n --listen 9102", {}, "not HOST:PORT"),
+        ("crds -o xml", {}, "'xml' is not one of"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_status_2(run, args, variables, cause):
+    assert_refused(run(*args.split(), **variables), cause)
+
+
+def test_a_port_in_use_is_bad_usage(run, kubeconfig):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        listen = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = run("controller", "--kubeconfig", kubeconfig, "--listen", listen)
+    assert_refused(result, f"cannot listen on {listen} (--listen): Address already in use")
+
+
+def test_crds_in_both_formats(run):
+    crds = list(yaml.safe_load_all(run("crds").stdout))
+    assert [crd["spec"]["names"]["kind"] for crd in crds] == ["MatrixMetric", "SuperPod"]
+    assert json.loads(run("crds", "-o", "json").stdout)["items"] == crds
+
+
+@pytest.mark.parametrize("command", ["agent", "controller", "exporter"])
+def test_a_daemon_outlives_an_unreachable_server_and_ends_on_sigterm(command, kubeconfig, tmp_path):
+    daemon = Process(
+        [*SUPERPOD, command],
+        tmp_path / "log",
+        KUBECONFIG=kubeconfig,
+        NODE_NAME="n1",
+        UBSE_SOCKET=str(tmp_path / "none"),
+        LISTEN="127.0.0.1:0",
+    )
+    try:
+        daemon.logs("watching nodes failed and will be retried: no connection .* refused")
+        assert daemon.get("/healthz") == (200, "ok\n")
+        assert daemon.get("/readyz")[0] == (200 if command == "exporter" else 503)
+        assert "# TYPE " in daemon.get("/metrics")[1]
+        assert daemon.get("/other")[0] == 404
+    finally:
+        assert daemon.stop() == 0
+    assert all(re.match(r"\S+Z (INFO|WARNING) ", line) for line in daemon.log.splitlines())
+
+
+def test_a_signal_during_start_up_and_more_during_the_stop_still_give_status_0(
+    kubeconfig, tmp_path
+):
+    daemon = Process(
+        [*SUPERPOD, "controller"],
+        tmp_path / "log",
+        KUBECONFIG=kubeconfig,
+        PYTHONPROFILEIMPORTTIME="1",
+    )
+    daemon.logs("httpx")
+    wait_for(lambda: daemon.popen.terminate() or daemon.popen.poll() is not None)
+    assert daemon.popen.returncode == 0
+
+
+def test_the_daemons_load_nothing_of_the_simulator():
+    modules = "cli.root kube.client runtime.daemon agent.daemon controller.daemon exporter.daemon"
+    imports = "; ".join(f"import superpod.{module}" for module in modules.split())
+    script = f"{imports}; import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "kr8s" in loaded
+    assert {"simulator", "networkx", "looptime"}.isdisjoint(loaded)

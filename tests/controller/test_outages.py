@@ -1,0 +1,134 @@
+import asyncio
+
+import pytest
+
+from simulator.apiserver.server import ApiFault
+from superpod.kube.lease import LeaseLostError
+from tests.rig import STALE_AFTER, until
+
+LAYOUT = {"0": "n1 n2", "1": "n3"}
+
+
+@pytest.fixture
+async def formed(rig):
+    rig.domain(0, "n1 n2")
+    rig.domain(None, "n3", label="1")
+    rig.controller()
+    await asyncio.sleep(20)
+    await rig.reaches(LAYOUT)
+    return rig
+
+
+@pytest.mark.parametrize("plural", ["matrixmetrics", "nodes"])
+@pytest.mark.parametrize("effect", ["hang", "status"])
+async def test_starting_with_a_failing_list_shrinks_nothing(formed, plural, effect):
+    await formed.stop("controller-1")
+    uids = formed.uids()
+    fault = formed.api.inject(ApiFault(effect, "controller", plural, ["list"]))
+    name = formed.controller()
+    await asyncio.sleep(STALE_AFTER * 2)
+    assert plural in formed.processes[name].daemon.why_not_ready()
+    assert plural in await formed.shows("0", "ReportsCurrent", "Unknown", "ListFailed")
+    assert formed.layout() == formed.hypernodes() == LAYOUT
+    assert formed.api.count(name) == 2
+    formed.api.clear(fault)
+    await formed.shows("0", "ReportsCurrent", "True", "AllCurrent")
+    assert formed.ready(name)
+    assert formed.uids() == uids
+
+
+async def test_a_restart_of_the_api_server_causes_no_write(formed):
+    fault = formed.api.inject(ApiFault("unreachable"))
+    await asyncio.sleep(15)
+    assert not formed.ready("controller-1")
+    formed.storage.compact()
+    formed.api.clear(fault)
+    assert await formed.writes_during(300) == 0
+    assert formed.ready("controller-1")
+
+
+async def test_a_node_deleted_behind_a_410_is_dropped(formed):
+    for watch in formed.api.watches("controller", "nodes"):
+        watch.silent = True
+    formed.storage.delete("nodes", "n2")
+    formed.storage.compact()
+    await formed.reaches({"0": "n1", "1": "n3"})
+
+
+async def test_a_relabel_behind_a_silent_watch_is_applied(formed):
+    for watch in formed.api.watches("controller"):
+        watch.silent = True
+    formed.label("n3", "2")
+    assert 10 < await formed.reaches({"0": "n1 n2", "2": "n3"}) < 75
+
+
+@pytest.mark.parametrize("plural", ["superpods", "matrixmetrics"])
+async def test_waits_with_backoff_for_our_own_crds(rig, plural, caplog):
+    rig.uninstall(plural)
+    rig.domain(0, "n1")
+    name = rig.controller()
+    await asyncio.sleep(120)
+    assert not rig.ready(name)
+    assert not rig.ready("agent/n1") or plural == "superpods"
+    assert f"{plural}.matrix.openfuyao.cn failed and will be retried: its CRD is" in caplog.text
+    assert 10 < rig.api.count(name, ["list"], plural) < 30
+    rig.install(plural)
+    await rig.reaches({"0": "n1"}, within=45)
+
+
+@pytest.mark.parametrize("plural", ["superpods", "matrixmetrics"])
+async def test_a_crd_that_is_deleted_and_restored_loses_no_member(formed, plural):
+    hypernodes = dict(formed.all("hypernodes"))
+    formed.uninstall(plural)
+    await asyncio.sleep(120)
+    formed.install(plural)
+    await asyncio.sleep(120)
+    await formed.reaches(LAYOUT)
+    assert formed.all("hypernodes") == hypernodes
+
+
+async def test_throttled_writes_wait_as_long_as_they_are_told(formed):
+    formed.api.inject(ApiFault("status", verbs=["create"], status=429, seconds=20, times=1))
+    formed.label("n3", "2")
+    assert 25 <= await formed.reaches({"0": "n1 n2", "2": "n3"}) < 27
+
+
+async def test_a_standby_is_ready_writes_nothing_and_takes_over_at_once(rig):
+    rig.labelled("0", "n1 n2")
+    leader = rig.controller(leader_elect=True)
+    await rig.reaches({"0": "n1 n2"})
+    standby = rig.controller(leader_elect=True)
+    rig.label("n2", "1")
+    assert await rig.writes_during(120, standby) == 0
+    assert rig.ready(standby)
+    await rig.stop(leader)
+    rig.label("n1", "1")
+    assert await rig.reaches({"1": "n1 n2"}) < 3
+
+
+async def test_a_leader_that_is_cut_off_exits_before_another_starts(rig):
+    rig.labelled("0", "n1")
+    leader = rig.controller(leader_elect=True)
+    await rig.reaches({"0": "n1"})
+    standby = rig.processes[rig.controller(leader_elect=True)].daemon
+    await asyncio.sleep(10)
+    rig.api.inject(ApiFault("hang", leader, "leases"))
+    await until(rig.processes[leader].task.done, within=15)
+    assert not standby.leading
+    with pytest.RaisesGroup(LeaseLostError):
+        await rig.stop(leader)
+    await until(lambda: standby.leading, within=10)
+
+
+async def test_a_new_leader_does_not_act_on_its_old_view(rig):
+    rig.labelled("0", "n1")
+    leader = rig.controller(leader_elect=True)
+    await rig.reaches({"0": "n1"})
+    standby = rig.controller(leader_elect=True)
+    await until(lambda: rig.ready(standby))
+    rig.api.inject(ApiFault("lag", standby, "nodes", seconds=25))
+    rig.labelled("1", "n2")
+    await rig.reaches({"0": "n1", "1": "n2"})
+    await rig.stop(leader)
+    await asyncio.sleep(60)
+    assert rig.api.count(standby) == rig.api.count(standby, plural="leases") > 0

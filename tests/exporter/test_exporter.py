@@ -1,0 +1,196 @@
+import asyncio
+import threading
+
+import pytest
+
+from simulator.apiserver.server import ApiFault
+from simulator.fabric import GI, UrmaDevice
+from simulator.ubse.engine import EngineFault
+from superpod.runtime.environment import monotonic
+from superpod.ubse.codec import Call
+from tests import example_page
+
+EXPORTER = "exporter/node1"
+BORROWED, HEALTHY = "ubs_mem_numa_borrow_bytes", "ubs_urma_device_healthy"
+FAMILIES = {
+    Call.LOCAL_NODE: ("topology", {"ubs_superpod_info"}),
+    Call.NUMA_BORROWS: ("numa_borrow", {BORROWED, "ubs_mem_numa_borrow_count"}),
+    Call.SHM_LIST: ("shm", {"ubs_mem_shm_provide_bytes", "ubs_mem_shm_provide_count"}),
+    Call.URMA_DEVICES: ("urma", {"ubs_urma_device_info", HEALTHY}),
+}
+ALL_FAMILIES = set().union(*(families for _, families in FAMILIES.values()))
+
+
+@pytest.fixture
+async def running(rig):
+    rig.domain(0, "node1 node2 node3", label="0")
+    example_page.arrange(rig.fabric)
+    rig.controller()
+    await rig.shows("0", "ReportsCurrent", "True", "AllCurrent")
+    rig.exporter("node1")
+    return rig
+
+
+async def series(rig, name, label=None):
+    samples = [sample for sample in await rig.scrape(EXPORTER) if sample.name == name]
+    values = {sample.labels.get(label): sample.value for sample in samples}
+    assert len(values) == len(samples)
+    return values if label else values.get(None)
+
+
+async def families(rig):
+    return {sample.name for sample in await rig.scrape(EXPORTER)} & ALL_FAMILIES
+
+
+async def test_the_page(running):
+    page = await running.processes[EXPORTER].daemon.metrics()
+    assert example_page.without_durations(page.decode()) == example_page.EXPECTED
+
+
+async def test_up_follows_the_daemon_and_no_series_outlives_it(running):
+    for up in (1, 0, 1):
+        running.engines["node1"].switch(running=bool(up))
+        assert await series(running, "ubs_exporter_up") == up
+        assert await families(running) == (ALL_FAMILIES if up else set())
+        assert running.ready(EXPORTER)
+
+
+async def test_urma_health_reads_1_0_1(running):
+    for faulty in (False, True, False):
+        running.fabric.set_urma("node1", "urma-0", faulty=faulty)
+        assert await series(running, HEALTHY) == (0 if faulty else 1)
+
+
+@pytest.mark.parametrize("fault", [{"status": 41}, {"garbled": True}, {"delay": 60}])
+@pytest.mark.parametrize("call", FAMILIES)
+async def test_each_category_fails_alone(running, call, fault):
+    await running.scrape(EXPORTER)
+    running.engines["node1"].faults.append(EngineFault(call, **fault))
+    collector, lost = FAMILIES[call]
+    assert await families(running) == ALL_FAMILIES - lost
+    success = await series(running, "ubs_exporter_collector_success", "collector")
+    assert [name for name, value in success.items() if value == 0] == [collector]
+    assert await series(running, "ubs_exporter_up") == 1
+
+
+async def test_before_the_slot_is_known_only_shared_memory_waits_for_it(running):
+    running.engines["node1"].faults.append(EngineFault(Call.LOCAL_NODE, status=50))
+    assert await series(running, HEALTHY, "slot_id") == {"unknown": 1}
+    assert await series(running, "ubs_mem_shm_provide_count") is None
+
+
+@pytest.mark.parametrize("stuck", [[Call.URMA_DEVICES], [Call.NUMA_BORROWS, Call.SHM_LIST]])
+async def test_calls_that_never_return_delay_nothing_else_and_pile_nothing_up(running, stuck):
+    await running.stop("agent/node1")
+    await running.scrape(EXPORTER)
+    tasks, threads = len(asyncio.all_tasks()), threading.active_count()
+    running.engines["node1"].faults += [EngineFault(call, delay=1e6) for call in stuck]
+    for _ in range(20):
+        started = monotonic()
+        assert await families(running) == ALL_FAMILIES.difference(*(FAMILIES[c][1] for c in stuck))
+        assert monotonic() - started < 2.1
+    assert len(asyncio.all_tasks()) - running.engines["node1"].in_progress <= tasks
+    assert threading.active_count() == threads
+
+
+async def test_the_worst_case_fits_into_prometheuss_timeout(running):
+    running.engines["node1"].faults.append(EngineFault(delay=1.99))
+    running.api.inject(ApiFault("hang", "exporter"))
+    started = monotonic()
+    assert await series(running, BORROWED, "superpod_name") == {"unknown": 2 * GI}
+    assert monotonic() - started < 6.1
+
+
+async def test_concurrent_scrapes_share_one_read_even_if_the_first_is_abandoned(running):
+    await running.stop("agent/node1")
+    engine = running.engines["node1"]
+    engine.requests.clear()
+    first, *others = [asyncio.create_task(running.scrape(EXPORTER)) for _ in range(10)]
+    await asyncio.sleep(0.001)
+    first.cancel()
+    pages = await asyncio.gather(*others)
+    assert all(page == pages[0] for page in pages)
+    assert engine.requests.total() == 4
+    assert engine.most_in_progress == 2
+
+
+@pytest.mark.parametrize("stage", range(7))
+async def test_only_stages_3_and_4_count(running, stage):
+    running.fabric.servers["node1"].borrows["numa-remote-0"].stage = stage
+    running.fabric.servers["node1"].domain.regions["shm-provide-0"].stage = stage
+    counted = stage in (3, 4)
+    assert await series(running, "ubs_mem_numa_borrow_count") == counted
+    assert await series(running, "ubs_mem_shm_provide_count") == counted
+    assert await series(running, BORROWED) == (2 * GI if counted else None)
+
+
+async def test_records_with_equal_labels_add_up_but_health_does_not(running):
+    long = "x" * 47  # the daemon cuts names here, which makes two of them equal
+    for suffix in "ab":
+        running.fabric.borrow("node1", "node3", long + suffix, GI).numa_id = 9
+        running.fabric.share("node1", long + suffix, GI, [])
+    running.fabric.servers["node1"].urma = {long + s: UrmaDevice(1, s == "a") for s in "abc"}
+    assert (await series(running, BORROWED, "name"))[long] == 2 * GI
+    assert await series(running, "ubs_mem_numa_borrow_count") == 3
+    assert (await series(running, "ubs_mem_shm_provide_bytes", "name"))[long] == 2 * GI
+    assert await series(running, "ubs_urma_device_info") == 1
+    assert await series(running, HEALTHY) == 0
+
+
+async def test_names_stay_text(running):
+    name = 'a"} 1\nubs_exporter_up{x="\\ 内存'
+    running.fabric.share("node1", name, GI, [])
+    assert (await series(running, "ubs_mem_shm_provide_bytes", "name"))[name] == GI
+    assert await series(running, "ubs_exporter_up") == 1
+
+
+async def test_a_label_change_shows_at_once_and_lenders_keep_their_names(running):
+    await running.scrape(EXPORTER)
+    for label in ("Rack_B", None, ""):
+        running.label("node1", label)
+        await asyncio.sleep(1)
+        assert await series(running, "ubs_superpod_info", "superpod_name") == {
+            label or "unknown": 1
+        }
+        await asyncio.sleep(700)
+        assert await series(running, BORROWED, "export_node") == {"node2": 2 * GI}
+
+
+async def test_a_known_lender_costs_no_read_and_an_unknown_one_few(running):
+    for _ in range(100):
+        await running.scrape(EXPORTER)
+        await asyncio.sleep(1)
+    assert running.api.count("exporter", ["get", "list"]) == 2
+
+    domain = running.fabric.servers["node1"].domain.name
+    running.add_node("node4", domain, "0", host_name="Blade4")
+    running.fabric.borrow("node1", "node4", "new", GI)
+    for _ in range(100):
+        assert await series(running, BORROWED, "export_node") == {"node2": 2 * GI, "Blade4": GI}
+        await asyncio.sleep(1)
+    assert running.api.count("exporter", ["get"]) <= 8
+    running.agent("node4")
+    await asyncio.sleep(130)
+    assert await series(running, BORROWED, "export_node") == {"node2": 2 * GI, "node4": GI}
+
+
+async def test_a_lender_without_a_report_is_matched_as_the_kubelet_names_nodes(running):
+    domain = running.fabric.servers["node1"].domain.name
+    running.add_node("node4", domain, "0", host_name="Node4.example.org")
+    running.fabric.borrow("node1", "node4", "new", GI)
+    await asyncio.sleep(10)
+    assert (await series(running, BORROWED, "export_node"))["node4"] == GI
+
+
+async def test_watches_its_own_node_only(running):
+    await running.scrape(EXPORTER)
+    assert [watch.plural for watch in running.api.watches("exporter")] == ["nodes"]
+    assert list(running.processes[EXPORTER].daemon._node.items) == ["node1"]
+
+
+async def test_without_permissions_the_page_is_whole_under_unknown(running, caplog):
+    running.api.inject(ApiFault("status", "exporter", status=403))
+    assert await families(running) == ALL_FAMILIES
+    assert await series(running, BORROWED, "superpod_name") == {"unknown": 2 * GI}
+    assert await series(running, BORROWED, "export_node") == {"Rack0-Blade2": 2 * GI}
+    assert "403 Forbidden" in caplog.text

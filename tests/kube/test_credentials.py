@@ -1,0 +1,103 @@
+import json
+
+import pytest
+import yaml
+
+from superpod.kube import credentials
+from superpod.kube.credentials import find_credentials
+from superpod.runtime.settings import UsageError
+
+CLEAN = """\
+current-context: test
+contexts:
+  - {name: other, context: {cluster: other, user: other}}
+  - {name: test, context: {cluster: test, user: test, namespace: ops}}
+clusters:
+  - {name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority: ca.crt}}
+users:
+  - {name: test, user: {tokenFile: token}}
+"""
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    (tmp_path / "ca.crt").touch()
+    (tmp_path / "token").write_bytes(b"\xef\xbb\xbfsecret\r\n")
+    return tmp_path / "config"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n# a comment\n{CLEAN}---\n".encode(),
+        json.dumps(yaml.safe_load(CLEAN), indent="\t").encode("utf-8-sig"),
+        CLEAN.replace("https://", "").encode(),
+    ],
+    ids=["clean", "windows", "powershell", "markers", "json", "no-scheme"],
+)
+def test_a_kubeconfig_as_people_save_it(path, data):
+    path.write_bytes(data)
+    found = find_credentials(str(path))
+    assert (found.server, found.namespace) == ("https://127.0.0.1:6443", "ops")
+    assert found.cluster["certificate-authority"] == str(path.with_name("ca.crt"))
+    assert found.read_token_file() == "secret"
+
+
+def test_several_files_are_merged_and_the_first_wins(path):
+    path.write_text(CLEAN)
+    first = path.with_name("first")
+    first.write_text("clusters: [{name: test, cluster: {server: 'https://127.0.0.2'}}]")
+    assert find_credentials(f"{first}:{path}-missing:{path}").server == "https://127.0.0.2"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "current-context is not set"),
+        ("just text", "expected a mapping"),
+        ("a: b\ntoken: s3cret: [", "not valid YAML at line 2"),
+        ("[" * 5000, "not valid YAML"),
+        ("\0", "not valid YAML"),
+        (CLEAN.replace("current-context: test", "current-context: x"), "no context named 'x'"),
+        (CLEAN.replace("current-context: test", "current-context: other"), "no cluster named"),
+        (CLEAN.replace("user: test", "user: nobody"), "no user named 'nobody'"),
+        (CLEAN.replace("6443", "port"), "is not a URL"),
+        (CLEAN.replace("https", "ftp"), "is not a URL"),
+        (CLEAN.replace("ca.crt", "gone.crt"), "cannot read its certificate-authority"),
+        ("current-context: x\ncontexts: 5", "no context named 'x'"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_kubeconfig_names_the_file_and_the_cause_but_no_secret(path, text, cause):
+    path.write_text(text)
+    with pytest.raises(UsageError, match=cause) as caught:
+        find_credentials(str(path))
+    assert str(path) in str(caught.value)
+    assert "s3cret" not in str(caught.value)
+
+
+def test_the_order_of_sources_and_no_fall_through_from_a_bad_one(path, monkeypatch):
+    with pytest.raises(UsageError, match="pass --kubeconfig"):
+        find_credentials(None)
+
+    (path.parent / ".kube").mkdir()
+    (path.parent / ".kube/config").write_text(
+        CLEAN.replace(": ca.", ": ../ca.").replace(": tok", ": ../tok")
+    )
+    assert find_credentials(None).namespace == "ops"
+
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", path.parent)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
+    path.with_name("namespace").write_text("kube-system")
+    in_pod = find_credentials(None)
+    assert (in_pod.server, in_pod.namespace) == ("https://[::1]:443", "kube-system")
+    assert in_pod.read_token_file() == "secret"
+
+    with pytest.raises(UsageError, match="No such file"):
+        find_credentials(str(path))

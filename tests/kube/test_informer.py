@@ -1,0 +1,178 @@
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from simulator.apiserver.server import ApiFault
+from superpod.api.resources import NODES
+from superpod.kube.api import Api
+from superpod.kube.informer import Informer, State
+from superpod.kube.port import Response
+from tests.rig import until
+
+
+class Recorder:
+    """A transport that notes each request, and can answer some itself."""
+
+    def __init__(self, inner):
+        self.inner = inner
+        self.params = []
+        self.intercept = lambda request: None
+
+    @contextlib.asynccontextmanager
+    async def send(self, request):
+        self.params.append(request.params)
+        if answer := self.intercept(request):
+            yield Response(answer[0], pieces(answer[1]))
+        else:
+            async with self.inner.send(request) as response:
+                yield Response(response.status, rechunked(response.chunks), response.retry_after)
+
+    def lists(self):
+        return [p for p in self.params if "watch" not in p]
+
+    def watches(self):
+        return [p["resourceVersion"] for p in self.params if "watch" in p]
+
+
+async def pieces(data):
+    for start in range(0, len(data), 97):
+        yield data[start : start + 97]
+
+
+async def rechunked(chunks):
+    async for chunk in chunks:
+        async for piece in pieces(chunk):
+            yield piece
+
+
+@pytest.fixture
+async def wire(rig):
+    rig.labelled("0", "n1 n2")
+    return Recorder(rig.api.connect("client"))
+
+
+@pytest.fixture
+async def informer(rig, wire):
+    informer = Informer(Api(wire), NODES, rig.env.random, watch_timeout=60)
+    task = asyncio.create_task(informer.run())
+    await informer.wait_for(State.CURRENT)
+    await asyncio.sleep(2)
+    yield informer
+    assert not task.done()
+    task.cancel()
+
+
+async def sees_relabel(rig, informer, value, within=5):
+    rig.label("n1", value)
+    return await until(lambda: informer.items["n1"].label == value, within)
+
+
+async def test_lists_in_pages(rig, wire, informer):
+    rig.labelled("0", " ".join(f"m{number}" for number in range(1100)))
+    wire.params.clear()
+    informer.relist()
+    await informer.wait_for(State.CURRENT)
+    assert len(informer.items) == 1102
+    assert ["continue" in params for params in wire.lists()] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (410, b"{}"),
+        (500, b"{}"),
+        (502, b"<html>"),
+        (200, b'{"metadata":'),
+        (200, b"{}"),
+        (200, b"\xff"),
+    ],
+)
+async def test_a_list_that_fails_half_way_changes_nothing(rig, wire, informer, answer):
+    rig.labelled("0", " ".join(f"m{number}" for number in range(600)))
+    await until(lambda: len(informer.items) == 602)
+    wire.intercept = lambda request: "continue" in request.params and answer
+    informer.relist()
+    await asyncio.sleep(60)
+    assert (informer.state, len(informer.items)) == (State.FAILING, 602)
+    wire.intercept = lambda request: None
+    await until(lambda: informer.current, within=31)
+
+
+async def test_resumes_from_bookmarks_without_listing_again(rig, wire, informer):
+    for _ in range(10):
+        rig.storage.version += 5
+        await asyncio.sleep(61)
+    assert len(wire.lists()) == 1
+    assert wire.watches()[-1] == str(rig.storage.version)
+
+
+async def test_a_410_brings_a_fresh_list_and_the_version_is_not_reused(rig, wire, informer):
+    fault = rig.api.inject(ApiFault("unreachable"))
+    await asyncio.sleep(0)
+    rig.storage.delete("nodes", "n2")
+    rig.storage.compact()
+    rig.api.clear(fault)
+    wire.params.clear()
+    await until(lambda: "n2" not in informer.items)
+    await sees_relabel(rig, informer, "1")
+    expired, fresh = wire.watches()
+    assert int(expired) < int(fresh)
+
+
+async def test_a_silent_watch_is_abandoned_and_resumed(rig, wire, informer):
+    rig.api.watches()[0].silent = True
+    assert await sees_relabel(rig, informer, "1", within=66) > 28
+    assert len(wire.lists()) == 1
+
+
+async def test_a_clean_close_and_then_a_truncated_line_are_both_resumed(rig, wire, informer):
+    rig.api.watches()[0].end()
+    await sees_relabel(rig, informer, "1")
+    rig.api.watches()[0].send(b'{"type":"DELETED","object":{"metadata":{"name":"n2"')
+    rig.api.watches()[0].end()
+    await sees_relabel(rig, informer, "2")
+    assert (len(wire.lists()), len(wire.watches()), len(informer.items)) == (1, 3, 2)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"not json",
+        b'{"type":"MODIFIED","object":{"kind":"Node"}}',
+        b'{"type":"MODIFIED","object":{"metadata":{"name":"\xff"}}}',
+        b'{"type":"ERROR","object":{"code":500,"message":"etcd is sad"}}',
+    ],
+)
+async def test_a_bad_event_is_logged_and_brings_a_fresh_list(rig, wire, informer, line, caplog):
+    rig.api.watches()[0].send(line + b"\n")
+    await sees_relabel(rig, informer, "1")
+    assert len(wire.lists()) == 2
+    assert "watching nodes failed and will be retried" in caplog.text
+
+
+async def test_unicode_line_ends_are_data(rig, wire, informer):
+    note = {"annotations": {"note": "a\u0085b\u2028c\rd"}}
+    rig.storage.edit("nodes", "n1", lambda node: node["metadata"].update(note))
+    await sees_relabel(rig, informer, "1")
+    assert len(wire.params) == 2
+
+
+@pytest.mark.parametrize("verb", ["list", "watch"])
+async def test_429_waits_for_retry_after(rig, informer, verb):
+    rig.api.inject(ApiFault("status", verbs=[verb], status=429, seconds=7, times=1))
+    informer.relist()
+    await asyncio.sleep(0.01)
+    assert 7 <= await until(rig.api.watches) < 7.2
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(200, b""), (200, json.dumps({"type": "ERROR", "object": {"code": 410}}).encode() + b"\n")],
+)
+async def test_watches_that_end_at_once_are_not_reopened_in_a_tight_loop(wire, informer, answer):
+    wire.intercept = lambda request: "watch" in request.params and answer
+    informer.relist()
+    await asyncio.sleep(120)
+    assert 5 < len(wire.watches()) < 20

@@ -1,0 +1,41 @@
+"""The docs and the pins say what the code does."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+import superpod.ubse
+from simulator.cli import simulator
+from superpod.cli.root import superpod as product
+from tests.example_page import EXPECTED
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+MANUAL = "\n".join(PAGES.values())
+
+
+def test_the_pins_satisfy_every_dependency_and_hold_versions_only():
+    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    pins = dict(re.fullmatch(r"([\w-]+)==([\w.]+)", line).groups() for line in lines)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for requirement in map(Requirement, project["dependencies"]):
+        assert pins[requirement.name] in requirement.specifier
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    linked = {
+        (path, (path.parent / target).resolve())
+        for path, text in PAGES.items()
+        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", text)
+    }
+    assert [target for _, target in linked if not target.exists()] == []
+    assert {(ROOT / "README.md", page) for page in ROOT.glob("docs/*.md")} <= linked
+
+
+def test_every_flag_metric_and_public_name_is_in_the_manual():
+    commands = [*product.commands.values(), *simulator.commands.values()]
+    names = {param.opts[-1] for c in commands for param in c.params if param.opts[-1][0] == "-"}
+    names |= {*re.findall(r"# TYPE (\w+)", EXPECTED), *superpod.ubse.__all__}
+    assert {name for name in names if not re.search(rf"{name}\b", MANUAL)} == set()

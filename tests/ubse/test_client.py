@@ -1,0 +1,59 @@
+import asyncio
+import contextlib
+
+import pytest
+
+from simulator.ubse.engine import EngineFault
+from superpod.runtime.environment import monotonic
+from superpod.ubse import UbseClient, UbseStatusError, UbseTimeoutError
+from superpod.ubse.codec import Call
+
+
+@pytest.fixture
+async def engine(rig):
+    rig.domain(0, "n1 n2", agents=False)
+    return rig.engines["n1"]
+
+
+async def test_a_late_reply_is_a_timeout(engine):
+    engine.faults.append(EngineFault(delay=3))
+    with pytest.raises(UbseTimeoutError, match="within 2s"):
+        await UbseClient(connect=engine.connect, timeout=2).local_node()
+    assert monotonic() == pytest.approx(2)
+
+
+async def test_keeps_two_requests_in_flight_and_times_each_from_its_start(engine):
+    engine.faults.append(EngineFault(delay=1))
+    client = UbseClient(connect=engine.connect, timeout=2)
+    nodes = await asyncio.gather(*(client.local_node() for _ in range(20)))
+    assert {node.host_name for node in nodes} == {"n1"}
+    assert engine.most_in_progress == 2
+
+
+async def test_a_briefly_busy_daemon_is_asked_again(engine):
+    engine.faults.append(EngineFault(status=20))
+    client = UbseClient(connect=engine.connect)
+    with pytest.raises(UbseStatusError, match="too many requests"):
+        await client.local_node()
+    asyncio.get_running_loop().call_later(0.1, engine.faults.clear)
+    assert (await client.local_node()).slot_id == 1
+
+
+async def test_a_stuck_call_does_not_use_up_the_hosts_eight_requests(engine):
+    engine.faults.append(EngineFault(Call.NUMA_BORROWS, delay=60))
+    client = UbseClient(connect=engine.connect, timeout=1)
+    for _ in range(300):
+        with contextlib.suppress(UbseTimeoutError):
+            await client.numa_borrows()
+        await asyncio.sleep(1)
+    assert engine.most_in_progress <= 4
+    engine.faults.clear()
+    await asyncio.sleep(60)
+    assert await client.numa_borrows() == []
+
+
+async def test_an_old_daemon_is_never_sent_the_operation_that_now_allocates(engine):
+    engine.faults.append(EngineFault(Call.URMA_DEVICES, status=50))
+    with pytest.raises(UbseStatusError):
+        await UbseClient(connect=engine.connect).urma_devices()
+    assert engine.requests == {(5, 4): 1}
