@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 SUPERPOD_LABEL = "unifiedbus.com/superpod"
 NODE_HASH_ANNOTATION = "superpod.matrix.huawei.com/node-hash"
+REPORTED_ANNOTATION = "matrix.openfuyao.cn/reported-members"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "matrixcontroller"
 

@@ -23,7 +23,8 @@ from superpod.topology.snapshot import Plan, Sight, Snapshot, Target, Write
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 8
+# A write that hangs, as behind a dead admission webhook, soon gives its turn to the next pair.
+_TURNS, _LONGEST_TURN, _WORKERS = 8, 1.0, 48
 # How long a list may fail before the conditions say so. An API server's restart is over sooner,
 # and should not rewrite every status twice.
 _OUTAGE_GRACE = 30.0
@@ -51,8 +52,8 @@ class Reconciler:
         self._writer = Writer(api, caches, metrics, env.random)
         self._membership: Membership | None = None
         self._debouncer = Debouncer(settings.debounce)
-        self._queue = WorkQueue[Pair]()
-        self._retries = Timers[Pair](self._queue.add)
+        self._queue = WorkQueue[Pair](_TURNS, _LONGEST_TURN)
+        self._retries = Timers[Pair](lambda pair: self._queue.add(pair, urgent=False))
         self._reviews = Timers[Pair](self._review)
         self._outages = Timers[str](lambda _: caches.note_everything())
         self._memory_written: dict[Pair, float] = {}

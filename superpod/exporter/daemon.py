@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 
 from prometheus_client import generate_latest
 
@@ -14,7 +15,10 @@ from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.kube.port import Transport
 from superpod.runtime.environment import Environment
+from superpod.runtime.logs import Troubles
 from superpod.ubse import UbseClient
+
+log = logging.getLogger(__name__)
 
 # The first scrape waits this long for the label, rather than start series under "unknown".
 _LABEL_WAIT = 2.0
@@ -31,6 +35,7 @@ class Exporter:
         )
         self._reader = Reader(ubse)
         self._lenders = Lenders(api, env.random)
+        self._troubles = Troubles(log)
         self._scrape: asyncio.Task[bytes] | None = None
 
     async def run(self) -> None:
@@ -48,13 +53,23 @@ class Exporter:
 
     async def _render(self) -> bytes:
         reading, _ = await asyncio.gather(self._reader.read(), self._wait_for_label())
-        node = self._node.items.get(self._name)
-        label = node.label if node else ""
+        label = self._label()
         reported = reading.local.super_pod_id if reading.local else None
         ids = dict.fromkeys([label, "" if reported is None else str(reported)])
         lenders = set(map(lender_of, reading.borrows_in_use))
         names = await self._lenders.resolve(lenders, list(filter(None, ids)))
         return generate_latest(Page(reading, self._name, label, names))
+
+    def _label(self) -> str:
+        activity = "reading the SuperPod label"
+        if node := self._node.items.get(self._name):
+            self._troubles.clear(activity)
+            return node.label
+        if self._node.current:
+            self._troubles.report(
+                activity, f"there is no Node named {self._name}; check --node-name"
+            )
+        return ""
 
     async def _wait_for_label(self) -> None:
         with contextlib.suppress(TimeoutError):

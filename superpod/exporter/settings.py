@@ -6,6 +6,6 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class ExporterSettings:
     node_name: str
-    ubse_timeout: float = 2.0
-    """Four calls, two at a time, and one read of the SuperPod fit into Prometheus's 10 s."""
+    ubse_timeout: float = 1.5
+    """Three of these and one read of the SuperPod fit well into Prometheus's default of 10 s."""
     watch_timeout: float = 300.0

@@ -5,15 +5,17 @@ import contextlib
 import logging
 import os
 import ssl
+import tempfile
 from collections.abc import AsyncIterator
-from pathlib import Path
+from typing import Any
 
 import httpx
 import kr8s
 import kr8s.asyncio
 
 from superpod import __version__
-from superpod.kube.credentials import Credentials, checked_token, find_credentials
+from superpod.kube.credentials import PEM_FIELDS, Credentials, checked_token, find_credentials
+from superpod.kube.plugin import run_plugin
 from superpod.kube.port import ApiError, Request, Response
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
@@ -23,7 +25,6 @@ log = logging.getLogger(__name__)
 
 _TOKEN_FILE_PERIOD = 60.0
 _RELOAD_GAP = 1.0
-_LOGIN_TIMEOUT = 30.0
 _TIMEOUT = httpx.Timeout(None, connect=10.0)
 
 
@@ -119,34 +120,38 @@ async def connect(kubeconfig: str | None, program: str) -> AsyncIterator[KubeTra
 
 
 async def _log_in(credentials: Credentials) -> kr8s.asyncio.Api:
-    # kr8s's factory would ask the server for its version, with no timeout.
-    api = kr8s.asyncio.Api(
-        bypass_factory=True, kubeconfig=credentials.as_kubeconfig(), serviceaccount=""
-    )
+    cluster, user = dict(credentials.cluster), dict(credentials.user)
+    if plugin := user.pop("exec", None):
+        user |= await run_plugin(plugin, credentials)
     try:
-        async with asyncio.timeout(_LOGIN_TIMEOUT):
+        with contextlib.ExitStack() as files:
+            _write_inline_files(cluster, files)
+            _write_inline_files(user, files)
+            kubeconfig: Any = {
+                "current-context": "only",
+                "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+                "clusters": [{"name": "only", "cluster": cluster}],
+                "users": [{"name": "only", "user": user}],
+            }
+            # kr8s's factory would ask the server for its version, with no timeout.
+            api = kr8s.asyncio.Api(bypass_factory=True, kubeconfig=kubeconfig, serviceaccount="")
             await api.auth.reauthenticate()
-        if token := credentials.read_token_file() or api.auth.token:
-            api.auth.token = checked_token(token, credentials.origin)
-        await api._create_session()
-    except UsageError:
-        raise
+            await api._create_session()
     except Exception as error:  # kr8s lets whatever the input provokes escape
         raise UsageError(f"{credentials.origin}: unusable credentials: {_cause(error)}") from None
-    finally:
-        _remove_temporary_files(api, credentials)
+    if token := credentials.read_token_file() or api.auth.token:
+        api.auth.token = checked_token(token, credentials.origin)
     return api
 
 
-def _remove_temporary_files(api: kr8s.asyncio.Api, credentials: Credentials) -> None:
-    """kr8s copies inline certificates and keys to files, and would leave them behind."""
-    for path, original in (
-        (api.auth.server_ca_file, credentials.cluster.get("certificate-authority")),
-        (api.auth.client_cert_file, credentials.user.get("client-certificate")),
-        (api.auth.client_key_file, credentials.user.get("client-key")),
-    ):
-        if path and str(path) != original:
-            Path(path).unlink(missing_ok=True)
+def _write_inline_files(fields: dict[str, Any], files: contextlib.ExitStack) -> None:
+    """`ssl` reads keys from files only, and kr8s would leave its own copies behind."""
+    for key in PEM_FIELDS:
+        if pem := fields.pop(f"{key}-data", None):
+            file = files.enter_context(tempfile.NamedTemporaryFile("w"))  # noqa: SIM115
+            file.write(pem)
+            file.flush()
+            fields[key] = file.name
 
 
 async def _close(api: kr8s.asyncio.Api) -> None:
@@ -157,11 +162,12 @@ async def _close(api: kr8s.asyncio.Api) -> None:
 def _cause(error: BaseException) -> str:
     """The innermost reason: httpx's own messages are vague or empty."""
     inner: BaseException | None = error
-    while inner:
+    # A TLS stream waits by catching these two, so they are the context of any later error.
+    while inner and not isinstance(inner, ssl.SSLWantReadError | ssl.SSLWantWriteError):
         if isinstance(inner, ssl.SSLError):
             return f"TLS: {getattr(inner, 'verify_message', None) or inner.reason or inner}"
         if isinstance(inner, OSError) and inner.errno:
             text = os.strerror(inner.errno) if inner.errno > 0 else str(inner.strerror)
             return f"{inner.filename}: {text}" if inner.filename else text
         inner = inner.__cause__ or inner.__context__
-    return " ".join(str(error).split()) or type(error).__name__
+    return " ".join(str(error).split()) or f"the connection was closed ({type(error).__name__})"

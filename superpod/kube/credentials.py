@@ -1,10 +1,11 @@
 """Finding credentials, and saying plainly what is wrong with them.
 
-kr8s would fall through from a bad kubeconfig to some other cluster, and does not read `tokenFile`.
-So it is handed one checked context, and looks nowhere itself.
+kr8s would fall through from a bad kubeconfig to some other cluster, and skips or misreads some
+fields. So it is handed one checked context, and looks nowhere itself.
 """
 
 import base64
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ from superpod.runtime.settings import Address, UsageError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _LARGEST_KUBECONFIG = 16 * 1024 * 1024
-_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+PEM_FIELDS = ("certificate-authority", "client-certificate", "client-key")
+_TYPES = {"insecure-skip-tls-verify": bool, "tls-server-name": str, "proxy-url": str, "exec": dict}
+# Ignoring these would mean acting as somebody else than the file says.
+_UNSUPPORTED = ("as", "as-uid", "as-groups", "as-user-extra", "username", "password")
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,6 @@ class Credentials:
     @property
     def server(self) -> str:
         return str(self.cluster["server"])
-
-    def as_kubeconfig(self) -> dict[str, Any]:
-        return {
-            "current-context": "only",
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-            "clusters": [{"name": "only", "cluster": dict(self.cluster)}],
-            "users": [{"name": "only", "user": dict(self.user)}],
-        }
 
     def read_token_file(self) -> str | None:
         """The token as the file has it now, if there is a file."""
@@ -104,6 +100,7 @@ def _from_files(paths: list[Path]) -> Credentials:
     context = entry("context", current)
     cluster = entry("cluster", context.get("cluster", ""))
     user = entry("user", context["user"]) if "user" in context else {}
+    _check_user(user, origin)
     cluster["server"] = _checked_server(cluster.get("server", ""), origin)
     return Credentials(origin, cluster, user, str(context.get("namespace", "default")))
 
@@ -135,30 +132,44 @@ def _resolved(body: object, path: Path, origin: str) -> dict[str, Any]:
     """An entry without its empty fields, and with file names taken relative to its file."""
     given = body.items() if isinstance(body, dict) else ()
     fields = {key: value for key, value in given if value not in (None, "")}
-    for key in _FILE_FIELDS:
+    for key, kind in _TYPES.items():
+        if key in fields and not isinstance(fields[key], kind):
+            wanted = {bool: "true or false, without quotes", str: "text", dict: "a mapping"}[kind]
+            raise UsageError(f"{origin}: its {key} must be {wanted}")
+    for key in (*PEM_FIELDS, "tokenFile"):
         if f"{key}-data" in fields:
             fields.pop(key, None)
-            if not _is_pem(fields[f"{key}-data"]):
-                raise UsageError(f"{origin}: its {key}-data is not base64 of a PEM file")
+            fields[f"{key}-data"] = _pem(fields[f"{key}-data"], f"{origin}: its {key}-data")
         elif key in fields:
             fields[key] = str(path.absolute().parent / str(fields[key]))
-            if not os.access(fields[key], os.R_OK):
+            if "\0" in fields[key] or not os.access(fields[key], os.R_OK):
                 raise UsageError(f"{origin}: cannot read its {key} {fields[key]}")
-    plugin = fields.get("exec")
-    if isinstance(plugin, dict) and os.sep in str(plugin.get("command")):
-        fields["exec"] = plugin | {"command": str(path.absolute().parent / str(plugin["command"]))}
+    if os.sep in (command := str(fields.get("exec", {}).get("command"))):
+        fields["exec"] = fields["exec"] | {"command": str(path.absolute().parent / command)}
     return fields
 
 
-def _is_pem(data: object) -> bool:
-    try:
-        return isinstance(data, str) and ("-----" in data or b"-----" in base64.b64decode(data))
-    except ValueError:
-        return False
+def _pem(data: object, subject: str) -> str:
+    with contextlib.suppress(ValueError):
+        text = str(data) if "-----" in str(data) else base64.b64decode(str(data)).decode()
+        if "-----" in text:
+            return text
+    raise UsageError(f"{subject} is not base64 of a PEM file")
+
+
+def _check_user(user: Mapping[str, Any], origin: str) -> None:
+    for key in _UNSUPPORTED:
+        if user.get(key):
+            raise UsageError(f"{origin}: the user's field {key!r} is not supported")
+    halves = {key.removesuffix("-data") for key in user} & {"client-certificate", "client-key"}
+    if len(halves) == 1:
+        raise UsageError(f"{origin}: the user needs both client-certificate and client-key")
 
 
 def _checked_server(value: object, origin: str) -> str:
     server = str(value).strip()
+    if "@" in server:
+        raise UsageError(f"{origin}: a user name or password in the server's URL is not supported")
     try:
         url = urlsplit(server if "://" in server else f"https://{server}")
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in server:

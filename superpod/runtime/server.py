@@ -44,7 +44,11 @@ async def _answer(endpoints: Endpoints, method: str, path: str) -> tuple[int, by
     if method not in ("GET", "HEAD"):
         return 405, _TEXT, b"only GET and HEAD are served\n"
     if path == "/metrics":
-        return 200, _METRICS, await endpoints.metrics()
+        try:
+            return 200, _METRICS, await endpoints.metrics()
+        except asyncio.CancelledError:
+            # Only a shutdown cancels a request, which then ends with this answer.
+            return 503, _TEXT, b"shutting down\n"
     if path == "/readyz" and (cause := endpoints.why_not_ready()):
         return 503, _TEXT, f"{cause}\n".encode()
     if path in ("/healthz", "/readyz"):
@@ -77,7 +81,7 @@ async def serve(listener: socket.socket, endpoints: Endpoints) -> None:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_graceful_shutdown=5,
+        timeout_graceful_shutdown=10,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))

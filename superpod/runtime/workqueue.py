@@ -11,7 +11,10 @@ K = TypeVar("K", bound=Hashable)
 class WorkQueue(Generic[K]):
     """Holds a key once, hands it to one worker at a time, and serves urgent keys first."""
 
-    def __init__(self) -> None:
+    def __init__(self, turns: int, longest_turn: float) -> None:
+        """At most `turns` keys are out at a time, not counting those out for very long."""
+        self._turns = asyncio.Semaphore(turns)
+        self._longest_turn = longest_turn
         self._urgent: dict[K, None] = {}
         self._routine: dict[K, None] = {}
         self._taken: set[K] = set()
@@ -31,16 +34,22 @@ class WorkQueue(Generic[K]):
 
     @contextlib.asynccontextmanager
     async def take(self) -> AsyncIterator[K]:
-        while (key := self._pop()) is None:
-            self._changed.clear()
-            await self._changed.wait()
-        self._taken.add(key)
-        try:
-            yield key
-        finally:
-            self._taken.remove(key)
-            if key in self._urgent or key in self._routine:
-                self._changed.set()
+        with contextlib.ExitStack() as turn:
+            await self._turns.acquire()
+            turn.callback(self._turns.release)
+            while (key := self._pop()) is None:
+                self._changed.clear()
+                await self._changed.wait()
+            self._taken.add(key)
+            turn.callback(
+                asyncio.get_running_loop().call_later(self._longest_turn, turn.close).cancel
+            )
+            try:
+                yield key
+            finally:
+                self._taken.remove(key)
+                if key in self._urgent or key in self._routine:
+                    self._changed.set()
 
     def _pop(self) -> K | None:
         for waiting in (self._urgent, self._routine):

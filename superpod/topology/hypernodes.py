@@ -7,8 +7,9 @@ import msgspec
 
 from superpod.api.hypernode import ExactMatch, HyperNode, HyperNodeMember, HyperNodeSpec, Selector
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import Pair, digest
+from superpod.api.names import REPORTED_ANNOTATION, Pair, digest
 from superpod.api.resources import HYPERNODES
+from superpod.topology.membership import Member
 from superpod.topology.ownership import foreign_mark, is_ours
 from superpod.topology.snapshot import Snapshot, Target, Write, marked
 
@@ -41,7 +42,8 @@ def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
         return HyperNodeStep(_retire(snapshot, stored) if stored else None)
 
     present = set(stored.node_names if stored else ())
-    wanted = [member.name for member in snapshot.membership.members(pair)]
+    members = snapshot.membership.members(pair)
+    wanted = [member.name for member in members]
     held_back = {
         node: holders
         for node in wanted
@@ -52,7 +54,7 @@ def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
         for holders in held_back.values()
         for holder in holders
     )
-    nodes = [node for node in wanted if node not in held_back]
+    nodes = [member for member in members if member.name not in held_back]
     # Removals never wait, so two HyperNodes cannot wait for each other.
     must_remove = bool(present - {*wanted, placeholder(pair.hypernode)})
     if (waiting and not must_remove) or not (stored or nodes):
@@ -86,15 +88,17 @@ def _retire(snapshot: Snapshot, stored: HyperNode) -> Write | None:
     return _set_members(snapshot, stored.metadata.name, [])
 
 
-def _set_members(snapshot: Snapshot, name: str, nodes: Sequence[str]) -> Write | None:
-    nodes = nodes or [placeholder(name)]
-    members = tuple(HyperNodeMember("Node", Selector(ExactMatch(node))) for node in nodes)
-    spec = HyperNodeSpec(tier=1, tier_name=TIER_NAME, members=members)
+def _set_members(snapshot: Snapshot, name: str, members: Sequence[Member]) -> Write | None:
+    nodes = [member.name for member in members] or [placeholder(name)]
+    selectors = tuple(HyperNodeMember("Node", Selector(ExactMatch(node))) for node in nodes)
+    spec = HyperNodeSpec(tier=1, tier_name=TIER_NAME, members=selectors)
     stored = snapshot.hypernodes.get(name)
-    desired = HyperNode(marked(stored.metadata if stored else ObjectMeta(name), nodes), spec)
-    if stored is None:
-        return Write("create", HYPERNODES, desired)
-    pruned = HyperNode(desired.metadata, msgspec.structs.replace(spec, tier_name=None))
-    if stored == desired or (stored == pruned and not snapshot.stores_tier_name):
-        return None
-    return Write("update", HYPERNODES, desired)
+    if stored and is_ours(stored.metadata):
+        pruned = msgspec.structs.replace(spec, tier_name=None)
+        if stored.spec == spec or (stored.spec == pruned and not snapshot.stores_tier_name):
+            return None
+    # For a later controller that finds neither the SuperPod nor the reports. It rides along with
+    # other changes, and is no reason to write.
+    reported = ",".join(m.name for m in members if m.placement.source == "report")
+    meta = marked(stored.metadata if stored else ObjectMeta(name), REPORTED_ANNOTATION, reported)
+    return Write("update" if stored else "create", HYPERNODES, HyperNode(meta, spec))

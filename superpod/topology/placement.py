@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import LOCAL_NODE, Report, Topology
-from superpod.api.meta import ObjectMeta
-from superpod.api.names import NODE_HASH_ANNOTATION, Pair, node_hash
+from superpod.api.names import NODE_HASH_ANNOTATION, REPORTED_ANNOTATION, Pair, node_hash
 from superpod.api.superpod import MemberStatus, Source, SuperPod
 from superpod.topology.ownership import is_ours
 
@@ -43,7 +42,7 @@ def place(
     if reported and reported != "0":
         return by_report
     # The report is gone, or shows what a daemon sends before the firmware table is filled in.
-    since = previous.held_since if previous.held_since is not None else math.floor(now)
+    since = math.floor(now if previous.held_since is None else min(previous.held_since, now))
     if now < since + stale_after:
         return Placement(previous.superpod_id, "report", since)
     return by_report
@@ -52,22 +51,21 @@ def place(
 def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> dict[str, Placement]:
     """The placements that an earlier controller left in the objects.
 
-    It may have stopped between two writes, so the objects need not agree. A node's HyperNode is
-    written before its SuperPod, and a SuperPod's spec before its status: the earliest one wins.
+    It may have stopped between two writes, so the objects need not agree. A SuperPod's spec is
+    written before its status, so a member that only the spec has is the latest news. HyperNodes
+    can lag far behind, and so speak only for the nodes of no SuperPod.
     """
     placements: dict[str, Placement] = {}
+    for hypernode in sorted(hypernodes, key=lambda h: h.metadata.name):
+        meta = hypernode.metadata
+        if is_ours(meta) and (superpod_id := Pair.of_hypernode(meta.name).plain_id):
+            names = filter(None, meta.annotations.get(REPORTED_ANNOTATION, "").split(","))
+            placements |= dict.fromkeys(names, Placement(superpod_id, "report"))
     unconfirmed: dict[str, Placement] = {}
     for superpod in sorted(superpods, key=lambda s: s.metadata.name):
         for name, placement, confirmed in _recall_superpod(superpod):
             (placements if confirmed else unconfirmed)[name] = placement
-    placements |= unconfirmed
-    for hypernode in sorted(hypernodes, key=lambda h: h.metadata.name):
-        superpod_id = Pair.of_hypernode(hypernode.metadata.name).plain_id
-        if superpod_id and _as_written(hypernode.metadata, hypernode.node_names):
-            for name in hypernode.node_names:
-                if name not in placements or placements[name].superpod_id != superpod_id:
-                    placements[name] = Placement(superpod_id, "report")
-    return placements
+    return placements | unconfirmed
 
 
 def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]]:
@@ -78,14 +76,11 @@ def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]
     if not superpod_id:
         return
     known = {member.name: member for member in superpod.status.members}
-    intact = _as_written(superpod.metadata, superpod.node_names)
+    # The hash tells the member list that we wrote from somebody's edit.
+    written = superpod.metadata.annotations.get(NODE_HASH_ANNOTATION)
+    intact = is_ours(superpod.metadata) and written == node_hash(superpod.node_names)
     for name in superpod.node_names if intact else known:
         # Where the status does not say, assume the source that errs towards keeping the node.
         member = known.get(name, MemberStatus(name, "report"))
         since = member.held_since.timestamp() if member.held_since else None
         yield name, Placement(superpod_id, member.source, since), name in known
-
-
-def _as_written(meta: ObjectMeta, nodes: list[str]) -> bool:
-    """Whether the member list is the one that we wrote, rather than somebody's edit."""
-    return is_ours(meta) and meta.annotations.get(NODE_HASH_ANNOTATION) == node_hash(nodes)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import Pair
+from superpod.api.names import NODE_HASH_ANNOTATION, Pair, node_hash
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.api.superpod import (
     FABRIC_HEALTHY,
@@ -70,9 +70,8 @@ def _superpod_writes(
         return [Write("delete", SUPERPODS, stored)]
 
     spec = render_spec(members, pair.hypernode if _is_linked(snapshot, pair) else None)
-    meta = marked(
-        stored.metadata if stored else ObjectMeta(pair.superpod), (m.name for m in members)
-    )
+    meta = stored.metadata if stored else ObjectMeta(pair.superpod)
+    meta = marked(meta, NODE_HASH_ANNOTATION, node_hash(member.name for member in members))
     if stored is None:
         return [Write("create", SUPERPODS, SuperPod(meta, spec))]
     desired = SuperPod(meta, spec, stored.status)

@@ -9,7 +9,7 @@ import msgspec
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import MANAGED_BY_LABEL, MANAGER, NODE_HASH_ANNOTATION, node_hash
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import Resource
 from superpod.api.superpod import SuperPod
 from superpod.topology.index import Index
@@ -101,10 +101,10 @@ class Snapshot:
     """Why the last write to an object failed."""
 
 
-def marked(meta: ObjectMeta, nodes: Iterable[str]) -> ObjectMeta:
-    """The metadata with our label and the hash of these members, and all else as it was."""
-    return msgspec.structs.replace(
-        meta,
-        labels=meta.labels | {MANAGED_BY_LABEL: MANAGER},
-        annotations=meta.annotations | {NODE_HASH_ANNOTATION: node_hash(nodes)},
-    )
+def marked(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
+    """The metadata with our label and this annotation, unless empty, and all else as it was."""
+    annotations = meta.annotations | {annotation: value}
+    if not value:
+        del annotations[annotation]
+    labels = meta.labels | {MANAGED_BY_LABEL: MANAGER}
+    return msgspec.structs.replace(meta, labels=labels, annotations=annotations)

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from superpod.ubse import codec
 from superpod.ubse.codec import Call
@@ -21,9 +21,9 @@ DEFAULT_SOCKET = "/run/ubse/ubse.sock"
 # All root processes of a host share eight requests in progress.
 _MAX_IN_FLIGHT = 2
 _BUSY_RETRY_DELAYS = (0.05, 0.2)
-# A request that we gave up on can keep its place among those eight while the daemon waits for its
-# master, which it does for 60 s. So a call that keeps timing out rests before it is sent again.
-_RESTS = (0.0, 4.0, 16.0, 60.0)
+# A request that we gave up on keeps its place among those eight until the daemon is done with it.
+# The daemon waits 60 s for its master.
+_LONGEST_WAIT = 65.0
 
 
 class Writer(Protocol):
@@ -32,11 +32,6 @@ class Writer(Protocol):
 
 
 Connect = Callable[[], Awaitable[tuple[asyncio.StreamReader, Writer]]]
-
-
-class _Rest(NamedTuple):
-    timeouts: int = 0
-    until: float = float("-inf")
 
 
 class UbseClient:
@@ -55,8 +50,9 @@ class UbseClient:
         self._socket = os.fspath(socket)
         self._timeout = timeout
         self._connect = connect or functools.partial(asyncio.open_unix_connection, self._socket)
-        self._in_flight = asyncio.Semaphore(_MAX_IN_FLIGHT)
-        self._rests: dict[Call, _Rest] = {}
+        self._awaited = 0
+        self._overdue: dict[asyncio.Task[bytes], Call] = {}
+        self._freed = asyncio.Event()
 
     async def local_node(self) -> NodeInfo:
         return codec.decode_local_node(await self._call(Call.LOCAL_NODE))
@@ -86,19 +82,41 @@ class UbseClient:
 
     async def _call(self, call: Call, slot_id: int = 0) -> bytes:
         request = codec.encode_request(call, slot_id)
-        clock = asyncio.get_running_loop().time
-        late = f"UBS Engine did not answer within {self._timeout:g}s"
-        if clock() < self._rests.get(call, _Rest()).until:
-            raise UbseTimeoutError(late)
+        while call not in self._overdue.values():
+            # Overdue requests count, but one place remains, so that they cannot fail the others.
+            if self._awaited < max(1, _MAX_IN_FLIGHT - len(self._overdue)):
+                exchange = await self._send(call, request)
+                if exchange.done():
+                    return exchange.result()
+                break
+            self._freed.clear()
+            await self._freed.wait()
+        raise UbseTimeoutError(f"UBS Engine did not answer within {self._timeout:g}s")
+
+    async def _send(self, call: Call, request: bytes) -> asyncio.Task[bytes]:
+        """Past the timeout the connection stays open, to tell us when the call may be repeated."""
+        exchange = asyncio.create_task(self._exchange_when_free(request))
+        self._awaited += 1
         try:
-            async with self._in_flight, asyncio.timeout(self._timeout):
-                timeouts = self._rests.pop(call, _Rest()).timeouts
-                return await self._exchange_when_free(request)
-        except TimeoutError:
-            self._rests[call] = _Rest(
-                timeouts + 1, clock() + _RESTS[min(timeouts, len(_RESTS) - 1)]
-            )
-            raise UbseTimeoutError(late) from None
+            await asyncio.wait([exchange], timeout=self._timeout)
+        except asyncio.CancelledError:
+            exchange.cancel()
+            raise
+        finally:
+            self._awaited -= 1
+            self._freed.set()
+        if not exchange.done():
+            self._overdue[exchange] = call
+            limit = asyncio.get_running_loop().call_later(_LONGEST_WAIT, exchange.cancel)
+            exchange.add_done_callback(functools.partial(self._no_longer_overdue, limit))
+        return exchange
+
+    def _no_longer_overdue(self, limit: asyncio.TimerHandle, exchange: asyncio.Task[bytes]) -> None:
+        limit.cancel()
+        del self._overdue[exchange]
+        self._freed.set()
+        if not exchange.cancelled():
+            exchange.exception()  # nobody wants it any more
 
     async def _exchange_when_free(self, request: bytes) -> bytes:
         for delay in _BUSY_RETRY_DELAYS:

@@ -288,3 +288,52 @@ async def test_one_object_that_cannot_be_written_blocks_no_other(rig, caplog):
     rig.api.clear(refused)
     rig.api.clear(hanging)
     await rig.reaches({"0": "n1 new0", "1": "n2 new1", "2": "n3 new2"}, within=60)
+
+
+async def test_writes_that_hang_do_not_use_up_the_workers(rig):
+    for index in range(40):
+        rig.labelled(str(index), f"n{index}")
+    rig.controller()
+    await asyncio.sleep(30)
+    for index in range(24):
+        rig.api.inject(ApiFault("hang", verbs=["update"], key=f"hn-t1-{index}"))
+        rig.labelled(str(index), f"new{index}")
+    for number in range(10):
+        await asyncio.sleep(7)
+        rig.labelled("39", f"m{number}")
+        await until(lambda n=number: f"m{n}" in rig.hypernodes()["39"], within=DEBOUNCE + 2)
+
+
+@pytest.mark.parametrize("nodes", ["n1", "n1 n2"])
+async def test_a_restart_does_not_bring_an_unlabelled_node_back_from_a_stuck_hypernode(rig, nodes):
+    rig.labelled("7", nodes)
+    rig.controller()
+    await rig.reaches({"7": nodes})
+    fault = rig.api.inject(ApiFault("status", plural="hypernodes", verbs=["update", "delete"]))
+    rig.label("n1", None)
+    await asyncio.sleep(60)
+    await rig.stop("controller-1")
+    rig.api.clear(fault)
+    rig.controller()
+    await rig.reaches({"7": "n2"} if "n2" in nodes else {}, within=2)
+
+
+async def test_losing_both_crds_during_a_restart_shrinks_no_hypernode(reported):
+    await reported.stop("controller-1", "agent/n1")
+    for plural in ("superpods", "matrixmetrics"):
+        reported.storage.delete(CRDS, f"{plural}.matrix.openfuyao.cn")
+        reported.install(plural)
+    reported.controller()
+    await reported.reaches({"3": "n1 n2 n3"})
+    assert sizes(reported) == {3}
+
+
+async def test_a_hold_dated_in_the_future_counts_from_now(reported):
+    await lose_id(reported, "deleted")
+    await reported.stop("controller-1")
+    since = {"heldSince": "9999-12-31T23:59:59-01:00"}
+    reported.storage.edit(
+        "superpods", "superpod-3", lambda s: s["status"]["members"][0].update(since), status=True
+    )
+    reported.controller()
+    await reported.reaches({"3": "n2 n3"}, within=STALE_AFTER + DEBOUNCE + 2)

@@ -89,12 +89,29 @@ async def test_calls_that_never_return_delay_nothing_else_and_pile_nothing_up(ru
         started = monotonic()
         assert await families(running) == ALL_FAMILIES.difference(*(FAMILIES[c][1] for c in stuck))
         assert monotonic() - started < 2.1
-    assert len(asyncio.all_tasks()) - running.engines["node1"].in_progress <= tasks
+    # One request for each stuck call, with a task at either end.
+    assert len(asyncio.all_tasks()) <= tasks + 2 * len(stuck)
     assert threading.active_count() == threads
 
 
+async def test_a_lost_master_does_not_use_up_the_hosts_eight_requests(running):
+    local = (Call.LOCAL_NODE, Call.URMA_DEVICES)
+    engine = running.engines["node1"]
+    engine.faults += [EngineFault(call, delay=60) for call in Call if call not in local]
+    for _ in range(180):
+        assert await series(running, HEALTHY) == 1
+        await asyncio.sleep(5)
+    assert engine.most_in_progress < 8
+
+
+async def test_a_node_that_does_not_exist_is_logged(running, caplog):
+    running.storage.delete("nodes", "node1")
+    assert await series(running, HEALTHY, "superpod_name") == {"unknown": 1}
+    assert "there is no Node named node1; check --node-name" in caplog.text
+
+
 async def test_the_worst_case_fits_into_prometheuss_timeout(running):
-    running.engines["node1"].faults.append(EngineFault(delay=1.99))
+    running.engines["node1"].faults.append(EngineFault(delay=1.49))
     running.api.inject(ApiFault("hang", "exporter"))
     started = monotonic()
     assert await series(running, BORROWED, "superpod_name") == {"unknown": 2 * GI}

@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from superpod.kube import client
+from superpod.kube import client, plugin
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.settings import UsageError
@@ -61,11 +61,11 @@ async def test_a_rotated_token_is_taken_up_after_one_refusal(stub, kubeconfig, t
     def issue(token):
         (tmp_path / "token").write_text(token)
         script = f"print({json.dumps({'status': {'token': token}})!r})"
-        plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
+        runner = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
         users = {
             "file": {"tokenFile": "token"},
             "inline": {"token": token},
-            "plugin": {"exec": plugin | {"args": ["-c", script]}},
+            "plugin": {"exec": runner | {"args": ["-c", script]}},
         }
         stub.accepted = {token}
         return kubeconfig(users[kind])
@@ -133,3 +133,23 @@ async def test_unusable_credentials_are_refused_and_leave_no_key_behind(
         async with client.connect(kubeconfig(user, **cluster), "test"):
             pass
     assert list((tmp_path / "tmp").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("sleep 600 & wait", "did not finish within 1s"),
+        (
+            'echo "$KUBERNETES_EXEC_INFO $A" >&2; exit 3',
+            'exited with 3: .*"interactive": false}} b',
+        ),
+        ("echo {}", "printed no ExecCredential"),
+    ],
+)
+async def test_a_failing_plugin_is_stopped_and_named(kubeconfig, monkeypatch, script, cause):
+    monkeypatch.setattr(plugin, "_TIMEOUT", 1)
+    settings = {"command": "sh", "args": ["-c", script], "env": [{"name": "A", "value": "b"}]}
+    path = kubeconfig({"exec": {"apiVersion": "client.authentication.k8s.io/v1"} | settings})
+    with pytest.raises(UsageError, match=f"exec plugin sh {cause}"):
+        async with client.connect(path, "test"):
+            pass

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 
 import pytest
 
@@ -39,17 +38,29 @@ async def test_a_briefly_busy_daemon_is_asked_again(engine):
     assert (await client.local_node()).slot_id == 1
 
 
-async def test_a_stuck_call_does_not_use_up_the_hosts_eight_requests(engine):
-    engine.faults.append(EngineFault(Call.NUMA_BORROWS, delay=60))
+async def test_a_stuck_call_is_not_repeated_until_the_daemon_is_done_with_it(engine):
+    engine.faults.append(EngineFault(Call.NUMA_BORROWS, delay=40))
     client = UbseClient(connect=engine.connect, timeout=1)
-    for _ in range(300):
-        with contextlib.suppress(UbseTimeoutError):
+    while monotonic() < 39:
+        with pytest.raises(UbseTimeoutError):
             await client.numa_borrows()
-        await asyncio.sleep(1)
-    assert engine.most_in_progress <= 4
+        await asyncio.gather(client.local_node(), client.shm_list())
+        await asyncio.sleep(0.5)
+    assert engine.requests[Call.NUMA_BORROWS.value] == 1
+    assert engine.most_in_progress == 2
     engine.faults.clear()
-    await asyncio.sleep(60)
+    await asyncio.sleep(1.1)
     assert await client.numa_borrows() == []
+
+
+async def test_a_call_that_is_never_answered_is_tried_again_after_65_seconds(engine):
+    engine.faults.append(EngineFault(delay=1e6))
+    client = UbseClient(connect=engine.connect, timeout=1)
+    with pytest.raises(UbseTimeoutError):
+        await client.urma_devices()
+    engine.faults.clear()
+    await asyncio.sleep(65.1)
+    assert len(await client.urma_devices()) == 2
 
 
 async def test_an_old_daemon_is_never_sent_the_operation_that_now_allocates(engine):
