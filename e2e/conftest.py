@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from e2e.deployment import Site
-from e2e.hardware import Hardware
+from e2e.hardware import ServedHardware
 from e2e.local import PROGRAMS, LocalCluster
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +40,7 @@ def cluster(tmp_path_factory):
 
 @contextlib.contextmanager
 def new_site(cluster, folder):
-    with Hardware() as hardware, contextlib.closing(Site(cluster, hardware, folder)) as site:
+    with ServedHardware() as hardware, contextlib.closing(Site(cluster, hardware, folder)) as site:
         yield site
 
 

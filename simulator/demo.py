@@ -6,15 +6,15 @@ from typing import Any
 
 from rich.console import Console
 
-from simulator import virtual
 from simulator.fabric import GI
-from simulator.tables import table
+from simulator.objects import members_of
+from simulator.tables import SUPERPOD_COLUMNS, table
 from simulator.world import World
 from superpod.agent.settings import AgentSettings
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.quantity import format_bytes
 from superpod.api.resources import HYPERNODES, SUPERPODS
-from superpod.api.superpod import FABRIC_HEALTHY, MEMBERSHIP_CONSISTENT, REPORTS_CURRENT
+from superpod.api.superpod import FABRIC_HEALTHY
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.settings import ExporterSettings
 from superpod.runtime.environment import monotonic
@@ -24,15 +24,7 @@ Row = dict[str, Any]
 _NODES_IN_EACH = 8
 _PATIENCE = 120
 _TABLES: Mapping[str, Mapping[str, str]] = {
-    "superPods": {
-        "name": "NAME",
-        "superPodId": "SUPERPODID",
-        "tier": "TIER",
-        "nodeCount": "NODECOUNT",
-        REPORTS_CURRENT: "CURRENT",
-        FABRIC_HEALTHY: "HEALTHY",
-        MEMBERSHIP_CONSISTENT: "CONSISTENT",
-    },
+    "superPods": SUPERPOD_COLUMNS,
     "hyperNodes": {"name": "HYPERNODE", "members": "MEMBERS"},
     "findings": {"superPod": "SUPERPOD", "reason": "FINDING", "message": "MESSAGE"},
     "metrics": {
@@ -50,7 +42,7 @@ class DemoError(Exception):
 
 
 async def play() -> list[Row]:
-    async with World(virtual.environment(0)) as world:
+    async with World() as world:
         return [await _form(world), await _relabel(world), await _fault(world)]
 
 
@@ -117,7 +109,7 @@ def _superpods(world: World) -> list[Row]:
 def _hypernodes(world: World) -> list[Row]:
     rows = []
     for name, obj in sorted(world.storage.objects(HYPERNODES.plural).items()):
-        members = [member["selector"]["exactMatch"]["name"] for member in obj["spec"]["members"]]
+        members = members_of(obj)
         rows.append({"name": name, "members": sorted(members, key=lambda node: (len(node), node))})
     return rows
 

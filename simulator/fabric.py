@@ -12,6 +12,9 @@ GI = 1024**3
 SOCKET_IDS = (36, 216)
 NUMA_PER_SOCKET = 2
 FIRST_REMOTE_NUMA = len(SOCKET_IDS) * NUMA_PER_SOCKET
+# Every node reads every link, so the work grows with the cube of a mesh's size.
+LARGEST_MESH = 64
+LARGEST_CLOS = 1024
 
 
 class FabricError(Exception):
@@ -106,7 +109,7 @@ class Fabric:
 
     def add_domain(self, name: str, super_pod_id: int | None, *, clos: bool = False) -> Domain:
         if name in self.domains:
-            raise FabricError(f"there is already a SuperPod named {name!r}")
+            raise FabricError(f"there is already a SuperPod named {name!r}; give this one a name")
         self.domains[name] = Domain(name, super_pod_id, clos)
         return self.domains[name]
 
@@ -123,6 +126,7 @@ class Fabric:
         """It takes the domain's lowest free slot. Its address is data: nothing listens there."""
         if name in self.servers:
             raise FabricError(f"there is already a node named {name!r}")
+        self._check_room(self.domains[domain])
         high, low = divmod(next(self._serial), 254)
         sockets = [socket for socket in SOCKET_IDS for _ in range(NUMA_PER_SOCKET)]
         server = Server(
@@ -146,6 +150,9 @@ class Fabric:
     def move_server(self, name: str, domain: str) -> None:
         """Recable it into another domain. What it borrowed, lent or shared is gone."""
         server = self.servers[name]
+        if server.domain.name == domain:
+            raise FabricError(f"{name} is in SuperPod {domain} already")
+        self._check_room(self.domains[domain])
         self._unplug(server)
         server.domain = self.domains[domain]
         self._plug(server)
@@ -215,6 +222,13 @@ class Fabric:
         server = self.servers[name]
         cut_off = bool(self.graph[name]) and not self.linked(name)
         return {device: not (state.faulty or cut_off) for device, state in server.urma.items()}
+
+    def _check_room(self, domain: Domain) -> None:
+        if len(domain.slots) >= (LARGEST_CLOS if domain.clos else LARGEST_MESH):
+            raise FabricError(
+                f"the limit is {LARGEST_MESH} nodes in a full mesh, and {LARGEST_CLOS} in a"
+                " SuperPod with `clos: true`"
+            )
 
     def _check_peers(self, one: str, other: str) -> None:
         if one == other or self.servers[one].domain is not self.servers[other].domain:

@@ -8,10 +8,8 @@ from superpod.api.names import SUPERPOD_LABEL
 
 def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
     labels = {"kubernetes.io/arch": "arm64", "kubernetes.io/os": "linux"}
-    if label is not None:
-        labels[SUPERPOD_LABEL] = label
     resources = {"cpu": "64", "memory": str(server.memory_total), "pods": "110"}
-    return {
+    node = {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": server.name, "labels": labels},
@@ -22,6 +20,19 @@ def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
             ],
             "capacity": resources,
             "allocatable": resources,
-            "conditions": [{"type": "Ready", "status": "True"}],
         },
     }
+    set_label(node, label)
+    set_ready(node, ready=server.powered)
+    return node
+
+
+def set_label(node: dict[str, Any], value: str | None) -> None:
+    labels = node["metadata"].setdefault("labels", {})
+    labels.pop(SUPERPOD_LABEL, None)
+    if value is not None:
+        labels[SUPERPOD_LABEL] = value
+
+
+def set_ready(node: dict[str, Any], *, ready: bool) -> None:
+    node["status"]["conditions"] = [{"type": "Ready", "status": str(ready), "reason": "Simulated"}]

@@ -7,12 +7,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+SUPERPOD_COLUMNS = {
+    "name": "NAME",
+    "superPodId": "SUPERPODID",
+    "tier": "TIER",
+    "nodeCount": "NODECOUNT",
+    "ReportsCurrent": "CURRENT",
+    "FabricHealthy": "HEALTHY",
+    "MembershipConsistent": "CONSISTENT",
+}
 _STYLES = {"True": "green", "False": "red", "Unknown": "yellow"}
 
 
-def console() -> Console:
+def console(*, stderr: bool = False) -> Console:
     """Prints text as it is, and does not squeeze it to 80 columns for a pipe."""
-    plain = Console(markup=False, emoji=False, highlight=False)
+    plain = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not plain.is_terminal:
         plain.width = 120
     return plain

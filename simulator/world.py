@@ -2,30 +2,28 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from simulator.apiserver.collection import Json
+from simulator import virtual
 from simulator.apiserver.crds import crd
-from simulator.apiserver.server import ApiServer
-from simulator.fabric import Fabric
-from simulator.nodes import node_object
-from simulator.ubse.answers import FabricAnswers
-from simulator.ubse.engine import Engine
+from simulator.apiserver.server import ApiServer, Connection
+from simulator.hardware import Hardware
+from simulator.nodes import node_object, set_label
+from simulator.processes import start_as
 from superpod.agent.daemon import Agent
 from superpod.agent.settings import AgentSettings
-from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.resources import DEFINITIONS, HYPERNODES, MATRIXMETRICS, NODES, SUPERPODS
 from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.daemon import Exporter
 from superpod.exporter.settings import ExporterSettings
 from superpod.runtime.daemon import Daemon
-from superpod.runtime.environment import Environment
+from superpod.runtime.environment import Environment, monotonic
 from superpod.ubse import UbseClient
 
 ALL_CRDS = (MATRIXMETRICS.plural, SUPERPODS.plural, HYPERNODES.plural)
@@ -35,71 +33,82 @@ ALL_CRDS = (MATRIXMETRICS.plural, SUPERPODS.plural, HYPERNODES.plural)
 class Process:
     daemon: Daemon
     task: asyncio.Task[None]
+    connection: Connection
 
 
 class World:
     """Processes are named `controller-<n>`, `agent/<node>` and `exporter/<node>`."""
 
-    def __init__(self, env: Environment, crds: Iterable[str] = ALL_CRDS) -> None:
-        self.env = env
-        self.fabric = Fabric()
-        self.api = ApiServer(env)
+    def __init__(self, seed: int = 0, crds: Iterable[str] = ALL_CRDS) -> None:
+        self.env = virtual.environment(seed)
+        self.hardware = Hardware()
+        self.fabric = self.hardware.fabric
+        self.api = ApiServer(self.env)
         self.storage = self.api.storage
-        self.answers: dict[str, FabricAnswers] = {}
-        self.engines: dict[str, Engine] = {}
         self.processes: dict[str, Process] = {}
+        self.on_exit: Callable[[str, BaseException], None] | None = None
+        """Hears of each process that ends with an error. Without it, `stop` raises the error."""
+        self._seed = seed
         self._controllers = itertools.count(1)
+        self._ending: list[asyncio.Task[None]] = []
         for plural in crds:
-            self.storage.create(DEFINITIONS.plural, crd(plural))
+            self.install_crd(plural)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Raises what any process crashed with."""
         try:
             await self.stop(*self.processes)
         finally:
-            for engine in self.engines.values():
-                engine.switch(running=False)
+            self.hardware.stop()
 
-    def add_node(self, name: str, domain: str, label: str | None = None, **hardware: Any) -> None:
+    def install_crd(self, plural: str, *, tier_name: bool = True) -> None:
+        """Or replace it."""
+        wanted = crd(plural, tier_name=tier_name)
+        if plural in self.storage.collections:
+            self.storage.update(DEFINITIONS.plural, wanted)
+        else:
+            self.storage.create(DEFINITIONS.plural, wanted)
+
+    def remove_crd(self, plural: str) -> None:
+        self.storage.delete(DEFINITIONS.plural, crd(plural)["metadata"]["name"])
+
+    def add_node(self, name: str, domain: str, label: str | None = None, **equipment: Any) -> None:
         """A server with its UBS Engine and its Node, but no daemon of ours yet."""
-        server = self.fabric.add_server(name, domain, **hardware)
-        self.answers[name] = FabricAnswers(self.fabric, name)
-        self.engines[name] = Engine(self.answers[name])
+        server = self.hardware.add(name, domain, **equipment)
         self.storage.create(NODES.plural, node_object(server, label))
 
     def label(self, node: str, value: str | None) -> None:
-        def change(obj: Json) -> None:
-            labels = obj["metadata"]["labels"]
-            labels.pop(SUPERPOD_LABEL, None)
-            labels.update({} if value is None else {SUPERPOD_LABEL: value})
-
-        self.storage.edit(NODES.plural, node, change)
+        self.storage.edit(NODES.plural, node, lambda obj: set_label(obj, value))
 
     def start_controller(self, settings: ControllerSettings) -> str:
         name = f"controller-{next(self._controllers)}"
         settings = replace(settings, identity=name)
-        return self._start(name, Controller(self.api.connect(name), settings, self.env))
+        return self._start(name, lambda api, env: Controller(api, settings, env))
 
     def start_agent(self, settings: AgentSettings) -> str:
-        name = f"agent/{settings.node_name}"
-        ubse = self._ubse(settings)
-        return self._start(name, Agent(self.api.connect(name), ubse, settings, self.env))
+        name, ubse = f"agent/{settings.node_name}", self._ubse(settings)
+        return self._start(name, lambda api, env: Agent(api, ubse, settings, env))
 
     def start_exporter(self, settings: ExporterSettings) -> str:
-        name = f"exporter/{settings.node_name}"
-        ubse = self._ubse(settings)
-        return self._start(name, Exporter(self.api.connect(name), ubse, settings, self.env))
+        name, ubse = f"exporter/{settings.node_name}", self._ubse(settings)
+        return self._start(name, lambda api, env: Exporter(api, ubse, settings, env))
+
+    def signal(self, name: str, *, kill: bool = False) -> None:
+        """As SIGTERM does, or SIGKILL."""
+        process = self.processes.pop(name)
+        process.connection.dead = kill
+        process.task.cancel()
+        self._ending.append(process.task)
 
     async def stop(self, *names: str) -> None:
-        """As SIGTERM does."""
-        tasks = [self.processes.pop(name).task for name in names]
-        for task in tasks:
-            task.cancel()
-        for result in await asyncio.gather(*tasks, return_exceptions=True):
-            if isinstance(result, Exception):
+        """SIGTERM, and wait for all that have been signalled."""
+        for name in names:
+            self.signal(name)
+        ending, self._ending = self._ending, []
+        for result in await asyncio.gather(*ending, return_exceptions=True):
+            if isinstance(result, Exception) and self.on_exit is None:
                 raise result
 
     async def scrape(self, process: str) -> list[Sample]:
@@ -107,11 +116,20 @@ class World:
         return [s for family in text_string_to_metric_families(page) for s in family.samples]
 
     def _ubse(self, settings: AgentSettings | ExporterSettings) -> UbseClient:
-        engine = self.engines[settings.node_name]
+        engine = self.hardware.engines[settings.node_name]
         return UbseClient(timeout=settings.ubse_timeout, connect=engine.connect)
 
-    def _start(self, name: str, daemon: Daemon) -> str:
+    def _start(self, name: str, build: Callable[[Connection, Environment], Daemon]) -> str:
         if name in self.processes:
             raise ValueError(f"{name} is already running")
-        self.processes[name] = Process(daemon, asyncio.create_task(daemon.run(), name=name))
+        connection = self.api.connect(name)
+        # Randomness of its own, so that what one process does shifts little in the others.
+        daemon = build(connection, virtual.environment(f"{self._seed} {name} {monotonic()}"))
+        task = start_as(name, daemon.run())
+        task.add_done_callback(self._ended)
+        self.processes[name] = Process(daemon, task, connection)
         return name
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if self.on_exit and not task.cancelled() and (error := task.exception()):
+            self.on_exit(task.get_name(), error)

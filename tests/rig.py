@@ -3,8 +3,6 @@
 import asyncio
 from collections import Counter
 
-from simulator import virtual
-from simulator.apiserver.crds import crd
 from simulator.world import World
 from superpod.agent.settings import AgentSettings
 from superpod.controller.settings import ControllerSettings
@@ -37,7 +35,8 @@ def hypernode(name, nodes, **metadata):
 
 class Rig(World):
     def __init__(self, seed=0):
-        super().__init__(virtual.environment(seed))
+        super().__init__(seed)
+        self.engines, self.answers = self.hardware.engines, self.hardware.answers
         self.history = []
         self.in_two = []
         self.storage.observers.append(self._observe)
@@ -77,17 +76,6 @@ class Rig(World):
 
     def controller(self, **settings):
         return self.start_controller(ControllerSettings(**{"hypernode_enabled": True} | settings))
-
-    def install(self, plural, **options):
-        wanted = crd(plural, **options)
-        name = wanted["metadata"]["name"]
-        if name in self.all(CRDS):
-            self.storage.edit(CRDS, name, lambda stored: stored.update(spec=wanted["spec"]))
-        else:
-            self.storage.create(CRDS, wanted)
-
-    def uninstall(self, plural):
-        self.storage.delete(CRDS, crd(plural)["metadata"]["name"])
 
     def all(self, plural):
         return self.storage.objects(plural)

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 import superpod.ubse
-from simulator.cli import simulator
+from simulator.cli.root import simulator
 from superpod.cli.root import superpod as product
 from tests.example_page import EXPECTED
 

@@ -89,6 +89,7 @@ class Rest:
         try:
             collection.subscribe(watch, int(params["resourceVersion"]), route.key)
         except StatusError as error:
+            watch.expired = True
             watch.send(event_line("ERROR", error.body))
             watch.end()
         timer = asyncio.get_running_loop().call_later(int(params["timeoutSeconds"]), time_out)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,13 +17,19 @@ from superpod.runtime.environment import Environment
 _LATENCY = (0.001, 0.01)
 
 
+def is_client(name: str, wanted: str) -> bool:
+    return wanted in ("", name) or (
+        name.startswith((f"{wanted}-", f"{wanted}/")) and wanted.isalpha()
+    )
+
+
 @dataclass(eq=False)
 class ApiFault:
     """What happens to the requests that match. An empty field matches all."""
 
     effect: Literal["status", "hang", "unreachable", "lose_reply", "lag"]
     client: str = ""
-    """The start of the client's name."""
+    """A client's name, or its kind: `controller`, `agent` or `exporter`."""
     plural: str = ""
     verbs: Collection[str] = ()
     key: str = ""
@@ -33,16 +39,15 @@ class ApiFault:
     times: int | None = None
     fired: int = 0
 
-    def covers(self, client: str, plural: str) -> bool:
-        return client.startswith(self.client) and self.plural in ("", plural)
-
     def strikes(self, client: str, route: Route) -> bool:
         return (
-            self.covers(client, route.plural)
+            is_client(client, self.client)
+            and self.plural in ("", route.plural)
             and (not self.verbs or route.verb in self.verbs)
             and self.key in ("", route.key)
             and (self.times is None or self.fired < self.times)
             and (self.effect != "lag" or route.verb == "watch")
+            and (self.effect != "lose_reply" or route.verb != "watch")
         )
 
 
@@ -52,8 +57,8 @@ class ApiServer:
         self.faults: list[ApiFault] = []
         self.requests = Counter[tuple[str, str, str]]()
         """By client, verb and plural."""
-        self.statuses = Counter[tuple[str, int]]()
-        """By client and HTTP status."""
+        self.observers: list[Callable[[str, Route, int], None]] = []
+        """Hear the client, request and HTTP status of each answer. A lost reply has status 0."""
         self._rest = Rest(self.storage)
         self._random = env.random
         self._watches: dict[Watch, None] = {}
@@ -62,16 +67,16 @@ class ApiServer:
         return Connection(self, client)
 
     def count(self, client: str, verbs: Collection[str] = WRITE_VERBS, plural: str = "") -> int:
-        """The requests so far from the clients whose names start so."""
+        """The requests so far from this client, or from this kind of client."""
         return sum(
             n
             for (who, verb, kind), n in self.requests.items()
-            if who.startswith(client) and verb in verbs and plural in ("", kind)
+            if is_client(who, client) and verb in verbs and plural in ("", kind)
         )
 
     def watches(self, client: str = "", plural: str = "") -> list[Watch]:
         return [
-            w for w in self._watches if w.client.startswith(client) and plural in ("", w.plural)
+            w for w in self._watches if is_client(w.client, client) and plural in ("", w.plural)
         ]
 
     def inject(self, fault: ApiFault) -> ApiFault:
@@ -80,6 +85,7 @@ class ApiServer:
         for watch in self.watches(fault.client, fault.plural):
             if fault.effect == "lag":
                 watch.lag = fault.seconds
+                fault.fired += 1
             elif fault.effect == "unreachable":
                 watch.reset()
         return fault
@@ -114,16 +120,18 @@ class ApiServer:
         if refusal := faults.get("status"):
             error = StatusError(refusal.status, "Injected", "injected by the simulator")
             retry_after = f"{refusal.seconds:.0f}" if refusal.status == 429 else None
-            yield self._response(client, error.code, error.body, retry_after)
+            self._note(client, route, error.code)
+            yield _response(error.code, error.body, retry_after)
         elif route.verb == "watch":
             with self._watching(client, route, faults.get("lag")) as response:
                 yield response
         else:
             status, body = self._rest.handle(route, client)
+            self._note(client, route, 0 if "lose_reply" in faults else status)
             await self._travel()
             if "lose_reply" in faults:
                 raise ApiError("no connection to the API server: Connection reset by peer")
-            yield self._response(client, status, body)
+            yield _response(status, body)
 
     @contextlib.contextmanager
     def _watching(self, client: str, route: Route, lag: ApiFault | None) -> Iterator[Response]:
@@ -134,7 +142,8 @@ class ApiServer:
                 stack.enter_context(self._rest.watching(route, watch))
                 response = Response(200, watch.chunks())
             except StatusError as error:
-                response = self._response(client, error.code, error.body)
+                response = _response(error.code, error.body)
+            self._note(client, route, 410 if watch.expired else response.status)
             self._watches[watch] = None
             stack.callback(self._watches.pop, watch)
             yield response
@@ -142,22 +151,28 @@ class ApiServer:
     async def _travel(self) -> None:
         await asyncio.sleep(self._random.uniform(*_LATENCY))
 
-    def _response(
-        self, client: str, status: int, body: bytes, retry_after: str | None = None
-    ) -> Response:
-        async def chunks() -> AsyncIterator[bytes]:
-            yield body
-
-        self.statuses[client, status] += 1
-        return Response(status, chunks(), retry_after)
+    def _note(self, client: str, route: Route, status: int) -> None:
+        for observer in self.observers:
+            observer(client, route, status)
 
 
-@dataclass(frozen=True)
+def _response(status: int, body: bytes, retry_after: str | None = None) -> Response:
+    async def chunks() -> AsyncIterator[bytes]:
+        yield body
+
+    return Response(status, chunks(), retry_after)
+
+
+@dataclass
 class Connection:
     """The port, for one named client."""
 
     server: ApiServer
     client: str
+    dead: bool = False
+    """Its process was killed, and gets no chance to clean up."""
 
     def send(self, request: Request) -> contextlib.AbstractAsyncContextManager[Response]:
+        if self.dead:
+            raise ApiError("the process has been killed")
         return self.server.send(self.client, request)

@@ -13,6 +13,8 @@ class Watch:
         self.plural = plural
         self.lag = 0.0
         """How long each event takes to arrive."""
+        self.expired = False
+        """It asked for a version that is too old."""
         self.silent = False
         """The connection is dead, and neither end has noticed."""
         self._queue: asyncio.Queue[tuple[float, bytes | ApiError | None]] = asyncio.Queue()

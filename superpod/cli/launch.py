@@ -45,9 +45,7 @@ def launch(
     except UsageError:
         raise
     except Exception as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = logs.first_cause(error)
         log.error("exiting: %s", cause, exc_info=not isinstance(cause, LeaseLostError))
         return 1
     return 0

@@ -80,7 +80,7 @@ class Api:
         """Returns the object if the server answers with it, as it does for one with finalizers."""
         meta = obj.metadata
         options = {"preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version}}
-        body = await self._exchange("DELETE", resource.path(meta.name), {}, options)
+        body = await self.exchange("DELETE", resource.path(meta.name), {}, options)
         with contextlib.suppress(ValueError):
             if msgspec.json.decode(body, type=_Kind).kind == "Status":
                 return None
@@ -90,12 +90,12 @@ class Api:
         """A GET that waits out 429. Writes do not: after a wait, they need a fresh decision."""
         for _ in range(_THROTTLED_RETRIES):
             try:
-                return await self._exchange("GET", path, params or {})
+                return await self.exchange("GET", path, params or {})
             except ApiError as error:
                 if error.status != 429:
                     raise
                 await asyncio.sleep(error.retry_after or 1.0)
-        return await self._exchange("GET", path, params or {})
+        return await self.exchange("GET", path, params or {})
 
     async def watch(
         self,
@@ -119,12 +119,13 @@ class Api:
                     raise ApiError(f"a watch event is longer than {_LONGEST_LINE} bytes")
 
     async def _write(self, method: str, resource: Resource[T], obj: T, *path: str) -> T:
-        body = await self._exchange(method, resource.path(*path), {}, resource.to_dict(obj))
+        body = await self.exchange(method, resource.path(*path), {}, resource.to_dict(obj))
         return decode(resource, body)[0]
 
-    async def _exchange(
+    async def exchange(
         self, method: str, path: str, params: Mapping[str, str], body: object = None
     ) -> bytes:
+        """One request of any kind, and the body of its answer."""
         encoded = None if body is None else msgspec.json.encode(body)
         request = Request(method, path, {**params, "timeout": f"{_SERVER_TIMEOUT}s"}, encoded)
         async with self._open(request, REQUEST_TIMEOUT) as response:

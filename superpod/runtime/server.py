@@ -22,7 +22,7 @@ class Endpoints(Protocol):
     def why_not_ready(self) -> str | None: ...
 
 
-def bind(address: Address) -> socket.socket:
+def bind(address: Address, flag: str = "--listen") -> socket.socket:
     try:
         if not address.host and socket.has_dualstack_ipv6():
             return socket.create_server(address, family=socket.AF_INET6, dualstack_ipv6=True)
@@ -30,7 +30,7 @@ def bind(address: Address) -> socket.socket:
         return socket.create_server(address, family=family)
     except (OSError, TypeError) as error:
         cause = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
-        raise UsageError(f"cannot listen on {address} (--listen): {cause}") from None
+        raise UsageError(f"cannot listen on {address} ({flag}): {cause}") from None
 
 
 class _Server(uvicorn.Server):

@@ -33,11 +33,13 @@ async def test_two_labels_in_quick_succession_behind_a_late_watch_give_one_hyper
 
 
 async def test_already_exists_is_handled(two):
+    answers = []
+    two.api.observers.append(lambda _, route, status: answers.append((route.verb, status)))
     two.api.inject(ApiFault("lag", plural="hypernodes", seconds=50))
     uid = two.storage.create("hypernodes", hypernode("hn-t1-2", ["x"]))["metadata"]["uid"]
     two.labelled("2", "c1")
     await two.reaches({"0": "a1 a2", "1": "b1 b2", "2": "c1"}, within=DEBOUNCE + 1)
-    assert two.api.statuses["controller-1", 409] == 1
+    assert answers.count(("create", 409)) == 1
     assert two.uids()["hn-t1-2"] == uid
 
 
@@ -171,7 +173,7 @@ async def test_volcanos_status_is_kept_and_causes_no_write(two):
 
 @pytest.mark.parametrize("crd_readable", [True, False])
 async def test_a_crd_that_prunes_tier_name_causes_no_write(rig, crd_readable):
-    rig.install("hypernodes", tier_name=False)
+    rig.install_crd("hypernodes", tier_name=False)
     if not crd_readable:
         rig.api.inject(ApiFault("status", plural=CRDS, status=403))
     rig.labelled("0", "n1")
@@ -184,11 +186,11 @@ async def test_a_crd_that_prunes_tier_name_causes_no_write(rig, crd_readable):
 
 
 async def test_tier_name_appears_when_volcano_is_upgraded(rig):
-    rig.install("hypernodes", tier_name=False)
+    rig.install_crd("hypernodes", tier_name=False)
     rig.labelled("0", "n1")
     rig.controller()
     await rig.reaches({"0": "n1"})
-    rig.install("hypernodes")
+    rig.install_crd("hypernodes")
     await until(lambda: rig.all("hypernodes")["hn-t1-0"]["spec"].get("tierName") == "superpod")
 
 
@@ -214,7 +216,7 @@ async def test_turning_linkage_off_removes_our_hypernodes_and_every_reference(tw
 
 
 async def test_without_linkage_volcano_need_not_exist(rig, caplog):
-    rig.uninstall("hypernodes")
+    rig.remove_crd("hypernodes")
     rig.labelled("0", "n1")
     name = rig.controller(hypernode_enabled=False)
     assert await rig.writes_during(700) == 2
@@ -223,14 +225,14 @@ async def test_without_linkage_volcano_need_not_exist(rig, caplog):
 
 
 async def test_hypernodes_follow_a_crd_that_is_installed_later(rig, caplog):
-    rig.uninstall("hypernodes")
+    rig.remove_crd("hypernodes")
     rig.labelled("0", "n1")
     name = rig.controller()
     await rig.shows("0", "HyperNodeReady", "False", "CRDMissing")
     assert rig.ready(name)
     assert references(rig, "0") == {None}
     assert "hypernodes.topology.volcano.sh failed and will be retried: its CRD" in caplog.text
-    rig.install("hypernodes")
+    rig.install_crd("hypernodes")
     await rig.shows("0", "HyperNodeReady", "True", "InSync", within=20)
     assert references(rig, "0") == {"hn-t1-0"}
 

@@ -322,7 +322,7 @@ async def test_losing_both_crds_during_a_restart_shrinks_no_hypernode(reported):
     await reported.stop("controller-1", "agent/n1")
     for plural in ("superpods", "matrixmetrics"):
         reported.storage.delete(CRDS, f"{plural}.matrix.openfuyao.cn")
-        reported.install(plural)
+        reported.install_crd(plural)
     reported.controller()
     await reported.reaches({"3": "n1 n2 n3"})
     assert sizes(reported) == {3}

@@ -64,7 +64,7 @@ async def test_a_relabel_behind_a_silent_watch_is_applied(formed):
 
 @pytest.mark.parametrize("plural", ["superpods", "matrixmetrics"])
 async def test_waits_with_backoff_for_our_own_crds(rig, plural, caplog):
-    rig.uninstall(plural)
+    rig.remove_crd(plural)
     rig.domain(0, "n1")
     name = rig.controller()
     await asyncio.sleep(120)
@@ -72,16 +72,16 @@ async def test_waits_with_backoff_for_our_own_crds(rig, plural, caplog):
     assert not rig.ready("agent/n1") or plural == "superpods"
     assert f"{plural}.matrix.openfuyao.cn failed and will be retried: its CRD is" in caplog.text
     assert 10 < rig.api.count(name, ["list"], plural) < 30
-    rig.install(plural)
+    rig.install_crd(plural)
     await rig.reaches({"0": "n1"}, within=45)
 
 
 @pytest.mark.parametrize("plural", ["superpods", "matrixmetrics"])
 async def test_a_crd_that_is_deleted_and_restored_loses_no_member(formed, plural):
     hypernodes = dict(formed.all("hypernodes"))
-    formed.uninstall(plural)
+    formed.remove_crd(plural)
     await asyncio.sleep(120)
-    formed.install(plural)
+    formed.install_crd(plural)
     await asyncio.sleep(120)
     await formed.reaches(LAYOUT)
     assert formed.all("hypernodes") == hypernodes

@@ -1,0 +1,83 @@
+"""A fabric with a UBS Engine on each server, and the faults of those engines."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from simulator.fabric import Fabric, Server
+from simulator.ubse.answers import FabricAnswers
+from simulator.ubse.engine import Engine, EngineFault
+from superpod.ubse.codec import Call
+from superpod.ubse.errors import Status
+
+TroubleKind = Literal[
+    "down", "slow", "garbled", "no-master", "no-urma", "no-id", "zero-id", "permission-denied"
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Trouble:
+    kind: TroubleKind
+    call: Call | None = None
+    delay: float = 0.0
+
+    def as_fault(self) -> EngineFault | None:
+        return {
+            "slow": EngineFault(self.call, delay=self.delay),
+            "garbled": EngineFault(self.call, garbled=True),
+            "no-urma": EngineFault(Call.URMA_DEVICES, status=Status.NOT_SUPPORTED),
+            "permission-denied": EngineFault(self.call, status=Status.PERMISSION_DENIED),
+        }.get(self.kind)
+
+
+class Hardware:
+    """Troubles may overlap: an engine's state follows from all that are in force."""
+
+    def __init__(self) -> None:
+        self.fabric = Fabric()
+        self.answers: dict[str, FabricAnswers] = {}
+        self.engines: dict[str, Engine] = {}
+        self._troubles: dict[str, list[Trouble]] = {}
+
+    def add(self, name: str, domain: str, **equipment: Any) -> Server:
+        server = self.fabric.add_server(name, domain, **equipment)
+        self.answers[name] = FabricAnswers(self.fabric, name)
+        self.engines[name] = Engine(self.answers[name])
+        self._troubles[name] = []
+        return server
+
+    def remove(self, name: str) -> None:
+        self.engines.pop(name).switch(running=False)
+        del self.answers[name], self._troubles[name]
+        self.fabric.remove_server(name)
+
+    def set_power(self, name: str, *, on: bool) -> None:
+        self.fabric.servers[name].powered = on
+        self._refresh(name)
+
+    def trouble(self, name: str, trouble: Trouble) -> Callable[[], None]:
+        """Returns the function that ends it."""
+        troubles = self._troubles[name]
+        troubles.append(trouble)
+        self._refresh(name)
+
+        def end() -> None:
+            troubles.remove(trouble)
+            if self._troubles.get(name) is troubles:
+                self._refresh(name)
+
+        return end
+
+    def stop(self) -> None:
+        for engine in self.engines.values():
+            engine.switch(running=False)
+
+    def _refresh(self, name: str) -> None:
+        server, engine = self.fabric.servers[name], self.engines[name]
+        kinds = {trouble.kind for trouble in self._troubles[name]}
+        server.firmware = "absent" if "no-id" in kinds else "zero" if "zero-id" in kinds else "ok"
+        self.answers[name].has_master = "no-master" not in kinds
+        engine.faults = list(filter(None, (t.as_fault() for t in self._troubles[name])))
+        running = server.powered and "down" not in kinds
+        if running != engine.running:
+            engine.switch(running=running)

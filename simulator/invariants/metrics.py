@@ -1,0 +1,59 @@
+"""What an exporter must show once nothing changes any more, worked out from the fabric."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client.samples import Sample
+
+from simulator.fabric import Fabric, Server
+
+Key = tuple[str, tuple[tuple[str, str], ...]]
+
+
+def problems(
+    samples: list[Sample], server: Server, label: str, fabric: Fabric, places: Mapping[str, str]
+) -> Iterator[str]:
+    found = {
+        _key(sample.name, sample.labels): sample.value
+        for sample in samples
+        if not sample.name.startswith("ubs_exporter_collector_")
+    }
+    common = {"superpod_name": label or "unknown", "node": server.name, "slot_id": str(server.slot)}
+    wanted: dict[Key, float] = {_key("ubs_exporter_up", {}): 1}
+
+    def expect(metric: str, value: float, /, **labels: str) -> None:
+        wanted[_key(f"ubs_{metric}", common | labels)] = value
+
+    expect("superpod_info", 1)
+    borrows = {name: borrow for name, borrow in server.borrows.items() if borrow.kind == "numa"}
+    expect("mem_numa_borrow_count", len(borrows))
+    for name, borrow in borrows.items():
+        lender = fabric.servers[borrow.lender]
+        shown = {s.labels.get("export_node") for s in samples if s.labels.get("name") == name}
+        # The host name stands in where the exporter has no way to learn the Node's name.
+        findable = lender.powered and places.get(lender.name) in (label, str(server.reported_id))
+        stands_in = not findable and lender.host_name in shown
+        expect(
+            "mem_numa_borrow_bytes",
+            borrow.size,
+            export_node=lender.host_name if stands_in else lender.name,
+            export_slot_id=str(lender.slot),
+            numa_id=str(borrow.numa_id),
+            name=name,
+        )
+    regions = list(server.domain.regions.items())[:2000]
+    provided = {name: region for name, region in regions if region.provider == server.name}
+    expect("mem_shm_provide_count", len(provided))
+    for name, region in provided.items():
+        expect("mem_shm_provide_bytes", region.size, name=name)
+    for name, usable in fabric.urma_usable(server.name).items():
+        expect("urma_device_info", 1, device_name=name, hw_res_id=str(server.urma[name].hw_res_id))
+        expect("urma_device_healthy", int(usable), device_name=name)
+
+    for key in sorted(found.keys() | wanted.keys()):
+        if found.get(key) != wanted.get(key):
+            series = f"{key[0]}{{{', '.join(map('='.join, key[1]))}}}"
+            yield f"{series} is {found.get(key, 'absent')}, not {wanted.get(key, 'absent')}"
+
+
+def _key(name: str, labels: Mapping[str, str]) -> Key:
+    return name, tuple(sorted(labels.items()))

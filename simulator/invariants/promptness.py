@@ -1,0 +1,43 @@
+"""While the control plane is well, a new label shows within the debounce, whatever else goes on."""
+
+import asyncio
+
+from simulator.apiserver.storage import Change, Storage
+from simulator.invariants.disturbances import Disturbances
+from simulator.objects import label_of, members_of
+from simulator.run.journal import Journal
+from superpod.api.names import Pair
+from superpod.runtime.environment import monotonic
+
+
+class Promptness:
+    def __init__(self, storage: Storage, disturbances: Disturbances, journal: Journal) -> None:
+        self._storage = storage
+        self._disturbances = disturbances
+        self._journal = journal
+        self._awaited: dict[str, tuple[str, asyncio.TimerHandle]] = {}
+        storage.observers.append(self._changed)
+
+    def _changed(self, change: Change) -> None:
+        if change.plural == "superpods":
+            for node in members_of(change.new):
+                if node in self._awaited and self._awaited[node][0] == change.name:
+                    self._awaited.pop(node)[1].cancel()
+        elif change.plural == "nodes":
+            old, new = (label_of(node) if node else "" for node in (change.old, change.new))
+            if old != new:
+                self._relabelled(change.name, new)
+
+    def _relabelled(self, node: str, label: str) -> None:
+        if node in self._awaited:
+            self._awaited.pop(node)[1].cancel()
+        name = Pair.of_id(label).superpod
+        if label and node not in members_of(self._storage.objects("superpods").get(name)):
+            loop, limit = asyncio.get_running_loop(), self._disturbances.reaction
+            self._awaited[node] = name, loop.call_later(limit, self._overdue, node, monotonic())
+
+    def _overdue(self, node: str, labelled_at: float) -> None:
+        name, _ = self._awaited.pop(node)
+        if self._disturbances.quiet_since(labelled_at):
+            limit = self._disturbances.reaction
+            self._journal.violate("prompt", f"{node} is not in {name} {limit:.0f}s after its label")

@@ -1,0 +1,130 @@
+"""What must hold after every single write."""
+
+from simulator.apiserver.collection import Json
+from simulator.apiserver.server import is_client
+from simulator.apiserver.storage import Change
+from simulator.invariants.disturbances import Disturbances
+from simulator.invariants.history import History, Said
+from simulator.objects import MANAGED, is_foreign, is_ours, members_of
+from simulator.run.journal import Journal
+from simulator.scenario.model import Scenario
+from simulator.world import World
+from superpod.api.names import Pair
+from superpod.runtime.environment import monotonic
+
+# Stored times have whole seconds.
+_ROUNDING = 1.0
+_TOPOLOGY = "node_network_topology_info"
+
+
+def _is_for(superpod_id: str | None, name: str) -> bool:
+    return bool(superpod_id) and name in Pair.of_id(superpod_id or "")
+
+
+class Safety:
+    def __init__(
+        self,
+        world: World,
+        scenario: Scenario,
+        history: History,
+        disturbances: Disturbances,
+        journal: Journal,
+    ) -> None:
+        self._world = world
+        self._controller = scenario.controller
+        self._history = history
+        self._disturbances = disturbances
+        self._violate = journal.violate
+        # The controller answers only for the members that it wrote itself, not for hand edits.
+        self._written: dict[tuple[str, str], set[str]] = {}
+        self._holders: dict[str, set[str]] = {}
+        world.storage.observers.append(self._changed)
+
+    def _changed(self, change: Change) -> None:
+        if change.plural == "matrixmetrics" and is_client(change.actor, "agent"):
+            self._check_report(change)
+        if change.plural not in MANAGED:
+            return
+        key = change.plural, change.name
+        before = self._written.pop(key, set())
+        after = set(members_of(change.new)) & self._history.labels.keys()
+        if not is_client(change.actor, "controller"):
+            after &= before if change.new and is_ours(change.new) else set()
+        elif change.old and change.new and change.old["spec"] == change.new["spec"]:
+            self._check_writer(change)
+            after &= before
+        else:
+            self._check_writer(change)
+            self._check_members(change, before, after)
+        self._written[key] = after
+        if change.plural == "hypernodes":
+            for node in before - after:
+                self._holders[node].discard(change.name)
+            for node in after - before:
+                self._holders.setdefault(node, set()).add(change.name)
+
+    def _check_writer(self, change: Change) -> None:
+        if change.old and is_foreign(change.old):
+            self._violate("foreign-untouched", f"{change.actor} wrote to {change.name}")
+        if self._controller.leader_elect:
+            leases = self._world.storage.objects("leases").values()
+            if change.actor not in (lease["spec"].get("holderIdentity") for lease in leases):
+                self._violate("one-writer", f"{change.actor} wrote {change.name} without the Lease")
+
+    def _check_members(self, change: Change, before: set[str], after: set[str]) -> None:
+        name, since = change.name, self._disturbances.horizon(monotonic())
+        if change.plural == "hypernodes":
+            for node in sorted(after - set(members_of(change.old))):
+                if others := sorted(self._holders.get(node, set()) - {name}):
+                    self._violate("one-hypernode", f"{node} joined {name} while in {others[0]}")
+            if change.new is None and not all(self._history.linkage.between(since)):
+                return
+        if change.new is None and self._always_labelled(name, since):
+            self._violate(
+                "update-in-place", f"{name} was deleted, although it had a node throughout"
+            )
+        for node in sorted(before - after):
+            if not self._may_leave(node, name, since):
+                self._violate("no-shrinking", f"{node} was taken out of {name} without a reason")
+
+    def _always_labelled(self, name: str, since: float) -> bool:
+        """Whether at every moment some Node carried the object's id."""
+        spans = (span for timeline in self._history.labels.values() for span in timeline.spans())
+        for start, end in sorted((s, e) for s, e, label in spans if _is_for(label, name)):
+            if start <= since:
+                since = max(since, end)
+        return since > monotonic()
+
+    def _may_leave(self, node: str, name: str, since: float) -> bool:
+        """Whether any view that the controller may have had puts the node somewhere else."""
+        labels = self._history.labels[node].between(since)
+        if any(label is None or (label and not _is_for(label, name)) for label in labels):
+            return True
+        if all(labels):
+            return False
+        reports = self._history.reports[node]
+        others = [said for said in reports.between(since) if not _is_for(said.superpod_id, name)]
+        if others and any(labels):
+            return True  # its label was removed, and nothing else keeps it here
+        if any(said.superpod_id not in (None, "0") for said in others):
+            return True
+
+        def lost(said: Said) -> bool:
+            no_id = said.superpod_id in (None, "0") and not _is_for(said.superpod_id, name)
+            return no_id and said.exists == said.has_topology
+
+        period = self._controller.stale_after
+        earliest = self._disturbances.horizon(since - period - _ROUNDING)
+        began = reports.between(earliest, monotonic() - period + _ROUNDING)
+        return any(map(lost, others)) and any(map(lost, began))
+
+    def _check_report(self, change: Change) -> None:
+        """A failed or empty read must not replace what was known."""
+        old: Json = change.old.get("spec", {}) if change.old else {}
+        new: Json = change.new.get("spec", {}) if change.new else {}
+        dropped = sorted(old.keys() - new.keys() - {"failedReads"})
+        before, after = old.get(_TOPOLOGY, {}), new.get(_TOPOLOGY, {})
+        if before.get("slotId") == after.get("slotId") and before.get("peers"):
+            dropped += [] if after.get("peers") else ["peers"]
+        if dropped:
+            self._violate("no-shrinking", f"the report of {change.name} lost {', '.join(dropped)}")

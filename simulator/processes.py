@@ -1,0 +1,22 @@
+"""Several daemons in one process, each known by its name."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextvars import ContextVar, copy_context
+from typing import Any
+
+_NAME = ContextVar("process", default="")
+
+
+def start_as(name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    context = copy_context()
+    context.run(_NAME.set, name)
+    return asyncio.create_task(work, name=name, context=context)
+
+
+def name_process(record: logging.LogRecord) -> bool:
+    """A logging filter that starts each line with the name of the daemon that wrote it."""
+    if name := _NAME.get():
+        record.msg, record.args = f"{name}: {record.getMessage()}", None
+    return True

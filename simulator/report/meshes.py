@@ -1,0 +1,81 @@
+"""Where to draw each UB domain's nodes and links."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from simulator.run.result import DomainState, Result
+
+_NODE_FAULTS = ("lose-node", "fail-urma", "ubse", "stop-agent")
+_MOST_LABELLED = 64
+
+
+@dataclass(frozen=True)
+class Dot:
+    name: str
+    x: float
+    y: float
+    angle: float
+    state: str
+    """`ok`, `was` for a fault that is over, or `bad` for one that remains."""
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Mesh:
+    name: str
+    clos: bool
+    radius: float
+    reach: float
+    """From the centre to the end of the longest name."""
+    labelled: bool
+    dots: list[Dot]
+    lines: list[tuple[Dot, Dot, str]]
+    faults: list[str]
+
+
+def meshes(result: Result) -> list[Mesh]:
+    """Those with faults first."""
+    notes: dict[str, list[str]] = {}
+    once_cut: dict[frozenset[str], str] = {}
+    for span in result.steps:
+        if span.action == "cut-link":
+            once_cut[frozenset(span.nodes)] = span.text
+        for node in span.nodes if span.action in _NODE_FAULTS else ():
+            notes.setdefault(node, []).append(span.text)
+    drawn = [_mesh(domain, notes, once_cut) for domain in result.domains]
+    return sorted(drawn, key=lambda mesh: not mesh.faults)
+
+
+def _mesh(
+    domain: DomainState, notes: dict[str, list[str]], once_cut: dict[frozenset[str], str]
+) -> Mesh:
+    count = len(domain.nodes)
+    radius = max(80.0, min(count, _MOST_LABELLED) * 3.0)
+    dots = []
+    for index, (name, host) in enumerate(zip(domain.nodes, domain.host_names, strict=True)):
+        angle = 2 * math.pi * index / count - math.pi / 2
+        bad = name in domain.lost or name in domain.urma_faults
+        dots.append(
+            Dot(
+                name,
+                round(radius * math.cos(angle), 1),
+                round(radius * math.sin(angle), 1),
+                round(math.degrees(angle), 1),
+                "bad" if bad else "was" if name in notes else "ok",
+                [f"{name} (host {host})", *dict.fromkeys(notes.get(name, ()))],
+            )
+        )
+    cut = set(map(frozenset, domain.cut_links))
+    lines, faults = [], [note for dot in dots for note in dot.notes[1:]]
+    for one, other in () if domain.clos else itertools.combinations(dots, 2):
+        ends = frozenset((one.name, other.name))
+        dead = ends in cut or not ends.isdisjoint(domain.lost)
+        lines.append((one, other, "bad" if dead else "was" if ends in once_cut else "ok"))
+        faults += [once_cut[ends]] if ends in once_cut else []
+    lines.sort(key=lambda line: line[2] != "ok")
+    labelled = count <= _MOST_LABELLED
+    reach = radius + 20 + (7 * max(map(len, domain.nodes), default=0) if labelled else 0)
+    return Mesh(
+        domain.name, domain.clos, radius, reach, labelled, dots, lines, [*dict.fromkeys(faults)]
+    )

@@ -1,0 +1,29 @@
+"""Filling the template. It escapes everything, and the page runs no script."""
+
+from importlib import resources
+
+import jinja2
+
+from simulator.report import lanes
+from simulator.report.meshes import meshes
+from simulator.run.result import Result
+from simulator.run.summary import clock, facts
+from simulator.scenario.model import Scenario
+
+
+def render(scenario: Scenario, result: Result) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = (resources.files("simulator.report") / "page.html").read_text(encoding="utf-8")
+    end = lanes.horizon(result)
+    environment.filters |= {"clock": clock, "share": lambda seconds: f"{seconds / end:.3%}"}
+    return environment.from_string(template).render(
+        scenario=scenario,
+        result=result,
+        facts=facts(result),
+        meshes=meshes(result),
+        ticks=lanes.ticks(end),
+        steps=lanes.step_lanes(result),
+        conditions=lanes.condition_lanes(result, end),
+    )

@@ -1,0 +1,98 @@
+"""What steps can do to the simulated control plane."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from simulator.apiserver.collection import Json
+from simulator.apiserver.errors import StatusError
+from simulator.apiserver.server import ApiFault
+from simulator.invariants.disturbances import Disturbances
+from simulator.run.journal import Entry, Journal, now
+from simulator.run.replicas import Replicas
+from simulator.stage import NoEffectError
+from simulator.world import World
+
+
+@contextlib.contextmanager
+def _if_possible() -> Iterator[None]:
+    try:
+        yield
+    except StatusError as error:
+        raise NoEffectError(str(error)) from None
+
+
+class ControlPlane:
+    def __init__(
+        self, world: World, replicas: Replicas, journal: Journal, disturbances: Disturbances
+    ) -> None:
+        self.replicas = replicas
+        self._world = world
+        self._api = world.api
+        self._journal = journal
+        self._disturbances = disturbances
+        self._missing: dict[str, Callable[[], None]] = {}
+
+    def create(self, plural: str, obj: Json) -> None:
+        with _if_possible():
+            self._world.storage.create(plural, obj)
+
+    def edit(self, plural: str, name: str, change: Callable[[Json], None]) -> None:
+        with _if_possible():
+            self._world.storage.edit(plural, name, change)
+
+    def delete(self, plural: str, name: str) -> None:
+        with _if_possible():
+            self._world.storage.delete(plural, name)
+
+    def install_crd(self, plural: str) -> None:
+        self._world.install_crd(plural)
+        (self._missing.pop(plural, None) or self._disturbances.begin())()
+
+    def remove_crd(self, plural: str) -> None:
+        with _if_possible():
+            self._world.remove_crd(plural)
+        self.note_missing(plural)
+
+    def note_missing(self, plural: str) -> None:
+        """The controller cannot work without our own CRDs. Without Volcano's, it must."""
+        end = self._disturbances.begin()
+        if plural == "hypernodes":
+            end()
+        else:
+            self._missing[plural] = end
+
+    def end_faults(self) -> None:
+        self.replicas.disarm()
+        for plural in list(self._missing):
+            self.install_crd(plural)
+            self._journal.add(Entry(now(), "end", f"the CRD of {plural} is installed"))
+
+    def inject(self, fault: ApiFault) -> Callable[[], None]:
+        self._api.inject(fault)
+        calm = self._disturb(fault.client)
+
+        def end() -> None:
+            self._api.clear(fault)
+            calm()
+            if not fault.fired:
+                self._journal.add(Entry(now(), "skipped", "that fault met no request"))
+
+        return end
+
+    def restart_api(self) -> Callable[[], None]:
+        end = self.inject(ApiFault("unreachable"))
+        self._world.storage.compact()
+        return end
+
+    def expire_watches(self, client: str, plural: str) -> None:
+        self._api.expire_watches(client, plural)
+        # The history is gone for every client, whoever's watches were cut.
+        self._disturb("")()
+
+    def silence_watches(self, client: str, plural: str) -> None:
+        for watch in self._api.watches(client, plural):
+            watch.silent = True
+        self._disturb(client)()
+
+    def _disturb(self, client: str) -> Callable[[], None]:
+        return self._disturbances.begin() if client in ("", "controller") else lambda: None

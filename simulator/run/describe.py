@@ -1,0 +1,49 @@
+"""Steps and hardware, as a result shows them."""
+
+from simulator.fabric import Fabric
+from simulator.run.result import DomainState
+from simulator.scenario.model import STEP
+from simulator.scenario.steps.base import Step
+from simulator.scenario.steps.engine import Ubse
+from simulator.scenario.writing import to_data
+from simulator.stage import Stage
+
+
+def describe(step: Step) -> str:
+    data = to_data(step, STEP)
+    words = [data.pop("do")]
+    for key, value in data.items():
+        if key not in ("at", "expect"):
+            text = ",".join(value) if isinstance(value, list) else value
+            shown = str(text).lower() if isinstance(text, bool) else text
+            words.append(f"{shown}" if key in ("fault", "node", "nodes") else f"{key}={shown}")
+    return " ".join(words)
+
+
+def nodes_of(step: Step, stage: Stage) -> list[str]:
+    """The nodes that it acts on."""
+    if isinstance(step, Ubse):
+        return step.servers(stage)
+    node: str | None = getattr(step, "node", None)
+    return [node] if node else list(getattr(step, "nodes", ()))
+
+
+def domains_of(fabric: Fabric) -> list[DomainState]:
+    states = []
+    for domain in fabric.domains.values():
+        servers = fabric.members(domain)
+        names = [server.name for server in servers]
+        states.append(
+            DomainState(
+                domain.name,
+                domain.clos,
+                names,
+                host_names=[server.host_name for server in servers],
+                lost=[server.name for server in servers if not server.powered],
+                urma_faults=[s.name for s in servers if any(d.faulty for d in s.urma.values())],
+                cut_links=[
+                    (a, b) for a, b, edge in fabric.graph.edges(names, data=True) if not edge["up"]
+                ],
+            )
+        )
+    return states

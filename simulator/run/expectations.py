@@ -1,0 +1,53 @@
+"""Comparing a step's expectation with what the cluster shows."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+
+from simulator.apiserver.collection import Json
+from simulator.objects import conditions_of, members_of, our_hypernodes
+from simulator.scenario.expectation import Expectation, MetricExpectation
+from simulator.world import World
+from superpod.api.names import Pair
+from superpod.topology.verdict import listing
+
+
+async def unmet(world: World, expect: Expectation) -> AsyncIterator[str]:
+    for metric in expect.metrics:
+        if (value := await _measure(world, metric)) != metric.value:
+            found, wanted = ("absent" if v is None else f"{v:.0f}" for v in (value, metric.value))
+            yield f"{metric.name} on {metric.node} is {found}, not {wanted}"
+    superpods, hypernodes = world.storage.objects("superpods"), our_hypernodes(world.storage)
+    for superpod_id, members in (expect.super_pods or {}).items():
+        for problem in _members(superpods, Pair.of_id(superpod_id).superpod, members):
+            yield problem
+    for superpod_id, members in (expect.hyper_nodes or {}).items():
+        for problem in _members(hypernodes, Pair.of_id(superpod_id).hypernode, members):
+            yield problem
+    for superpod_id, outcomes in (expect.conditions or {}).items():
+        name = Pair.of_id(superpod_id).superpod
+        for kind, outcome in outcomes.items():
+            condition = conditions_of(superpods.get(name)).get(kind)
+            shown = [condition["status"], condition["reason"]] if condition else ["absent"]
+            if outcome.lower() not in map(str.lower, shown):
+                yield f"{kind} of {name} is {' '.join(shown)}, not {outcome}"
+
+
+def _members(
+    objects: Mapping[str, Json], name: str, wanted: int | tuple[str, ...]
+) -> Iterator[str]:
+    found = sorted(members_of(objects.get(name)))
+    if isinstance(wanted, int):
+        if len(found) != wanted:
+            yield f"{name} has {len(found)} members, not {wanted}"
+        return
+    if missing := sorted(set(wanted) - set(found)):
+        yield f"{name} lacks {listing(missing)}"
+    if extra := sorted(set(found) - set(wanted)):
+        yield f"{name} also holds {listing(extra)}"
+
+
+async def _measure(world: World, metric: MetricExpectation) -> float | None:
+    exporter = f"exporter/{metric.node}"
+    samples = await world.scrape(exporter) if exporter in world.processes else []
+    labels = (metric.labels or {}).items()
+    values = [s.value for s in samples if s.name == metric.name and labels <= s.labels.items()]
+    return sum(values) if values else None

@@ -1,0 +1,78 @@
+"""The outcome of a run, as `-o json` prints it."""
+
+import msgspec
+
+from simulator.run.journal import Entry, Violation
+from simulator.run.recorder import ConditionChange
+
+
+class Checked(msgspec.Struct, frozen=True):
+    at: float
+    step: str
+    met: bool
+    after: float
+    """Seconds from the step until it was met, or given up."""
+    problems: list[str]
+
+
+class Span(msgspec.Struct, rename="camel"):
+    """A step on the timeline."""
+
+    start: float
+    end: float
+    action: str
+    text: str
+    nodes: list[str]
+
+
+class SuperPodState(msgspec.Struct, frozen=True, rename="camel"):
+    name: str
+    super_pod_id: str
+    node_count: int
+    nodes: list[str]
+    hyper_node: str | None
+    conditions: dict[str, str]
+
+
+class DomainState(msgspec.Struct, frozen=True, rename="camel"):
+    """The hardware at the end."""
+
+    name: str
+    clos: bool
+    nodes: list[str]
+    host_names: list[str]
+    lost: list[str]
+    urma_faults: list[str]
+    cut_links: list[tuple[str, str]]
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """Times are virtual seconds from the start."""
+
+    scenario: str | None
+    seed: int
+    passed: bool
+    nodes: int
+    faults_stopped_at: float
+    converged_after: float | None
+    """From then until the last write. None if it never became right."""
+    convergence_limit: float
+    simulated: float
+    writes: dict[str, int]
+    marks: dict[str, int]
+    trace: str
+    """A digest of every change to every object, with its time."""
+    violations: list[Violation]
+    expectations: list[Checked]
+    super_pods: list[SuperPodState]
+    domains: list[DomainState]
+    steps: list[Span]
+    conditions: list[ConditionChange]
+    events: list[Entry]
+
+    @property
+    def first_failure(self) -> str | None:
+        """The name of the invariant, or `expectation`."""
+        if self.violations:
+            return self.violations[0].invariant
+        return None if self.passed else "expectation"

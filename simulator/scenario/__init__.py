@@ -1,0 +1,1 @@
+"""Scenario files: their format, and reading, writing and generating them."""

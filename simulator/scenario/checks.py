@@ -1,0 +1,70 @@
+"""What is wrong with a scenario as a whole. Its timeline is rehearsed on bare hardware."""
+
+from simulator.agenda import Agenda
+from simulator.scenario.errors import ScenarioError, quoted, suggestion
+from simulator.scenario.expectation import Expectation
+from simulator.scenario.model import MOST_NODES, MOST_STEPS, Scenario
+from simulator.scenario.steps.fabric import AddNode
+from simulator.scenario.values import LONGEST_TIME, show_duration
+from simulator.stage import Stage
+
+
+def check(scenario: Scenario) -> None:
+    """Raises `ScenarioError`."""
+    _check_limits(scenario)
+    _check_settings(scenario)
+    stage = Stage(scenario)
+    stage.build()
+    added = {step.node for step in scenario.timeline if isinstance(step, AddNode)}
+    nodes = dict.fromkeys([*stage.fabric.servers, *sorted(added)])
+    agenda = Agenda(stage)
+    for at, step in scenario.timed_steps():
+        if scenario.duration is not None and at > scenario.duration:
+            cause = f"this step comes after the duration of {show_duration(scenario.duration)}"
+            raise ScenarioError(cause, step)
+        if at + (step.lasts or 0) > LONGEST_TIME:
+            raise ScenarioError("this step ends after the limit of 168h", step)
+        if step.expect:
+            _check_expectation(step.expect, nodes)
+        agenda.add(at, step)
+    agenda.advance(scenario.end)
+
+
+def _check_limits(scenario: Scenario) -> None:
+    if not scenario.super_pods:
+        raise ScenarioError("superPods is empty; list at least one", scenario)
+    if len(scenario.timeline) > MOST_STEPS:
+        cause = f"the timeline has {len(scenario.timeline)} steps; the limit is {MOST_STEPS}"
+        raise ScenarioError(cause, scenario.timeline[MOST_STEPS])
+    total = sum(isinstance(step, AddNode) for step in scenario.timeline)
+    for spec in scenario.super_pods:
+        total += spec.nodes if isinstance(spec.nodes, int) else len(spec.nodes)
+        if total > MOST_NODES:
+            raise ScenarioError(f"this brings the nodes past the limit of {MOST_NODES}", spec)
+
+
+def _check_settings(scenario: Scenario) -> None:
+    controller, agent = scenario.controller, scenario.agent
+    if controller.replicas > 1 and not controller.leader_elect:
+        raise ScenarioError("several replicas need leaderElect", controller)
+    # A heartbeat waits for the next sample, and the controller for its debounce.
+    least = agent.heartbeat + 2 * agent.interval + controller.debounce + 2
+    if controller.stale_after < least:
+        raise ScenarioError(
+            f"healthy reports would go stale: raise staleAfter to {show_duration(least)}, or"
+            " shorten the agent's heartbeat and interval",
+            agent if controller is Scenario.controller else controller,
+        )
+
+
+def _check_expectation(expect: Expectation, nodes: dict[str, None]) -> None:
+    named = [metric.node for metric in expect.metrics]
+    for members in (*(expect.super_pods or {}).values(), *(expect.hyper_nodes or {}).values()):
+        named += () if isinstance(members, int) else members
+    for name in named:
+        if name not in nodes:
+            cause = f"there is no node {quoted(name)}; {suggestion(name, nodes)}"
+            raise ScenarioError(cause, expect, name)
+    if not (expect.super_pods or expect.hyper_nodes or expect.conditions or expect.metrics):
+        cause = "this expects nothing; add superPods, hyperNodes, conditions or metrics"
+        raise ScenarioError(cause, expect)

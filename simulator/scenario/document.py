@@ -1,0 +1,158 @@
+"""Bytes to a tree of text that remembers its places, within limits that are checked on the way."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import yaml
+
+from simulator.scenario.errors import ScenarioError, quoted
+
+LARGEST_FILE = 1024 * 1024
+DEEPEST = 20
+MOST_VALUES = 200_000
+
+_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """Text, a list, a mapping of (key, value) by key, or None for an empty value."""
+
+    line: int
+    column: int
+    value: "str | list[Item] | dict[str, tuple[Item, Item]] | None" = None
+    weight: int = 1
+    """The values in it, counting each alias as what it stands for."""
+
+    def walk(self) -> Iterator["Item"]:
+        yield self
+        if isinstance(self.value, list):
+            for item in self.value:
+                yield from item.walk()
+        elif isinstance(self.value, dict):
+            for _, item in self.value.values():
+                yield from item.walk()
+
+
+def parse(data: bytes) -> Item:
+    if len(data) > LARGEST_FILE:
+        raise ScenarioError("the file is larger than the limit of 1 MiB")
+    text = _decode(data)
+    if text.lstrip().startswith("{"):
+        # What JSON allows and YAML does not: tabs, and characters escaped as surrogate pairs.
+        pair = r"(?i)(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
+        text = re.sub(pair, lambda match: json.loads(f'"{match[0]}"'), text.replace("\t", " "))
+    try:
+        documents = [item for item in _Builder(text).documents() if item.value is not None]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = Item(mark.line + 1, mark.column + 1) if mark else None
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        raise ScenarioError(f"not valid YAML: {error.problem}{_hint(line)}", place) from None
+    except yaml.reader.ReaderError:
+        bad = re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
+        place = _place(text, bad.start()) if bad else None
+        raise ScenarioError("a control character is not allowed here", place) from None
+    if not documents:
+        raise ScenarioError("the file is empty; `superpod-sim generate` prints one to start from")
+    if documents[1:]:
+        raise ScenarioError("a second document starts here; a file holds one", documents[1])
+    return documents[0]
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        before = data[: error.start].decode(encoding, errors="replace")
+        raise ScenarioError("not UTF-8; save it as that", _place(before, len(before))) from None
+
+
+def _place(text: str, index: int) -> Item:
+    return Item(text.count("\n", 0, index) + 1, index - text.rfind("\n", 0, index))
+
+
+def _hint(line: str) -> str:
+    if line.lstrip(" ").startswith("\t"):
+        return "; indent with spaces, not tabs"
+    if "\xa0" in line:
+        return "; this line has a no-break space"
+    return "; remove the Markdown fence" if line.startswith("```") else ""
+
+
+class _Builder:
+    def __init__(self, text: str) -> None:
+        self._events = yaml.parse(text, _Parser)
+        self._anchors: dict[str, Item] = {}
+        self._values = 0
+
+    def documents(self) -> Iterator[Item]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                yield self._item(event, 1)
+
+    def _item(self, event: yaml.NodeEvent, depth: int) -> Item:
+        mark = event.start_mark
+        place = Item(mark.line + 1, mark.column + 1) if mark else Item(1, 1)
+        if depth > DEEPEST:
+            raise ScenarioError(f"nested deeper than the limit of {DEEPEST} levels", place)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise ScenarioError(f"no anchor &{event.anchor} is complete before this", place)
+            self._count(self._anchors[event.anchor].weight, place)
+            return self._anchors[event.anchor]
+        before = self._values
+        self._count(1, place)
+        value: str | list[Item] | dict[str, tuple[Item, Item]] | None
+        if isinstance(event, yaml.ScalarEvent):
+            empty = event.implicit[0] and event.value in ("", "~", "null", "Null", "NULL")
+            value = None if empty else event.value.strip()
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._children(depth)
+        else:
+            value = _mapping(self._children(depth))
+        item = Item(place.line, place.column, value, self._values - before)
+        if event.anchor:
+            self._anchors[event.anchor] = item
+        return item
+
+    def _children(self, depth: int) -> list[Item]:
+        children = []
+        while isinstance(event := next(self._events), yaml.NodeEvent):
+            children.append(self._item(event, depth + 1))
+        return children
+
+    def _count(self, values: int, place: Item) -> None:
+        self._values += values
+        if self._values > MOST_VALUES:
+            message = f"more than the limit of {MOST_VALUES} values, with aliases expanded"
+            raise ScenarioError(message, place)
+
+
+def _mapping(children: list[Item]) -> dict[str, tuple[Item, Item]]:
+    own: dict[str, tuple[Item, Item]] = {}
+    merged: dict[str, tuple[Item, Item]] = {}
+    for key, item in zip(children[::2], children[1::2], strict=True):
+        if not isinstance(key.value, str):
+            raise ScenarioError("a key must be text", key)
+        if key.value in own:
+            first = own[key.value][0].line
+            raise ScenarioError(f"the key {quoted(key.value)} is on line {first} already", key)
+        if key.value != "<<":
+            own[key.value] = key, item
+            continue
+        for source in item.value if isinstance(item.value, list) else [item]:
+            if not isinstance(source.value, dict):
+                raise ScenarioError("`<<` takes a mapping, or a list of them", key)
+            merged = source.value | merged
+    return merged | own

@@ -1,0 +1,251 @@
+"""Random steps that the hardware, as it stands, allows."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any, TypeVar, get_args
+
+from simulator.fabric import GI, LARGEST_CLOS, LARGEST_MESH, Domain, Server
+from simulator.hardware import TroubleKind
+from simulator.scenario.model import MOST_NODES
+from simulator.scenario.steps import control, engine, fabric, operator
+from simulator.scenario.steps.base import Step
+from simulator.stage import Stage
+from superpod.api.names import Pair
+
+T = TypeVar("T")
+
+Moves = list[tuple[float, Step]]
+"""Each step with its delay after the one before. Empty if there is nothing to act on."""
+
+_LENGTHS = (2.0, 8.0, 20.0, 45.0, 100.0, 200.0, 400.0)
+
+
+class Draw:
+    def __init__(self, stage: Stage, random: Random) -> None:
+        self.stage = stage
+        self.fabric = stage.fabric
+        self.random = random
+        self._serial = itertools.count(1)
+        self._room = MOST_NODES - len(self.fabric.servers)
+        self._removed: list[str] = []
+
+    def pick(self, *choices: T) -> T:
+        return self.random.choice(choices)
+
+    def any_of(self, choices: Sequence[T]) -> T:
+        return self.random.choice(choices)
+
+    def word(self, *choices: str | None) -> Any:
+        """For a field that takes only certain words, which the type checker cannot follow."""
+        return self.random.choice(choices)
+
+    def server(self) -> Server:
+        return self.any_of(list(self.fabric.servers.values()))
+
+    def node(self) -> str:
+        return self.server().name
+
+    def peers(self) -> list[str]:
+        """Two nodes of one domain, or none."""
+        names = list(self.server().domain.slots.values())
+        return self.random.sample(names, 2) if len(names) > 1 else []
+
+    def length(self) -> float:
+        return self.any_of(_LENGTHS)
+
+    def length_or_for_good(self) -> float | None:
+        return self.pick(self.length(), self.length(), None)
+
+    def superpod_id(self) -> str:
+        domain = self.any_of(list(self.fabric.domains.values()))
+        return self.pick(domain.name, domain.name, str(domain.super_pod_id or 0), "9")
+
+    def domain_with_room(self) -> Domain | None:
+        domain = self.any_of(list(self.fabric.domains.values()))
+        return (
+            domain if len(domain.slots) < (LARGEST_CLOS if domain.clos else LARGEST_MESH) else None
+        )
+
+    def cut_link(self) -> Moves:
+        nodes = self.peers()
+        if not nodes or self.fabric.servers[nodes[0]].domain.clos:
+            return []
+        return _now(fabric.CutLink(nodes=tuple(nodes), for_=self.length_or_for_good()))
+
+    def lose_node(self) -> Moves:
+        return _now(fabric.LoseNode(node=self.node(), for_=self.length_or_for_good()))
+
+    def add_node(self) -> Moves:
+        if not (self._room and (domain := self.domain_with_room())):
+            return []
+        self._room -= 1
+        name = self._removed.pop() if self._removed else f"new{next(self._serial)}"
+        return _now(fabric.AddNode(node=name, super_pod=domain.name))
+
+    def remove_node(self) -> Moves:
+        if len(self.fabric.servers) < 3:
+            return []
+        self._removed.append(self.node())
+        return _now(fabric.RemoveNode(node=self._removed[-1]))
+
+    def move_node(self) -> Moves:
+        server, domain = self.server(), self.domain_with_room()
+        if domain is None or domain is server.domain:
+            return []
+        return _now(fabric.MoveNode(node=server.name, to=domain.name))
+
+    def use_memory(self) -> Moves:
+        name, size, lasts = (
+            f"m{next(self._serial)}",
+            self.pick(1, 2, 8) * GI,
+            self.length_or_for_good(),
+        )
+        load = fabric.LoadMemory(node=self.node(), used=self.pick(1, 64, 127, 129, 250) * GI)
+        if not (nodes := self.peers()):
+            return _now(load)
+        borrow = fabric.Borrow(node=nodes[0], from_=nodes[1], size=size, name=name, for_=lasts)
+        share = fabric.Share(node=nodes[0], with_=(nodes[1],), size=size, name=name, for_=lasts)
+        return _now(self.any_of([load, borrow, borrow, share]))
+
+    def fail_urma(self) -> Moves:
+        server = self.server()
+        device = self.any_of(list(server.urma))
+        return _now(
+            fabric.FailUrma(node=server.name, device=device, for_=self.length_or_for_good())
+        )
+
+    def ubse(self) -> Moves:
+        fault, server = self.any_of(get_args(TroubleKind)), self.server()
+        whole = self.random.random() < 0.3
+        call = self.pick(None, self.any_of(get_args(engine.CallName)))
+        step = engine.Ubse(
+            fault=fault,
+            node=None if whole else server.name,
+            super_pod=server.domain.name if whole else None,
+            call=call if fault in engine.PER_CALL else None,
+            delay=self.pick(1.0, 8.0, 60.0) if fault == "slow" else engine.Ubse.delay,
+            for_=self.length(),
+        )
+        return _now(step)
+
+    def label(self) -> Moves:
+        return _now(operator.SetLabel(node=self.node(), value=self.superpod_id()))
+
+    def unlabel(self) -> Moves:
+        return _now(operator.Unlabel(node=self.node()))
+
+    def label_several(self) -> Moves:
+        gap = self.pick(0.0, 0.01, 0.8, 3.0)
+        return [(gap, step) for _ in range(self.random.randint(2, 5)) for _, step in self.label()]
+
+    def swap_superpods(self) -> Moves:
+        one, other = self.server().domain, self.server().domain
+        if len(one.slots) + len(other.slots) > 8:
+            return []
+        return [
+            (0.0, operator.SetLabel(node=node, value=to.name))
+            for domain, to in ((one, other), (other, one))
+            for node in domain.slots.values()
+        ]
+
+    def stop_agent(self) -> Moves:
+        node = self.node()
+        moves = _now(operator.StopAgent(node=node, for_=self.length()))
+        return moves + self.pick([], _now(operator.Delete(kind="MatrixMetric", name=node)))
+
+    def tamper(self) -> Moves:
+        pair = Pair.of_id(self.superpod_id())
+        change = self.any_of(get_args(operator.EditKind))
+        node = self.node() if change == "add-node" else None
+        steps: list[Step] = [
+            operator.Edit(kind="SuperPod", name=pair.superpod, change=change, node=node),
+            operator.Edit(kind="HyperNode", name=pair.hypernode, change=change, node=node),
+            operator.Delete(kind="SuperPod", name=pair.superpod),
+            operator.Delete(kind="HyperNode", name=pair.hypernode),
+            operator.Delete(kind="MatrixMetric", name=self.node()),
+        ]
+        return _now(self.any_of(steps))
+
+    def add_hypernode(self) -> Moves:
+        name = self.pick("leaf-hn-0", "hn-t1-9", Pair.of_id(self.superpod_id()).hypernode)
+        marked = self.pick(True, True, False)
+        return _now(operator.AddHyperNode(name=name, nodes=(self.node(),), marked=marked))
+
+    def change_crd(self) -> Moves:
+        removal = operator.RemoveCrd(kind=self.any_of(get_args(operator.Kind)), for_=self.length())
+        return _now(self.any_of([removal, operator.InstallCrd(kind="HyperNode")]))
+
+    def set_linkage(self) -> Moves:
+        return _now(operator.SetLinkage(enabled=self.pick(True, True, False)))
+
+    def api(self) -> Moves:
+        fault = self.any_of(get_args(control.ApiFaultKind))
+        if fault == "restart":
+            return _now(control.ApiStep(fault=fault, for_=self.pick(None, 40.0)))
+        kinds = (None, None, "Node", "MatrixMetric", "SuperPod", "HyperNode", "HyperNode")
+        requests = self.word(None, "reads", "writes") if fault in control.ON_REQUESTS else None
+        step = control.ApiStep(
+            fault=fault,
+            client=self.word(None, "controller", "controller", "agent"),
+            kind=self.word(*kinds),
+            requests=requests,
+            delay=self.pick(2.0, 10.0, 30.0) if fault == "stale-watch" else control.ApiStep.delay,
+            for_=None if fault in control.INSTANT else self.length(),
+        )
+        return _now(step) + self.pick([], self.label_several())
+
+    def race(self) -> Moves:
+        """One node moves twice, while the controller cannot be sure what its own writes did."""
+        node, kind = self.node(), self.any_of(get_args(operator.Kind)[:2])
+        fault = self.word("lost-reply", "lost-reply", "500", "hang")
+        stale = control.ApiStep(fault="stale-watch", client="controller", kind=kind, for_=45.0)
+        unsure = control.ApiStep(
+            fault=fault, client="controller", kind=kind, for_=self.pick(3.0, 7.0)
+        )
+        moves = (
+            _now(stale)
+            + self.pick([], self.tamper())
+            + self.pick([], _now(unsure), _now(replace(unsure, requests="writes")))
+        )
+        gaps = (0.0, self.pick(1.5, 6.0))
+        return moves + [
+            (gap, operator.SetLabel(node=node, value=self.superpod_id())) for gap in gaps
+        ]
+
+    def break_controller(self) -> Moves:
+        if self.stage.scenario.controller.leader_elect and self.random.random() < 0.3:
+            return _now(control.LoseLease()) + self.pick([], self.label_several())
+        writes, down_for = self.pick(0, 1, 1, 2, 3, 4), self.pick(1.0, 5.0, 40.0)
+        kill = control.KillController(after_writes=writes, down_for=down_for)
+        return _now(kill) + self.pick([], self.label(), self.label_several())
+
+
+def _now(step: Step) -> Moves:
+    return [(0.0, step)]
+
+
+MAKERS: dict[Callable[[Draw], Moves], float] = {
+    Draw.label: 4,
+    Draw.unlabel: 4,
+    Draw.label_several: 2,
+    Draw.swap_superpods: 1,
+    Draw.cut_link: 2,
+    Draw.lose_node: 2,
+    Draw.add_node: 1,
+    Draw.remove_node: 1,
+    Draw.move_node: 2,
+    Draw.use_memory: 3,
+    Draw.fail_urma: 2,
+    Draw.ubse: 6,
+    Draw.stop_agent: 2,
+    Draw.tamper: 4,
+    Draw.add_hypernode: 1,
+    Draw.change_crd: 1,
+    Draw.set_linkage: 0.5,
+    Draw.api: 8,
+    Draw.race: 2,
+    Draw.break_controller: 4,
+}
+"""With their weights."""

@@ -1,0 +1,56 @@
+"""What a step can expect to see."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from simulator.scenario.shapes import documented
+from simulator.scenario.values import (
+    Duration,
+    Label,
+    MetricValue,
+    Name,
+    Scalar,
+    Text,
+    integer,
+)
+
+Members = Annotated[int, integer(0, 10_000)] | tuple[Name, ...]
+ConditionType = Literal["ReportsCurrent", "FabricHealthy", "MembershipConsistent", "HyperNodeReady"]
+MetricName = Literal[
+    "ubs_exporter_up",
+    "ubs_exporter_collector_success",
+    "ubs_superpod_info",
+    "ubs_mem_numa_borrow_bytes",
+    "ubs_mem_numa_borrow_count",
+    "ubs_mem_shm_provide_bytes",
+    "ubs_mem_shm_provide_count",
+    "ubs_urma_device_info",
+    "ubs_urma_device_healthy",
+]
+# The status or the reason of a condition, in either case of letters.
+Outcome = Annotated[str, Scalar(str, {"type": ["string", "boolean"]})]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricExpectation:
+    """The sum of the series of one node's exporter that have these labels."""
+
+    node: Name
+    name: MetricName
+    labels: dict[Text, Text] | None = None
+    value: MetricValue = documented("a number, a size, or `absent` for no series")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expectation:
+    """All of it must hold at one moment, within the time given."""
+
+    within: Duration = documented("counted from the step", 120.0)
+    super_pods: dict[Label, Members] | None = documented(
+        "by id: the names of the members, or their number; 0 for no object", None
+    )
+    hyper_nodes: dict[Label, Members] | None = documented("as superPods, for our HyperNodes", None)
+    conditions: dict[Label, dict[ConditionType, Outcome]] | None = documented(
+        "by id and type: the status, or the reason", None
+    )
+    metrics: tuple[MetricExpectation, ...] = ()

@@ -1,0 +1,103 @@
+"""Seeded random scenarios. Each step is drawn against a rehearsal, so that it can be played."""
+
+from dataclasses import replace
+from random import Random
+
+from simulator.agenda import Agenda
+from simulator.fabric import LARGEST_MESH
+from simulator.scenario.checks import check
+from simulator.scenario.drawing import MAKERS, Draw
+from simulator.scenario.model import (
+    VERSION,
+    AgentSpec,
+    ControllerSpec,
+    CrdSpec,
+    NodeSpec,
+    Scenario,
+    SuperPodSpec,
+)
+from simulator.scenario.steps.base import Step
+from simulator.stage import Stage
+
+# Steps that meet within one debounce window find races; long gaps let holds run out.
+GAPS = (0, 0, 0.01, 0.5, 2, 3, 4, 6, 10, 20, 40, 90, 200)
+_CRDS = (CrdSpec(), CrdSpec(hyper_node="old"), CrdSpec(hyper_node="missing"))
+
+
+def generate(superpods: int, nodes: int, faults: int, seed: int) -> Scenario:
+    """Uniform SuperPods and the default settings. Raises `ScenarioError` beyond the limits."""
+    random = Random(seed)
+    specs = tuple(
+        SuperPodSpec(
+            super_pod_id=index,
+            nodes=nodes,
+            labelled=random.random() < 0.7,
+            clos=nodes > LARGEST_MESH,
+        )
+        for index in range(superpods)
+    )
+    scenario = Scenario(version=VERSION, name=f"random-{seed}", seed=seed, super_pods=specs)
+    check(scenario)
+    return with_timeline(scenario, faults, random)
+
+
+def schedule(seed: int) -> Scenario:
+    """One run of a campaign: a small and odd cluster, short periods, and many faults."""
+    random = Random(seed)
+    return with_timeline(small_cluster(seed, random), random.randint(4, 30), random)
+
+
+def small_cluster(seed: int, random: Random) -> Scenario:
+    specs = []
+    for index in range(random.randint(1, 3)):
+        names = [f"{'abc'[index]}{slot + 1}" for slot in range(random.randint(1, 3))]
+        odd_hosts = random.random() < 0.3
+        specs.append(
+            SuperPodSpec(
+                super_pod_id=random.choice([index, index, index + 1, index + 1, 0, None]),
+                name=random.choice([str(index), str(index), str(index), f"Rack_{index}"]),
+                nodes=tuple(
+                    NodeSpec(name=n, host_name=f"Host-{n}") if odd_hosts else n for n in names
+                ),
+                labelled=random.random() < 0.5,
+                clos=random.random() < 0.1,
+            )
+        )
+    replicas = random.choice([0, 1, 1, 2])
+    controller = ControllerSpec(
+        replicas=max(replicas, 1),
+        leader_elect=replicas > 0,
+        hypernode_enabled=random.random() < 0.9,
+        debounce=random.choice([5.0, 5.0, 1.0, 0.0]),
+        resync=60.0,
+        stale_after=150.0,
+        watch_timeout=random.choice([20.0, 60.0]),
+    )
+    return Scenario(
+        version=VERSION,
+        name=f"schedule-{seed}",
+        seed=seed,
+        controller=controller,
+        agent=AgentSpec(heartbeat=60.0, watch_timeout=60.0),
+        crds=random.choices(_CRDS, [8, 2, 1])[0],
+        super_pods=tuple(specs),
+    )
+
+
+def with_timeline(scenario: Scenario, count: int, random: Random) -> Scenario:
+    stage = Stage(scenario)
+    stage.build()
+    agenda, draw = Agenda(stage), Draw(stage, random)
+    # Each schedule leans on a few kinds of step. An even mix would seldom repeat or pair them.
+    weights = [weight * random.choice([0.1, 1, 1, 5]) for weight in MAKERS.values()]
+    steps: list[Step] = []
+    at = float(random.choice([0, 20, 20, 180]))
+    while len(steps) < count:
+        agenda.advance(at)
+        (maker,) = random.choices(list(MAKERS), weights)
+        for delay, step in maker(draw)[: count - len(steps)]:
+            at = round(at + delay, 3)
+            steps.append(replace(step, at=at))
+            agenda.add(at, step)
+        at = round(at + random.choice(GAPS) * min(1, 1000 / count), 3)
+    return replace(scenario, timeline=tuple(steps))

@@ -1,0 +1,61 @@
+"""Finding a scenario, reading it, and checking that it can be played."""
+
+from importlib import resources
+from pathlib import Path
+
+from simulator.scenario import document
+from simulator.scenario.checks import check
+from simulator.scenario.errors import ScenarioError, suggestion
+from simulator.scenario.model import VERSION, Scenario
+from simulator.scenario.reading import Reader
+from simulator.scenario.shapes import record_of
+from superpod.runtime.settings import UsageError
+
+_LIBRARY = resources.files("simulator.scenario") / "library"
+
+
+def built_in_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".yaml") for entry in _LIBRARY.iterdir())
+
+
+def built_in_text(name: str) -> bytes:
+    if name not in built_in_names():
+        raise UsageError(f"no built-in scenario {name!r}; {suggestion(name, built_in_names())}")
+    return (_LIBRARY / f"{name}.yaml").read_bytes()
+
+
+def load(source: str) -> Scenario:
+    """From a file, from standard input for `-`, or by a built-in name. Raises `UsageError`."""
+    try:
+        with open(0, "rb", closefd=False) if source == "-" else Path(source).open("rb") as file:
+            data = file.read(document.LARGEST_FILE + 1)
+    except OSError as error:
+        if source not in built_in_names():
+            bare = isinstance(error, FileNotFoundError) and Path(source).stem == source
+            hint = f", nor a built-in scenario; {suggestion(source, built_in_names())}"
+            raise UsageError(f"{source}: {error.strerror}{hint if bare else ''}") from None
+        data = built_in_text(source)
+    return parse(data, "standard input" if source == "-" else source)
+
+
+def parse(data: bytes, origin: str) -> Scenario:
+    reader = Reader()
+    try:
+        root = document.parse(data)
+        _check_version(root)
+        scenario: Scenario = reader.read(root, record_of(Scenario))
+        check(scenario)
+    except ScenarioError as error:
+        place = reader.place_of(error)
+        where = f"{origin}:{place.line}:{place.column}" if place else origin
+        raise UsageError(f"{where}: {error}") from None
+    return scenario
+
+
+def _check_version(root: document.Item) -> None:
+    """Before any other key, since a later version may well have keys that this one lacks."""
+    if isinstance(root.value, dict) and "version" in root.value:
+        item = root.value["version"][1]
+        if isinstance(item.value, str) and item.value.removesuffix(".0") != str(VERSION):
+            cause = f"this release reads scenario version {VERSION}, not {item.value[:20]!r}"
+            raise ScenarioError(cause, item)

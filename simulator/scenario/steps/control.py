@@ -1,0 +1,102 @@
+"""Steps that break the control plane."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from simulator.apiserver.server import ApiFault
+from simulator.scenario.errors import ScenarioError
+from simulator.scenario.shapes import documented
+from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
+from simulator.scenario.steps.operator import plural
+from simulator.scenario.values import Duration, integer
+
+if TYPE_CHECKING:
+    from simulator.stage import Stage
+
+ApiFaultKind = Literal[
+    "restart", "410", "429", "500", "hang", "lost-reply", "stale-watch", "silent-watch"
+]
+INSTANT = ("410", "silent-watch")
+ON_REQUESTS = ("429", "500", "hang", "lost-reply")
+_VERBS = {"reads": ("get", "list", "watch"), "writes": ("create", "update", "delete"), None: ()}
+_RESTART_TIME = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApiStep(Lasting):
+    """A fault of the API server, for all clients and kinds unless these are named."""
+
+    needs = Reach.CONTROL_PLANE
+    transient = True
+
+    fault: ApiFaultKind
+    client: Literal["controller", "agent", "exporter"] | None = None
+    kind: Literal["Node", "MatrixMetric", "SuperPod", "HyperNode", "Lease"] | None = None
+    requests: Literal["reads", "writes"] | None = None
+    delay: Duration = documented("how far a stale watch lags", 30.0)
+
+    @property
+    def lasts(self) -> float | None:
+        return _RESTART_TIME if self.fault == "restart" and self.for_ is None else self.for_
+
+    def check(self, stage: "Stage") -> None:
+        if self.fault == "restart" and (self.client or self.kind):
+            raise ScenarioError("a restart hits every client and kind; leave those keys out")
+        if self.fault in INSTANT and self.for_ is not None:
+            raise ScenarioError(
+                f"{self.fault} hits the watches open at that moment; leave out `for`"
+            )
+        if self.requests and self.fault not in ON_REQUESTS:
+            raise ScenarioError(f"requests goes only with {', '.join(ON_REQUESTS)}")
+        if self.delay != ApiStep.delay and self.fault != "stale-watch":
+            raise ScenarioError("delay goes only with the fault stale-watch")
+
+    def apply(self, stage: "Stage") -> Undo:
+        control = stage.control
+        client, kind = self.client or "", plural(self.kind) if self.kind else ""
+        verbs = _VERBS[self.requests]
+        match self.fault:
+            case "restart":
+                return control.restart_api()
+            case "410":
+                control.expire_watches(client, kind)
+                return None
+            case "silent-watch":
+                control.silence_watches(client, kind)
+                return None
+            case "stale-watch":
+                return control.inject(ApiFault("lag", client, kind, seconds=self.delay))
+            case "hang":
+                return control.inject(ApiFault("hang", client, kind, verbs))
+            case "lost-reply":
+                return control.inject(ApiFault("lose_reply", client, kind, verbs))
+        return control.inject(ApiFault("status", client, kind, verbs, status=int(self.fault)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoseLease(Step):
+    """Cuts the leader off from its Lease, and from nothing else, until it exits."""
+
+    needs = Reach.CONTROL_PLANE
+
+    def check(self, stage: "Stage") -> None:
+        if not stage.scenario.controller.leader_elect:
+            raise ScenarioError("there is no Lease to lose, since leaderElect is off")
+
+    def apply(self, stage: "Stage") -> None:
+        stage.control.replicas.cut_leader_off()
+
+
+@dataclass(frozen=True, kw_only=True)
+class KillController(Step):
+    """Kills the leader as SIGKILL would."""
+
+    needs = Reach.CONTROL_PLANE
+
+    after_writes: Annotated[int, integer(0, 100_000)] = documented(
+        "wait for this many more of its writes, and kill it before it sees the last reply", 0
+    )
+    down_for: Duration = documented("until its replacement starts", 5.0)
+
+    def apply(self, stage: "Stage") -> None:
+        stage.control.replicas.kill(self.after_writes, self.down_for)

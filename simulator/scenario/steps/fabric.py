@@ -1,0 +1,193 @@
+"""Steps that change the hardware."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from simulator.fabric import GI
+from simulator.scenario.errors import ScenarioError
+from simulator.scenario.shapes import documented
+from simulator.scenario.steps.base import Lasting, Step, Undo
+from simulator.scenario.values import Amount, HostName, Label, MemoryName, Name, Size, Text
+
+if TYPE_CHECKING:
+    from simulator.stage import Stage
+
+
+def _set_link(stage: "Stage", nodes: tuple[str, ...], *, up: bool) -> None:
+    if len(nodes) != 2:
+        raise ScenarioError(f"a link has two nodes, not {len(nodes)}")
+    one, other = (stage.server(node).name for node in nodes)
+    stage.fabric.set_link(one, other, up=up)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutLink(Lasting):
+    """Cuts every cable between two nodes."""
+
+    nodes: tuple[Name, ...]
+
+    def apply(self, stage: "Stage") -> Undo:
+        _set_link(stage, self.nodes, up=False)
+        return lambda: _set_link(stage, self.nodes, up=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreLink(Step):
+    """Mends the cables between two nodes."""
+
+    nodes: tuple[Name, ...]
+
+    def apply(self, stage: "Stage") -> None:
+        _set_link(stage, self.nodes, up=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoseNode(Lasting):
+    """Cuts a node's power. Its Node stays, and turns NotReady."""
+
+    node: Name
+
+    def apply(self, stage: "Stage") -> Undo:
+        stage.set_power(self.node, on=False)
+        return lambda: stage.set_power(self.node, on=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreNode(Step):
+    """Powers a lost node on."""
+
+    node: Name
+
+    def apply(self, stage: "Stage") -> None:
+        stage.set_power(self.node, on=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddNode(Step):
+    """Cables a new server into a SuperPod, and joins it to the cluster."""
+
+    node: Name
+    super_pod: Label
+    host_name: HostName | None = None
+    label: Label | None = documented("by default as the others of that SuperPod", None)
+    memory: Size | None = None
+
+    def apply(self, stage: "Stage") -> None:
+        stage.add_node(self.super_pod, self.node, self.host_name, self.label, self.memory)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoveNode(Step):
+    """Takes a server away for good, and deletes its Node."""
+
+    node: Name
+
+    def apply(self, stage: "Stage") -> None:
+        stage.remove_node(self.node)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveNode(Step):
+    """Recables a server into another SuperPod. Its label stays as it is."""
+
+    node: Name
+    to: Label
+
+    def apply(self, stage: "Stage") -> None:
+        stage.fabric.move_server(stage.server(self.node).name, stage.domain(self.to).name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Borrow(Lasting):
+    """Borrows memory from a peer."""
+
+    node: Name
+    from_: Name
+    size: Size = GI
+    name: MemoryName | None = documented("by default `from-<lender>`", None)
+    kind: Literal["numa", "fd"] = documented("only NUMA borrows have metrics", "numa")
+
+    def apply(self, stage: "Stage") -> Undo:
+        borrower, lender = stage.server(self.node).name, stage.server(self.from_).name
+        name = self.name or f"from-{lender}"[:47]
+        stage.fabric.borrow(borrower, lender, name, self.size, self.kind)
+        return lambda: stage.fabric.give_back(borrower, name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Return(Step):
+    """Gives borrowed memory back."""
+
+    node: Name
+    name: MemoryName
+
+    def apply(self, stage: "Stage") -> None:
+        stage.known("borrow", self.name, stage.server(self.node).borrows)
+        stage.fabric.give_back(self.node, self.name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share(Lasting):
+    """Provides a region of shared memory."""
+
+    node: Name
+    name: MemoryName
+    size: Size = GI
+    with_: tuple[Name, ...] = documented("the peers that attach it", ())
+
+    def apply(self, stage: "Stage") -> Undo:
+        importers = [stage.server(node).name for node in self.with_]
+        stage.fabric.share(stage.server(self.node).name, self.name, self.size, importers)
+        return lambda: stage.fabric.unshare(self.node, self.name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unshare(Step):
+    """Removes a region of shared memory."""
+
+    node: Name
+    name: MemoryName
+
+    def apply(self, stage: "Stage") -> None:
+        stage.known("region", self.name, stage.server(self.node).domain.regions)
+        stage.fabric.unshare(self.node, self.name)
+
+
+def _set_urma(stage: "Stage", node: str, device: str, *, faulty: bool) -> None:
+    stage.known("URMA device", device, stage.server(node).urma).faulty = faulty
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailUrma(Lasting):
+    """Makes a URMA device faulty."""
+
+    node: Name
+    device: Text = "bonding_dev_1"
+
+    def apply(self, stage: "Stage") -> Undo:
+        _set_urma(stage, self.node, self.device, faulty=True)
+        return lambda: _set_urma(stage, self.node, self.device, faulty=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairUrma(Step):
+    """Makes a URMA device healthy."""
+
+    node: Name
+    device: Text = "bonding_dev_1"
+
+    def apply(self, stage: "Stage") -> None:
+        _set_urma(stage, self.node, self.device, faulty=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadMemory(Lasting):
+    """Sets how much of a node's memory is used."""
+
+    node: Name
+    used: Amount
+
+    def apply(self, stage: "Stage") -> Undo:
+        before = stage.server(self.node).memory_used
+        stage.fabric.set_used(self.node, self.used)
+        return lambda: stage.fabric.set_used(stage.server(self.node).name, before)

@@ -1,0 +1,152 @@
+"""The kinds of single value in a scenario. Each is read from its text, quoted or not.
+
+So `superPodId: 0` is a number and `label: 007` keeps its zeros, whatever YAML would make of them.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated, Any
+
+from simulator.scenario.errors import quoted
+from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
+from superpod.api.quantity import format_bytes
+from superpod.runtime.settings import parse_duration
+
+LONGEST_TIME = 7 * 24 * 3600
+_SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([KMGTP])iB?|([kMGTP]))?")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Scalar:
+    parse: Callable[[str], Any]
+    """Raises ValueError."""
+    schema: Mapping[str, Any] = field(compare=False)
+    show: Callable[[Any], str | int | float | bool] = lambda value: value
+    name: str = ""
+    """Under which the JSON Schema defines it once."""
+
+
+def show_duration(seconds: float) -> str:
+    minutes, millis = divmod(round(seconds * 1000), 60_000)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, "h"), (minutes, "m"), (millis / 1000, "s"))
+    return "".join(f"{amount:g}{unit}" for amount, unit in parts if amount) or "0s"
+
+
+def _duration(least: float) -> Scalar:
+    def parse(text: str) -> float:
+        if re.fullmatch(r"[0-9.]{1,12}", text) and text != "0":
+            raise ValueError(f"{text!r} has no unit; did you mean '{text}s'?")
+        seconds = round(parse_duration(re.sub(r"\s", "", text)), 3)
+        if not least <= seconds <= LONGEST_TIME:
+            raise ValueError(f"{text!r} is not between {show_duration(least)} and 168h")
+        return seconds
+
+    text = {"type": "string", "pattern": r"^(0|([0-9.]+ ?(ms|s|m|h) ?)+)$"}
+    return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show_duration, "duration")
+
+
+def _size(least: int) -> Scalar:
+    def parse(text: str) -> int:
+        match = _SIZE.fullmatch(text)
+        if match is None:
+            guess = re.fullmatch(r"(?i)([0-9.]{1,12}) ?([kmgtp])i?b?", text)
+            hint = f"; did you mean '{guess[1]}{guess[2].upper()}i'?" if guess else ""
+            raise ValueError(f"{quoted(text)} is not a size such as 512Mi or 256Gi{hint}")
+        base, prefix = (1024, match[2]) if match[2] else (1000, (match[3] or " ").upper())
+        size: int = math.ceil(Decimal(match[1]) * base ** " KMGTP".index(prefix))
+        if size < least:
+            raise ValueError(f"{text!r} is only {size} bytes; did you mean '{match[1]}Gi'?")
+        if size > 1024**5:
+            raise ValueError(f"{text!r} is more than the limit of 1Pi")
+        return size
+
+    schema = {"type": ["string", "integer"], "pattern": f"^{_SIZE.pattern}$", "minimum": 0}
+    return Scalar(parse, schema, format_bytes, "size")
+
+
+def integer(least: int, most: int) -> Scalar:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,20}(\.0*)?", text) or not least <= Decimal(text) <= most:
+            raise ValueError(f"{quoted(text)} is not a whole number from {least} to {most}")
+        return int(Decimal(text))
+
+    schema = {"type": ["integer", "string"], "pattern": "^[0-9]+$"}
+    return Scalar(parse, schema | {"minimum": least, "maximum": most})
+
+
+def _checked(
+    accepts: Callable[[str], object], description: str, name: str, **schema: Any
+) -> Scalar:
+    def parse(text: str) -> str:
+        if not accepts(text):
+            raise ValueError(f"{quoted(text)} is not {description}")
+        return text
+
+    return Scalar(parse, {"type": ["string", "number", "boolean"], **schema}, name=name)
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError(f"{quoted(text)} is neither true nor false")
+    return _BOOLEANS[text.lower()]
+
+
+def _text(most_bytes: int) -> Scalar:
+    return _checked(
+        lambda text: 0 < len(text.encode()) <= most_bytes,
+        f"text of 1 to {most_bytes} bytes",
+        f"text{most_bytes}",
+        maxLength=most_bytes,
+    )
+
+
+_AMOUNT = _size(0)
+
+
+def _metric_value(text: str) -> int | None:
+    return None if text == "absent" else _AMOUNT.parse(text)
+
+
+Duration = Annotated[float, _duration(0)]
+Period = Annotated[float, _duration(0.1)]
+Amount = Annotated[int, _AMOUNT]
+Size = Annotated[int, _size(4096)]
+Switch = Annotated[bool, Scalar(_boolean, {"type": "boolean"})]
+Text = Annotated[str, _text(4000)]
+# UBS Engine would cut longer names.
+HostName = Annotated[str, _text(64)]
+MemoryName = Annotated[str, _text(47)]
+Name = Annotated[
+    str,
+    _checked(
+        lambda text: is_object_name(text) and len(text) <= 63,
+        "a name of up to 63 characters from a-z, 0-9, '-' and '.'",
+        "nodeName",
+        pattern="^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$",
+    ),
+]
+ObjectName = Annotated[
+    str, _checked(is_object_name, "a Kubernetes name", "objectName", maxLength=253)
+]
+Label = Annotated[
+    str,
+    _checked(
+        re.compile(LABEL_VALUE_PATTERN).match,
+        "a label value: up to 63 letters, digits, '-', '_' and '.'",
+        "labelValue",
+        pattern=LABEL_VALUE_PATTERN.replace(r"\Z", "$"),
+    ),
+]
+MetricValue = Annotated[
+    int | None,
+    Scalar(
+        _metric_value,
+        {"anyOf": [_AMOUNT.schema, {"const": "absent"}]},
+        lambda value: "absent" if value is None else format_bytes(value) if value > 1023 else value,
+    ),
+]

@@ -1,0 +1,1 @@
+"""Playing a scenario in real time, on sockets and optionally on a real cluster."""

@@ -1,0 +1,192 @@
+"""The stage of `serve --kubeconfig`: sockets, and also Nodes with their agents and exporters."""
+
+import asyncio
+import functools
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from simulator.fabric import Server
+from simulator.nodes import node_object, set_label
+from simulator.scenario.model import Scenario
+from simulator.scenario.steps.base import Reach
+from simulator.serve.daemons import Daemons
+from simulator.serve.nodes import MARK, ClusterNodes
+from simulator.serve.sockets import SocketStage
+from superpod.agent.daemon import Agent
+from superpod.api.names import is_object_name
+from superpod.exporter.daemon import Exporter
+from superpod.kube.api import Api
+from superpod.kube.client import KubeTransport, connect
+from superpod.kube.port import ApiError
+from superpod.runtime.backoff import Backoff
+from superpod.runtime.daemon import run_with_server
+from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.logs import Troubles
+from superpod.runtime.settings import Address, UsageError
+from superpod.topology.verdict import listing
+from superpod.ubse import UbseClient
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MOST_NODES = 256
+_HEARTBEAT = 10.0
+_CLEAN_UP_TIME = 30.0
+_BY_HAND = f"kubectl delete nodes -l {MARK}"
+
+
+class ClusterError(Exception):
+    """The cluster failed us in a way that the user has to know about."""
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    kubeconfig: str
+    prefix: str
+    taint: str
+    exporter_listen: Address
+
+
+class ClusterStage(SocketStage):
+    reach = Reach.NODES
+
+    def __init__(
+        self, scenario: Scenario, folder: Path, transport: KubeTransport, options: ClusterOptions
+    ) -> None:
+        super().__init__(scenario, folder)
+        self._options = options
+        self._nodes = ClusterNodes(Api(transport))
+        self._daemons = Daemons(options.exporter_listen, folder / "targets.json")
+        self._env = Environment()
+        self._troubles = Troubles(log)
+        self._powered: dict[str, bool] = {}
+        """Of each server whose Node we have made."""
+
+    async def prepare(self, names: list[str]) -> None:
+        await super().prepare(names)
+        if len(names) > MOST_NODES:
+            raise UsageError(f"with --kubeconfig the limit is {MOST_NODES} nodes, not {len(names)}")
+        for name in map(self._node_name, names):
+            if len(name) > 63 or not is_object_name(name):
+                raise UsageError(f"--node-prefix gives {name!r}, which is no name for a Node")
+        try:
+            existing = await self._nodes.existing()
+        except ApiError as error:
+            raise ClusterError(f"cannot list Nodes: {error}") from None
+        if taken := [name for name in map(self._node_name, names) if name in existing]:
+            left_over = all(existing[name] for name in taken)
+            way = f", or if no simulation runs, `{_BY_HAND}`" if left_over else ""
+            raise UsageError(
+                f"the cluster has Nodes named {listing(taken)}; use --node-prefix{way}"
+            )
+        real_nodes = not all(existing.values())
+        self._nodes.tainted = {"auto": real_nodes, "always": True}.get(self._options.taint, False)
+        if self._nodes.tainted:
+            log.info("the Nodes get the taint %s=true:NoSchedule", MARK)
+
+    async def run(self) -> None:
+        while not self._daemons.crash.done():
+            await asyncio.wait([self._daemons.crash], timeout=_HEARTBEAT)
+            try:
+                for name in [name for name, powered in self._powered.items() if powered]:
+                    await self._nodes.heartbeat(self._node_name(name))
+            except ApiError as error:
+                self._troubles.report("renewing the Nodes' Leases", error)
+        self._daemons.crash.result()
+
+    async def close(self) -> None:
+        await self._daemons.close()
+        await super().close()
+        try:
+            for name in self._nodes.names:
+                await self._patiently(f"removing {name}", self._nodes.remove, name, _CLEAN_UP_TIME)
+        except ClusterError as error:
+            left = listing(self._nodes.names)
+            raise ClusterError(f"{error}; {left} may be left: run `{_BY_HAND}`") from None
+
+    def node_added(self, server: Server, label: str | None) -> None:
+        super().node_added(server, label)
+        node = node_object(server, label)
+        name = node["metadata"]["name"] = self._node_name(server.name)
+
+        async def create() -> None:
+            if not await self._patiently(f"creating {name}", self._nodes.create, node):
+                raise ClusterError(f"somebody else has just created a Node named {name}")
+            self._powered[server.name] = True
+
+        self.later(create)
+        self.node_changed(server)
+
+    def node_changed(self, server: Server) -> None:
+        name, powered, agent = server.name, server.powered, self.agent_runs(server)
+
+        async def follow() -> None:
+            await self._run_daemons(name, agent=agent, exporter=powered)
+            if self._powered[name] != powered:
+                self._powered[name] = powered
+                set_ready = functools.partial(self._nodes.set_ready, ready=powered)
+                await self._patiently(f"updating {name}", set_ready, self._node_name(name))
+
+        self.later(follow)
+
+    def node_removed(self, name: str) -> None:
+        async def remove() -> None:
+            del self._powered[name]
+            await self._run_daemons(name, agent=False, exporter=False)
+            await self._patiently(f"removing {name}", self._nodes.remove, self._node_name(name))
+
+        self.later(remove)
+        super().node_removed(name)
+
+    def label(self, name: str, value: str | None) -> None:
+        edit = functools.partial(self._nodes.edit, change=lambda node: set_label(node, value))
+        self.later(lambda: self._patiently(f"labelling {name}", edit, self._node_name(name)))
+
+    def _node_name(self, server: str) -> str:
+        return self._options.prefix + server
+
+    async def _run_daemons(self, server: str, *, agent: bool, exporter: bool) -> None:
+        node, daemons = self._node_name(server), self._daemons
+
+        # Each has connections of its own, as on a real node: one pool could not hold all watches.
+        async def run_agent() -> None:
+            settings = self.agent_settings(node)
+            ubse = UbseClient(self.socket(server), timeout=settings.ubse_timeout)
+            async with connect(self._options.kubeconfig, "superpod-agent") as transport:
+                await Agent(transport, ubse, settings, self._env).run()
+
+        async def run_exporter(listener: socket.socket) -> None:
+            settings = self.exporter_settings(node)
+            ubse = UbseClient(self.socket(server), timeout=settings.ubse_timeout)
+            with listener:
+                async with connect(self._options.kubeconfig, "superpod-exporter") as transport:
+                    await run_with_server(Exporter(transport, ubse, settings, self._env), listener)
+
+        await daemons.ensure(f"agent/{node}", run_agent if agent else None)
+        await daemons.ensure(
+            f"exporter/{node}", (lambda: run_exporter(daemons.listen(node))) if exporter else None
+        )
+        daemons.write_targets(list(map(self._node_name, self._powered)))
+
+    async def _patiently(
+        self,
+        activity: str,
+        request: Callable[..., Awaitable[T]],
+        subject: object,
+        limit: float = 300,
+    ) -> T:
+        """Outlast a restart of the API server, but not a refusal."""
+        backoff, deadline = Backoff(self._env.random, 5.0), monotonic() + limit
+        while True:
+            try:
+                return await request(subject)
+            except ApiError as error:
+                if (error.refused and error.status not in (409, 429)) or monotonic() > deadline:
+                    raise ClusterError(f"{activity} failed: {error}") from None
+                self._troubles.report(activity, error)
+                await asyncio.sleep(backoff.next(error.retry_after))

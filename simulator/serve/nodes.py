@@ -1,0 +1,148 @@
+"""Simulated Nodes on a real cluster. Nothing here writes to what this run did not make."""
+
+import contextlib
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from simulator.apiserver.collection import Json
+from simulator.nodes import set_ready
+from superpod.api.resources import LEASES, MATRIXMETRICS, NODES, Resource
+from superpod.kube.api import Api
+from superpod.kube.port import ApiError
+
+MARK = "matrix.openfuyao.cn/simulated"
+RUN = "matrix.openfuyao.cn/simulation"
+TAINT = {"key": MARK, "value": "true", "effect": "NoSchedule"}
+_NOT_READY = "node.kubernetes.io/not-ready"
+_NODE_LEASES = replace(LEASES, namespace="kube-node-lease")
+_CONFLICT_RETRIES = 10
+
+
+class ClusterNodes:
+    """Each method raises `ApiError`, and may be repeated after it."""
+
+    def __init__(self, api: Api) -> None:
+        self.tainted = False
+        self._api = api
+        self._run = uuid.uuid4().hex[:12]
+        self._uids: dict[str, str | None] = {}
+        """Of our Nodes. None while we do not know whether a create has landed."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._uids)
+
+    async def existing(self) -> dict[str, bool]:
+        """Every Node of the cluster, and whether it is a simulated one."""
+        found, params = {}, {"limit": "500"}
+        while True:
+            page = msgspec.json.decode(await self._api.read(NODES.path(), params))
+            for node in page["items"]:
+                found[node["metadata"]["name"]] = MARK in node["metadata"].get("labels", {})
+            if not page["metadata"].get("continue"):
+                return found
+            params["continue"] = page["metadata"]["continue"]
+
+    async def create(self, node: Json) -> bool:
+        """False if somebody else's Node has the name."""
+        name = node["metadata"]["name"]
+        node["metadata"]["labels"] |= {MARK: "true", RUN: self._run, "kubernetes.io/hostname": name}
+        node["spec"] = {"taints": [TAINT] if self.tainted else []}
+        self._uids.setdefault(name, None)
+        try:
+            await self._send("POST", NODES, body=node)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        if not await self._own(name):
+            del self._uids[name]
+            return False
+        await self.set_ready(name, ready=True)
+        return True
+
+    async def edit(self, name: str, change: Callable[[Json], None], *subresource: str) -> None:
+        for attempts_left in reversed(range(_CONFLICT_RETRIES)):
+            if not (node := await self._own(name)):
+                return
+            change(node)
+            try:
+                await self._send("PUT", NODES, name, *subresource, body=node)
+                return
+            except ApiError as error:
+                if not (error.outdated and attempts_left):
+                    raise
+
+    async def set_ready(self, name: str, *, ready: bool) -> None:
+        """The taint too, since a test cluster may have no controller that would."""
+
+        def retaint(node: Json) -> None:
+            taints = [t for t in node["spec"].get("taints", ()) if t["key"] != _NOT_READY]
+            taints += [] if ready else [{"key": _NOT_READY, "effect": "NoSchedule"}]
+            node["spec"]["taints"] = taints
+
+        await self.edit(name, lambda node: set_ready(node, ready=ready), "status")
+        await self.edit(name, retaint)
+
+    async def heartbeat(self, name: str) -> None:
+        """Renew the Node's Lease, as its kubelet would, so that it does not turn NotReady."""
+        if not (uid := self._uids.get(name)):
+            return
+        owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {"spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now}}
+        lease = await self._get(_NODE_LEASES, name)
+        if lease is None:
+            meta = {"metadata": {"name": name, "ownerReferences": [owner]}}
+            await self._send("POST", _NODE_LEASES, body=meta | spec)
+        elif _is_owned(lease, uid):
+            await self._send("PUT", _NODE_LEASES, name, body=lease | spec)
+
+    async def remove(self, name: str) -> None:
+        """With its report and Lease, since a test cluster may collect no garbage."""
+        if name not in self._uids:
+            return
+        if node := await self._own(name):
+            await self._delete(NODES, node)
+        dependents: tuple[Resource[Any], ...] = (MATRIXMETRICS, _NODE_LEASES)
+        for resource in dependents:
+            if (obj := await self._get(resource, name)) and _is_owned(obj, self._uids[name]):
+                await self._delete(resource, obj)
+        del self._uids[name]
+
+    async def _own(self, name: str) -> Json | None:
+        if name not in self._uids or (node := await self._get(NODES, name)) is None:
+            return None
+        if self._uids[name] is None and node["metadata"].get("labels", {}).get(RUN) == self._run:
+            self._uids[name] = node["metadata"]["uid"]
+        return node if node["metadata"]["uid"] == self._uids[name] else None
+
+    async def _get(self, resource: Resource[Any], name: str) -> Json | None:
+        with _ignoring(404):
+            return dict(msgspec.json.decode(await self._api.read(resource.path(name))))
+        return None
+
+    async def _delete(self, resource: Resource[Any], obj: Json) -> None:
+        options = {"preconditions": {"uid": obj["metadata"]["uid"]}}
+        with _ignoring(404, 409):
+            await self._send("DELETE", resource, obj["metadata"]["name"], body=options)
+
+    async def _send(self, method: str, resource: Resource[Any], *path: str, body: Json) -> None:
+        await self._api.exchange(method, resource.path(*path), {}, body)
+
+
+@contextlib.contextmanager
+def _ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
+
+
+def _is_owned(obj: Json, uid: str | None) -> bool:
+    return any(owner["uid"] == uid for owner in obj["metadata"].get("ownerReferences", ()))

@@ -1,0 +1,71 @@
+"""The stage of `serve`: each server's UBS Engine on a unix socket."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from simulator.fabric import Server
+from simulator.scenario.model import Scenario
+from simulator.stage import Stage
+from simulator.ubse.sockets import listening
+from superpod.runtime.settings import UsageError
+
+
+class SocketStage(Stage):
+    """A step only changes the model. What that calls for outside is queued, and done in order."""
+
+    rehearsal = False
+
+    def __init__(self, scenario: Scenario, folder: Path) -> None:
+        super().__init__(scenario)
+        self.folder = folder
+        self._chores: list[Callable[[], Awaitable[None]]] = []
+        self._sockets: dict[str, contextlib.AsyncExitStack] = {}
+
+    def socket(self, name: str) -> Path:
+        return self.folder / name / "ubse.sock"
+
+    def later(self, chore: Callable[[], Awaitable[None]]) -> None:
+        self._chores.append(chore)
+
+    async def catch_up(self) -> None:
+        chores, self._chores = self._chores, []
+        for chore in chores:
+            await chore()
+
+    async def prepare(self, names: list[str]) -> None:
+        """Refuse, before anything is made, what would go wrong for any of these nodes."""
+        for name in names:
+            with contextlib.suppress(OSError):
+                _, writer = await asyncio.open_unix_connection(self.socket(name))
+                writer.close()
+                raise UsageError(f"{self.socket(name)} is being served already")
+
+    async def run(self) -> None:
+        """Work in the background until cancelled."""
+        await asyncio.Event().wait()
+
+    async def close(self) -> None:
+        for name in list(self._sockets):
+            await self._close_socket(name)
+
+    def node_added(self, server: Server, label: str | None) -> None:
+        engine, path = self.hardware.engines[server.name], self.socket(server.name)
+
+        async def listen() -> None:
+            stack = self._sockets[server.name] = contextlib.AsyncExitStack()
+            try:
+                await stack.enter_async_context(listening(engine, path))
+            except OSError as error:
+                raise UsageError(f"cannot serve {path}: {error.strerror or error}") from None
+
+        self.later(listen)
+
+    def node_removed(self, name: str) -> None:
+        self.later(lambda: self._close_socket(name))
+
+    async def _close_socket(self, name: str) -> None:
+        await self._sockets.pop(name).aclose()
+        with contextlib.suppress(OSError):
+            self.socket(name).parent.rmdir()

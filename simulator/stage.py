@@ -1,0 +1,132 @@
+"""What a timeline acts on. This class is the hardware alone; its subclasses add a cluster."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, TypeVar
+
+from simulator.fabric import Domain, FabricError, Server
+from simulator.hardware import Hardware
+from simulator.scenario.errors import ScenarioError, quoted, suggestion
+from simulator.scenario.model import Scenario, SuperPodSpec
+from simulator.scenario.steps.base import Reach
+from superpod.agent.settings import AgentSettings
+from superpod.exporter.settings import ExporterSettings
+
+if TYPE_CHECKING:
+    from simulator.run.control import ControlPlane
+
+T = TypeVar("T")
+
+
+class NoEffectError(Exception):
+    """A step found nothing to act on, which can only be known while playing."""
+
+
+class Stage:
+    reach = Reach.HARDWARE
+    rehearsal = True
+    """Nothing runs here: the timeline is only being checked."""
+    control: "ControlPlane"
+    """On a stage that reaches so far."""
+
+    def __init__(self, scenario: Scenario, hardware: Hardware | None = None) -> None:
+        self.scenario = scenario
+        self.hardware = hardware or Hardware()
+        self.fabric = self.hardware.fabric
+        self._specs: dict[str, SuperPodSpec] = {}
+        self._agent_stops: dict[str, list[object]] = {}
+
+    def build(self) -> None:
+        for name, spec, nodes in self.scenario.domains():
+            subject: object = spec
+            try:
+                self.fabric.add_domain(name, spec.super_pod_id, clos=spec.clos)
+                self._specs[name] = spec
+                for node in nodes:
+                    listed = not isinstance(spec.nodes, int) and node in spec.nodes
+                    subject = node if listed else spec
+                    self.add_node(
+                        name, node.name, node.host_name, node.label, node.memory, node.used
+                    )
+            except FabricError as error:
+                raise ScenarioError(str(error), subject) from None
+
+    def known(self, what: str, name: str, things: Mapping[str, T]) -> T:
+        if name not in things:
+            cause = f"there is no {what} {quoted(name)} at this point; {suggestion(name, things)}"
+            raise ScenarioError(cause, text=name)
+        return things[name]
+
+    def server(self, name: str) -> Server:
+        return self.known("node", name, self.fabric.servers)
+
+    def domain(self, name: str) -> Domain:
+        return self.known("SuperPod", name, self.fabric.domains)
+
+    def add_node(
+        self,
+        domain: str,
+        name: str,
+        host_name: str | None,
+        label: str | None,
+        memory: int | None,
+        used: int | None = None,
+    ) -> None:
+        spec = self.known("SuperPod", domain, self._specs)
+        server = self.hardware.add(
+            name,
+            domain,
+            host_name=host_name,
+            memory=memory or spec.memory,
+            used=spec.used if used is None else used,
+            urma_devices=spec.urma_devices,
+        )
+        self._agent_stops[name] = []
+        self.node_added(
+            server, (domain if spec.labelled else None) if label is None else label or None
+        )
+
+    def remove_node(self, name: str) -> None:
+        self.node_removed(self.server(name).name)
+        self.hardware.remove(name)
+        del self._agent_stops[name]
+
+    def set_power(self, name: str, *, on: bool) -> None:
+        if self.server(name).powered != on:
+            self.hardware.set_power(name, on=on)
+            self.node_changed(self.server(name))
+
+    def stop_agent(self, name: str) -> Callable[[], None]:
+        """Returns the function that lets it run again."""
+        stops = self._agent_stops[name]
+        stops.append(None)
+        self.node_changed(self.server(name))
+
+        def resume() -> None:
+            stops.pop()
+            self.node_changed(self.server(name))
+
+        return resume
+
+    def agent_runs(self, server: Server) -> bool:
+        return server.powered and not self._agent_stops[server.name]
+
+    def agent_settings(self, node_name: str) -> AgentSettings:
+        return AgentSettings(node_name=node_name, **asdict(self.scenario.agent))
+
+    def exporter_settings(self, node_name: str) -> ExporterSettings:
+        return ExporterSettings(
+            node_name=node_name, watch_timeout=self.scenario.agent.watch_timeout
+        )
+
+    def node_added(self, server: Server, label: str | None) -> None:
+        """Give the server a Node and its daemons."""
+
+    def node_changed(self, server: Server) -> None:
+        """Follow its power, and whether its agent should run."""
+
+    def node_removed(self, name: str) -> None:
+        """Stop its daemons and delete its Node."""
+
+    def label(self, name: str, value: str | None) -> None:
+        """Set or remove the Node's label."""
