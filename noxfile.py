@@ -82,6 +82,21 @@ def package(session, source):
 
 
 @nox.session
+def campaign(session):
+    """Play 2,000 random fault schedules, and let hypothesis explore further."""
+    install(session, "test")
+    session.run("superpod-sim", "fuzz", *(session.posargs or ["--runs=2000"]))
+    session.run("pytest", "-q", "tests/simulator/test_machine.py", "--hypothesis-profile=long")
+
+
+@nox.session
+def mutants(session):
+    """Plant bugs in the product one at a time. The campaign must catch each."""
+    install(session, "test")
+    session.run("python", "tools/mutants.py", *session.posargs)
+
+
+@nox.session
 def pins(session):
     """Rewrite requirements.txt with the newest versions that have aarch64 wheels."""
     session.install("uv")

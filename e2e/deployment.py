@@ -58,7 +58,6 @@ class Site:
         """Every daemon that a test has not ended itself must still run, and end cleanly."""
         running = [daemon for daemon in self.daemons if daemon.popen.returncode is None]
         for daemon in running:
-            daemon.logs("listening on")
             daemon.popen.terminate()
         statuses = [daemon.stop() for daemon in running]
         self.core.delete_collection_node()

@@ -1,5 +1,6 @@
 """The docs and the pins say what the code does."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -8,8 +9,10 @@ from packaging.requirements import Requirement
 
 import superpod.ubse
 from simulator.cli.root import simulator
+from simulator.scenario.schema import json_schema
 from superpod.cli.root import superpod as product
 from tests.example_page import EXPECTED
+from tools.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -39,3 +42,21 @@ def test_every_flag_metric_and_public_name_is_in_the_manual():
     names = {param.opts[-1] for c in commands for param in c.params if param.opts[-1][0] == "-"}
     names |= {*re.findall(r"# TYPE (\w+)", EXPECTED), *superpod.ubse.__all__}
     assert {name for name in names if not re.search(rf"{name}\b", MANUAL)} == set()
+
+
+def test_the_published_schema_is_current_and_each_of_its_words_is_in_the_manual():
+    schema = json_schema()
+    assert json.loads((ROOT / "docs/scenario.schema.json").read_text()) == schema
+    records = [schema, *schema["$defs"].values()]
+    fields = [(key, field) for r in records for key, field in r.get("properties", {}).items()]
+    words = {w for key, f in fields for w in (key, f.get("const", key), *f.get("enum", ()))}
+    page = PAGES[ROOT / "docs/scenarios.md"] + PAGES[ROOT / "docs/metrics.md"]
+    page += PAGES[ROOT / "docs/ubs-engine.md"]
+    assert {word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", page)} == set()
+
+
+def test_every_planted_bug_still_has_its_one_place():
+    for mutant in MUTANTS:
+        source = (ROOT / "superpod" / mutant.file).read_text()
+        assert source.count(mutant.right) == 1, mutant.name
+        compile(source.replace(mutant.right, mutant.wrong), mutant.file, "exec")

@@ -35,7 +35,7 @@ class Storage:
     """Each method raises `StatusError` where a server refuses. Treat its results as read-only."""
 
     def __init__(self, now: Callable[[], float]) -> None:
-        self.version = 1
+        self.version = 100
         self.observers: list[Callable[[Change], None]] = []
         self.collections = {
             r.plural: Collection(r.api_version, r.kind, r.plural, has_status=r is NODES)
@@ -89,8 +89,11 @@ class Storage:
         new["metadata"] |= _only(old["metadata"], *_SERVER_FIELDS)
         if new == old:
             return old
-        gone = "deletionTimestamp" in new["metadata"] and "finalizers" not in new["metadata"]
-        return self._commit(collection, "DELETED" if gone else "MODIFIED", old, new, actor)
+        if "deletionTimestamp" in new["metadata"] and "finalizers" not in new["metadata"]:
+            # The update itself is never stored.
+            self._remove(collection, old, actor)
+            return new
+        return self._commit(collection, "MODIFIED", old, new, actor)
 
     def edit(
         self, plural: str, key: str, change: Callable[[Json], object], *, status: bool = False
@@ -106,13 +109,12 @@ class Storage:
         """Returns the object if finalizers keep it."""
         collection, old = self.collection(plural), self.get(plural, key)
         _check_preconditions(preconditions or {}, old)
-        new = old | {"metadata": dict(old["metadata"])}
         if "finalizers" not in old["metadata"]:
-            self._commit(collection, "DELETED", old, new, actor)
+            self._remove(collection, old, actor)
             return None
         if "deletionTimestamp" in old["metadata"]:
             return old
-        new["metadata"]["deletionTimestamp"] = self._timestamp()
+        new = old | {"metadata": old["metadata"] | {"deletionTimestamp": self._timestamp()}}
         return self._commit(collection, "MODIFIED", old, new, actor)
 
     def compact(self) -> None:
@@ -136,6 +138,9 @@ class Storage:
             "kind": collection.kind,
             "metadata": meta,
         } | body
+
+    def _remove(self, collection: Collection, old: Json, actor: str) -> None:
+        self._commit(collection, "DELETED", old, old | {"metadata": dict(old["metadata"])}, actor)
 
     def _commit(
         self, collection: Collection, kind: str, old: Json | None, new: Json, actor: str
@@ -164,8 +169,7 @@ class Storage:
         collection.schema = version["schema"]["openAPIV3Schema"]
         if not installed:
             for old in list(collection.objects.values()):
-                last = old | {"metadata": dict(old["metadata"])}
-                self._commit(collection, "DELETED", old, last, actor)
+                self._remove(collection, old, actor)
             del self.collections[plural]
         collection.end_watches()
 

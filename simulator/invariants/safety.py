@@ -97,7 +97,7 @@ class Safety:
 
     def _may_leave(self, node: str, name: str, since: float) -> bool:
         """Whether any view that the controller may have had puts the node somewhere else."""
-        labels = self._history.labels[node].between(since)
+        labels, now = self._history.labels[node].between(since), monotonic()
         if any(label is None or (label and not _is_for(label, name)) for label in labels):
             return True
         if all(labels):
@@ -113,9 +113,14 @@ class Safety:
             no_id = said.superpod_id in (None, "0") and not _is_for(said.superpod_id, name)
             return no_id and said.exists == said.has_topology
 
-        period = self._controller.stale_after
-        earliest = self._disturbances.horizon(since - period - _ROUNDING)
-        began = reports.between(earliest, monotonic() - period + _ROUNDING)
+        # A hold counts from the last report of this id that the controller cannot have missed.
+        backed = [(s, e) for s, e, said in reports.spans() if _is_for(said.superpod_id, name)]
+        seen = [
+            end for start, end in backed if end <= now and self._disturbances.horizon(end) >= start
+        ]
+        earliest = max(seen, default=backed[0][1] if backed else now)
+        latest = now - self._controller.stale_after + _ROUNDING
+        began = reports.between(earliest, latest) if earliest <= latest else []
         return any(map(lost, others)) and any(map(lost, began))
 
     def _check_report(self, change: Change) -> None:

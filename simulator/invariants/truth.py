@@ -139,15 +139,13 @@ class Truth:
             allowed["MembershipConsistent"] = ["True"]
         elif parted and self._host_names_are_unique():
             allowed["MembershipConsistent"] = ["False"]
-        # With no working cable at all, UBS Engine's link list cannot be told from a lost master.
+        allowed["ReportsCurrent"] = ["True"]
         if len(peers) == 1 or any(fabric.linked(peer.name) for peer in peers):
             linked = {s.name: {peer.name for peer in fabric.linked(s.name)} for s in servers}
             whole = all(b in linked[a] for a, b in itertools.combinations(linked, 2))
             allowed.setdefault("FabricHealthy", [str(whole)])
-            allowed["ReportsCurrent"] = ["True"]
-        elif domain.clos:
+        else:  # UBS Engine lists no link at all
             allowed.setdefault("FabricHealthy", ["Unknown"])
-            allowed["ReportsCurrent"] = ["True"]
         return allowed
 
     def _host_names_are_unique(self) -> bool:

@@ -14,6 +14,7 @@ LARGEST_FILE = 1024 * 1024
 DEEPEST = 20
 MOST_VALUES = 200_000
 
+_TOO_DEEP = f"nested deeper than the limit of {DEEPEST} levels"
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -32,6 +33,7 @@ class Item:
     value: "str | list[Item] | dict[str, tuple[Item, Item]] | None" = None
     weight: int = 1
     """The values in it, counting each alias as what it stands for."""
+    height: int = 1
 
     def walk(self) -> Iterator["Item"]:
         yield self
@@ -56,6 +58,8 @@ def parse(data: bytes) -> Item:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = Item(mark.line + 1, mark.column + 1) if mark else None
+        if "nesting" in str(error.problem):  # the parser looks ahead, and met its own limit first
+            raise ScenarioError(_TOO_DEEP, place) from None
         line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
         raise ScenarioError(f"not valid YAML: {error.problem}{_hint(line)}", place) from None
     except yaml.reader.ReaderError:
@@ -104,24 +108,27 @@ class _Builder:
     def _item(self, event: yaml.NodeEvent, depth: int) -> Item:
         mark = event.start_mark
         place = Item(mark.line + 1, mark.column + 1) if mark else Item(1, 1)
-        if depth > DEEPEST:
-            raise ScenarioError(f"nested deeper than the limit of {DEEPEST} levels", place)
+        alias = (
+            self._anchors.get(event.anchor or "") if isinstance(event, yaml.AliasEvent) else None
+        )
+        if depth + (alias.height - 1 if alias else 0) > DEEPEST:
+            raise ScenarioError(_TOO_DEEP, place)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
+            if alias is None:
                 raise ScenarioError(f"no anchor &{event.anchor} is complete before this", place)
-            self._count(self._anchors[event.anchor].weight, place)
-            return self._anchors[event.anchor]
+            self._count(alias.weight, place)
+            return alias
         before = self._values
         self._count(1, place)
         value: str | list[Item] | dict[str, tuple[Item, Item]] | None
+        children = [] if isinstance(event, yaml.ScalarEvent) else self._children(depth)
         if isinstance(event, yaml.ScalarEvent):
             empty = event.implicit[0] and event.value in ("", "~", "null", "Null", "NULL")
             value = None if empty else event.value.strip()
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._children(depth)
         else:
-            value = _mapping(self._children(depth))
-        item = Item(place.line, place.column, value, self._values - before)
+            value = children if isinstance(event, yaml.SequenceStartEvent) else _mapping(children)
+        height = 1 + max((child.height for child in children), default=0)
+        item = Item(place.line, place.column, value, self._values - before, height)
         if event.anchor:
             self._anchors[event.anchor] = item
         return item

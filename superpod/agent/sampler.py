@@ -111,13 +111,12 @@ class Sampler:
 
     async def _links(self, topology: Topology) -> Topology:
         links = await self._ubse.link_list()
-        alone = topology.peers == frozenset([topology.identity]) and NODE_LIST not in self._failures
-        if links or alone:
+        if not links and NODE_LIST in self._failures:
+            raise _EmptyListError("the link list is empty, and UBS Engine may have no master")
+        if links or topology.peers == frozenset([topology.identity]):
             own = _own_links(links, topology.slot_id)
             return replace(topology, links=own, links_read_at=self._now())
-        if topology.links:
-            raise _EmptyListError("the link list is empty: no master, or no cable works")
-        # A Clos network never lists any.
+        # A Clos network lists none, and cannot be told from a mesh in which no cable works.
         return replace(topology, links=None, links_read_at=None)
 
     async def _memory(self, slot_id: int) -> NumaMemory:

@@ -86,6 +86,10 @@ class Caches:
         return "; ".join(filter(None, (i.why_not_current() for i in needed))) or None
 
     @property
+    def inputs_current(self) -> bool:
+        return self.nodes.current and self.reports.current
+
+    @property
     def stores_tier_name(self) -> bool:
         """False where we cannot tell, which only leaves a removed `tierName` unrepaired."""
         crd = self._hypernode_crd.items.get(HYPERNODES.full_name)

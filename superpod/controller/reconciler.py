@@ -99,7 +99,7 @@ class Reconciler:
             )
         if not caches.superpods.current:
             return
-        if not (caches.nodes.current and caches.reports.current):
+        if not caches.inputs_current:
             if self._input_outage():
                 self._enqueue(set(map(Pair.of_superpod, caches.superpods.items)))
             return
@@ -138,7 +138,7 @@ class Reconciler:
             return None
         if outage := self._input_outage():
             return plan_without_inputs(caches.superpods.items.get(pair.superpod), outage, now)
-        if self._membership is None or not (caches.nodes.current and caches.reports.current):
+        if self._membership is None or not caches.inputs_current:
             return None
         snapshot = Snapshot(
             now,

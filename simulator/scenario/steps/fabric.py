@@ -111,7 +111,7 @@ class Borrow(Lasting):
         borrower, lender = stage.server(self.node).name, stage.server(self.from_).name
         name = self.name or f"from-{lender}"[:47]
         stage.fabric.borrow(borrower, lender, name, self.size, self.kind)
-        return lambda: stage.fabric.give_back(borrower, name)
+        return lambda: stage.fabric.give_back(stage.server(borrower).name, name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +138,7 @@ class Share(Lasting):
     def apply(self, stage: "Stage") -> Undo:
         importers = [stage.server(node).name for node in self.with_]
         stage.fabric.share(stage.server(self.node).name, self.name, self.size, importers)
-        return lambda: stage.fabric.unshare(self.node, self.name)
+        return lambda: stage.fabric.unshare(stage.server(self.node).name, self.name)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,95 @@
+"""The in-memory API against the real one."""
+
+import itertools
+from random import Random
+
+import pytest
+
+from simulator.world import World
+from superpod.kube.client import connect
+from tests.contract import SUPERPODS, Client, Contract, changed, superpod, version
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="module")
+def site(module_site):
+    module_site.install_our_crds()
+    return module_site
+
+
+@pytest.fixture
+async def api(site):
+    site.kubectl("delete", "superpods,matrixmetrics,nodes", "--all")
+    async with connect(str(site.cluster.kubeconfig), "contract") as transport:
+        yield Client(transport)
+
+
+class TestARealServer(Contract):
+    pass
+
+
+async def random_requests(api, random):
+    """What a server answers and streams, with its own versions and uids renumbered."""
+    numbers = {}
+    count = itertools.count()
+
+    def essence(obj):
+        meta = obj.get("metadata", {})
+        if obj["kind"] == "Status":
+            return obj.get("reason")
+        ids = [
+            numbers.setdefault((key, meta[key]), next(count)) for key in ("uid", "resourceVersion")
+        ]
+        kept = [meta.get(key) for key in ("name", "labels", "finalizers")]
+        return ids, kept, "deletionTimestamp" in meta, obj["spec"], obj.get("status")
+
+    since = version(await api.ok("GET", SUPERPODS))
+    seen, transcript = {"a": [], "b": []}, []
+    for _ in range(300):
+        name, verb = (
+            random.choice("ab"),
+            random.choice(["POST", "GET", "PUT", "PUT", "status", "DELETE"]),
+        )
+        path = f"{SUPERPODS}/{name}"
+        # Mostly the latest version that we know, and sometimes an old one.
+        base = seen[name][-random.choice([1, 1, 1, 2, 4]) :][0] if seen[name] else superpod(name)
+        edit = {
+            "spec": {"tier": random.choice([1, 2, 1, 2, "bad"]), "extra": 1},
+            "status": {"nodeCount": random.choice([1, 2, 1, 2, "bad"])},
+            "metadata": {
+                "labels": random.choice([{}, {"a": "b"}]),
+                "finalizers": random.choice([[], [], ["example.org/keep"]]),
+            },
+        }
+        conditions = {k: v for k, v in base["metadata"].items() if k in ("uid", "resourceVersion")}
+        requests = {
+            "POST": ("POST", SUPERPODS, changed(superpod(name), **edit)),
+            "GET": ("GET", path),
+            "PUT": ("PUT", path, changed(base, **edit)),
+            # A spec of the wrong type would be ignored here, yet reset managedFields: not modelled.
+            "status": ("PUT", f"{path}/status", changed(base, **edit | {"spec": {"tier": 3}})),
+            "DELETE": ("DELETE", path, {"preconditions": conditions}),
+        }
+        status, answer = await api.call(*requests[verb])
+        seen[name] += [answer] if answer["kind"] == "SuperPod" else []
+        transcript.append((verb, name, status, essence(answer)))
+    async with api.watch(SUPERPODS, since) as events:
+        pass
+    for obj in (await api.ok("GET", SUPERPODS))["items"]:
+        path = f"{SUPERPODS}/{obj['metadata']['name']}"
+        await api.ok("PUT", path, changed(obj, metadata={"finalizers": []}))
+    return transcript + [(kind, essence(obj)) for kind, obj in events]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_random_requests_get_the_same_answers(api, seed):
+    async with World() as world:
+        modelled = await random_requests(Client(world.api.connect("test")), Random(seed))
+    real = await random_requests(api, Random(seed))
+    for position, (one, other) in enumerate(zip(modelled, real, strict=True)):
+        assert one == other, real[max(0, position - 5) : position]
+    assert {entry[2] for entry in real[:300]} == {200, 201, 404, 409, 422}

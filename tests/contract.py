@@ -1,0 +1,242 @@
+"""What the product relies on an API server to do. Run against the model, and against a real one."""
+
+import asyncio
+import contextlib
+import copy
+import json
+
+import pytest
+
+from simulator.apiserver.crds import crd
+from superpod.kube.port import Request
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+HYPERNODES = "/apis/topology.volcano.sh/v1alpha1/hypernodes"
+SUPERPODS = "/apis/matrix.openfuyao.cn/v1/superpods"
+REPORTS = "/apis/matrix.openfuyao.cn/v1/matrixmetrics"
+NODES = "/api/v1/nodes"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+
+
+def superpod(name, tier=1, **metadata):
+    return {
+        "apiVersion": "matrix.openfuyao.cn/v1",
+        "kind": "SuperPod",
+        "metadata": {"name": name, **metadata},
+        "spec": {"superPodId": "0", "tier": tier, "groups": []},
+    }
+
+
+def changed(obj, **parts):
+    """A copy, with these top-level parts merged in."""
+    result = copy.deepcopy(obj)
+    for key, value in parts.items():
+        result[key] = result.get(key, {}) | value
+    return result
+
+
+def version(obj):
+    return obj["metadata"]["resourceVersion"]
+
+
+class Client:
+    """Raw requests through the port, so that neither our own client nor the model is trusted."""
+
+    def __init__(self, transport):
+        self._transport = transport
+
+    async def call(self, method, path, body=None, **params):
+        request = Request(method, path, params, body and json.dumps(body).encode())
+        async with self._transport.send(request) as response:
+            data = b"".join([chunk async for chunk in response.chunks])
+        return response.status, json.loads(data) if data.startswith(b"{") else {}
+
+    async def ok(self, method, path, body=None, **params):
+        status, answer = await self.call(method, path, body, **params)
+        assert status == (201 if method == "POST" else 200), answer
+        return answer
+
+    async def refusal(self, method, path, body=None, **params):
+        status, answer = await self.call(method, path, body, **params)
+        return status, answer.get("reason")
+
+    async def install(self, definition, path):
+        await self.ok("POST", CRDS, definition)
+        while (await self.call("GET", path))[0] != 200:
+            await asyncio.sleep(0.05)
+
+    @contextlib.asynccontextmanager
+    async def watch(self, path, since, seconds=1, **params):
+        """The list that it yields is filled once the server has ended the watch."""
+        params |= {"watch": "true", "resourceVersion": since, "timeoutSeconds": str(seconds)}
+        while True:
+            async with self._transport.send(Request("GET", path, params)) as response:
+                if response.status != 429:  # a new CRD's cache is not ready yet
+                    assert response.status == 200
+                    yield (events := [])
+                    data = b"".join([chunk async for chunk in response.chunks])
+                    events += [(e["type"], e["object"]) for e in map(json.loads, data.splitlines())]
+                    return
+            await asyncio.sleep(0.1)
+
+
+class Contract:
+    """A subclass supplies the fixture `api`: a `Client`, with our CRDs and no objects."""
+
+    async def test_create_and_read(self, api):
+        assert await api.refusal("GET", f"{SUPERPODS}/a") == (404, "NotFound")
+        made = await api.ok("POST", SUPERPODS, changed(superpod("a"), status={"nodeCount": 1}))
+        assert made["metadata"]["uid"]
+        assert "status" not in made
+        assert await api.ok("GET", f"{SUPERPODS}/a") == made
+        assert await api.refusal("POST", SUPERPODS, superpod("a")) == (409, "AlreadyExists")
+
+    @pytest.mark.parametrize(
+        "obj",
+        [
+            superpod("Rack_A"),
+            superpod("a", labels={"key": "no spaces"}),
+            superpod("a", tier="1"),
+            superpod("a") | {"spec": {"tier": 1}},
+            changed(superpod("a"), spec={"groups": [{"name": "g"}]}),
+        ],
+    )
+    async def test_invalid_objects(self, api, obj):
+        assert await api.refusal("POST", SUPERPODS, obj) == (422, "Invalid")
+
+    @pytest.mark.parametrize(
+        ("fields", "status"),
+        [({}, 201), ({"slotId": -1}, 422), ({"slotId": 2**64}, 422), ({"superPodId": "a b"}, 422)],
+    )
+    async def test_bounds_and_patterns(self, api, fields, status):
+        topology = {"readAt": "2030-01-01T00:00:00Z", "slotId": 1, "hostName": ""} | fields
+        report = superpod("a") | {
+            "kind": "MatrixMetric",
+            "spec": {"node_network_topology_info": topology},
+        }
+        assert (await api.call("POST", REPORTS, report))[0] == status
+
+    async def test_unknown_and_null_fields_are_pruned(self, api):
+        sent = changed(superpod("a"), spec={"extra": 1, "hyperNodeRef": None}, other={"x": 1})
+        made = await api.ok("POST", SUPERPODS, sent)
+        assert (made["spec"], "other" in made) == (superpod("a")["spec"], False)
+
+    async def test_updates_are_conditional(self, api):
+        path, first = f"{SUPERPODS}/a", await api.ok("POST", SUPERPODS, superpod("a"))
+        assert version(await api.ok("PUT", path, changed(first, spec={"pruned": 1}))) == version(
+            first
+        )
+        second = await api.ok("PUT", path, changed(first, spec={"tier": 2}))
+        assert int(version(second)) > int(version(first))
+        assert await api.refusal("PUT", path, first) == (409, "Conflict")
+        assert await api.refusal("PUT", path, changed(second, metadata={"uid": "x"})) == (
+            409,
+            "Conflict",
+        )
+        assert await api.refusal("PUT", path, superpod("a")) == (422, "Invalid")
+        await api.ok("DELETE", path)
+        assert await api.refusal("PUT", path, second) == (404, "NotFound")
+
+    async def test_status_is_written_apart(self, api):
+        path, made = f"{SUPERPODS}/a", await api.ok("POST", SUPERPODS, superpod("a"))
+        both = changed(
+            made, spec={"tier": 2}, status={"nodeCount": 1}, metadata={"labels": {"a": "b"}}
+        )
+        stored = await api.ok("PUT", f"{path}/status", both)
+        assert (stored["spec"]["tier"], stored["status"]) == (1, {"nodeCount": 1})
+        assert "labels" not in stored["metadata"]
+        stored = await api.ok(
+            "PUT", path, changed(stored, spec={"tier": 3}, status={"nodeCount": 9})
+        )
+        assert (stored["spec"]["tier"], stored["status"]) == (3, {"nodeCount": 1})
+
+    async def test_deletes_are_conditional(self, api):
+        path, made = f"{SUPERPODS}/a", await api.ok("POST", SUPERPODS, superpod("a"))
+        right = {"uid": made["metadata"]["uid"], "resourceVersion": version(made)}
+        for wrong in ({"uid": "x"}, {"resourceVersion": "1"}):
+            assert await api.refusal("DELETE", path, {"preconditions": right | wrong}) == (
+                409,
+                "Conflict",
+            )
+        assert (await api.ok("DELETE", path, {"preconditions": right}))["kind"] == "Status"
+        assert await api.refusal("DELETE", path, {"preconditions": right}) == (404, "NotFound")
+        assert (await api.ok("POST", SUPERPODS, superpod("a")))["metadata"]["uid"] != right["uid"]
+
+    async def test_a_finalizer_keeps_a_deleted_object(self, api):
+        path = f"{SUPERPODS}/a"
+        await api.ok("POST", SUPERPODS, superpod("a", finalizers=["example.org/keep"]))
+        kept = await api.ok("DELETE", path)
+        assert kept["metadata"]["deletionTimestamp"]
+        kept = await api.ok("PUT", path, changed(kept, spec={"tier": 2}))
+        await api.ok("PUT", path, changed(kept, metadata={"finalizers": []}))
+        assert await api.refusal("GET", path) == (404, "NotFound")
+
+    async def test_pages_come_from_one_snapshot(self, api):
+        for name in "cab":
+            await api.ok("POST", SUPERPODS, superpod(name))
+        first = await api.ok("GET", SUPERPODS, limit="2")
+        await api.ok("DELETE", f"{SUPERPODS}/c")
+        await api.ok("POST", SUPERPODS, superpod("d"))
+        second = await api.ok(
+            "GET", SUPERPODS, limit="2", **{"continue": first["metadata"]["continue"]}
+        )
+        assert [i["metadata"]["name"] for i in first["items"] + second["items"]] == ["a", "b", "c"]
+        assert version(second) == version(first)
+        assert not second["metadata"].get("continue")
+
+    async def test_a_watch_replays_what_it_missed_for_its_selector(self, api):
+        since = version(await api.ok("GET", SUPERPODS))
+        made = await api.ok("POST", SUPERPODS, superpod("a"))
+        await api.ok("POST", SUPERPODS, superpod("b"))
+        selector = {"fieldSelector": "metadata.name=a"}
+        assert (await api.ok("GET", SUPERPODS, **selector))["items"] == [made]
+        async with api.watch(SUPERPODS, since, seconds=2, **selector) as events:
+            updated = await api.ok("PUT", f"{SUPERPODS}/a", changed(made, spec={"tier": 2}))
+            await api.ok("DELETE", f"{SUPERPODS}/a")
+        assert events[:2] == [("ADDED", made), ("MODIFIED", updated)]
+        ((kind, last),) = events[2:]
+        assert (kind, last["spec"]) == ("DELETED", updated["spec"])
+        assert int(version(last)) > int(version(updated))
+
+    async def test_an_old_version_draws_410_inside_the_stream(self, api):
+        async with api.watch(SUPERPODS, "1") as events:
+            pass
+        assert [(kind, status["code"], status["reason"]) for kind, status in events] == [
+            ("ERROR", 410, "Expired")
+        ]
+
+    async def test_the_life_of_a_crd(self, api):
+        assert (await api.call("GET", HYPERNODES))[0] == 404
+        await api.install(crd("hypernodes", tier_name=False), HYPERNODES)
+        head = {
+            "apiVersion": "topology.volcano.sh/v1alpha1",
+            "kind": "HyperNode",
+            "metadata": {"name": "a"},
+        }
+        assert (await api.call("POST", HYPERNODES, head | {"spec": {"tier": 1, "members": []}}))[
+            0
+        ] == 422
+        made = await api.ok("POST", HYPERNODES, head | {"spec": {"tier": 1, "tierName": "x"}})
+        assert made["spec"] == {"tier": 1}
+        async with api.watch(HYPERNODES, version(made), seconds=3600) as events:
+            await api.ok("DELETE", f"{CRDS}/hypernodes.topology.volcano.sh")
+        assert [kind for kind, _ in events] == ["DELETED"]
+        assert (await api.call("GET", HYPERNODES))[0] == 404
+
+    async def test_a_node_is_created_with_its_status(self, api):
+        addresses = [{"type": "InternalIP", "address": "10.8.0.1"}]
+        made = await api.ok(
+            "POST", NODES, {"metadata": {"name": "n"}, "status": {"addresses": addresses}}
+        )
+        stored = await api.ok("PUT", f"{NODES}/n", changed(made, status={"addresses": []}))
+        assert stored["status"]["addresses"] == addresses
+
+    async def test_one_of_several_racing_for_a_lease_wins(self, api):
+        lease = await api.ok(
+            "POST", LEASES, {"metadata": {"name": "superpod-controller"}, "spec": {}}
+        )
+        bids = (changed(lease, spec={"holderIdentity": name}) for name in "abcd")
+        answers = await asyncio.gather(
+            *(api.call("PUT", f"{LEASES}/superpod-controller", b) for b in bids)
+        )
+        assert sorted(status for status, _ in answers) == [200, 409, 409, 409]

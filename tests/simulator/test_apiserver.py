@@ -1,0 +1,32 @@
+import pytest
+
+from simulator.world import World
+from tests.contract import NODES, Client, Contract
+
+
+@pytest.fixture
+async def api():
+    async with World(crds=["superpods", "matrixmetrics"]) as world:
+        yield Client(world.api.connect("test"))
+
+
+class TestTheModel(Contract):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "params"),
+    [
+        ("PATCH", f"{NODES}/n", {}),
+        ("DELETE", NODES, {}),
+        ("GET", NODES, {"labelSelector": "a=b"}),
+        ("GET", NODES, {"fieldSelector": "spec.unschedulable=true"}),
+        ("GET", NODES, {"resourceVersion": "0"}),
+        ("GET", NODES, {"watch": "true"}),
+        ("POST", NODES, {"dryRun": "All"}),
+        ("GET", "/version", {}),
+    ],
+)
+async def test_what_it_does_not_model_raises(api, method, path, params):
+    with pytest.raises(NotImplementedError):
+        await api.call(method, path, **params)

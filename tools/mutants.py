@@ -1,0 +1,177 @@
+"""Plant one realistic bug at a time in a copy of the product, and see that a campaign catches it.
+
+Usage: python tools/mutants.py [NAME ...]
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+RUNS = 400
+
+
+class Mutant(NamedTuple):
+    name: str
+    file: str
+    right: str
+    wrong: str
+
+
+MUTANTS = [
+    Mutant(
+        "add-before-remove",
+        "topology/hypernodes.py",
+        "nodes = [member for member in members if member.name not in held_back]",
+        "nodes, waiting = members, False",
+    ),
+    Mutant(
+        "prune-before-sync",
+        "controller/caches.py",
+        "return self.nodes.current and self.reports.current",
+        "return True",
+    ),
+    Mutant(
+        "no-relist-on-410",
+        "kube/informer.py",
+        "        except ApiError as error:\n            # Resuming",
+        "        except ApiError as error:\n            if error.status == 410:\n"
+        "                return\n            # Resuming",
+    ),
+    Mutant(
+        "relist-keeps-deleted-objects",
+        "kube/store.py",
+        "            self._follow(name, None, version)\n",
+        "            pass\n",
+    ),
+    Mutant(
+        "silent-watch-trusted-for-ever",
+        "kube/informer.py",
+        "_WATCH_GRACE = 5.0",
+        "_WATCH_GRACE = 1e6",
+    ),
+    Mutant(
+        "debounce-restarts",
+        "runtime/debounce.py",
+        "        if self._timer is None:\n",
+        "        if self._timer is None or not self._timer.cancel():\n",
+    ),
+    Mutant(
+        "label-waits-for-resync",
+        "controller/caches.py",
+        "(old.label, old.ip) == (new.label, new.ip)",
+        "old.ip == new.ip",
+    ),
+    Mutant(
+        "inverted-urma-health",
+        "ubse/records.py",
+        "return self.state == 0",
+        "return self.state != 0",
+    ),
+    Mutant(
+        "stale-report-drops-member",
+        "topology/placement.py",
+        'return Placement(previous.superpod_id, "report")\n',
+        "return None\n",
+    ),
+    Mutant(
+        "zero-id-moves-at-once",
+        "topology/placement.py",
+        'if reported and reported != "0":',
+        "if reported:",
+    ),
+    Mutant(
+        "restart-forgets-holds",
+        "controller/reconciler.py",
+        "Membership(self._settings.stale_after, recalled)",
+        "Membership(self._settings.stale_after)",
+    ),
+    Mutant(
+        "foreign-hypernode-adopted",
+        "topology/hypernodes.py",
+        "(wanted and foreign_mark(meta) is None)",
+        "wanted",
+    ),
+    Mutant(
+        "swap-deletes-and-recreates",
+        "topology/hypernodes.py",
+        "    if (waiting and not must_remove)",
+        "    if stored and not nodes:\n"
+        "        return HyperNodeStep(_retire(snapshot, stored), held_back, waiting)\n"
+        "    if (waiting and not must_remove)",
+    ),
+    Mutant(
+        "lost-reply-taken-for-failure",
+        "controller/writer.py",
+        "if error.outdated or not error.refused:",
+        "if error.outdated:",
+    ),
+    Mutant(
+        "rewrites-pruned-tier-name",
+        "topology/hypernodes.py",
+        " or (stored.spec == pruned and not snapshot.stores_tier_name)",
+        "",
+    ),
+    Mutant(
+        "deposed-leader-goes-on",
+        "kube/lease.py",
+        "_RENEW_DEADLINE = 10.0",
+        "_RENEW_DEADLINE = 100.0",
+    ),
+    Mutant(
+        "empty-node-list-believed",
+        "agent/sampler.py",
+        "        if not nodes:\n",
+        "        if nodes is None:\n",
+    ),
+    Mutant(
+        "peers-regions-counted-as-own",
+        "exporter/page.py",
+        "region.in_use and region.export_node.slot_id == slot_id",
+        "region.in_use",
+    ),
+]
+
+
+def simulate(tree, folder, *args):
+    """The exit status and the JSON of `superpod-sim`, run from that tree's code."""
+    environment = os.environ | {"PYTHONPATH": str(tree)}
+    command = [sys.executable, "-m", "simulator", *args, "--output=json"]
+    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=False)
+    return done.returncode, json.loads(done.stdout)
+
+
+def verdict(mutant, folder):
+    """Caught means: the shrunk file fails with the bug, and passes without it."""
+    tree = folder / "tree"
+    for package in ("superpod", "simulator"):
+        shutil.copytree(ROOT / package, tree / package, ignore=shutil.ignore_patterns("*.pyc"))
+    path = tree / "superpod" / mutant.file
+    path.write_text(path.read_text().replace(mutant.right, mutant.wrong))
+    _, campaign = simulate(tree, folder, "fuzz", f"--runs={RUNS}", "--seed=0", "--save=small.yaml")
+    if not (failure := campaign["failure"]):
+        return False, f"survived {RUNS} schedules"
+    statuses = [simulate(code, folder, "run", "small.yaml")[0] for code in (tree, ROOT)]
+    story = f"schedule {campaign['runs']}, {failure['invariant']}, {failure['steps']} steps"
+    return statuses == [1, 0], f"{story}; replay exits with {statuses[0]}, unchanged {statuses[1]}"
+
+
+def main(names):
+    if unknown := set(names) - {mutant.name for mutant in MUTANTS}:
+        sys.exit(f"no such mutant: {', '.join(sorted(unknown))}")
+    missed = 0
+    for mutant in (m for m in MUTANTS if m.name in names or not names):
+        with tempfile.TemporaryDirectory() as folder:
+            caught, story = verdict(mutant, Path(folder))
+        missed += not caught
+        print(f"{'caught' if caught else 'MISSED'}  {mutant.name:<30} {story}", flush=True)
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
