@@ -76,6 +76,7 @@ def package(session, source):
             tour = session.run("superpod-sim", "demo", silent=True)
             seconds = time.monotonic() - started
             crds = session.run("superpod", "crds", silent=True)
+            session.run("superpod-sim", "run", "relabel", "--report=report.html", silent=True)
     if "ubs_urma_device_healthy" not in tour or "kind: SuperPod" not in crds:
         session.error(f"unexpected output:\n{tour}\n{crds}")
     session.log(f"the demo took {seconds:.1f}s; the aim is under {DEMO_SECONDS}s")
