@@ -70,8 +70,8 @@ async def random_requests(api, random):
             "POST": ("POST", SUPERPODS, changed(superpod(name), **edit)),
             "GET": ("GET", path),
             "PUT": ("PUT", path, changed(base, **edit)),
-            # A spec of the wrong type would be ignored here, yet reset managedFields: not modelled.
-            "status": ("PUT", f"{path}/status", changed(base, **edit | {"spec": {"tier": 3}})),
+            # Other edits would be ignored here, yet touch managedFields, which is not modelled.
+            "status": ("PUT", f"{path}/status", changed(base, status=edit["status"])),
             "DELETE": ("DELETE", path, {"preconditions": conditions}),
         }
         status, answer = await api.call(*requests[verb])

@@ -109,8 +109,39 @@ def test_a_signal_while_nodes_are_being_made_leaves_none(site, serve):
     assert (nodes(site), site.all("matrixmetrics")) == ({}, {})
 
 
-def test_once_ends_by_itself(site, serve):
-    simulator = serve("--once", scenario=f"{SCENARIO}duration: 2s\n")
+def test_once_ends_by_itself(site, serve, sockets):
+    sockets.rmdir()
+    simulator = serve(
+        "--once", scenario=f"{SCENARIO}  - {{at: 0s, do: ubse, fault: down}}\nduration: 2s\n"
+    )
     assert simulator.popen.wait(60) == 0
     assert "the timeline has ended" in simulator.log
     assert nodes(site) == {}
+
+
+def test_a_real_node_controller_keeps_served_nodes_ready_and_notices_a_lost_one(site, serve):
+    program = site.cluster.assets / "kube-controller-manager"
+    if not program.exists():
+        pytest.skip("KUBEBUILDER_ASSETS has no kube-controller-manager")
+    command = [
+        program,
+        f"--kubeconfig={site.cluster.kubeconfig}",
+        "--controllers=node-lifecycle-controller",
+        "--node-monitor-grace-period=25s",
+        "--node-monitor-period=1s",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ]
+    manager = Process(command, site.folder / "manager.log")
+    try:
+        simulator = serve()
+        wait_for(lambda: "a3" in nodes(site))
+        ready = lambda name: nodes(site)[name].status.conditions[0].status  # noqa: E731
+        wait_for(lambda: ready("a3") == "Unknown", within=120, what=lambda: manager.log[-2000:])
+        # The others are no younger, so by now they would have turned too.
+        assert [(ready(name), taints(nodes(site)[name])) for name in ("a1", "a2")] == [
+            ("True", [])
+        ] * 2
+        assert simulator.stop() == 0
+    finally:
+        manager.stop()

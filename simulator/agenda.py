@@ -1,6 +1,5 @@
 """The steps still to come, and the undoing of those that last."""
 
-import contextlib
 import heapq
 import itertools
 from collections.abc import Callable
@@ -68,14 +67,14 @@ class Agenda:
             self._on_cue(cue, str(error))
             return
         if undo and step.lasts is not None:
-            heapq.heappush(self._cues, Cue(cue.at + step.lasts, False, cue.number, step, undo))
+            heapq.heappush(
+                self._cues, Cue(round(cue.at + step.lasts, 3), False, cue.number, step, undo)
+            )
         elif undo and step.transient:
             self._open_ended.append(Cue(cue.at, False, cue.number, step, undo))
         self._on_cue(cue, None)
 
     def _end(self, cue: Cue) -> None:
-        # What there was to undo may have gone since, with a node that was moved or removed.
-        with contextlib.suppress(ScenarioError, FabricError):
-            if cue.undo:
-                cue.undo()
+        if cue.undo:
+            cue.undo()
         self._on_cue(cue, None)

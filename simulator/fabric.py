@@ -157,10 +157,14 @@ class Fabric:
         server.domain = self.domains[domain]
         self._plug(server)
 
-    def set_link(self, one: str, other: str, *, up: bool) -> None:
+    def link(self, one: str, other: str) -> dict[str, bool]:
+        """The edge's attributes: `up`."""
         if not self.graph.has_edge(one, other):
             raise FabricError(f"no cable joins {one} and {other}")
-        self.graph.edges[one, other]["up"] = up
+        return self.graph.edges[one, other]
+
+    def set_link(self, one: str, other: str, *, up: bool) -> None:
+        self.link(one, other)["up"] = up
 
     def set_used(self, name: str, used: int) -> None:
         server = self.servers[name]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from simulator.fabric import Domain, FabricError, Server
 from simulator.hardware import Hardware
+from simulator.layers import Layers
 from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.model import Scenario, SuperPodSpec
 from simulator.scenario.steps.base import Reach
@@ -33,8 +34,9 @@ class Stage:
         self.scenario = scenario
         self.hardware = hardware or Hardware()
         self.fabric = self.hardware.fabric
+        self.layers = Layers()
         self._specs: dict[str, SuperPodSpec] = {}
-        self._agent_stops: dict[str, list[object]] = {}
+        self._agent_stops: dict[str, int] = {}
 
     def build(self) -> None:
         for name, spec, nodes in self.scenario.domains():
@@ -60,6 +62,10 @@ class Stage:
     def server(self, name: str) -> Server:
         return self.known("node", name, self.fabric.servers)
 
+    def has(self, server: Server) -> bool:
+        """False once it has been removed, even if another has taken its name."""
+        return self.fabric.servers.get(server.name) is server
+
     def domain(self, name: str) -> Domain:
         return self.known("SuperPod", name, self.fabric.domains)
 
@@ -81,7 +87,7 @@ class Stage:
             used=spec.used if used is None else used,
             urma_devices=spec.urma_devices,
         )
-        self._agent_stops[name] = []
+        self._agent_stops[name] = 0
         self.node_added(
             server, (domain if spec.labelled else None) if label is None else label or None
         )
@@ -98,15 +104,16 @@ class Stage:
 
     def stop_agent(self, name: str) -> Callable[[], None]:
         """Returns the function that lets it run again."""
-        stops = self._agent_stops[name]
-        stops.append(None)
-        self.node_changed(self.server(name))
+        server = self.server(name)
 
-        def resume() -> None:
-            stops.pop()
-            self.node_changed(self.server(name))
+        def count(stops: int) -> None:
+            if self.has(server):
+                self._agent_stops[name] += stops
+                self.node_changed(server)
 
-        return resume
+        count(1)
+
+        return lambda: count(-1)
 
     def agent_runs(self, server: Server) -> bool:
         return server.powered and not self._agent_stops[server.name]

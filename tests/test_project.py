@@ -4,11 +4,13 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 from packaging.requirements import Requirement
 
 import superpod.ubse
 from simulator.cli.root import simulator
+from simulator.scenario.expectation import Outcome
 from simulator.scenario.schema import json_schema
 from superpod.cli.root import superpod as product
 from tests.example_page import EXPECTED
@@ -51,7 +53,7 @@ def test_the_published_schema_is_current_and_each_of_its_words_is_in_the_manual(
     fields = [(key, field) for r in records for key, field in r.get("properties", {}).items()]
     words = {w for key, f in fields for w in (key, f.get("const", key), *f.get("enum", ()))}
     page = PAGES[ROOT / "docs/scenarios.md"] + PAGES[ROOT / "docs/metrics.md"]
-    page += PAGES[ROOT / "docs/ubs-engine.md"]
+    page += PAGES[ROOT / "docs/ubs-engine.md"] + PAGES[ROOT / "docs/objects.md"]
     assert {word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", page)} == set()
 
 
@@ -60,3 +62,10 @@ def test_every_planted_bug_still_has_its_one_place():
         source = (ROOT / "superpod" / mutant.file).read_text()
         assert source.count(mutant.right) == 1, mutant.name
         compile(source.replace(mutant.right, mutant.wrong), mutant.file, "exec")
+
+
+def test_a_scenario_can_expect_every_reason_that_the_controller_gives():
+    source = "".join(path.read_text() for path in ROOT.glob("superpod/topology/*.py"))
+    verdicts = re.findall(r'Verdict\(\s*"\w+", "(\w+)"|\("([A-Z]\w+)", "[^"]+"\):', source)
+    reasons = set(map("".join, verdicts))
+    assert reasons == set(get_args(Outcome)) - {"True", "False", "Unknown", "absent"}

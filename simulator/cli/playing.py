@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -76,6 +77,8 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
         _check_writable(report, "--report")
         if report.exists() and Path(scenario_file).exists() and report.samefile(scenario_file):
             raise UsageError(f"--report: {report} is the scenario itself")
+    # Lines are printed from inside the daemons, which must not meet an error of our output.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     console = tables.console()
     log_console = tables.console(stderr=output == "json")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 from pathlib import Path
 
 import click
@@ -66,11 +67,13 @@ def serve(
     logging.getLogger("simulator").setLevel(logging.INFO)
     logging.root.handlers[0].addFilter(name_process)
     try:
-        asyncio.run(until_signalled(work()))
+        # A closed terminal must not leave Nodes behind either, unless this runs under nohup.
+        hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+        asyncio.run(until_signalled(work(), *hang_up))
     except Exception as error:
         cause = logs.first_cause(error)
         if isinstance(cause, ClusterError):
             raise click.ClickException(str(cause)) from None
-        if isinstance(cause, UsageError):
+        if isinstance(cause, UsageError | OSError):
             raise cause from None
         raise

@@ -15,6 +15,7 @@ from simulator.world import World
 
 _POLL = 30.0
 _NAMED = 3
+_LONGEST_QUIET = 1800.0
 # An overdue UBS Engine request, and the exporter's longest gap between looks for a lender.
 _OVERDUE_REQUEST, _LENDER_LOOKUP = 65.0, 120.0
 
@@ -41,7 +42,9 @@ class Convergence:
         reconnecting = max(agent.watch_timeout, controller.watch_timeout) - controller.watch_timeout
         waiting = max(reading, reconnecting + disturbances.recovery + agent.interval)
         self.limit = float(math.ceil(waiting + disturbances.reaction + controller.memory_interval))
-        self.quiet = max(2 * controller.resync, agent.heartbeat + agent.interval, _POLL)
+        self.quiet = min(
+            max(2 * controller.resync, agent.heartbeat + agent.interval), _LONGEST_QUIET
+        )
         """How long there must be no write, before a run may end."""
 
     async def await_calm(self) -> float | None:

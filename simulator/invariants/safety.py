@@ -85,7 +85,9 @@ class Safety:
             )
         for node in sorted(before - after):
             if not self._may_leave(node, name, since):
-                self._violate("no-shrinking", f"{node} was taken out of {name} without a reason")
+                self._violate(
+                    "no-shrinking", f"{node} was taken out of {name} with no recent reason"
+                )
 
     def _always_labelled(self, name: str, since: float) -> bool:
         """Whether at every moment some Node carried the object's id."""

@@ -28,7 +28,7 @@ def horizon(result: Result) -> float:
 
 
 def ticks(end: float) -> range:
-    return range(0, int(end), next((step for step in _TICKS if end / step <= 8), _TICKS[-1]))
+    return range(0, int(end * 0.92), next((step for step in _TICKS if end / step <= 8), _TICKS[-1]))
 
 
 def step_lanes(result: Result) -> list[Lane]:

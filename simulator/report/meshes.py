@@ -8,6 +8,7 @@ from simulator.run.result import DomainState, Result
 
 _NODE_FAULTS = ("lose-node", "fail-urma", "ubse", "stop-agent")
 _MOST_LABELLED = 64
+_LONGEST_CAPTION = 13
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,13 @@ class Dot:
     state: str
     """`ok`, `was` for a fault that is over, or `bad` for one that remains."""
     notes: list[str]
+
+    @property
+    def caption(self) -> str:
+        """The tooltip has the whole name."""
+        half = _LONGEST_CAPTION // 2
+        short = len(self.name) <= _LONGEST_CAPTION
+        return self.name if short else f"{self.name[:half]}…{self.name[-half:]}"
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,9 @@ def _mesh(
         faults += [once_cut[ends]] if ends in once_cut else []
     lines.sort(key=lambda line: line[2] != "ok")
     labelled = count <= _MOST_LABELLED
-    reach = radius + 20 + (7 * max(map(len, domain.nodes), default=0) if labelled else 0)
+    reach = (
+        radius + 20 + (7 * max((len(dot.caption) for dot in dots), default=0) if labelled else 0)
+    )
     return Mesh(
         domain.name, domain.clos, radius, reach, labelled, dots, lines, [*dict.fromkeys(faults)]
     )

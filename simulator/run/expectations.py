@@ -27,7 +27,7 @@ async def unmet(world: World, expect: Expectation) -> AsyncIterator[str]:
         for kind, outcome in outcomes.items():
             condition = conditions_of(superpods.get(name)).get(kind)
             shown = [condition["status"], condition["reason"]] if condition else ["absent"]
-            if outcome.lower() not in map(str.lower, shown):
+            if outcome not in shown:
                 yield f"{kind} of {name} is {' '.join(shown)}, not {outcome}"
 
 
@@ -35,6 +35,8 @@ def _members(
     objects: Mapping[str, Json], name: str, wanted: int | tuple[str, ...]
 ) -> Iterator[str]:
     found = sorted(members_of(objects.get(name)))
+    if not wanted and not found and name in objects:
+        yield f"{name} exists, without members"
     if isinstance(wanted, int):
         if len(found) != wanted:
             yield f"{name} has {len(found)} members, not {wanted}"

@@ -1,5 +1,7 @@
 """A run for the terminal: its events as they happen, and then the outcome."""
 
+import contextlib
+
 from rich.console import Console
 from rich.text import Text
 
@@ -20,7 +22,9 @@ def clock(seconds: float) -> str:
 
 def show_line(console: Console, at: float, kind: str, text: str) -> None:
     style = "bold red" if kind == "expect" and text.startswith("NOT") else _STYLES.get(kind, "")
-    console.print(Text(f"{clock(at):>8}  {kind:<9}  {one_line(text)}", style), soft_wrap=True)
+    # A lasting failure shows when the result is printed.
+    with contextlib.suppress(OSError):
+        console.print(Text(f"{clock(at):>8}  {kind:<9}  {one_line(text)}", style), soft_wrap=True)
 
 
 def show_entry(console: Console, entry: Entry) -> None:

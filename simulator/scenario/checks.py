@@ -5,6 +5,7 @@ from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.expectation import Expectation
 from simulator.scenario.model import MOST_NODES, MOST_STEPS, Scenario
 from simulator.scenario.steps.fabric import AddNode
+from simulator.scenario.steps.operator import SetLabel
 from simulator.scenario.values import LONGEST_TIME, show_duration
 from simulator.stage import Stage
 
@@ -17,7 +18,7 @@ def check(scenario: Scenario) -> None:
     stage.build()
     added = {step.node for step in scenario.timeline if isinstance(step, AddNode)}
     nodes = dict.fromkeys([*stage.fabric.servers, *sorted(added)])
-    agenda = Agenda(stage)
+    ids, agenda = _possible_ids(scenario), Agenda(stage)
     for at, step in scenario.timed_steps():
         if scenario.duration is not None and at > scenario.duration:
             cause = f"this step comes after the duration of {show_duration(scenario.duration)}"
@@ -25,7 +26,7 @@ def check(scenario: Scenario) -> None:
         if at + (step.lasts or 0) > LONGEST_TIME:
             raise ScenarioError("this step ends after the limit of 168h", step)
         if step.expect:
-            _check_expectation(step.expect, nodes)
+            _check_expectation(step.expect, nodes, ids)
         agenda.add(at, step)
     agenda.advance(scenario.end)
 
@@ -57,7 +58,23 @@ def _check_settings(scenario: Scenario) -> None:
         )
 
 
-def _check_expectation(expect: Expectation, nodes: dict[str, None]) -> None:
+def _possible_ids(scenario: Scenario) -> list[str]:
+    ids: list[str | None] = []
+    for name, spec, nodes in scenario.domains():
+        ids += [name, str(spec.super_pod_id or 0), *(node.label for node in nodes)]
+    ids += [step.value for step in scenario.timeline if isinstance(step, SetLabel)]
+    ids += [step.label for step in scenario.timeline if isinstance(step, AddNode)]
+    return list(filter(None, dict.fromkeys([*ids, "0"])))
+
+
+def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[str]) -> None:
+    """A slip of the pen must not give an expectation that always holds."""
+    for by_id in (expect.super_pods, expect.hyper_nodes, expect.conditions):
+        for key in by_id or ():
+            if key not in ids:
+                plain = key.removeprefix("superpod-").removeprefix("hn-t1-")
+                cause = f"no node ever has the id {quoted(key)}; {suggestion(plain, ids)}"
+                raise ScenarioError(cause, expect)
     named = [metric.node for metric in expect.metrics]
     for members in (*(expect.super_pods or {}).values(), *(expect.hyper_nodes or {}).values()):
         named += () if isinstance(members, int) else members
@@ -65,6 +82,7 @@ def _check_expectation(expect: Expectation, nodes: dict[str, None]) -> None:
         if name not in nodes:
             cause = f"there is no node {quoted(name)}; {suggestion(name, nodes)}"
             raise ScenarioError(cause, expect, name)
-    if not (expect.super_pods or expect.hyper_nodes or expect.conditions or expect.metrics):
+    conditions = any((expect.conditions or {}).values())
+    if not (expect.super_pods or expect.hyper_nodes or conditions or expect.metrics):
         cause = "this expects nothing; add superPods, hyperNodes, conditions or metrics"
         raise ScenarioError(cause, expect)

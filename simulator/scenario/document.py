@@ -60,8 +60,9 @@ def parse(data: bytes) -> Item:
         place = Item(mark.line + 1, mark.column + 1) if mark else None
         if "nesting" in str(error.problem):  # the parser looks ahead, and met its own limit first
             raise ScenarioError(_TOO_DEEP, place) from None
-        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
-        raise ScenarioError(f"not valid YAML: {error.problem}{_hint(line)}", place) from None
+        # A mistake often shows only on the next line.
+        lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
+        raise ScenarioError(f"not valid YAML: {error.problem}{_hint(lines)}", place) from None
     except yaml.reader.ReaderError:
         bad = re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
         place = _place(text, bad.start()) if bad else None
@@ -86,12 +87,16 @@ def _place(text: str, index: int) -> Item:
     return Item(text.count("\n", 0, index) + 1, index - text.rfind("\n", 0, index))
 
 
-def _hint(line: str) -> str:
-    if line.lstrip(" ").startswith("\t"):
-        return "; indent with spaces, not tabs"
-    if "\xa0" in line:
-        return "; this line has a no-break space"
-    return "; remove the Markdown fence" if line.startswith("```") else ""
+def _hint(lines: list[str]) -> str:
+    hints = {
+        r"^ *\t": "; indent with spaces, not tabs",
+        "\xa0": "; there is a no-break space on this line or the one before",
+        "^```": "; remove the Markdown fence",
+        r"^\s*//": "; a comment starts with #, not //",
+    }
+    return next(
+        (h for pattern, h in hints.items() if any(re.search(pattern, s) for s in lines)), ""
+    )
 
 
 class _Builder:

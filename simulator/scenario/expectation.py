@@ -9,7 +9,6 @@ from simulator.scenario.values import (
     Label,
     MetricValue,
     Name,
-    Scalar,
     Text,
     integer,
 )
@@ -27,8 +26,18 @@ MetricName = Literal[
     "ubs_urma_device_info",
     "ubs_urma_device_healthy",
 ]
-# The status or the reason of a condition, in either case of letters.
-Outcome = Annotated[str, Scalar(str, {"type": ["string", "boolean"]})]
+MetricLabel = Literal[
+    "superpod_name", "node", "slot_id", "export_node", "export_slot_id", "numa_id", "name",
+    "device_name", "hw_res_id", "collector",
+]  # fmt: skip
+# A condition's status, or its reason.
+Outcome = Literal[
+    "True", "False", "Unknown", "absent",
+    "AllCurrent", "MemberHeld", "ReportMalformed", "ReadFailing", "ReportStale", "ReportMissing",
+    "Healthy", "LinkMissing", "UrmaFault", "LinksUnknown", "UrmaUnknown",
+    "Consistent", "LabelDisagrees", "RepeatedSlots", "DisjointPeers", "NoReports",
+    "InSync", "CRDMissing", "NameClash", "WriteFailed", "NodeHeldBack", "ListFailed",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +46,7 @@ class MetricExpectation:
 
     node: Name
     name: MetricName
-    labels: dict[Text, Text] | None = None
+    labels: dict[MetricLabel, Text] | None = None
     value: MetricValue = documented("a number, a size, or `absent` for no series")
 
 

@@ -139,4 +139,4 @@ class Scenario:
         steps = list(self.timed_steps())
         last = max((at for at, _ in steps), default=0.0)
         least = last + _TAIL if self.duration is None else self.duration
-        return max([least, *(at + (step.lasts or 0) for at, step in steps)])
+        return round(max([least, *(at + (step.lasts or 0) for at, step in steps)]), 3)

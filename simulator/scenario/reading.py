@@ -52,7 +52,7 @@ class Reader:
         rest = {key: entry for key, entry in entries.items() if key != tagged.key}
         if tagged.key in entries:
             tag_item = entries[tagged.key][1]
-            tag = self.read(tag_item, Scalar(str, {}), f"{path}.{tagged.key}")
+            tag = self.read(tag_item, Scalar(str.lower, {}), f"{path}.{tagged.key}")
             if tag not in tagged.types:
                 cause = f"unknown action {quoted(tag)}; {suggestion(tag, tagged.types)}"
                 raise _error(tag_item, path, cause)

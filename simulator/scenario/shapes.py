@@ -97,7 +97,11 @@ def _choice(choices: tuple[str, ...]) -> Scalar:
         raise ValueError(f"unknown value {quoted(text)}; {suggestion(text, choices)}")
 
     def show(choice: str) -> str | int:
-        return int(choice) if choice.isdecimal() else choice
+        return (
+            int(choice)
+            if choice.isdecimal()
+            else {"True": True, "False": False}.get(choice, choice)
+        )
 
     return Scalar(parse, {"enum": list(dict.fromkeys([*choices, *map(show, choices)]))}, show)
 

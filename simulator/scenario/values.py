@@ -96,10 +96,10 @@ def _boolean(text: str) -> bool:
     return _BOOLEANS[text.lower()]
 
 
-def _text(most_bytes: int) -> Scalar:
+def _text(most_bytes: int, least_bytes: int = 1) -> Scalar:
     return _checked(
-        lambda text: 0 < len(text.encode()) <= most_bytes,
-        f"text of 1 to {most_bytes} bytes",
+        lambda text: least_bytes <= len(text.encode()) <= most_bytes,
+        f"text of {least_bytes} to {most_bytes} bytes",
         f"text{most_bytes}",
         maxLength=most_bytes,
     )
@@ -117,7 +117,7 @@ Period = Annotated[float, _duration(0.1)]
 Amount = Annotated[int, _AMOUNT]
 Size = Annotated[int, _size(4096)]
 Switch = Annotated[bool, Scalar(_boolean, {"type": "boolean"})]
-Text = Annotated[str, _text(4000)]
+Text = Annotated[str, _text(4000, 0)]
 # UBS Engine would cut longer names.
 HostName = Annotated[str, _text(64)]
 MemoryName = Annotated[str, _text(47)]

@@ -1,6 +1,7 @@
 """The stage of `serve --kubeconfig`: sockets, and also Nodes with their agents and exporters."""
 
 import asyncio
+import contextlib
 import functools
 import logging
 import socket
@@ -100,8 +101,12 @@ class ClusterStage(SocketStage):
         self._daemons.crash.result()
 
     async def close(self) -> None:
-        await self._daemons.close()
-        await super().close()
+        async with contextlib.AsyncExitStack() as whatever_fails:
+            whatever_fails.push_async_callback(self._remove_nodes)
+            whatever_fails.push_async_callback(super().close)
+            await self._daemons.close()
+
+    async def _remove_nodes(self) -> None:
         try:
             for name in self._nodes.names:
                 await self._patiently(f"removing {name}", self._nodes.remove, name, _CLEAN_UP_TIME)

@@ -28,6 +28,7 @@ async def listening(engine: Engine, path: Path) -> AsyncIterator[None]:
             switched.clear()
             await follow()
 
+    _bind(path).close()
     await follow()
     engine.on_switch = switched.set
     follower = asyncio.create_task(keep_following())

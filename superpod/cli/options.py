@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
@@ -116,6 +117,10 @@ def run(command: click.Command, program: str, args: Sequence[str] | None = None)
         status = _complain(program, error.format_message(), error.exit_code)
     except UsageError as error:
         status = _complain(program, str(error), 2)
+    except OSError as error:
+        status = _complain(program, str(error), 1)
+        # Or Python would try a full or closed stdout once more, and complain in its own words.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except click.Abort:
         status = 130
     sys.exit(status or 0)

@@ -16,7 +16,7 @@ def hold_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
 
 
-async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
+async def until_signalled(work: Coroutine[Any, Any, None], *more: signal.Signals) -> None:
     """Run the work, and cancel it once on a signal so that it can clean up."""
     task = asyncio.create_task(work)
 
@@ -25,7 +25,7 @@ async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
             log.info("stopping on %s", number.name)
             task.cancel()
 
-    for number in _SIGNALS:
+    for number in (*_SIGNALS, *more):
         asyncio.get_running_loop().add_signal_handler(number, stop, number)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     await asyncio.wait([task])

@@ -70,7 +70,8 @@ async def sees_relabel(rig, informer, value, within=5):
 
 
 async def test_lists_in_pages(rig, wire, informer):
-    rig.labelled("0", " ".join(f"m{number}" for number in range(1100)))
+    for prefix in "ab":
+        rig.labelled("0", " ".join(f"{prefix}{number}" for number in range(550)))
     wire.params.clear()
     informer.relist()
     await informer.wait_for(State.CURRENT)

@@ -2,6 +2,8 @@ import asyncio
 import json
 import os
 import pty
+import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -171,9 +173,22 @@ def test_serve_plays_the_timeline_on_sockets_and_cleans_up(sim, tmp_path):
             wait_for(late.exists)
             assert asyncio.run(UbseClient(late).local_node()).super_pod_id == 4
             assert len(asyncio.run(UbseClient(late).link_list())) == 2 * 5
-            with pytest.raises(UbseError, match="cannot reach"):
+            with pytest.raises(UbseError, match="Connection refused"):
                 asyncio.run(UbseClient(Path(folder, "node3/ubse.sock")).local_node())
             assert "is being served already" in sim("serve", "s.yaml", "--sockets", folder).stderr
+            server.popen.send_signal(signal.SIGHUP)
+            server.logs("stopping on SIGHUP")
         finally:
             assert server.stop() == 0
         assert list(Path(folder).iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("sink", "complaint"),
+    [("| head -1", ""), (">/dev/full", "superpod-sim: [Errno 28] No space left on device\n")],
+)
+def test_output_that_cannot_be_written_gives_no_traceback(sink, complaint):
+    result = subprocess.run(
+        f"{shlex.join(SIM)} run relabel {sink}", shell=True, capture_output=True, text=True
+    )
+    assert result.stderr == complaint

@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 from simulator import campaign
+from simulator.agenda import Agenda
 from simulator.campaign import run_quietly
-from simulator.scenario.generate import schedule
+from simulator.scenario.generate import generate
 from simulator.scenario.loading import built_in_names, load, parse
 from simulator.scenario.steps.operator import AddHyperNode, SetLabel
 from simulator.scenario.writing import dump
+from simulator.stage import Stage
 from superpod.agent.sampler import Sampler
 from superpod.controller.caches import Caches
 from superpod.exporter.page import Page
@@ -43,7 +45,7 @@ def test_every_shipped_scenario_passes(source):
 
 def test_an_unmet_expectation_fails_the_run_and_says_what_was_there():
     result = play(
-        "{at: 1m, expect: {within: 3s, superPods: {0: [a1, b1], 5: 1},"
+        "{at: 1m, expect: {within: 3s, superPods: {0: [a1, b1], 1: 0},"
         " conditions: {0: {FabricHealthy: false}},"
         " metrics: [{node: a1, name: ubs_exporter_up, value: 0}]}}"
     )
@@ -52,8 +54,8 @@ def test_an_unmet_expectation_fails_the_run_and_says_what_was_there():
         "ubs_exporter_up on a1 is 1, not 0",
         "superpod-0 lacks b1",
         "superpod-0 also holds a2",
-        "superpod-5 has 0 members, not 1",
-        "FabricHealthy of superpod-0 is True Healthy, not false",
+        "superpod-1 has 1 members, not 0",
+        "FabricHealthy of superpod-0 is True Healthy, not False",
     ]
 
 
@@ -166,13 +168,13 @@ def test_a_seeded_campaign_passes_and_meets_the_rare_paths():
 
 def test_a_failure_is_shrunk_to_its_cause(monkeypatch):
     monkeypatch.setattr(hypernodes, "foreign_mark", lambda _: None)
-    whole = schedule(3)
-    foreign = AddHyperNode(at=0.0, name="hn-t1-cause", nodes=("a1",))
-    label = SetLabel(at=whole.end, node="a1", value="cause")
-    whole = replace(whole, timeline=(foreign, *whole.timeline, label))
+    noise = generate(2, 3, 10, seed=1)
+    foreign = AddHyperNode(at=0.0, name="hn-t1-cause", nodes=("node1",))
+    label = SetLabel(at=noise.end, node="node1", value="cause")
+    whole = replace(noise, timeline=(foreign, *noise.timeline, label))
     small, _ = campaign.minimise(whole, run_quietly(whole))
     assert [replace(step, at=0.0) for step in small.timeline] == [foreign, replace(label, at=0.0)]
-    assert [node.name for *_, nodes in small.domains() for node in nodes] == ["a1"]
+    assert [node.name for *_, nodes in small.domains() for node in nodes] == ["node1"]
     assert run_quietly(parse(dump(small).encode(), "small")).first_failure == "foreign-untouched"
 
 
@@ -189,3 +191,51 @@ def test_there_is_nothing_to_undo_on_a_node_that_is_gone():
     ]
     lasting = ", ".join(f"{{do: {step}, for: 1m}}" for step in steps)
     assert play(f"{lasting}, {{at: 30s, do: remove-node, node: a1}}").passed
+
+
+def test_an_empty_leftover_is_not_the_same_as_no_object():
+    result = play(
+        "{at: 1m, do: kill-controller, downFor: 1m}, {do: edit, kind: SuperPod, name: superpod-1,"
+        " change: drop-node, expect: {within: 0s, superPods: {1: 0}}}"
+    )
+    assert result.expectations[0].problems == ["superpod-1 exists, without members"]
+
+
+def rehearsed(timeline, *times):
+    """The fabric at each of these times."""
+    scenario = parse(f"{TWO}timeline: [{timeline}]".encode(), "test")
+    stage = Stage(scenario)
+    stage.build()
+    agenda = Agenda(stage)
+    for at, step in scenario.timed_steps():
+        agenda.add(at, step)
+    for at in times:
+        agenda.advance(at)
+        yield stage.fabric
+
+
+@pytest.mark.parametrize(
+    ("step", "is_broken"),
+    [
+        ("cut-link, nodes: [a1, a2]", lambda fabric: not fabric.linked("a1")),
+        ("lose-node, node: a1", lambda fabric: not fabric.servers["a1"].powered),
+        ("fail-urma, node: a1", lambda fabric: not all(fabric.urma_usable("a1").values())),
+    ],
+)
+def test_overlapping_steps_hold_until_the_last_has_ended(step, is_broken):
+    both = f"{{at: 1s, do: {step}, for: 5s}}, {{at: 2s, do: {step}, for: 30s}}"
+    assert list(map(is_broken, rehearsed(both, 0, 10, 32))) == [False, True, False]
+    for_good = f"{{at: 100ms, do: {step}, for: 200ms}}, {{at: 300ms, do: {step}}}, {both}"
+    assert list(map(is_broken, rehearsed(for_good, 0.5, 99))) == [True, True]
+
+
+def test_overlapping_loads_end_where_they_began_and_an_end_takes_only_its_own_borrow():
+    loads = (
+        "{at: 1s, do: load-memory, node: a1, used: 200Gi, for: 5s},"
+        " {at: 2s, do: load-memory, node: a1, used: 250Gi, for: 10s}"
+    )
+    used = [fabric.servers["a1"].memory_used >> 30 for fabric in rehearsed(loads, 1, 2, 7, 12)]
+    assert used == [200, 250, 250, 128]
+    borrow = "do: borrow, node: a1, from: a2, name: x"
+    again = f"{{{borrow}, for: 5s}}, {{do: return, node: a1, name: x}}, {{{borrow}}}"
+    assert [list(fabric.servers["a1"].borrows) for fabric in rehearsed(again, 9)] == [["x"]]

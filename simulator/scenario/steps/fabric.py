@@ -1,5 +1,6 @@
 """Steps that change the hardware."""
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -13,11 +14,28 @@ if TYPE_CHECKING:
     from simulator.stage import Stage
 
 
-def _set_link(stage: "Stage", nodes: tuple[str, ...], *, up: bool) -> None:
+def _set_link(step: Step, stage: "Stage", nodes: tuple[str, ...], *, up: bool) -> Undo:
     if len(nodes) != 2:
         raise ScenarioError(f"a link has two nodes, not {len(nodes)}")
-    one, other = (stage.server(node).name for node in nodes)
-    stage.fabric.set_link(one, other, up=up)
+    link = stage.fabric.link(*(stage.server(node).name for node in nodes))
+    lasts = step.lasts is not None
+    return stage.layers.set(link, "up", link["up"], up, lambda up: link.update(up=up), lasts)
+
+
+def _set_power(step: Step, stage: "Stage", node: str, *, on: bool) -> Undo:
+    server = stage.server(node)
+
+    def apply(on: bool) -> None:
+        if stage.has(server):
+            stage.set_power(node, on=on)
+
+    return stage.layers.set(server, "power", server.powered, on, apply, step.lasts is not None)
+
+
+def _set_urma(step: Step, stage: "Stage", node: str, name: str, *, faulty: bool) -> Undo:
+    device = stage.known("URMA device", name, stage.server(node).urma)
+    apply = functools.partial(setattr, device, "faulty")
+    return stage.layers.set(device, "faulty", device.faulty, faulty, apply, step.lasts is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +45,7 @@ class CutLink(Lasting):
     nodes: tuple[Name, ...]
 
     def apply(self, stage: "Stage") -> Undo:
-        _set_link(stage, self.nodes, up=False)
-        return lambda: _set_link(stage, self.nodes, up=True)
+        return _set_link(self, stage, self.nodes, up=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +55,7 @@ class RestoreLink(Step):
     nodes: tuple[Name, ...]
 
     def apply(self, stage: "Stage") -> None:
-        _set_link(stage, self.nodes, up=True)
+        _set_link(self, stage, self.nodes, up=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +65,7 @@ class LoseNode(Lasting):
     node: Name
 
     def apply(self, stage: "Stage") -> Undo:
-        stage.set_power(self.node, on=False)
-        return lambda: stage.set_power(self.node, on=True)
+        return _set_power(self, stage, self.node, on=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +75,7 @@ class RestoreNode(Step):
     node: Name
 
     def apply(self, stage: "Stage") -> None:
-        stage.set_power(self.node, on=True)
+        _set_power(self, stage, self.node, on=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +124,15 @@ class Borrow(Lasting):
     kind: Literal["numa", "fd"] = documented("only NUMA borrows have metrics", "numa")
 
     def apply(self, stage: "Stage") -> Undo:
-        borrower, lender = stage.server(self.node).name, stage.server(self.from_).name
+        borrower, lender = stage.server(self.node), stage.server(self.from_).name
         name = self.name or f"from-{lender}"[:47]
-        stage.fabric.borrow(borrower, lender, name, self.size, self.kind)
-        return lambda: stage.fabric.give_back(stage.server(borrower).name, name)
+        made = stage.fabric.borrow(self.node, lender, name, self.size, self.kind)
+
+        def give_back() -> None:
+            if borrower.borrows.get(name) is made:
+                del borrower.borrows[name]
+
+        return give_back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,8 +158,14 @@ class Share(Lasting):
 
     def apply(self, stage: "Stage") -> Undo:
         importers = [stage.server(node).name for node in self.with_]
-        stage.fabric.share(stage.server(self.node).name, self.name, self.size, importers)
-        return lambda: stage.fabric.unshare(stage.server(self.node).name, self.name)
+        domain = stage.server(self.node).domain
+        made = stage.fabric.share(self.node, self.name, self.size, importers)
+
+        def unshare() -> None:
+            if domain.regions.get(self.name) is made:
+                del domain.regions[self.name]
+
+        return unshare
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,10 +180,6 @@ class Unshare(Step):
         stage.fabric.unshare(self.node, self.name)
 
 
-def _set_urma(stage: "Stage", node: str, device: str, *, faulty: bool) -> None:
-    stage.known("URMA device", device, stage.server(node).urma).faulty = faulty
-
-
 @dataclass(frozen=True, kw_only=True)
 class FailUrma(Lasting):
     """Makes a URMA device faulty."""
@@ -165,8 +188,7 @@ class FailUrma(Lasting):
     device: Text = "bonding_dev_1"
 
     def apply(self, stage: "Stage") -> Undo:
-        _set_urma(stage, self.node, self.device, faulty=True)
-        return lambda: _set_urma(stage, self.node, self.device, faulty=False)
+        return _set_urma(self, stage, self.node, self.device, faulty=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,7 +199,7 @@ class RepairUrma(Step):
     device: Text = "bonding_dev_1"
 
     def apply(self, stage: "Stage") -> None:
-        _set_urma(stage, self.node, self.device, faulty=False)
+        _set_urma(self, stage, self.node, self.device, faulty=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,6 +210,11 @@ class LoadMemory(Lasting):
     used: Amount
 
     def apply(self, stage: "Stage") -> Undo:
-        before = stage.server(self.node).memory_used
-        stage.fabric.set_used(self.node, self.used)
-        return lambda: stage.fabric.set_used(stage.server(self.node).name, before)
+        server = stage.server(self.node)
+
+        def apply(used: int) -> None:
+            if stage.has(server):
+                stage.fabric.set_used(self.node, used)
+
+        lasts = self.lasts is not None
+        return stage.layers.set(server, "used", server.memory_used, self.used, apply, lasts)

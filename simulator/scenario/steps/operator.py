@@ -78,6 +78,8 @@ class Edit(Step):
     def check(self, stage: "Stage") -> None:
         if (self.node is None) == (self.change == "add-node"):
             raise ScenarioError("the change add-node needs a node, and the others take none")
+        if self.node is not None:
+            stage.server(self.node)
 
     def apply(self, stage: "Stage") -> None:
         stage.control.edit(plural(self.kind), self.name, self._change)
@@ -117,6 +119,10 @@ class AddHyperNode(Step):
     name: ObjectName
     nodes: tuple[Name, ...]
     marked: Switch = documented("as Volcano's own discovery marks it; else we may adopt it", True)
+
+    def check(self, stage: "Stage") -> None:
+        if not list(map(stage.server, self.nodes)):
+            raise ScenarioError("Volcano refuses a HyperNode without nodes")
 
     def apply(self, stage: "Stage") -> None:
         meta = {"name": self.name, "labels": {VOLCANO_SOURCE: "ufm"} if self.marked else {}}
