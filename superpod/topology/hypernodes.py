@@ -7,11 +7,11 @@ import msgspec
 
 from superpod.api.hypernode import ExactMatch, HyperNode, HyperNodeMember, HyperNodeSpec, Selector
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import REPORTED_ANNOTATION, Pair, digest
+from superpod.api.names import Pair, digest
 from superpod.api.resources import HYPERNODES
 from superpod.topology.membership import Member
 from superpod.topology.ownership import foreign_mark, is_ours
-from superpod.topology.snapshot import Snapshot, Target, Write, marked
+from superpod.topology.snapshot import Snapshot, Target, Write, with_sources
 
 TIER_NAME = "superpod"
 
@@ -97,8 +97,5 @@ def _set_members(snapshot: Snapshot, name: str, members: Sequence[Member]) -> Wr
         pruned = msgspec.structs.replace(spec, tier_name=None)
         if stored.spec == spec or (stored.spec == pruned and not snapshot.stores_tier_name):
             return None
-    # For a later controller that finds neither the SuperPod nor the reports. It rides along with
-    # other changes, and is no reason to write.
-    reported = ",".join(m.name for m in members if m.placement.source == "report")
-    meta = marked(stored.metadata if stored else ObjectMeta(name), REPORTED_ANNOTATION, reported)
+    meta = with_sources(stored.metadata if stored else ObjectMeta(name), members)
     return Write("update" if stored else "create", HYPERNODES, HyperNode(meta, spec))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import LOCAL_NODE, Report, Topology
+from superpod.api.meta import ObjectMeta
 from superpod.api.names import NODE_HASH_ANNOTATION, REPORTED_ANNOTATION, Pair, node_hash
 from superpod.api.superpod import MemberStatus, Source, SuperPod
 from superpod.topology.ownership import is_ours
@@ -59,8 +60,7 @@ def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> di
     for hypernode in sorted(hypernodes, key=lambda h: h.metadata.name):
         meta = hypernode.metadata
         if is_ours(meta) and (superpod_id := Pair.of_hypernode(meta.name).plain_id):
-            names = filter(None, meta.annotations.get(REPORTED_ANNOTATION, "").split(","))
-            placements |= dict.fromkeys(names, Placement(superpod_id, "report"))
+            placements |= dict.fromkeys(_reported(meta), Placement(superpod_id, "report"))
     unconfirmed: dict[str, Placement] = {}
     for superpod in sorted(superpods, key=lambda s: s.metadata.name):
         for name, placement, confirmed in _recall_superpod(superpod):
@@ -76,11 +76,15 @@ def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]
     if not superpod_id:
         return
     known = {member.name: member for member in superpod.status.members}
+    reported = _reported(superpod.metadata)
     # The hash tells the member list that we wrote from somebody's edit.
     written = superpod.metadata.annotations.get(NODE_HASH_ANNOTATION)
     intact = is_ours(superpod.metadata) and written == node_hash(superpod.node_names)
     for name in superpod.node_names if intact else known:
-        # Where the status does not say, assume the source that errs towards keeping the node.
-        member = known.get(name, MemberStatus(name, "report"))
+        member = known.get(name) or MemberStatus(name, "report" if name in reported else "label")
         since = member.held_since.timestamp() if member.held_since else None
         yield name, Placement(superpod_id, member.source, since), name in known
+
+
+def _reported(meta: ObjectMeta) -> set[str]:
+    return set(meta.annotations.get(REPORTED_ANNOTATION, "").split(",")) - {""}

@@ -20,7 +20,7 @@ from superpod.topology.hypernodes import HyperNodeStep, next_step
 from superpod.topology.membership import Member
 from superpod.topology.ownership import foreign_mark, is_ours
 from superpod.topology.placement import current_topology
-from superpod.topology.snapshot import Plan, Sight, Snapshot, Target, Write, marked
+from superpod.topology.snapshot import Plan, Sight, Snapshot, Target, Write, marked, with_sources
 from superpod.topology.superpods import render_spec, render_status, without_figures
 from superpod.topology.verdict import Verdict, listing
 
@@ -73,8 +73,8 @@ def _superpod_writes(
     meta = stored.metadata if stored else ObjectMeta(pair.superpod)
     meta = marked(meta, NODE_HASH_ANNOTATION, node_hash(member.name for member in members))
     if stored is None:
-        return [Write("create", SUPERPODS, SuperPod(meta, spec))]
-    desired = SuperPod(meta, spec, stored.status)
+        return [Write("create", SUPERPODS, SuperPod(with_sources(meta, members), spec))]
+    desired = SuperPod(with_sources(meta, members), spec, stored.status)
     if (
         meta != stored.metadata
         or stored.spec is None

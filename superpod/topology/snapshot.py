@@ -9,11 +9,11 @@ import msgspec
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import MANAGED_BY_LABEL, MANAGER
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER, REPORTED_ANNOTATION
 from superpod.api.resources import Resource
 from superpod.api.superpod import SuperPod
 from superpod.topology.index import Index
-from superpod.topology.membership import Membership
+from superpod.topology.membership import Member, Membership
 
 
 class Target(NamedTuple):
@@ -108,3 +108,12 @@ def marked(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
         del annotations[annotation]
     labels = meta.labels | {MANAGED_BY_LABEL: MANAGER}
     return msgspec.structs.replace(meta, labels=labels, annotations=annotations)
+
+
+def with_sources(meta: ObjectMeta, members: Iterable[Member]) -> ObjectMeta:
+    """Note which members are there by report, for a controller that finds no status to say so.
+
+    This rides along with each change of members, and is itself no reason to write.
+    """
+    reported = ",".join(m.name for m in members if m.placement.source == "report")
+    return marked(meta, REPORTED_ANNOTATION, reported)
