@@ -36,7 +36,7 @@ class Convergence:
         self._disturbances = disturbances
         self._violate = journal.violate
         self._controller = controller = scenario.controller
-        self._agent = agent = scenario.agent
+        agent = scenario.agent
         # Each stage's slowest way, though the agent's and the controller's run side by side.
         reading = _OVERDUE_REQUEST + agent.topology_interval + agent.heartbeat + 2 * agent.interval
         reconnecting = max(agent.watch_timeout, controller.watch_timeout) - controller.watch_timeout
