@@ -75,6 +75,10 @@ async def random_requests(api, random):
             "DELETE": ("DELETE", path, {"preconditions": conditions}),
         }
         status, answer = await api.call(*requests[verb])
+        # For an update of an object that is gone, Kubernetes 1.31 says 409 where 1.34 says 404.
+        clash = status == 409 and verb in ("PUT", "status")
+        if clash and (now := await api.call("GET", path))[0] == 404:
+            status, answer = now
         seen[name] += [answer] if answer["kind"] == "SuperPod" else []
         transcript.append((verb, name, status, essence(answer)))
     async with api.watch(SUPERPODS, since) as events:

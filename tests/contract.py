@@ -135,7 +135,8 @@ class Contract:
         )
         assert await api.refusal("PUT", path, superpod("a")) == (422, "Invalid")
         await api.ok("DELETE", path)
-        assert await api.refusal("PUT", path, second) == (404, "NotFound")
+        # Kubernetes 1.31 compares the uid first; 1.34 and the model do not. We treat both alike.
+        assert await api.refusal("PUT", path, second) in ((404, "NotFound"), (409, "Conflict"))
 
     async def test_status_is_written_apart(self, api):
         path, made = f"{SUPERPODS}/a", await api.ok("POST", SUPERPODS, superpod("a"))
