@@ -100,6 +100,7 @@ def test_it_touches_no_node_that_it_did_not_make(site, serve):
     before["sim-a2"] = nodes(site)["sim-a2"]
     assert simulator.stop() == 0
     assert nodes(site) == before
+    assert [name for name in site.all("matrixmetrics") if name != "sim-a2"] == []
 
 
 def test_a_signal_while_nodes_are_being_made_leaves_none(site, serve):

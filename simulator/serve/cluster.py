@@ -15,6 +15,7 @@ from simulator.nodes import node_object, set_label
 from simulator.scenario.model import Scenario
 from simulator.scenario.steps.base import Reach
 from simulator.serve.daemons import Daemons
+from simulator.serve.draining import DrainingTransport
 from simulator.serve.nodes import MARK, ClusterNodes
 from simulator.serve.sockets import SocketStage
 from superpod.agent.daemon import Agent
@@ -163,7 +164,8 @@ class ClusterStage(SocketStage):
             settings = self.agent_settings(node)
             ubse = UbseClient(self.socket(server), timeout=settings.ubse_timeout)
             async with connect(self._options.kubeconfig, "superpod-agent") as transport:
-                await Agent(transport, ubse, settings, self._env).run()
+                draining = DrainingTransport(transport)
+                await draining.run(Agent(draining, ubse, settings, self._env).run())
 
         async def run_exporter(listener: socket.socket) -> None:
             settings = self.exporter_settings(node)
