@@ -4,6 +4,7 @@ from simulator.apiserver.collection import Json
 from simulator.apiserver.storage import Storage
 
 MANAGED = ("superpods", "hypernodes")
+VOLCANO_SOURCE = "volcano.sh/network-topology-source"
 
 
 def members_of(obj: Json | None) -> list[str]:
@@ -23,7 +24,7 @@ def is_ours(obj: Json) -> bool:
 
 
 def is_foreign(obj: Json) -> bool:
-    return "volcano.sh/network-topology-source" in obj["metadata"].get("labels", {})
+    return VOLCANO_SOURCE in obj["metadata"].get("labels", {})
 
 
 def label_of(node: Json) -> str:

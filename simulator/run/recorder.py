@@ -7,7 +7,7 @@ from simulator.apiserver.server import ApiServer, is_client
 from simulator.apiserver.storage import Change
 from simulator.objects import MANAGED, conditions_of, members_of
 from simulator.run.journal import Entry, Journal, now
-from superpod.topology.verdict import listing
+from superpod.topology.verdict import listing, moves
 
 MARKS = ("relists", "conflicts", "crashes", "lostLeases", "lostReplies", "throttled")
 
@@ -57,11 +57,10 @@ class Recorder:
             self._note_conditions(change)
 
     def _note_members(self, change: Change) -> None:
-        old, new = set(members_of(change.old)), set(members_of(change.new))
-        moves = {"added": sorted(new - old), "removed": sorted(old - new)}
-        details = "; ".join(f"{verb} {listing(nodes)}" for verb, nodes in moves.items() if nodes)
+        new = members_of(change.new)
+        details = "; ".join(moves(members_of(change.old), new))
         if change.old is None:
-            details = f"created with {listing(sorted(new))}"
+            details = f"created with {listing(sorted(set(new)))}"
         if change.new is None:
             details = "deleted"
         if details:

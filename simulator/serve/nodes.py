@@ -1,16 +1,17 @@
 """Simulated Nodes on a real cluster. Nothing here writes to what this run did not make."""
 
 import contextlib
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from simulator.apiserver.collection import Json
 from simulator.nodes import set_ready
+from superpod.api.lease import micro_time
 from superpod.api.resources import LEASES, MATRIXMETRICS, NODES, Resource
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
@@ -93,7 +94,7 @@ class ClusterNodes:
         if not (uid := self._uids.get(name)):
             return
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = micro_time(time.time())
         spec = {"spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now}}
         lease = await self._get(_NODE_LEASES, name)
         if lease is None:

@@ -1,6 +1,13 @@
 """Lease, for leader election."""
 
+from datetime import UTC, datetime
+
 from superpod.api.meta import Model, ObjectMeta
+
+
+def micro_time(seconds: float) -> str:
+    """A Unix time as a Lease needs it: the API server refuses one without microseconds."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 class LeaseSpec(Model, frozen=True):

@@ -16,7 +16,7 @@ from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
 from superpod.topology.snapshot import Target, Write
-from superpod.topology.verdict import listing
+from superpod.topology.verdict import moves
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,5 @@ def _log_write(write: Write, before: list[str]) -> None:
     elif write.verb == "update_status" or write.memory_only:
         log.debug("updated the %s of %s", "memory" if write.memory_only else "status", write.target)
     else:
-        old, new = set(before), set(write.object.node_names)
-        moves = {"added": sorted(new - old), "removed": sorted(old - new)}
-        details = "".join(f"; {verb} {listing(nodes)}" for verb, nodes in moves.items() if nodes)
+        details = "".join(f"; {move}" for move in moves(before, write.object.node_names))
         log.info("%sd %s%s", write.verb, write.target, details)

@@ -5,12 +5,11 @@ import contextlib
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from superpod.api.lease import Lease, LeaseSpec
+from superpod.api.lease import Lease, LeaseSpec, micro_time
 from superpod.api.meta import ObjectMeta
 from superpod.api.resources import LEASES
 from superpod.kube.api import Api
@@ -95,7 +94,7 @@ class Election:
         expiry = self._seen_at + (seen.lease_duration_seconds or LEASE_DURATION)
         if seen.holder_identity and not mine and monotonic() < expiry:
             return False
-        now = datetime.fromtimestamp(self._env.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = micro_time(self._env.now())
         spec = LeaseSpec(
             holder_identity=self._identity,
             lease_duration_seconds=LEASE_DURATION,

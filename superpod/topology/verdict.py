@@ -29,6 +29,13 @@ def listing(items: Sequence[str]) -> str:
     return ", ".join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
 
 
+def moves(before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """How a member list changed, as up to two phrases."""
+    old, new = set(before), set(after)
+    changes = {"added": sorted(new - old), "removed": sorted(old - new)}
+    return [f"{verb} {listing(nodes)}" for verb, nodes in changes.items() if nodes]
+
+
 def found(
     status: ConditionStatus, findings: Mapping[tuple[str, str], Sequence[str]]
 ) -> Verdict | None:

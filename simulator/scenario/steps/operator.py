@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from simulator.apiserver.collection import Json
+from simulator.objects import VOLCANO_SOURCE
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
 from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 Kind = Literal["SuperPod", "HyperNode", "MatrixMetric"]
 EditKind = Literal["add-node", "drop-node", "change-tier", "remove-label"]
-VOLCANO_SOURCE = "volcano.sh/network-topology-source"
 
 
 def plural(kind: str) -> str:
