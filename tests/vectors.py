@@ -1,5 +1,6 @@
 """The recorded UBS Engine bytes, and their values as records."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -7,10 +8,13 @@ import msgspec
 import pytest
 
 from simulator.ubse import wire
-from superpod.ubse import records
+from superpod.ubse import UbseClient, records
 from superpod.ubse.codec import Call
 
-CASES = json.loads((Path(__file__).parents[1] / "fixtures/ubse/vectors.json").read_text())["cases"]
+FIXTURES = Path(__file__).parents[1] / "fixtures/ubse"
+CASES = json.loads((FIXTURES / "vectors.json").read_text())["cases"]
+STATE_CASES = json.loads((FIXTURES / "state-vectors.json").read_text())["cases"]
+STATE_CALLS = ("cluster_info", "cable_list", "node_state")
 TYPES = {
     "local_node": records.NodeInfo,
     "node_list": list[records.NodeInfo],
@@ -23,6 +27,31 @@ TYPES = {
 }
 
 
+class Replay:
+    """A daemon that gives one recorded reply."""
+
+    def __init__(self, case):
+        self.case = case
+        self.sent = []
+
+    async def connect(self):
+        reader = asyncio.StreamReader()
+        reader.feed_data(bytes.fromhex(self.case["response_hex"]))
+        return reader, self
+
+    def write(self, data):
+        self.sent.append(data)
+
+    def close(self):
+        pass
+
+    def client(self):
+        return UbseClient(connect=self.connect)
+
+    async def call(self):
+        return await getattr(self.client(), self.case["call"])(**self.case["args"])
+
+
 def cases(wanted):
     chosen = [case for case in CASES if wanted(case)]
     assert chosen
@@ -31,6 +60,11 @@ def cases(wanted):
 
 def named(call, name):
     return next(case for case in CASES if (case["call"], case["name"]) == (call, name))
+
+
+def recorded(call, name):
+    """A reply of the complete daemon."""
+    return next(case for case in STATE_CASES if (case["call"], case["name"]) == (call, name))
 
 
 def call_of(case):

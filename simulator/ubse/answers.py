@@ -51,6 +51,8 @@ class FabricAnswers:
                 return wire.shm_list(self._regions(server))
             case Call.URMA_DEVICES:
                 return wire.urma_devices(self._urma(server))
+            case _:
+                raise UbseStatusError(Status.NOT_READY)
 
     def _known(self, server: Server) -> list[Server]:
         return self.fabric.members(server.domain) if self.has_master else []

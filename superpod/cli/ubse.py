@@ -13,7 +13,15 @@ from superpod.runtime.tables import paragraph, screen_width, table
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
 from superpod.ubse.codec import Call
 from superpod.ubse.errors import UbseError
-from superpod.ubse.records import UNUSED, NodeInfo, NodeRef, ShmImport, UrmaDevice
+from superpod.ubse.records import (
+    UNUSED,
+    CableEnd,
+    ClusterNode,
+    NodeInfo,
+    NodeRef,
+    ShmImport,
+    UrmaDevice,
+)
 
 
 class _Calls(click.Choice[str]):
@@ -21,16 +29,24 @@ class _Calls(click.Choice[str]):
         return str(choice).lower().replace("_", "-")
 
 
+class _Probe(msgspec.Struct):
+    ai_mode: bool
+
+
 @click.command()
 @click.argument("call", type=_Calls([call.name.lower() for call in Call]))
-@option("--slot", type=click.IntRange(0, 2**32 - 1), help="For numa-stats. Without it: this node.")
+@option(
+    "--slot",
+    type=click.IntRange(0, 2**32 - 1),
+    help="For numa-stats and node-state. Without it: this node.",
+)
 @option("--ubse-socket", metavar="PATH", default=DEFAULT_SOCKET, help="UBS Engine's socket.")
 @option("--ubse-timeout", type=PERIOD, default=5.0, help="Deadline of one call.")
 @output("table", "json")
 def ubse(call: str, slot: int | None, ubse_socket: str, ubse_timeout: float, output: str) -> None:
     """Print what this node's UBS Engine answers to one read-only call."""
-    if slot is not None and call != "numa_stats":
-        raise UsageError("--slot is for numa-stats only")
+    if slot is not None and call not in ("numa_stats", "node_state"):
+        raise UsageError("--slot is for numa-stats and node-state only")
 
     async def ask() -> Any:
         client = UbseClient(ubse_socket, timeout=ubse_timeout)
@@ -38,6 +54,10 @@ def ubse(call: str, slot: int | None, ubse_socket: str, ubse_timeout: float, out
             return await client.numa_stats(
                 (await client.local_node()).slot_id if slot is None else slot
             )
+        if call == "node_state":
+            return await client.node_state(slot)
+        if call == "npu_probe":
+            return _Probe(await client.ai_mode())
         return await getattr(client, call)()
 
     try:
@@ -54,6 +74,8 @@ def ubse(call: str, slot: int | None, ubse_socket: str, ubse_timeout: float, out
 
 def _fields(record: msgspec.Struct) -> dict[str, Any]:
     fields = msgspec.structs.asdict(record)
+    if isinstance(record, ClusterNode):
+        return fields | {"online": record.online}
     return fields | {"healthy": record.healthy} if isinstance(record, UrmaDevice) else fields
 
 
@@ -75,6 +97,11 @@ def _brief(value: object) -> str:
         return _brief(value.import_node)
     if isinstance(value, NodeRef) and not isinstance(value, NodeInfo):
         return f"{value.host_name}({value.slot_id})"
+    if isinstance(value, CableEnd):
+        if value.slot_id is None:
+            return "offline"
+        port = "down" if value.port_id is None else f"{value.socket_id}/{value.port_id}"
+        return f"{value.host_name}({value.slot_id}) {port} {value.interface or ''}".rstrip()
     if isinstance(value, tuple):
         parts = [_brief(item) for item in value if item != UNUSED]
         return ",".join(filter(None, parts[:8])) + (f",+{len(parts) - 8}" if parts[8:] else "")

@@ -9,10 +9,15 @@ from superpod.ubse.errors import (
     UbseUnreachableError,
 )
 from superpod.ubse.records import (
+    Cable,
+    CableEnd,
+    ClusterNode,
     FdBorrow,
     Link,
+    NodeCode,
     NodeInfo,
     NodeRef,
+    NodeState,
     NumaBorrow,
     NumaStat,
     Shm,
@@ -21,10 +26,15 @@ from superpod.ubse.records import (
 )
 
 __all__ = [
+    "Cable",
+    "CableEnd",
+    "ClusterNode",
     "FdBorrow",
     "Link",
+    "NodeCode",
     "NodeInfo",
     "NodeRef",
+    "NodeState",
     "NumaBorrow",
     "NumaStat",
     "Shm",

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from superpod.ubse import stream
 from superpod.ubse.errors import UbseProtocolError, UbseStatusError
 from superpod.ubse.records import (
     FdBorrow,
@@ -51,7 +52,8 @@ class Call(Enum):
     """The only operations that we send, as (module, operation). All are read-only.
 
     Daemons before v0.1.5 list URMA devices with operation 5. Never fall back to it: on later
-    daemons it allocates a device.
+    daemons it allocates a device. The NPU probe is an address query without its body, which a
+    daemon in AI mode refuses before doing any work.
     """
 
     LOCAL_NODE = (3, 0x04)
@@ -62,14 +64,25 @@ class Call(Enum):
     FD_BORROWS = (1, 0x06)
     SHM_LIST = (1, 0x23)
     URMA_DEVICES = (5, 0x04)
+    CLUSTER_INFO = (3, 0x07)
+    CABLE_LIST = (3, 0x06)
+    NODE_STATE = (3, 0x05)
+    NPU_PROBE = (6, 0x05)
 
 
-@functools.lru_cache(maxsize=64)
-def encode_request(call: Call, slot_id: int = 0) -> bytes:
-    if not 0 <= slot_id <= 0xFFFFFFFF:
+@functools.lru_cache(maxsize=128)
+def encode_request(call: Call, slot_id: int | None = None) -> bytes:
+    if slot_id is not None and not 0 <= slot_id <= 0xFFFFFFFF:
         raise ValueError(f"slot id {slot_id} is not between 0 and 4294967295")
-    # The URMA call ignores its body, but refuses an empty one.
-    body = {Call.NUMA_STATS: U32.pack(slot_id), Call.URMA_DEVICES: bytes(4)}.get(call, b"")
+    match call:
+        case Call.NUMA_STATS if slot_id is not None:
+            body = U32.pack(slot_id)
+        case Call.NODE_STATE if slot_id is not None:
+            body = stream.pack(stream.text_item(str(slot_id)))
+        case Call.URMA_DEVICES | Call.CLUSTER_INFO:
+            body = bytes(4)  # These calls ignore their body, but refuse an empty one.
+        case _:
+            body = b""
     return REQUEST_HEADER.pack(REQUEST_KIND, *call.value, len(body), 0) + body
 
 

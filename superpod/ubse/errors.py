@@ -17,6 +17,8 @@ class Status(IntEnum):
     REPLY_TOO_LARGE = 10003
     CANNOT_PACK = 10014
     SHORT_REQUEST = 10015
+    MASTER_GONE = 10205
+    MASTER_SILENT = 10208
 
 
 _MEANINGS: dict[int, str] = {
@@ -31,6 +33,8 @@ _MEANINGS: dict[int, str] = {
     Status.REPLY_TOO_LARGE: "the reply would exceed 10 MiB",
     Status.CANNOT_PACK: "the daemon could not pack its reply",
     Status.SHORT_REQUEST: "the request was too short",
+    Status.MASTER_GONE: "the master's daemon has exited",
+    Status.MASTER_SILENT: "the master did not answer",
 }
 
 

@@ -38,7 +38,7 @@ class NodeInfo(NodeRef, frozen=True):
 
 
 class Link(Struct, frozen=True):
-    """One working cable. The local node may be at either end, or at neither."""
+    """One cable that either end last reported up. The local node may be at neither end."""
 
     slot_id: int
     socket_id: int
@@ -121,3 +121,57 @@ class UrmaDevice(Struct, frozen=True):
     def healthy(self) -> bool:
         """The daemon calls `state` "healthy", yet 0 is the healthy value."""
         return self.state == 0
+
+
+class ClusterNode(Struct, frozen=True):
+    """One slot of the UB domain, as the answering daemon's master sees it."""
+
+    slot_id: int
+    host_name: str
+    """It is empty while the node is offline."""
+    role: str | None
+    """It is `master`, `standby` or `agent`, and None while the node is offline."""
+    eid: str | None
+    guid: str | None
+
+    @property
+    def online(self) -> bool:
+        return self.role is not None
+
+
+class CableEnd(Struct, frozen=True):
+    """An offline end has no values. An online end whose port is down has its slot and name."""
+
+    slot_id: int | None
+    host_name: str
+    socket_id: int | None
+    port_id: int | None
+    interface: str | None
+
+
+class Cable(Struct, frozen=True):
+    end: CableEnd
+    peer: CableEnd
+    link_id: str | None
+    """It is None unless both ends are online and report their port up."""
+
+
+class NodeCode(IntEnum):
+    """The known values of a node state's `code`."""
+
+    ONLINE = 0
+    NOT_FOUND = 1100
+    FAULTY = 1101
+    NOT_HEARD_FROM = 1102
+    CONTACT_LOST = 1103
+
+
+class NodeState(Struct, frozen=True):
+    """One slot's row of the cluster, with a code that says why it is offline."""
+
+    code: int
+    slot_id: int | None
+    host_name: str
+    role: str | None
+    eid: str | None
+    guid: str | None

@@ -2,11 +2,13 @@ import json
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 from e2e.hardware import ServedHardware
-from superpod.ubse.codec import Call
+from superpod.cli import ubse as command
 from tests import example_page
 from tests.processes import SUPERPOD
+from tests.vectors import TYPES, Replay, recorded
 
 
 @pytest.fixture(scope="module")
@@ -17,17 +19,40 @@ def ubse():
         hardware.fabric.borrow("node1", "node2", "two\nlines", 2**31, "fd")
 
         def run(*args):
-            command = [*SUPERPOD, "ubse", f"--ubse-socket={hardware.socket('node1')}", *args]
-            return subprocess.run(command, capture_output=True, text=True)
+            line = [*SUPERPOD, "ubse", f"--ubse-socket={hardware.socket('node1')}", *args]
+            return subprocess.run(line, capture_output=True, text=True)
 
         yield run
 
 
-@pytest.mark.parametrize("call", [call.name.lower() for call in Call])
+@pytest.mark.parametrize("call", TYPES)
 def test_each_call_gives_one_line_for_each_record_of_its_json(ubse, call):
     records = json.loads(ubse(call, "-ojson").stdout)
     lines = ubse(call.replace("_", "-")).stdout.splitlines()
     assert len(lines) - 1 == (1 if call == "local_node" else len(records)) > 0
+
+
+@pytest.fixture
+def replayed(monkeypatch):
+    def run(call, name, *args):
+        replay = Replay(case := recorded(call, name))
+        monkeypatch.setattr(command, "UbseClient", lambda *_, **__: replay.client())
+        output = CliRunner().invoke(command.ubse, [call, *args]).stdout
+        assert replay.sent == [bytes.fromhex(case["request_hex"])]
+        return output
+
+    return run
+
+
+def test_the_state_calls_on_recorded_replies(replayed):
+    rows = json.loads(replayed("cluster_info", "peer-dead", "-ojson"))
+    assert [row["online"] for row in rows] == [True, True, True, False]
+    last = replayed("cable_list", "cable-cut-one-end-knows").splitlines()[-1]
+    assert last.split()[:4] == ["node3(3)", "down", "node4(4)", "36/1"]
+    assert replayed("cable_list", "peer-dead").count("offline") == 6
+    state = json.loads(replayed("node_state", "peer-dead-slot4", "--slot=4", "-ojson"))
+    assert (state["code"], state["slotId"], state["role"]) == (1103, 4, None)
+    assert json.loads(replayed("npu_probe", "ai-mode", "-ojson")) == {"aiMode": True}
 
 
 def test_values_and_failures(ubse):

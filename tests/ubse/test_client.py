@@ -38,7 +38,7 @@ async def test_a_briefly_busy_daemon_is_asked_again(engine):
     assert (await client.local_node()).slot_id == 1
 
 
-async def test_a_stuck_call_is_not_repeated_until_the_daemon_is_done_with_it(engine):
+async def test_a_stuck_call_is_repeated_only_once_until_the_daemon_is_done_with_it(engine):
     engine.faults.append(EngineFault(Call.NUMA_BORROWS, delay=40))
     client = UbseClient(connect=engine.connect, timeout=1)
     while monotonic() < 39:
@@ -46,20 +46,67 @@ async def test_a_stuck_call_is_not_repeated_until_the_daemon_is_done_with_it(eng
             await client.numa_borrows()
         await asyncio.gather(client.local_node(), client.shm_list())
         await asyncio.sleep(0.5)
-    assert engine.requests[Call.NUMA_BORROWS.value] == 1
-    assert engine.most_in_progress == 2
+    assert engine.requests[Call.NUMA_BORROWS.value] == 2
+    assert engine.most_in_progress == 3
     engine.faults.clear()
     await asyncio.sleep(1.1)
     assert await client.numa_borrows() == []
 
 
+async def time_out(*calls):
+    for call in calls:
+        with pytest.raises(UbseTimeoutError):
+            await call()
+
+
+async def test_a_new_master_is_asked_8_seconds_after_a_silent_one(engine):
+    engine.faults.append(EngineFault(delay=60))
+    client = UbseClient(connect=engine.connect)
+    await time_out(client.node_list)
+    engine.faults.clear()
+    await asyncio.sleep(2.9)
+    await time_out(client.node_list)
+    assert monotonic() == pytest.approx(7.9)
+    await asyncio.sleep(0.2)
+    assert len(await client.node_list()) == 2
+    # The call flows again, even while three requests are overdue.
+    engine.faults += [EngineFault(call, delay=60) for call in (Call.SHM_LIST, Call.LINK_LIST)]
+    await time_out(client.shm_list, client.link_list)
+    assert len(await client.node_list()) == 2
+    assert engine.in_progress == 3
+
+
+async def test_nothing_is_repeated_while_three_requests_are_overdue(engine):
+    engine.faults.append(EngineFault(delay=60))
+    client = UbseClient(connect=engine.connect, timeout=1)
+    await time_out(client.node_list, client.link_list)
+    await asyncio.sleep(10)
+    await asyncio.gather(time_out(client.node_list), time_out(client.link_list))
+    assert engine.in_progress == engine.requests.total() == 3
+
+
+async def test_a_repeat_does_not_delay_other_calls(engine):
+    engine.faults.append(EngineFault(Call.NODE_LIST, delay=60))
+    client = UbseClient(connect=engine.connect)
+    await time_out(client.node_list)
+    await asyncio.sleep(5)
+    repeat = asyncio.create_task(time_out(client.node_list))
+    await asyncio.sleep(1)
+    await client.local_node()
+    assert (engine.in_progress, repeat.done()) == (2, False)
+    await repeat
+
+
 async def test_a_call_that_is_never_answered_is_tried_again_after_65_seconds(engine):
     engine.faults.append(EngineFault(delay=1e6))
     client = UbseClient(connect=engine.connect, timeout=1)
-    with pytest.raises(UbseTimeoutError):
-        await client.urma_devices()
+    await time_out(client.urma_devices)
+    await asyncio.sleep(8)
+    await time_out(client.urma_devices)
     engine.faults.clear()
-    await asyncio.sleep(65.1)
+    await asyncio.sleep(55.9)
+    await time_out(client.urma_devices)
+    await asyncio.sleep(0.2)
     assert len(await client.urma_devices()) == 2
 
 

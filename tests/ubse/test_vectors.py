@@ -1,33 +1,10 @@
 """The client against the bytes that the vendor's own server and client exchanged."""
 
-import asyncio
-
 import pytest
 
-from superpod.ubse import UbseClient, UbseProtocolError, UbseStatusError
-from superpod.ubse.codec import Call
-from tests.vectors import CASES, cases, values, well_formed
-
-
-class Replay:
-    def __init__(self, case):
-        self.case = case
-        self.sent = []
-
-    async def connect(self):
-        reader = asyncio.StreamReader()
-        reader.feed_data(bytes.fromhex(self.case["response_hex"]))
-        return reader, self
-
-    def write(self, data):
-        self.sent.append(data)
-
-    def close(self):
-        pass
-
-    async def call(self):
-        client = UbseClient(connect=self.connect)
-        return await getattr(client, self.case["call"])(**self.case["args"])
+from superpod.ubse import UbseProtocolError, UbseStatusError
+from superpod.ubse.codec import Call, encode_request
+from tests.vectors import CASES, STATE_CASES, Replay, cases, values, well_formed
 
 
 @cases(well_formed)
@@ -58,7 +35,13 @@ async def test_sends_the_vendor_clients_request_in_one_write(case):
     assert replay.sent == [expected]
 
 
-def test_there_are_no_operations_but_the_eight_recorded_ones():
-    requests = (bytes.fromhex(case["request_hex"]) for case in CASES)
+def test_there_are_no_operations_but_the_recorded_read_only_ones():
+    # Listing the NPUs may start a hardware scan.
+    harmless = [case for case in CASES + STATE_CASES if case["call"] != "npu_devices"]
+    requests = (bytes.fromhex(case["request_hex"]) for case in harmless)
     assert {call.value for call in Call} == {(request[1], request[3]) for request in requests}
-    assert len(Call) == 8
+    assert len(Call) == 12
+
+
+def test_the_npu_probe_never_has_a_body():
+    assert len(encode_request(Call.NPU_PROBE, 3)) == len(encode_request(Call.NPU_PROBE)) == 17
