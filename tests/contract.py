@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import copy
 import json
+from datetime import datetime
 
 import pytest
 
 from simulator.apiserver.crds import crd
-from superpod.kube.port import Request
+from superpod.api import resources
+from superpod.kube.api import Api
+from superpod.kube.port import ApiError, Request
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 HYPERNODES = "/apis/topology.volcano.sh/v1alpha1/hypernodes"
@@ -39,11 +42,29 @@ def version(obj):
     return obj["metadata"]["resourceVersion"]
 
 
+def report(**fields):
+    topology = {"readAt": "2030-01-01T00:00:00Z", "slotId": 1, "hostName": ""} | fields
+    spec = {"node_network_topology_info": topology}
+    return superpod("a") | {"kind": "MatrixMetric", "spec": spec}
+
+
+def managers(obj):
+    """For each manager, the top-level fields in which it owns something, and its time."""
+    entries = obj["metadata"]["managedFields"]
+    assert {entry["operation"] for entry in entries} == {"Update"}
+    return {
+        entry["manager"]: (*entry["fieldsV1"], datetime.fromisoformat(entry["time"]).timestamp())
+        for entry in entries
+    }
+
+
 class Client:
     """Raw requests through the port, so that neither our own client nor the model is trusted."""
 
     def __init__(self, transport):
         self._transport = transport
+        self.typed = Api(transport, clock=lambda: 0.0)
+        """Our own client, on a machine whose clock is decades behind."""
 
     async def call(self, method, path, body=None, **params):
         request = Request(method, path, params, body and json.dumps(body).encode())
@@ -59,6 +80,12 @@ class Client:
     async def refusal(self, method, path, body=None, **params):
         status, answer = await self.call(method, path, body, **params)
         return status, answer.get("reason")
+
+    async def wait_until(self, second):
+        """Returns once the server's clock has reached this Unix time."""
+        while self.typed.now() < second:
+            await asyncio.sleep(0.05)
+            await self.typed.read(NODES)
 
     async def install(self, definition, path):
         await self.ok("POST", CRDS, definition)
@@ -109,12 +136,7 @@ class Contract:
         [({}, 201), ({"slotId": -1}, 422), ({"slotId": 2**64}, 422), ({"superPodId": "a b"}, 422)],
     )
     async def test_bounds_and_patterns(self, api, fields, status):
-        topology = {"readAt": "2030-01-01T00:00:00Z", "slotId": 1, "hostName": ""} | fields
-        report = superpod("a") | {
-            "kind": "MatrixMetric",
-            "spec": {"node_network_topology_info": topology},
-        }
-        assert (await api.call("POST", REPORTS, report))[0] == status
+        assert (await api.call("POST", REPORTS, report(**fields)))[0] == status
 
     async def test_unknown_and_null_fields_are_pruned(self, api):
         sent = changed(superpod("a"), spec={"extra": 1, "hyperNodeRef": None}, other={"x": 1})
@@ -257,3 +279,79 @@ class Contract:
         await api.ok("POST", NODES, node, dryRun="All")
         await api.ok("POST", NODES, node)
         assert await api.refusal("POST", NODES, node, dryRun="All") == (409, "AlreadyExists")
+
+    async def test_the_date_of_an_answer_is_on_the_clock_that_stamps_objects(self, api):
+        assert await api.typed.get(resources.MATRIXMETRICS, "a") is None
+        before = api.typed.now()
+        made = await api.ok("POST", REPORTS, report(), fieldManager="agent")
+        await api.typed.read(REPORTS)
+        assert before - 1 < managers(made)["agent"][-1] <= api.typed.now()
+
+    async def test_a_managers_time_moves_only_when_it_sets_something(self, api):
+        async def put(manager, obj):
+            return await api.ok("PUT", f"{REPORTS}/a", obj, fieldManager=manager)
+
+        def rewritten(obj, **fields):
+            """As the agent writes, which sends no managedFields."""
+            meta = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
+            return report(**fields) | {"metadata": meta}
+
+        made = await api.ok("POST", REPORTS, report(superPodId="7"), fieldManager="agent")
+        ((owned, first),) = managers(made).values()
+        assert owned == "f:spec"
+        await api.wait_until(first + 1)
+        assert await put("agent", made) == made
+        assert await put("agent", rewritten(made, superPodId="7")) == made
+
+        labelled = await put("person", changed(made, metadata={"labels": {"a": "b"}}))
+        assert managers(labelled)["agent"] == ("f:spec", first)
+        assert managers(labelled)["person"][:-1] == ("f:metadata",)
+        shorter = await put("agent", rewritten(labelled))
+        assert version(shorter) != version(labelled)
+        assert managers(shorter) == managers(labelled)
+
+        moved = await put("agent", rewritten(shorter, slotId=2))
+        assert managers(moved)["agent"][-1] > first
+        assert managers(moved)["person"] == managers(labelled)["person"]
+        bare = await put("person", changed(moved, metadata={"labels": {}}))
+        assert managers(bare) == {"agent": managers(moved)["agent"]}
+
+    async def test_a_field_belongs_to_the_manager_that_last_changed_it(self, api):
+        await api.ok("POST", REPORTS, report(), fieldManager="old")
+        patch = {"spec": {"node_network_topology_info": {"slotId": 2}}}
+        stored = await api.ok("PATCH", f"{REPORTS}/a", patch, fieldManager="new")
+        kept = {".": {}, "f:hostName": {}, "f:readAt": {}}
+        assert {e["manager"]: e["fieldsV1"] for e in stored["metadata"]["managedFields"]} == {
+            "old": {"f:spec": {".": {}, "f:node_network_topology_info": kept}},
+            "new": {"f:spec": {"f:node_network_topology_info": {"f:slotId": {}}}},
+        }
+
+    async def test_a_merge_patch_sets_and_removes_one_label(self, api):
+        made = await api.ok("POST", NODES, {"metadata": {"name": "n"}})
+
+        async def label(**labels):
+            patch = {"metadata": {"uid": made["metadata"]["uid"], "labels": labels}}
+            return (await api.typed.patch(resources.FULL_NODES, "n", patch)).metadata
+
+        assert (await label(a=None)).resource_version == version(made)
+        assert (await label(a="1")).labels == {"a": "1"}
+        both = await label(b="2")
+        assert both.labels == {"a": "1", "b": "2"}
+        assert await label(b="2") == both
+        assert (await label(a=None)).labels == {"b": "2"}
+        assert (await label(b=None)).labels == {}
+        with pytest.raises(ApiError) as refusal:
+            await label(a="no spaces")
+        assert refusal.value.status == 422
+
+    async def test_a_patch_neither_creates_nor_touches_a_successor(self, api):
+        first = await api.ok("POST", NODES, {"metadata": {"name": "n"}})
+        patch = {"metadata": {"uid": first["metadata"]["uid"], "labels": {"a": "b"}}}
+        await api.ok("DELETE", f"{NODES}/n")
+        assert await api.refusal("PATCH", f"{NODES}/n", patch) == (404, "NotFound")
+        second = await api.ok("POST", NODES, {"metadata": {"name": "n"}})
+        assert await api.refusal("PATCH", f"{NODES}/n", patch) == (422, "Invalid")
+        with pytest.raises(ApiError, match="Node n has been replaced") as refusal:
+            await api.typed.patch(resources.NODES, "n", patch)
+        assert refusal.value.outdated
+        assert await api.ok("GET", f"{NODES}/n") == second

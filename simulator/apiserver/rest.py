@@ -25,6 +25,7 @@ _PATH = re.compile(
 _PARAMETERS = {
     "allowWatchBookmarks",
     "continue",
+    "fieldManager",
     "fieldSelector",
     "labelSelector",
     "limit",
@@ -36,9 +37,10 @@ _VERBS = {
     ("GET", True): "get",
     ("POST", False): "create",
     ("PUT", True): "update",
+    ("PATCH", True): "patch",
     ("DELETE", True): "delete",
 }
-WRITE_VERBS = frozenset({"create", "update", "delete"})
+WRITE_VERBS = frozenset({"create", "update", "patch", "delete"})
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Rest:
 
     def _result(self, route: Route, actor: str) -> Json:
         storage = self._storage
+        actor = route.request.params.get("fieldManager", actor)
         body: Json = msgspec.json.decode(route.request.body or b"{}")
         if route.namespace and "metadata" in body:
             body["metadata"]["namespace"] = route.namespace
@@ -125,6 +128,10 @@ class Rest:
                 return storage.create(route.plural, body, actor, dry_run=dry_run)
             case "update":
                 return storage.update(route.plural, body, actor, status=route.status)
+            case "patch":
+                return storage.patch(
+                    route.plural, route.key or "", body, actor, status=route.status
+                )
         kept = storage.delete(
             route.plural,
             route.key or "",

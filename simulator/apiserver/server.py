@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import dataclass
+from email.utils import formatdate
 from typing import Literal
 
 from simulator.apiserver.errors import StatusError
@@ -60,6 +62,7 @@ class ApiServer:
         self.observers: list[Callable[[str, Route, int], None]] = []
         """Hear the client, request and HTTP status of each answer. A lost reply has status 0."""
         self._rest = Rest(self.storage)
+        self._now = env.now
         self._random = env.random
         self._watches: dict[Watch, None] = {}
 
@@ -121,17 +124,18 @@ class ApiServer:
             error = StatusError(refusal.status, "Injected", "injected by the simulator")
             retry_after = f"{refusal.seconds:.0f}" if refusal.status == 429 else None
             self._note(client, route, error.code)
-            yield _response(error.code, error.body, retry_after)
+            yield _response(error.code, error.body, self._date(), retry_after)
         elif route.verb == "watch":
             with self._watching(client, route, faults.get("lag")) as response:
                 yield response
         else:
             status, body = self._rest.handle(route, client)
+            response = _response(status, body, self._date())
             self._note(client, route, 0 if "lose_reply" in faults else status)
             await self._travel()
             if "lose_reply" in faults:
                 raise ApiError("no connection to the API server: Connection reset by peer")
-            yield _response(status, body)
+            yield response
 
     @contextlib.contextmanager
     def _watching(self, client: str, route: Route, lag: ApiFault | None) -> Iterator[Response]:
@@ -140,13 +144,16 @@ class ApiServer:
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(self._rest.watching(route, watch))
-                response = Response(200, watch.chunks())
+                response = Response(200, watch.chunks(), date=self._date())
             except StatusError as error:
-                response = _response(error.code, error.body)
+                response = _response(error.code, error.body, self._date())
             self._note(client, route, 410 if watch.expired else response.status)
             self._watches[watch] = None
             stack.callback(self._watches.pop, watch)
             yield response
+
+    def _date(self) -> str:
+        return _http_date(int(self._now()))
 
     async def _travel(self) -> None:
         await asyncio.sleep(self._random.uniform(*_LATENCY))
@@ -156,11 +163,16 @@ class ApiServer:
             observer(client, route, status)
 
 
-def _response(status: int, body: bytes, retry_after: str | None = None) -> Response:
+@functools.lru_cache(maxsize=1)
+def _http_date(second: int) -> str:
+    return formatdate(second, usegmt=True)
+
+
+def _response(status: int, body: bytes, date: str, retry_after: str | None = None) -> Response:
     async def chunks() -> AsyncIterator[bytes]:
         yield body
 
-    return Response(status, chunks(), retry_after)
+    return Response(status, chunks(), retry_after, date)
 
 
 @dataclass

@@ -9,10 +9,19 @@ from dataclasses import dataclass
 
 from simulator.apiserver.collection import Collection, Json
 from simulator.apiserver.errors import StatusError, conflict, invalid, not_found
+from simulator.apiserver.managers import managed_fields
 from simulator.apiserver.schema import admit
 from superpod.api.meta import to_time
 from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
-from superpod.api.resources import CONFIGMAPS, DEFINITIONS, EVENTS, LEASES, NODES, PODS
+from superpod.api.resources import (
+    CONFIGMAPS,
+    DEFINITIONS,
+    EVENTS,
+    LEASES,
+    MATRIXMETRICS,
+    NODES,
+    PODS,
+)
 from superpod.elastic.objects import CLAIMS
 
 OPERATOR = "operator"
@@ -80,6 +89,7 @@ class Storage:
             return new
         new["metadata"]["uid"] = str(uuid.UUID(int=next(self._uids)))
         new["metadata"]["creationTimestamp"] = self._timestamp()
+        self._record_manager(plural, None, new, actor)
         if plural == EVENTS.plural:
             self._expire(collection)
         return self._commit(collection, "ADDED", None, new, actor)
@@ -99,6 +109,7 @@ class Storage:
             raise not_found("the server could not find the requested resource")
         new = self._admitted(collection, obj)
         new["metadata"] |= _only(old["metadata"], *_SERVER_FIELDS)
+        self._record_manager(plural, old, new, actor)
         if new == old:
             return old
         if (
@@ -109,6 +120,18 @@ class Storage:
             self._remove(collection, old, actor)
             return new
         return self._commit(collection, "MODIFIED", old, new, actor)
+
+    def patch(
+        self, plural: str, key: str, patch: Json, actor: str = OPERATOR, *, status: bool = False
+    ) -> Json:
+        """Apply a JSON merge patch."""
+        old = self.get(plural, key)
+        obj = _merged(old, patch)
+        if _key(obj) != key:
+            raise StatusError(400, "BadRequest", "the name of the object does not match the URL")
+        if (uid := obj["metadata"].get("uid")) and uid != old["metadata"]["uid"]:
+            raise invalid(f'metadata.uid: Invalid value: "{uid}": field is immutable')
+        return self.update(plural, obj, actor, status=status)
 
     def edit(
         self, plural: str, key: str, change: Callable[[Json], object], *, status: bool = False
@@ -146,6 +169,13 @@ class Storage:
         self.version += 1
         for collection in self.collections.values():
             collection.compact(self.version)
+
+    def _record_manager(self, plural: str, old: Json | None, new: Json, actor: str) -> None:
+        """The product reads `managedFields` only on reports, so no other kind has them here."""
+        if plural == MATRIXMETRICS.plural:
+            entries = managed_fields(old, new, actor, self._timestamp())
+            new["metadata"].pop("managedFields", None)
+            new["metadata"] |= {"managedFields": entries} if entries else {}
 
     def _expire(self, events: Collection) -> None:
         oldest = self._timestamp(ago=_EVENT_TTL)
@@ -215,6 +245,19 @@ def _lingers(pod: Json, grace: int | None) -> bool:
     spec, ended = pod["spec"], pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
     grace = spec.get("terminationGracePeriodSeconds", 30) if grace is None else grace
     return bool(grace and spec.get("nodeName")) and not ended
+
+
+def _merged(target: Json, patch: Json) -> Json:
+    result = dict(target)
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            below = result.get(key)
+            result[key] = _merged(below if isinstance(below, dict) else {}, value)
+        else:
+            result[key] = value
+    return result
 
 
 def _key(obj: Json) -> str:

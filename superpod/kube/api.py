@@ -3,16 +3,19 @@
 import asyncio
 import contextlib
 import io
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Generic
+from typing import Any, Generic
 
 import msgspec
 
 from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
+from superpod.kube.clock import ServerClock
 from superpod.kube.port import ApiError, Request, Response, Transport
+from superpod.runtime.environment import monotonic
 
 # The server gives up first, so that a write which we have given up on cannot land later.
 _SERVER_TIMEOUT = 20
@@ -93,8 +96,13 @@ def _take_in(body: bytes, resource: Resource[T], listed: Listed[T]) -> str:
 class Api:
     """Every method raises `ApiError`. Updates and deletes are conditional on the object given."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, clock: Callable[[], float] = time.time) -> None:
         self._transport = transport
+        self._clock = ServerClock(clock)
+
+    def now(self) -> float:
+        """The API server's Unix time, to about a second. Before its first answer, the local one."""
+        return self._clock.now()
 
     async def get(self, resource: Resource[T], name: str) -> T | None:
         try:
@@ -120,6 +128,20 @@ class Api:
 
     async def update_status(self, resource: Resource[T], obj: T) -> T:
         return await self._write("PUT", resource, obj, obj.metadata.name, "status")
+
+    async def patch(self, resource: Resource[T], name: str, patch: dict[str, Any]) -> T:
+        """Apply a JSON merge patch, in which None removes a key. It never creates the object.
+
+        A `metadata.uid` in the patch is a precondition: with another uid the error is `outdated`.
+        """
+        try:
+            body = await self.exchange("PATCH", resource.path(name), {}, patch)
+        except ApiError as error:
+            # The server takes the old uid for an attempt to change an immutable field.
+            if error.status == 422 and "metadata.uid: Invalid value" in str(error):
+                raise ApiError(f"{resource.kind} {name} has been replaced", 409) from error
+            raise
+        return decode(resource, body)[0]
 
     async def delete(self, resource: Resource[T], obj: T) -> T | None:
         """Returns the object if the server answers with it, as it does for one with finalizers."""
@@ -178,8 +200,10 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def _open(self, request: Request, deadline: float) -> AsyncIterator[Response]:
+        sent = monotonic()
         try:
             async with asyncio.timeout(deadline), self._transport.send(request) as response:
+                self._clock.observe(response.date, sent)
                 if response.status >= 300:
                     body = await _whole(response)
                     raise status_error(body, response.status, response.retry_after or "")

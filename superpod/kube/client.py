@@ -70,6 +70,8 @@ class KubeTransport:
     @contextlib.asynccontextmanager
     async def _send(self, request: Request) -> AsyncIterator[Response]:
         headers = {"Accept": "application/json", "User-Agent": self._user_agent}
+        if request.method == "PATCH":
+            headers["Content-Type"] = "application/merge-patch+json"
         # kr8s's session keeps sending the token that it started with.
         if token := self._api.auth.token:
             headers["Authorization"] = f"Bearer {token}"
@@ -90,7 +92,8 @@ class KubeTransport:
             ) as answer:
                 chunks = answer.aiter_bytes()
                 chunks = _in_batches(chunks) if "watch" in request.params else chunks
-                yield Response(answer.status_code, chunks, answer.headers.get("Retry-After"))
+                header = answer.headers.get
+                yield Response(answer.status_code, chunks, header("Retry-After"), header("Date"))
         except (httpx.RequestError, kr8s.APITimeoutError, ssl.SSLError) as error:
             server = self.credentials.server
             raise ApiError(f"no connection to the API server {server}: {_cause(error)}") from error

@@ -31,6 +31,7 @@ class Request:
     path: str
     params: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = None
+    """JSON. With the method PATCH it is a JSON merge patch."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Response:
     status: int
     chunks: AsyncIterator[bytes]
     retry_after: str | None = None
+    date: str | None = None
+    """The `Date` header."""
 
 
 class Transport(Protocol):

@@ -17,7 +17,7 @@ class TestTheModel(Contract):
 @pytest.mark.parametrize(
     ("method", "path", "params"),
     [
-        ("PATCH", f"{NODES}/n", {}),
+        ("PATCH", NODES, {}),
         ("DELETE", NODES, {}),
         ("GET", NODES, {"labelSelector": "a in (b)"}),
         ("GET", NODES, {"resourceVersion": "0"}),
