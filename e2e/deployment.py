@@ -109,6 +109,9 @@ class Site:
     def label(self, node, value):
         self.core.patch_node(node, {"metadata": {"labels": {"unifiedbus.com/superpod": value}}})
 
+    def node_labels(self, node):
+        return self.core.read_node(node).metadata.labels or {}
+
     def issue_token(self, command, node=None, secret=None):
         """Write it to its file. An agent's token names its node, as that of a pod does."""
         self.cluster.set_accounts(present=True)

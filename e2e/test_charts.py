@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 
+import kubernetes
 import pytest
 import yaml
 
@@ -15,6 +16,7 @@ from tests.rig import OURS, hypernode
 
 pytestmark = pytest.mark.no_kubelet
 CONTROLLER = "deployment/kube-matrix-controller"
+OUTPUT_LABEL = "matrix.openfuyao.cn/superpod"
 SUPERPOD = {
     "apiVersion": "matrix.openfuyao.cn/v1",
     "kind": "SuperPod",
@@ -110,15 +112,27 @@ def test_the_exporters_affinity_joins_that_of_the_user(cluster):
         (workload,) = [o for o in yaml.safe_load_all(page) if o and o["kind"] == "DaemonSet"]
         return workload["spec"]["template"]["spec"].get("affinity")
 
-    def requiring(*keys):
-        terms = [{"matchExpressions": [{"key": key, "operator": "Exists"} for key in keys]}]
-        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
-        return {"nodeAffinity": required}
+    def having(*keys):
+        return {"matchExpressions": [{"key": key, "operator": "Exists"} for key in keys]}
 
-    assert affinity() == requiring("unifiedbus.com/superpod")
+    def any_of(*terms, **more):
+        required = {"nodeSelectorTerms": list(terms)}
+        return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required} | more}
+
+    def joined(own):
+        return affinity(f"--set-json=affinity={json.dumps(own)}")
+
+    labels = ("unifiedbus.com/superpod", OUTPUT_LABEL)
+    assert affinity() == joined(any_of()) == any_of(*map(having, labels))
     assert affinity("--set=labelledNodesOnly=false") is None
-    own = f"--set-json=affinity={json.dumps(requiring('gpu'))}"
-    assert affinity(own) == requiring("gpu", "unifiedbus.com/superpod")
+    named = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}
+    preferred = [{"weight": 1, "preference": having("fast")}]
+    wish = {"preferredDuringSchedulingIgnoredDuringExecution": preferred}
+    assert joined(any_of(having("gpu"), named, **wish)) == any_of(
+        *(having("gpu", label) for label in labels),
+        *(named | having(label) for label in labels),
+        **wish,
+    )
 
 
 def test_a_tag_that_yaml_reads_as_a_number_is_refused(cluster):
@@ -162,6 +176,68 @@ def test_an_agent_may_write_only_its_own_report(site):
     wait_for(lambda: "the agent of n1 may write only its own" in create("n2", "n1"))
     assert "bound to its pod or its Node" in create("n1", None)
     assert create("n1", "n1") == ""
+
+
+def test_the_controller_may_change_only_its_own_label_of_a_node(bare_site):
+    site, cluster = bare_site, bare_site.cluster
+    owner = {"apiVersion": "v1", "kind": "Node", "name": "other", "uid": "1"}
+    taint = {"key": "a", "effect": "NoSchedule"}
+    metadata = {"labels": {"a": "b"}, "annotations": {"a": "b"}, "ownerReferences": [owner]}
+    site.core.create_node({"metadata": {"name": "bare"}})
+    site.core.create_node({"metadata": {"name": "full"} | metadata, "spec": {"taints": [taint]}})
+    user = {"token": site.issue_token("controller")}
+    kubeconfig = cluster.write_kubeconfig(site.folder / "controller.kubeconfig", user)
+    core = kubernetes.client.CoreV1Api(kubernetes.config.new_client_from_config(str(kubeconfig)))
+
+    def refusal(node, patch, **options):
+        try:
+            core.patch_node(node, patch, _content_type="application/merge-patch+json", **options)
+        except kubernetes.client.ApiException as error:
+            return error.body
+        return ""
+
+    only = f"the controller may change only the label {OUTPUT_LABEL}"
+    cordon = {"spec": {"unschedulable": True}}
+    wait_for(lambda: only in refusal("bare", cordon, dry_run="All"))
+    changes = [
+        {"metadata": {"labels": {"a": "c"}}},
+        {"metadata": {"labels": {OUTPUT_LABEL: "0", "unifiedbus.com/superpod": "0"}}},
+        {"metadata": {"labels": {"empty": ""}}},
+        {"metadata": {"annotations": {"a": "c"}}},
+        {"metadata": {"finalizers": ["example.org/keep"]}},
+        {"metadata": {"ownerReferences": [owner | {"uid": "2"}]}},
+        {"metadata": {"generateName": "other-"}},
+        {"spec": {"taints": [taint | {"effect": "NoExecute"}]}},
+        {"spec": {"providerID": "other"}},
+        cordon,
+    ]
+    removals = [{"metadata": {key: None}} for key in metadata] + [{"spec": {"taints": None}}]
+    for node, patches in (("bare", changes), ("full", changes + removals)):
+        before = cluster.get("node", node)
+        for patch in patches:
+            assert only in refusal(node, patch), (node, patch)
+        assert refusal(node, {"status": {"capacity": {"cpu": "1"}}}) == ""
+        assert cluster.get("node", node)["status"] == before["status"]
+        for value in ("0", "1", None):
+            assert refusal(node, {"metadata": {"labels": {OUTPUT_LABEL: value}}}) == ""
+            assert site.node_labels(node).get(OUTPUT_LABEL) == value
+        assert site.node_labels(node) == before["metadata"].get("labels", {})
+    site.kubectl("cordon", "full")
+
+
+def test_the_documented_command_removes_the_controllers_labels(bare_site):
+    for name, labels in (("n1", {OUTPUT_LABEL: "0", "a": "b"}), ("n2", {})):
+        bare_site.core.create_node({"metadata": {"name": name, "labels": labels}})
+    page = (ROOT / "docs/installation.md").read_text().split("## Uninstall")[1]
+    (command,) = [line for line in page.splitlines() if line.startswith("kubectl label")]
+    bare_site.kubectl(*command.split()[1:])
+    assert [bare_site.node_labels(name) for name in ("n1", "n2")] == [{"a": "b"}, {}]
+
+
+@pytest.mark.parametrize("release", ["matrixagent", "matrixcontroller"])
+def test_the_admission_policy_can_be_left_out(cluster, release):
+    page = cluster.helm("template", CHARTS[release], "--set=admissionPolicy.enabled=false")
+    assert "ValidatingAdmissionPolicy" not in page
 
 
 def test_the_example_accounts_have_the_permissions_of_the_charts(cluster):

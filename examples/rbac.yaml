@@ -28,7 +28,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: superpod-controller}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # `patch` sets the label matrix.openfuyao.cn/superpod. Unlike the chart, this file has no admission
+  # policy that allows only that. Without the verb the controller does all its other work.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [matrixmetrics], verbs: [list, watch]}
   - apiGroups: [matrix.openfuyao.cn]
     resources: [superpods]

@@ -14,6 +14,10 @@ hypernodeEnabled: null
 # Serve superpod_free_nodes. The controller then watches, and may read, all Pods.
 capacityMetrics: false
 
+# Lets the controller change nothing on a Node but the label matrix.openfuyao.cn/superpod.
+admissionPolicy:
+  enabled: true
+
 # One writes, under a Lease. The others stand by with warm caches.
 replicas: 2
 

@@ -41,7 +41,8 @@ resources:
 maxUnavailable: 10%
 priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
-# Run only on nodes that have the label unifiedbus.com/superpod. On others, superpod_name is "unknown".
+# Run only on nodes that have your label unifiedbus.com/superpod, or the controller's label
+# matrix.openfuyao.cn/superpod. On others, superpod_name is "unknown".
 labelledNodesOnly: true
 affinity: {}
 tolerations:

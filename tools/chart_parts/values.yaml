@@ -46,13 +46,14 @@ parts:
 matrixagent:
   <<: [*pod, *node]
   images: {type: object, required: [matrixagent], properties: {matrixagent: *image}}
-  admissionPolicy: {type: object, properties: {enabled: *flag}}
+  admissionPolicy: &policy {type: object, properties: {enabled: *flag}}
 
 matrixcontroller:
   <<: *pod
   images: {type: object, required: [matrixcontroller], properties: {matrixcontroller: *image}}
   hypernodeEnabled: {type: [boolean, "null"]}
   capacityMetrics: *flag
+  admissionPolicy: *policy
   prometheusRule: *optional
   replicas: {type: integer, minimum: 0}
 

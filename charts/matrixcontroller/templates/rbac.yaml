@@ -1,6 +1,7 @@
 {{ include "superpod.account" . }}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # To set the label matrix.openfuyao.cn/superpod. The admission policy allows no other change.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [matrixmetrics], verbs: [list, watch]}
   - apiGroups: [matrix.openfuyao.cn]
     resources: [superpods]

@@ -1,10 +1,13 @@
 {{- if .Values.labelledNodesOnly }}
   {{- $key := "requiredDuringSchedulingIgnoredDuringExecution" }}
   {{- $affinity := .Values.affinity | default dict }}
-  {{- $terms := dig "nodeAffinity" $key "nodeSelectorTerms" (list dict) $affinity }}
-  {{- $labelled := dict "key" "unifiedbus.com/superpod" "operator" "Exists" }}
-  {{- range $terms }}
-    {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $labelled) }}
+  {{- /* A node must match all of one term, so each of the user's terms is repeated for each label. */}}
+  {{- $terms := list }}
+  {{- range $term := dig "nodeAffinity" $key "nodeSelectorTerms" list $affinity | default (list dict) }}
+    {{- range list "unifiedbus.com/superpod" "matrix.openfuyao.cn/superpod" }}
+      {{- $expressions := append ($term.matchExpressions | default list) (dict "key" . "operator" "Exists") }}
+      {{- $terms = append $terms (set (deepCopy $term) "matchExpressions" $expressions) }}
+    {{- end }}
   {{- end }}
   {{- $required := dict "nodeAffinity" (dict $key (dict "nodeSelectorTerms" $terms)) }}
   {{- $_ := set .Values "affinity" (merge $required $affinity) }}
