@@ -75,7 +75,7 @@ tests:
               runbook: docs/alerts.md#superpodmembershipinconsistent
   - interval: 1m
     input_series:
-      - {series: 'superpod_condition{superpod_name="a",type="FabricHealthy",status="False"}', values: 1x60}
+      - {series: 'superpod_condition{superpod_name="a",type="FabricHealthy",status="False",reason="UrmaFault"}', values: 1x60}
       - {series: 'superpod_condition{superpod_name="b",type="FabricHealthy",status="True"}', values: 1x60}
       - {series: 'superpod_condition{superpod_name="c",type="FabricHealthy",status="Unknown"}', values: 1x60}
     alert_rule_test:
@@ -83,9 +83,9 @@ tests:
       - alertname: SuperPodFabricUnhealthy
         eval_time: 6m
         exp_alerts:
-          - exp_labels: {severity: warning, superpod_name: a}
+          - exp_labels: {severity: warning, superpod_name: a, reason: UrmaFault}
             exp_annotations:
-              summary: "SuperPod a has a missing link or a URMA fault."
+              summary: "SuperPod a: its fabric has a fault, UrmaFault."
               runbook: docs/alerts.md#superpodfabricunhealthy
   - interval: 1m
     input_series:
@@ -164,6 +164,141 @@ tests:
       - {series: 'ubs_urma_device_healthy{superpod_name="a",node="n2",device_name="d"}', values: 1x60}
     alert_rule_test:
       - {alertname: UbsUrmaDeviceFaulty, eval_time: 4m}
+      - alertname: UbsUrmaDeviceFaulty
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a, node: n1, device_name: d}
+            exp_annotations:
+              summary: "URMA device d of n1 is faulty."
+              runbook: docs/alerts.md#ubsurmadevicefaulty
+  # Each fault has one alert, and a short one has none.
+  - interval: 1m
+    input_series:
+      - {series: 'superpod_condition{superpod_name="a",type="FabricHealthy",status="False",reason="LinkMissing"}', values: 1x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="LinkMissing",nodes="n1"}', values: 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="LinkMissing",nodes="n2,n3"}', values: 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="NodeOffline",nodes="n4"}', values: 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="UrmaFault",nodes="n5"}', values: 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="LinkDegraded",nodes="n6,n7"}', values: 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="ServerMissing",nodes="host8"}', values: 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="NodeOffline",nodes="n9"}', values: 1700000000x3 stale}
+    alert_rule_test:
+      - {alertname: SuperPodFabricUnhealthy, eval_time: 4m}
+      - alertname: SuperPodFabricUnhealthy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a, reason: LinkMissing, nodes: "n1"}
+            exp_annotations:
+              summary: "SuperPod a: n1 has died or is cut off."
+              runbook: docs/alerts.md#superpodfabricunhealthy
+          - exp_labels: {severity: warning, superpod_name: a, reason: LinkMissing, nodes: "n2,n3"}
+            exp_annotations:
+              summary: "SuperPod a: no cable works between n2 and n3."
+              runbook: docs/alerts.md#superpodfabricunhealthy
+          - exp_labels: {severity: warning, superpod_name: a, reason: NodeOffline, nodes: "n4"}
+            exp_annotations:
+              summary: "SuperPod a: the peers of n4 have lost its UBS Engine."
+              runbook: docs/alerts.md#superpodfabricunhealthy
+          - exp_labels: {severity: warning, superpod_name: a, reason: UrmaFault, nodes: "n5"}
+            exp_annotations:
+              summary: "SuperPod a: n5 has a faulty URMA device."
+              runbook: docs/alerts.md#superpodfabricunhealthy
+          - exp_labels: {severity: warning, superpod_name: a, reason: LinkDegraded, nodes: "n6,n7"}
+            exp_annotations:
+              summary: "SuperPod a: n6 and n7 have lost a cable between them."
+              runbook: docs/alerts.md#superpodfabricunhealthy
+          - exp_labels: {severity: warning, superpod_name: a, reason: ServerMissing, nodes: "host8"}
+            exp_annotations:
+              summary: "SuperPod a: the server host8 is online but is no Node."
+              runbook: docs/alerts.md#superpodfabricunhealthy
+  # AI mode raises nothing, even on a node whose collectors worked before.
+  - interval: 1m
+    input_series:
+      - {series: 'superpod_condition{superpod_name="a",type="FabricHealthy",status="Unknown",reason="NotApplicable"}', values: 1x60}
+      - {series: 'superpod_condition{superpod_name="a",type="MembershipConsistent",status="Unknown",reason="NotApplicable"}', values: 1x60}
+      - {series: 'ubs_exporter_up{instance="a"}', values: 1x60}
+      - {series: 'ubs_exporter_collector_success{instance="a",collector="shm"}', values: 1 0x60}
+      - {series: 'ubs_engine_mode{instance="a",mode="ai"}', values: _ 1x60}
+    alert_rule_test:
+      - {alertname: SuperPodFabricUnhealthy, eval_time: 30m}
+      - {alertname: SuperPodMembershipInconsistent, eval_time: 30m}
+      - {alertname: UbsCollectorFailing, eval_time: 30m}
+      - {alertname: UbsEngineDown, eval_time: 30m}
+  - interval: 1m
+    input_series:
+      - {series: 'superpod_condition{superpod_name="a",type="NodesLabelled",status="False",reason="WriteFailed"}', values: 1x60}
+      - {series: 'superpod_condition{superpod_name="b",type="ReportsCurrent",status="False",reason="ReportStale"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: SuperPodNodesNotLabelled, eval_time: 14m}
+      - alertname: SuperPodNodesNotLabelled
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a}
+            exp_annotations:
+              summary: "The controller cannot label the Nodes of SuperPod a."
+              runbook: docs/alerts.md#superpodnodesnotlabelled
+  # Without a controller: n3 is cut off, and no cable works between n1 and n2.
+  - interval: 1m
+    input_series:
+      - {series: 'ubs_peer_online{superpod_name="a",node="n1",peer_slot_id="2",peer_host="n2"}', values: 1x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n1",peer_slot_id="2",peer_host="n2"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="a",node="n2",peer_slot_id="1",peer_host="n1"}', values: 1x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n2",peer_slot_id="1",peer_host="n1"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="a",node="n1",peer_slot_id="3",peer_host="n3"}', values: 0x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n1",peer_slot_id="3",peer_host="n3"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="a",node="n2",peer_slot_id="3",peer_host="n3"}', values: 0x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n2",peer_slot_id="3",peer_host="n3"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="a",node="n3",peer_slot_id="1",peer_host="n1"}', values: 0x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n3",peer_slot_id="1",peer_host="n1"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="a",node="n3",peer_slot_id="2",peer_host="n2"}', values: 0x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n3",peer_slot_id="2",peer_host="n2"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: UbsPeerOffline, eval_time: 4m}
+      - alertname: UbsPeerOffline
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a, peer_slot_id: "3", peer_host: n3}
+            exp_annotations:
+              summary: "The server n3 in slot 3 is offline to all its peers."
+              runbook: docs/alerts.md#ubspeeroffline
+      - alertname: UbsLinkDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a, node: n1, peer_host: n2}
+            exp_annotations:
+              summary: "No cable works between n1 and n2."
+              runbook: docs/alerts.md#ubslinkdown
+          - exp_labels: {severity: warning, superpod_name: a, node: n2, peer_host: n1}
+            exp_annotations:
+              summary: "No cable works between n2 and n1."
+              runbook: docs/alerts.md#ubslinkdown
+  # The controller names the faults of SuperPod a a minute later, and none of b.
+  - interval: 1m
+    input_series:
+      - {series: 'ubs_peer_online{superpod_name="a",node="n1",peer_slot_id="2",peer_host="n2"}', values: 1x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n1",peer_slot_id="2",peer_host="n2"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="a",node="n1",peer_slot_id="3",peer_host="n3"}', values: 0x60}
+      - {series: 'ubs_link_up{superpod_name="a",node="n1",peer_slot_id="3",peer_host="n3"}', values: 0x60}
+      - {series: 'ubs_exporter_up{node="n4"}', values: 0x60}
+      - {series: 'ubs_urma_device_healthy{superpod_name="a",node="n1",device_name="d"}', values: 0x60}
+      - {series: 'ubs_urma_device_healthy{superpod_name="a",node="n3",device_name="d"}', values: 0x60}
+      - {series: 'ubs_urma_device_healthy{superpod_name="a",node="n5",device_name="d"}', values: 0x60}
+      - {series: 'ubs_peer_online{superpod_name="b",node="n7",peer_slot_id="8",peer_host="n8"}', values: 1x60}
+      - {series: 'ubs_link_up{superpod_name="b",node="n7",peer_slot_id="8",peer_host="n8"}', values: 0x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="LinkMissing",nodes="n1,n2"}', values: _ 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="LinkMissing",nodes="n3"}', values: _ 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="NodeOffline",nodes="n4"}', values: _ 1700000000x60}
+      - {series: 'superpod_fault_start_time_seconds{superpod_name="a",reason="UrmaFault",nodes="n5"}', values: _ 1700000000x60}
+    alert_rule_test:
+      - {alertname: UbsPeerOffline, eval_time: 6m}
+      - {alertname: UbsEngineDown, eval_time: 6m}
+      - alertname: UbsLinkDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: b, node: n7, peer_host: n8}
+            exp_annotations:
+              summary: "No cable works between n7 and n8."
+              runbook: docs/alerts.md#ubslinkdown
       - alertname: UbsUrmaDeviceFaulty
         eval_time: 6m
         exp_alerts:

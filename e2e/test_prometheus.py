@@ -19,6 +19,33 @@ SECTION = (ROOT / "docs/metrics.md").read_text().split("### Queries")[1].split("
 QUERIES = dict(re.findall(r"^\| (.+) \| `(.+)` \|$", SECTION, re.MULTILINE))
 RULES = sorted(ROOT.glob("charts/*/files/rules.yaml"))
 DASHBOARD = json.loads((ROOT / "charts/superpodexporter/files/dashboard.json").read_text())
+PANELS = {panel["title"]: panel["targets"][0]["expr"] for panel in DASHBOARD["panels"]}
+# For each panel, the series that it is given and the rows that it then shows for SuperPod a.
+FABRIC_PANELS = {
+    "Open faults": (
+        {
+            'superpod_fault_start_time_seconds{superpod_name="a",reason="UrmaFault",nodes="n1"}': 7,
+            'superpod_fault_start_time_seconds{superpod_name="b",reason="UrmaFault",nodes="n9"}': 8,
+        },
+        {'{superpod_name="a",reason="UrmaFault",nodes="n1"}': 7000},
+    ),
+    "Offline peers": (
+        {
+            'ubs_peer_online{superpod_name="a",node="n1",peer_slot_id="2",peer_host="n2"}': 1,
+            'ubs_peer_online{superpod_name="a",node="n1",peer_slot_id="3",peer_host="n3"}': 0,
+            'ubs_peer_online{superpod_name="a",node="n2",peer_slot_id="3",peer_host="n3"}': 0,
+        },
+        {'{superpod_name="a",peer_slot_id="3",peer_host="n3"}': 2},
+    ),
+    "UBS Engine modes": (
+        {
+            'ubs_engine_mode{superpod_name="a",node="n1",mode="clos"}': 1,
+            'ubs_engine_mode{superpod_name="a",node="n2",mode="clos"}': 1,
+            'ubs_engine_mode{superpod_name="b",node="n9",mode="ai"}': 1,
+        },
+        {'{superpod_name="a",mode="clos"}': 2},
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +154,7 @@ def test_every_dashboard_query_gives_the_right_data_and_real_series_raise_alerts
     }
 
     def answers(chosen):
-        queries = {panel["title"]: panel["targets"][0]["expr"] for panel in DASHBOARD["panels"]}
+        queries = {title: query for title, query in PANELS.items() if title not in FABRIC_PANELS}
         return {t: prometheus.query(q.replace("$superpod", chosen)) for t, q in queries.items()}
 
     wait_for(lambda: answers(".*") == expected, what=lambda: answers(".*"))
@@ -145,6 +172,20 @@ def test_every_dashboard_query_gives_the_right_data_and_real_series_raise_alerts
     # Its rules are loaded too, and it does not run here.
     pending |= {"SuperPodElasticAbsent"}
     wait_for(lambda: raised() == pending, what=raised)
+
+
+@pytest.mark.parametrize("title", FABRIC_PANELS)
+def test_a_panel_about_the_fabric_shows_the_right_rows(cluster, tmp_path, title):
+    given, rows = FABRIC_PANELS[title]
+    check = {
+        "expr": PANELS[title].replace("$superpod", "a"),
+        "exp_samples": [{"labels": labels, "value": value} for labels, value in rows.items()],
+    }
+    series = [{"series": name, "values": str(value)} for name, value in given.items()]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    (tmp_path / "panel.yaml").write_text(json.dumps({"tests": [test]}))
+    result = cluster.run(prometheus_program("promtool"), "test", "rules", tmp_path / "panel.yaml")
+    assert "SUCCESS" in result.stdout
 
 
 def test_each_alert_has_a_passing_promtool_test_and_a_runbook_entry(cluster):

@@ -36,12 +36,28 @@ groups:
         annotations:
           summary: SuperPod {{ $labels.superpod_name }} is not one whole UB domain.
           runbook: docs/alerts.md#superpodmembershipinconsistent
+      # One alert for each fault. The condition stands in where the controller lists none.
       - alert: SuperPodFabricUnhealthy
-        expr: max by (superpod_name) (superpod_condition{type="FabricHealthy",status="False"})
+        expr: |-
+          group by (superpod_name, reason, nodes) (superpod_fault_start_time_seconds)
+          or on (superpod_name)
+          group by (superpod_name, reason) (superpod_condition{type="FabricHealthy",status="False"})
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: SuperPod {{ $labels.superpod_name }} has a missing link or a URMA fault.
+          summary: >-
+            SuperPod {{ $labels.superpod_name }}:
+            {{- $nodes := reReplaceAll "," " and " $labels.nodes }}
+            {{- $reason := $labels.reason }}
+            {{- if not $nodes }} its fabric has a fault, {{ $reason }}.
+            {{- else if and (eq $reason "LinkMissing") (match "," $labels.nodes) }} no cable works between {{ $nodes }}.
+            {{- else if eq $reason "LinkMissing" }} {{ $nodes }} has died or is cut off.
+            {{- else if eq $reason "NodeOffline" }} the peers of {{ $nodes }} have lost its UBS Engine.
+            {{- else if eq $reason "UrmaFault" }} {{ $nodes }} has a faulty URMA device.
+            {{- else if eq $reason "LinkDegraded" }} {{ $nodes }} have lost a cable between them.
+            {{- else if eq $reason "ServerMissing" }} the server {{ $nodes }} is online but is no Node.
+            {{- else }} {{ $reason }} at {{ $nodes }}.
+            {{- end }}
           runbook: docs/alerts.md#superpodfabricunhealthy
       - alert: SuperPodReportsNotCurrent
         expr: max by (superpod_name) (superpod_condition{type="ReportsCurrent",status="False"})
@@ -50,6 +66,13 @@ groups:
         annotations:
           summary: A member of SuperPod {{ $labels.superpod_name }} has no current report.
           runbook: docs/alerts.md#superpodreportsnotcurrent
+      - alert: SuperPodNodesNotLabelled
+        expr: max by (superpod_name) (superpod_condition{type="NodesLabelled",status="False"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller cannot label the Nodes of SuperPod {{ $labels.superpod_name }}.
+          runbook: docs/alerts.md#superpodnodesnotlabelled
       - alert: SuperPodNodesUnusable
         expr: max by (superpod_name) (superpod_nodes - superpod_usable_nodes) > 0
         for: 30m
