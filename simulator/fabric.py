@@ -1,7 +1,8 @@
 """The hardware: UB domains of servers, their cables, memory and URMA devices."""
 
+import contextlib
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,11 +12,18 @@ from superpod.ubse.records import Stage
 
 GI = 1024**3
 SOCKET_IDS = (36, 216)
+CABLES = (1, 2)
+"""Each pair of a full mesh has a cable for each CPU socket."""
 NUMA_PER_SOCKET = 2
 FIRST_REMOTE_NUMA = len(SOCKET_IDS) * NUMA_PER_SOCKET
 # Every node reads every link, so the work grows with the cube of a mesh's size.
 LARGEST_MESH = 64
 LARGEST_CLOS = 1024
+
+Port = tuple[int, int]
+"""A server's port is known by the slot that it faces and the number of its cable."""
+Link = dict[str, frozenset[tuple[str, int]]]
+"""The cables of one pair. `down` has each end that knows its cable to be down: name and cable."""
 
 
 class FabricError(Exception):
@@ -65,13 +73,23 @@ class Region:
 
 @dataclass
 class Domain:
-    """The servers that one UBS Engine master knows: physically, one SuperPod."""
+    """The servers that the hardware joins: physically, one SuperPod."""
 
     name: str
     super_pod_id: int | None
     clos: bool = False
+    ai: bool = False
+    mind_cluster_id: int | None = None
     slots: dict[int, str] = field(default_factory=dict)
     regions: dict[str, Region] = field(default_factory=dict)
+
+    @property
+    def meshed(self) -> bool:
+        return not (self.clos or self.ai)
+
+    @property
+    def full(self) -> bool:
+        return len(self.slots) >= (LARGEST_MESH if self.meshed else LARGEST_CLOS)
 
 
 @dataclass
@@ -85,8 +103,19 @@ class Server:
     urma: dict[str, UrmaDevice]
     borrows: dict[str, Borrow] = field(default_factory=dict)
     npus: list[Npu] = field(default_factory=list)
-    powered: bool = True
     firmware: Literal["ok", "absent", "zero"] = "ok"
+    registered: bool = True
+    """Whether it has a Node."""
+    clock_skew: float = 0.0
+    network_cuts: frozenset[int] = frozenset()
+    """These isolations hold it. Two daemons reach each other only if they are in the same ones."""
+    cable_cuts: frozenset[int] = frozenset()
+    """These are the isolations that have also cut its cables to the servers outside them."""
+    _powered: bool = True
+
+    @property
+    def powered(self) -> bool:
+        return self._powered
 
     @property
     def reported_id(self) -> int | None:
@@ -112,14 +141,29 @@ class Fabric:
         self.graph: nx.Graph[str] = nx.Graph()
         self.domains: dict[str, Domain] = {}
         self.servers: dict[str, Server] = {}
+        self.around_change: Callable[
+            [Sequence[Server], bool], contextlib.AbstractContextManager[None]
+        ] = lambda *_: contextlib.nullcontext()
+        """It is told whose ports change, and whether daemons may lose each other by it."""
         self._serial = itertools.count()
+        self._isolations = itertools.count()
         # Each UBS Engine call looks here, and the graph's public views are slow.
-        self._neighbours: dict[str, dict[str, dict[str, bool]]] = vars(self.graph)["_adj"]
+        self._neighbours: dict[str, dict[str, Link]] = vars(self.graph)["_adj"]
 
-    def add_domain(self, name: str, super_pod_id: int | None, *, clos: bool = False) -> Domain:
+    def add_domain(
+        self,
+        name: str,
+        super_pod_id: int | None,
+        *,
+        clos: bool = False,
+        ai: bool = False,
+        mind_cluster_id: int | None = None,
+    ) -> Domain:
         if name in self.domains:
             raise FabricError(f"there is already a SuperPod named {name!r}; give this one a name")
-        self.domains[name] = Domain(name, super_pod_id, clos)
+        if clos and ai:
+            raise FabricError("give clos or ai, not both")
+        self.domains[name] = Domain(name, super_pod_id, clos, ai, mind_cluster_id)
         return self.domains[name]
 
     def add_server(
@@ -149,12 +193,14 @@ class Fabric:
         )
         self.servers[name] = server
         self.set_used(name, memory // 2 if used is None else used)
-        self._plug(server)
+        with self.around_change(self._mesh(server.domain), False):
+            self._plug(server)
         return server
 
     def remove_server(self, name: str) -> None:
-        self._unplug(self.servers[name])
-        del self.servers[name]
+        with self.around_change(self._with_peers([name]), True):
+            self._unplug(self.servers[name])
+            del self.servers[name]
 
     def move_server(self, name: str, domain: str) -> None:
         """Recable it into another domain. What it borrowed, lent or shared is gone."""
@@ -162,18 +208,61 @@ class Fabric:
         if server.domain.name == domain:
             raise FabricError(f"{name} is in SuperPod {domain} already")
         self._check_room(self.domains[domain])
-        self._unplug(server)
-        server.domain = self.domains[domain]
-        self._plug(server)
+        with self.around_change(self._with_peers([name]) + self._mesh(self.domains[domain]), True):
+            self._unplug(server)
+            server.domain = self.domains[domain]
+            self._plug(server)
 
-    def link(self, one: str, other: str) -> dict[str, bool]:
-        """The edge's attributes: `up`."""
+    def set_power(self, name: str, *, on: bool) -> None:
+        """Its peers' ports follow. `Hardware.set_power` also stops or starts its daemon."""
+        with self.around_change(self._with_peers([name]), True):
+            self.servers[name]._powered = on
+
+    def link(self, one: str, other: str) -> Link:
         if not self.graph.has_edge(one, other):
             raise FabricError(f"no cable joins {one} and {other}")
-        return self.graph.edges[one, other]
+        return self._neighbours[one][other]
 
-    def set_link(self, one: str, other: str, *, up: bool) -> None:
-        self.link(one, other)["up"] = up
+    def set_link(
+        self,
+        one: str,
+        other: str,
+        *,
+        up: bool,
+        cable: int | None = None,
+        seen_by: str | None = None,
+    ) -> None:
+        """Cut or mend all cables of the pair or one, at both ends or at one."""
+        link, ends = self.link(one, other), self.cable_ends(one, other, cable, seen_by)
+        with self.around_change([self.servers[one], self.servers[other]], False):
+            link["down"] = link["down"].difference(ends) if up else link["down"].union(ends)
+
+    def cable_ends(
+        self, one: str, other: str, cable: int | None, seen_by: str | None
+    ) -> list[tuple[str, int]]:
+        if cable not in (None, *CABLES):
+            raise FabricError(f"a pair has the cables 1 and 2, and no cable {cable}")
+        if seen_by not in (None, one, other):
+            raise FabricError(f"{seen_by} is at neither end of the link between {one} and {other}")
+        names = [seen_by] if seen_by else [one, other]
+        return list(itertools.product(names, [cable] if cable else CABLES))
+
+    def isolate(self, names: Collection[str], *, cables: bool = True) -> Callable[[], None]:
+        """Part these servers' daemons from all others. Returns the function that repairs it."""
+        cut, servers = {next(self._isolations)}, [self.servers[name] for name in names]
+        with self.around_change(self._with_peers(names), True):
+            for server in servers:
+                server.network_cuts |= cut
+                server.cable_cuts |= cut if cables else set()
+
+        def repair() -> None:
+            held = [s for s in servers if cut <= s.network_cuts]
+            with self.around_change(self._with_peers([server.name for server in held]), True):
+                for server in held:
+                    server.network_cuts -= cut
+                    server.cable_cuts -= cut
+
+        return repair
 
     def set_used(self, name: str, used: int) -> None:
         server = self.servers[name]
@@ -185,7 +274,14 @@ class Fabric:
     def set_urma(self, name: str, device: str, *, faulty: bool) -> None:
         if device not in self.servers[name].urma:
             raise FabricError(f"{name} has no URMA device {device!r}")
-        self.servers[name].urma[device].faulty = faulty
+        if self.servers[name].urma[device].faulty != faulty:
+            self.servers[name].urma[device].faulty = faulty
+            self.port_notice(name)
+
+    def port_notice(self, name: str) -> None:
+        """Tell the server's daemon that a port has changed, as when a URMA device fails with it."""
+        with self.around_change([self.servers[name]], False):
+            pass
 
     def borrow(
         self, borrower: str, lender: str, name: str, size: int, kind: Literal["numa", "fd"] = "numa"
@@ -223,35 +319,54 @@ class Fabric:
     def members(self, domain: Domain) -> list[Server]:
         return [self.servers[domain.slots[slot]] for slot in sorted(domain.slots)]
 
+    def uncut_cables(self, one: str, other: str) -> int:
+        """How many cables of the pair would work if both had power."""
+        link = self._neighbours[one].get(other)
+        if link is None or self.servers[one].cable_cuts != self.servers[other].cable_cuts:
+            return 0
+        return len(CABLES) - len({cable for _, cable in link["down"]})
+
+    def working_cables(self, one: str, other: str) -> int:
+        """A cable works if both ends have power, and neither knows it to be down."""
+        powered = self.servers[one].powered and self.servers[other].powered
+        return self.uncut_cables(one, other) if powered else 0
+
     def linked(self, name: str) -> list[Server]:
         """The servers that this one reaches over a working cable."""
-        if not self.servers[name].powered:
-            return []
-        peers = (self.servers[peer] for peer, edge in self.graph[name].items() if edge["up"])
-        return sorted((peer for peer in peers if peer.powered), key=lambda peer: peer.slot)
+        peers = (self.servers[p] for p in self._neighbours[name] if self.working_cables(name, p))
+        return sorted(peers, key=lambda peer: peer.slot)
 
-    def cables(self, names: Collection[str]) -> list[tuple[str, str]]:
-        """The pairs of these servers whose cable is not cut."""
-        return [
-            (one, other)
-            for one in names
-            for other, edge in self._neighbours[one].items()
-            if one < other and edge["up"] and other in names
-        ]
+    def ports_up(self, name: str) -> frozenset[Port]:
+        """The ports that this server takes to be up, rightly or not."""
+        return frozenset(self._ports_up(self.servers[name]))
 
     def urma_usable(self, name: str) -> dict[str, bool]:
         """As in UBS Engine, no device is usable while all of the node's ports are down."""
         server = self.servers[name]
-        edges = self._neighbours[name].items()
-        ports = (server.powered and edge["up"] and self.servers[p].powered for p, edge in edges)
-        cut_off = bool(edges) and not any(ports)
+        cut_off = bool(self._neighbours[name]) and not any(self._ports_up(server))
         return {device: not (state.faulty or cut_off) for device, state in server.urma.items()}
 
+    def _ports_up(self, server: Server) -> Iterator[Port]:
+        for name, link in self._neighbours[server.name].items():
+            peer = self.servers[name]
+            if server.powered and peer.powered and peer.cable_cuts == server.cable_cuts:
+                for cable in CABLES:
+                    if (server.name, cable) not in link["down"]:
+                        yield peer.slot, cable
+
+    def _mesh(self, domain: Domain) -> list[Server]:
+        return self.members(domain) if domain.meshed else []
+
+    def _with_peers(self, names: Collection[str]) -> list[Server]:
+        """These servers, and those that are cabled to them."""
+        near = dict.fromkeys(n for name in names for n in (name, *self._neighbours[name]))
+        return [self.servers[name] for name in near]
+
     def _check_room(self, domain: Domain) -> None:
-        if len(domain.slots) >= (LARGEST_CLOS if domain.clos else LARGEST_MESH):
+        if domain.full:
             raise FabricError(
                 f"the limit is {LARGEST_MESH} nodes in a full mesh, and {LARGEST_CLOS} in a"
-                " SuperPod with `clos: true`"
+                " SuperPod with `clos: true` or `ai: true`"
             )
 
     def _check_peers(self, one: str, other: str) -> None:
@@ -261,8 +376,9 @@ class Fabric:
     def _plug(self, server: Server) -> None:
         domain = server.domain
         self.graph.add_node(server.name)
-        if not domain.clos:
-            self.graph.add_edges_from(((server.name, p) for p in domain.slots.values()), up=True)
+        if domain.meshed:
+            pairs = ((server.name, peer) for peer in domain.slots.values())
+            self.graph.add_edges_from(pairs, down=frozenset())
         server.slot = next(slot for slot in itertools.count(1) if slot not in domain.slots)
         domain.slots[server.slot] = server.name
 
@@ -270,6 +386,7 @@ class Fabric:
         domain = server.domain
         self.graph.remove_node(server.name)
         del domain.slots[server.slot]
+        server.network_cuts = server.cable_cuts = frozenset()
         server.borrows.clear()
         for peer in self.members(domain):
             peer.borrows = {n: b for n, b in peer.borrows.items() if b.lender != server.name}

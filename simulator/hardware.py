@@ -6,13 +6,24 @@ from typing import Any, Literal
 
 from simulator.fabric import Fabric, Server
 from simulator.ubse.answers import FabricAnswers
+from simulator.ubse.daemons import Daemons
 from simulator.ubse.engine import Engine, EngineFault
 from superpod.ubse.codec import Call
 from superpod.ubse.errors import Status
 
 TroubleKind = Literal[
-    "down", "slow", "garbled", "no-master", "no-urma", "no-id", "zero-id", "permission-denied"
+    "down",
+    "slow",
+    "garbled",
+    "no-master",
+    "no-urma",
+    "no-id",
+    "zero-id",
+    "permission-denied",
+    "silent",
+    "no-state-calls",
 ]
+STATE_CALLS = (Call.CLUSTER_INFO, Call.CABLE_LIST, Call.NODE_STATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +32,14 @@ class Trouble:
     call: Call | None = None
     delay: float = 0.0
 
-    def as_fault(self) -> EngineFault | None:
+    def as_faults(self) -> list[EngineFault]:
         return {
-            "slow": EngineFault(self.call, delay=self.delay),
-            "garbled": EngineFault(self.call, garbled=True),
-            "no-urma": EngineFault(Call.URMA_DEVICES, status=Status.NOT_SUPPORTED),
-            "permission-denied": EngineFault(self.call, status=Status.PERMISSION_DENIED),
-        }.get(self.kind)
+            "slow": [EngineFault(self.call, delay=self.delay)],
+            "garbled": [EngineFault(self.call, garbled=True)],
+            "no-urma": [EngineFault(Call.URMA_DEVICES, status=Status.NOT_SUPPORTED)],
+            "no-state-calls": [EngineFault(call, status=Status.NOT_READY) for call in STATE_CALLS],
+            "permission-denied": [EngineFault(self.call, status=Status.PERMISSION_DENIED)],
+        }.get(self.kind, [])
 
 
 class Hardware:
@@ -35,25 +47,41 @@ class Hardware:
 
     def __init__(self) -> None:
         self.fabric = Fabric()
+        self.daemons = Daemons(self.fabric)
         self.answers: dict[str, FabricAnswers] = {}
         self.engines: dict[str, Engine] = {}
         self._troubles: dict[str, list[Trouble]] = {}
 
-    def add(self, name: str, domain: str, **equipment: Any) -> Server:
+    def add(self, name: str, domain: str, *, starting: bool = False, **equipment: Any) -> Server:
+        """Its daemon is up and elected at once, unless it is `starting`."""
         server = self.fabric.add_server(name, domain, **equipment)
-        self.answers[name] = FabricAnswers(self.fabric, name)
-        self.engines[name] = Engine(self.answers[name])
+        self.daemons.start(server, settled=not starting)
+        self.answers[name] = FabricAnswers(self.fabric, self.daemons, name)
+        engine = self.engines[name] = Engine(self.answers[name])
+
+        def tell_election() -> None:
+            if self.fabric.servers.get(name) is server:
+                self.daemons.set_state(name, running=engine.running, hung=engine.hung)
+
+        engine.on_state = tell_election
         self._troubles[name] = []
         return server
 
     def remove(self, name: str) -> None:
+        self.fabric.remove_server(name)
         self.engines.pop(name).switch(running=False)
         del self.answers[name], self._troubles[name]
-        self.fabric.remove_server(name)
 
     def set_power(self, name: str, *, on: bool) -> None:
-        self.fabric.servers[name].powered = on
+        self.fabric.set_power(name, on=on)
         self._refresh(name)
+
+    def online_with(self, name: str) -> set[str]:
+        """The servers, this one included, whose daemons form one cluster once elections settle.
+
+        It is empty while this server's daemon is stopped or hung.
+        """
+        return self.daemons.online_with(name)
 
     def trouble(self, name: str, trouble: Trouble) -> Callable[[], None]:
         """Returns the function that ends it."""
@@ -77,7 +105,9 @@ class Hardware:
         kinds = {trouble.kind for trouble in self._troubles[name]}
         server.firmware = "absent" if "no-id" in kinds else "zero" if "zero-id" in kinds else "ok"
         self.answers[name].has_master = "no-master" not in kinds
-        engine.faults = list(filter(None, (t.as_fault() for t in self._troubles[name])))
+        engine.faults = [fault for trouble in self._troubles[name] for fault in trouble.as_faults()]
         running = server.powered and "down" not in kinds
         if running != engine.running:
             engine.switch(running=running)
+        if ("silent" in kinds) != engine.hung:
+            engine.hang(hung=not engine.hung)

@@ -6,6 +6,7 @@ from simulator.fabric import Server
 from superpod.api.names import SUPERPOD_LABEL
 
 NPU = "huawei.com/Ascend910"
+MINDCLUSTER_ID = "superPodID"
 
 
 def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
@@ -27,6 +28,7 @@ def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
         },
     }
     set_label(node, label)
+    set_mind_cluster_id(node, server.domain.mind_cluster_id)
     set_ready(node, ready=server.powered)
     return node
 
@@ -36,6 +38,13 @@ def set_label(node: dict[str, Any], value: str | None) -> None:
     labels.pop(SUPERPOD_LABEL, None)
     if value is not None:
         labels[SUPERPOD_LABEL] = value
+
+
+def set_mind_cluster_id(node: dict[str, Any], value: int | None) -> None:
+    if value is not None:
+        node["metadata"].setdefault("annotations", {})[MINDCLUSTER_ID] = str(value)
+    else:
+        node["metadata"].get("annotations", {}).pop(MINDCLUSTER_ID, None)
 
 
 def set_ready(node: dict[str, Any], *, ready: bool) -> None:

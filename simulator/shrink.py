@@ -64,6 +64,8 @@ def _fewer_nodes(scenario: Scenario) -> Iterator[Scenario]:
             yield with_spec(index, replace(spec, nodes=nodes[:position] + nodes[position + 1 :]))
         names = tuple(node if isinstance(node, str) else node.name for node in nodes)
         yield with_spec(index, replace(spec, nodes=names, clos=False))
+        yield with_spec(index, replace(spec, ai=False))
+        yield with_spec(index, replace(spec, mind_cluster_id=None))
 
 
 def _plainer_settings(scenario: Scenario) -> Iterator[Scenario]:

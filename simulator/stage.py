@@ -39,12 +39,19 @@ class Stage:
         self.layers = Layers()
         self._specs: dict[str, SuperPodSpec] = {}
         self._agent_stops: dict[str, int] = {}
+        self._labels: dict[str, str | None] = {}
 
     def build(self) -> None:
         for name, spec, nodes in self.scenario.domains():
             subject: object = spec
             try:
-                self.fabric.add_domain(name, spec.super_pod_id, clos=spec.clos)
+                self.fabric.add_domain(
+                    name,
+                    spec.super_pod_id,
+                    clos=spec.clos,
+                    ai=spec.ai,
+                    mind_cluster_id=spec.mind_cluster_id,
+                )
                 self._specs[name] = spec
                 for node in nodes:
                     listed = not isinstance(spec.nodes, int) and node in spec.nodes
@@ -79,11 +86,14 @@ class Stage:
         label: str | None,
         memory: int | None,
         used: int | None = None,
+        *,
+        starting: bool = False,
     ) -> None:
         spec = self.known("SuperPod", domain, self._specs)
         server = self.hardware.add(
             name,
             domain,
+            starting=starting,
             host_name=host_name,
             memory=memory or spec.memory,
             used=spec.used if used is None else used,
@@ -91,19 +101,44 @@ class Stage:
         )
         server.npus += [Npu() for _ in range(spec.npus)]
         self._agent_stops[name] = 0
-        self.node_added(
-            server, (domain if spec.labelled else None) if label is None else label or None
-        )
+        self._labels[name] = (domain if spec.labelled else None) if label is None else label or None
+        self.server_added(server)
+        self.node_added(server, self._labels[name])
 
     def remove_node(self, name: str) -> None:
-        self.node_removed(self.server(name).name)
+        self.set_registered(name, registered=False)
+        self.server_removed(name)
         self.hardware.remove(name)
-        del self._agent_stops[name]
+        del self._agent_stops[name], self._labels[name]
+
+    def move_node(self, name: str, domain: str) -> None:
+        server = self.server(name)
+        self.fabric.move_server(name, self.domain(domain).name)
+        self._changed(server)
+
+    def set_registered(self, name: str, *, registered: bool) -> None:
+        """Delete the server's Node, or register it again with the label that it had."""
+        server = self.server(name)
+        if server.registered != registered:
+            server.registered = registered
+            if registered:
+                self.node_added(server, self._labels[name])
+            else:
+                self.node_removed(name)
 
     def set_power(self, name: str, *, on: bool) -> None:
         if self.server(name).powered != on:
             self.hardware.set_power(name, on=on)
-            self.node_changed(self.server(name))
+            self._changed(self.server(name))
+
+    def label(self, name: str, value: str | None) -> None:
+        if not self.server(name).registered:
+            raise NoEffectError(f"{name} has no Node at this moment")
+        self._labels[name] = value
+        self.node_labelled(name, value)
+
+    def skew_controllers(self, by: float) -> None:
+        raise NoEffectError("the controllers do not run here")
 
     def stop_agent(self, name: str) -> Callable[[], None]:
         """Returns the function that lets it run again."""
@@ -112,7 +147,7 @@ class Stage:
         def count(stops: int) -> None:
             if self.has(server):
                 self._agent_stops[name] += stops
-                self.node_changed(server)
+                self._changed(server)
 
         count(1)
 
@@ -129,11 +164,21 @@ class Stage:
             node_name=node_name, watch_timeout=self.scenario.agent.watch_timeout
         )
 
+    def _changed(self, server: Server) -> None:
+        if server.registered:
+            self.node_changed(server)
+
+    def server_added(self, server: Server) -> None:
+        """Make its UBS Engine reachable."""
+
+    def server_removed(self, name: str) -> None:
+        """Take its UBS Engine's socket away."""
+
     def node_added(self, server: Server, label: str | None) -> None:
         """Give the server a Node and its daemons."""
 
     def node_changed(self, server: Server) -> None:
-        """Follow its power, and whether its agent should run."""
+        """Follow its power, its SuperPod, and whether its agent should run."""
 
     def npus_changed(self, server: Server) -> None:
         """Do as its device plugin would."""
@@ -141,5 +186,5 @@ class Stage:
     def node_removed(self, name: str) -> None:
         """Stop its daemons and delete its Node."""
 
-    def label(self, name: str, value: str | None) -> None:
+    def node_labelled(self, name: str, value: str | None) -> None:
         """Set or remove the Node's label."""

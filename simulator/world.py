@@ -50,6 +50,8 @@ class World:
         self.processes: dict[str, Process] = {}
         self.on_exit: list[Callable[[str, BaseException], None]] = []
         """Hear of each process that ends with an error. Without any, `stop` raises the error."""
+        self.controller_skew = 0.0
+        """The controllers' clocks are this many seconds ahead. Each server has its own skew."""
         self._seed = seed
         self._controllers = itertools.count(1)
         self._elastics = itertools.count(1)
@@ -97,11 +99,15 @@ class World:
 
     def start_agent(self, settings: AgentSettings) -> str:
         name, ubse = f"agent/{settings.node_name}", self._ubse(settings)
-        return self._start(name, lambda api, env: Agent(api, ubse, settings, env))
+        return self._start(
+            name, lambda api, env: Agent(api, ubse, settings, env), settings.node_name
+        )
 
     def start_exporter(self, settings: ExporterSettings) -> str:
         name, ubse = f"exporter/{settings.node_name}", self._ubse(settings)
-        return self._start(name, lambda api, env: Exporter(api, ubse, settings, env))
+        return self._start(
+            name, lambda api, env: Exporter(api, ubse, settings, env), settings.node_name
+        )
 
     def signal(self, name: str, *, kill: bool = False) -> None:
         """As SIGTERM does, or SIGKILL."""
@@ -127,12 +133,20 @@ class World:
         engine = self.hardware.engines[settings.node_name]
         return UbseClient(timeout=settings.ubse_timeout, connect=engine.connect)
 
-    def _start(self, name: str, build: Callable[[Connection, Environment], Daemon]) -> str:
+    def _start(
+        self, name: str, build: Callable[[Connection, Environment], Daemon], node: str | None = None
+    ) -> str:
         if name in self.processes:
             raise ValueError(f"{name} is already running")
         connection = self.api.connect(name)
         # Randomness of its own, so that what one process does shifts little in the others.
-        daemon = build(connection, virtual.environment(f"{self._seed} {name} {monotonic()}"))
+        env = virtual.environment(f"{self._seed} {name} {monotonic()}")
+        server = self.fabric.servers[node] if node else None
+
+        def now() -> float:
+            return env.now() + (server.clock_skew if server else self.controller_skew)
+
+        daemon = build(connection, replace(env, now=now))
         task = start_as(name, daemon.run())
         task.add_done_callback(self._ended)
         self.processes[name] = Process(daemon, task, connection)

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 from simulator.run.result import DomainState, Result
 
-_NODE_FAULTS = ("lose-node", "fail-urma", "ubse", "stop-agent")
+_NODE_FAULTS = (
+    "lose-node",
+    "fail-urma",
+    "ubse",
+    "stop-agent",
+    "isolate",
+    "delete-node",
+    "skew-clock",
+)
 _MOST_LABELLED = 64
 _LONGEST_CAPTION = 13
 
@@ -32,7 +40,8 @@ class Dot:
 @dataclass(frozen=True)
 class Mesh:
     name: str
-    clos: bool
+    kind: str | None
+    """This names a domain that is no full mesh."""
     radius: float
     reach: float
     """From the centre to the end of the longest name."""
@@ -60,23 +69,24 @@ def _mesh(
 ) -> Mesh:
     count = len(domain.nodes)
     radius = max(80.0, min(count, _MOST_LABELLED) * 3.0)
+    kind = "Clos" if domain.clos else "AI mode" if domain.ai else None
+    faulty = {*domain.lost, *domain.urma_faults, *domain.isolated, *domain.unregistered}
     dots = []
     for index, (name, host) in enumerate(zip(domain.nodes, domain.host_names, strict=True)):
         angle = 2 * math.pi * index / count - math.pi / 2
-        bad = name in domain.lost or name in domain.urma_faults
         dots.append(
             Dot(
                 name,
                 round(radius * math.cos(angle), 1),
                 round(radius * math.sin(angle), 1),
                 round(math.degrees(angle), 1),
-                "bad" if bad else "was" if name in notes else "ok",
+                "bad" if name in faulty else "was" if name in notes else "ok",
                 [f"{name} (host {host})", *dict.fromkeys(notes.get(name, ()))],
             )
         )
-    cut = set(map(frozenset, domain.cut_links))
+    cut = set(map(frozenset, domain.cut_links + domain.degraded_links))
     lines, faults = [], [note for dot in dots for note in dot.notes[1:]]
-    for one, other in () if domain.clos else itertools.combinations(dots, 2):
+    for one, other in () if kind else itertools.combinations(dots, 2):
         ends = frozenset((one.name, other.name))
         dead = ends in cut or not ends.isdisjoint(domain.lost)
         lines.append((one, other, "bad" if dead else "was" if ends in once_cut else "ok"))
@@ -86,6 +96,4 @@ def _mesh(
     reach = (
         radius + 20 + (7 * max((len(dot.caption) for dot in dots), default=0) if labelled else 0)
     )
-    return Mesh(
-        domain.name, domain.clos, radius, reach, labelled, dots, lines, [*dict.fromkeys(faults)]
-    )
+    return Mesh(domain.name, kind, radius, reach, labelled, dots, lines, [*dict.fromkeys(faults)])

@@ -1,6 +1,6 @@
 """Steps and hardware, as a result shows them."""
 
-from simulator.fabric import Fabric
+from simulator.fabric import CABLES, Fabric
 from simulator.run.result import DomainState
 from simulator.scenario.model import STEP
 from simulator.scenario.steps.base import Step
@@ -35,6 +35,7 @@ def domains_of(fabric: Fabric) -> list[DomainState]:
     for domain in fabric.domains.values():
         servers = fabric.members(domain)
         names = [server.name for server in servers]
+        cables = {pair: fabric.uncut_cables(*pair) for pair in fabric.graph.edges(names)}
         states.append(
             DomainState(
                 domain.name,
@@ -43,9 +44,11 @@ def domains_of(fabric: Fabric) -> list[DomainState]:
                 host_names=[server.host_name for server in servers],
                 lost=[server.name for server in servers if not server.powered],
                 urma_faults=[s.name for s in servers if any(d.faulty for d in s.urma.values())],
-                cut_links=[
-                    (a, b) for a, b, edge in fabric.graph.edges(names, data=True) if not edge["up"]
-                ],
+                cut_links=[pair for pair, count in cables.items() if not count],
+                ai=domain.ai,
+                degraded_links=[pair for pair, count in cables.items() if 0 < count < len(CABLES)],
+                isolated=[server.name for server in servers if server.network_cuts],
+                unregistered=[server.name for server in servers if not server.registered],
             )
         )
     return states

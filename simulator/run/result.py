@@ -52,6 +52,12 @@ class DomainState(msgspec.Struct, frozen=True, rename="camel"):
     lost: list[str]
     urma_faults: list[str]
     cut_links: list[tuple[str, str]]
+    ai: bool
+    degraded_links: list[tuple[str, str]]
+    """These pairs have lost one of their two cables."""
+    isolated: list[str]
+    unregistered: list[str]
+    """These servers have no Node."""
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

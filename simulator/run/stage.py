@@ -4,7 +4,7 @@ import contextlib
 
 from simulator.apiserver.errors import StatusError
 from simulator.fabric import Server
-from simulator.nodes import node_object, set_ready
+from simulator.nodes import node_object, set_mind_cluster_id, set_ready
 from simulator.run.control import ControlPlane
 from simulator.scenario.model import Scenario
 from simulator.scenario.steps.base import Reach
@@ -29,6 +29,9 @@ class VirtualStage(Stage):
     def node_changed(self, server: Server) -> None:
         world, name = self._world, server.name
         world.storage.edit("nodes", name, lambda n: set_ready(n, ready=server.powered), status=True)
+        if server.powered:
+            wanted = server.domain.mind_cluster_id
+            world.storage.edit("nodes", name, lambda node: set_mind_cluster_id(node, wanted))
         self.npus_changed(server)
         if self._starts(f"agent/{name}", should_run=self.agent_runs(server)):
             world.start_agent(self.agent_settings(name))
@@ -36,7 +39,7 @@ class VirtualStage(Stage):
             world.start_exporter(self.exporter_settings(name))
 
     def npus_changed(self, server: Server) -> None:
-        if server.npus and server.powered:
+        if server.npus and server.powered and server.registered:
             publish(self._world.storage, server)
 
     def node_removed(self, name: str) -> None:
@@ -47,8 +50,11 @@ class VirtualStage(Stage):
         with contextlib.suppress(StatusError):
             self._world.storage.delete("matrixmetrics", name)
 
-    def label(self, name: str, value: str | None) -> None:
+    def node_labelled(self, name: str, value: str | None) -> None:
         self._world.label(name, value)
+
+    def skew_controllers(self, by: float) -> None:
+        self._world.controller_skew = by
 
     def _starts(self, process: str, *, should_run: bool) -> bool:
         """Stop the process if it should not run, and say whether it has to be started."""

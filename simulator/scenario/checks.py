@@ -83,6 +83,8 @@ def _possible_ids(scenario: Scenario) -> list[str]:
     ids: list[str | None] = []
     for name, spec, nodes in scenario.domains():
         ids += [name, str(spec.super_pod_id or 0), *(node.label for node in nodes)]
+        ids += [] if spec.mind_cluster_id is None else [str(spec.mind_cluster_id)]
+        ids += [f"ub-{node.host_name or node.name}" for node in nodes]
     ids += [step.value for step in scenario.timeline if isinstance(step, SetLabel)]
     ids += [step.label for step in scenario.timeline if isinstance(step, AddNode)]
     return list(filter(None, dict.fromkeys([*ids, "0"])))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any, TypeVar, get_args
 
-from simulator.fabric import GI, LARGEST_CLOS, LARGEST_MESH, Domain, Server
+from simulator.fabric import GI, Domain, Server
 from simulator.hardware import TroubleKind
 from simulator.scenario.model import MOST_NODES
 from simulator.scenario.steps import control, engine, fabric, operator
@@ -20,6 +20,7 @@ Moves = list[tuple[float, Step]]
 """Each step with its delay after the one before. Empty if there is nothing to act on."""
 
 _LENGTHS = (2.0, 8.0, 20.0, 45.0, 100.0, 200.0, 400.0)
+_SKEW = 8 * 3600.0
 
 
 class Draw:
@@ -64,15 +65,33 @@ class Draw:
 
     def domain_with_room(self) -> Domain | None:
         domain = self.any_of(list(self.fabric.domains.values()))
-        return (
-            domain if len(domain.slots) < (LARGEST_CLOS if domain.clos else LARGEST_MESH) else None
-        )
+        return None if domain.full else domain
 
     def cut_link(self) -> Moves:
         nodes = self.peers()
-        if not nodes or self.fabric.servers[nodes[0]].domain.clos:
+        if not nodes or not self.fabric.servers[nodes[0]].domain.meshed:
             return []
-        return _now(fabric.CutLink(nodes=tuple(nodes), for_=self.length_or_for_good()))
+        step = fabric.CutLink(
+            nodes=tuple(nodes),
+            cable=self.pick(None, None, 1, 2),
+            seen_by=self.pick(None, None, None, nodes[0]),
+            for_=self.length_or_for_good(),
+        )
+        return _now(step)
+
+    def isolate(self) -> Moves:
+        """One node or half of a mesh is parted from the rest, and may boot meanwhile."""
+        domain = self.server().domain
+        names = list(domain.slots.values())
+        if len(names) < 2 or not domain.meshed:
+            return []
+        nodes = self.random.sample(names, self.pick(1, len(names) // 2))
+        step = fabric.Isolate(
+            nodes=tuple(nodes),
+            network_only=self.pick(False, False, True),
+            for_=self.length_or_for_good(),
+        )
+        return _now(step) + self.pick([], [], _now(fabric.LoseNode(node=nodes[0], for_=8.0)))
 
     def lose_node(self) -> Moves:
         return _now(fabric.LoseNode(node=self.node(), for_=self.length_or_for_good()))
@@ -119,7 +138,7 @@ class Draw:
     def ubse(self) -> Moves:
         fault, server = self.any_of(get_args(TroubleKind)), self.server()
         whole = self.random.random() < 0.3
-        call = self.pick(None, self.any_of(get_args(engine.CallName)))
+        call = self.word(None, None, "state_calls", self.any_of(get_args(engine.CallName)))
         step = engine.Ubse(
             fault=fault,
             node=None if whole else server.name,
@@ -154,6 +173,13 @@ class Draw:
         node = self.node()
         moves = _now(operator.StopAgent(node=node, for_=self.length()))
         return moves + self.pick([], _now(operator.Delete(kind="MatrixMetric", name=node)))
+
+    def delete_node(self) -> Moves:
+        return _now(operator.DeleteNode(node=self.node(), for_=self.length_or_for_good()))
+
+    def skew_clock(self) -> Moves:
+        node, by = self.pick(self.node(), self.node(), None), self.pick(_SKEW, -_SKEW)
+        return _now(operator.SkewClock(node=node, by=by, for_=self.length_or_for_good()))
 
     def tamper(self) -> Moves:
         pair = Pair.of_id(self.superpod_id())
@@ -231,7 +257,8 @@ MAKERS: dict[Callable[[Draw], Moves], float] = {
     Draw.unlabel: 4,
     Draw.label_several: 2,
     Draw.swap_superpods: 1,
-    Draw.cut_link: 2,
+    Draw.cut_link: 3,
+    Draw.isolate: 2,
     Draw.lose_node: 2,
     Draw.add_node: 1,
     Draw.remove_node: 1,
@@ -240,6 +267,8 @@ MAKERS: dict[Callable[[Draw], Moves], float] = {
     Draw.fail_urma: 2,
     Draw.ubse: 6,
     Draw.stop_agent: 2,
+    Draw.delete_node: 1,
+    Draw.skew_clock: 1,
     Draw.tamper: 4,
     Draw.add_hypernode: 1,
     Draw.change_crd: 1,

@@ -55,7 +55,9 @@ def schedule(seed: int) -> Scenario:
 def small_cluster(seed: int, random: Random) -> Scenario:
     specs = []
     for index in range(random.randint(1, 3)):
-        names = [f"{'abc'[index]}{slot + 1}" for slot in range(random.randint(1, 3))]
+        names = [f"{'abc'[index]}{slot + 1}" for slot in range(random.choice([1, 2, 3, 4, 4]))]
+        (mode,) = random.choices(["mesh", "clos", "ai"], [8, 1, 1])
+        has_mind_cluster = random.random() < (0.8 if mode == "ai" else 0.15)
         odd_hosts = random.random() < 0.3
         specs.append(
             SuperPodSpec(
@@ -65,7 +67,9 @@ def small_cluster(seed: int, random: Random) -> Scenario:
                     NodeSpec(name=n, host_name=f"Host-{n}") if odd_hosts else n for n in names
                 ),
                 labelled=random.random() < 0.5,
-                clos=random.random() < 0.1,
+                clos=mode == "clos",
+                ai=mode == "ai",
+                mind_cluster_id=random.choice([index, index + 4]) if has_mind_cluster else None,
             )
         )
     replicas = random.choice([0, 1, 1, 2])

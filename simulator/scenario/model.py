@@ -63,6 +63,10 @@ class SuperPodSpec:
     urma_devices: Annotated[int, integer(0, 64)] = documented("of each node", 2)
     npus: Annotated[int, integer(0, 64)] = documented("of each node", 0)
     clos: Switch = documented("joined by switches, so that UBS Engine lists no links", False)
+    ai: Switch = documented("UBS Engine runs in AI mode, and shows nothing of the fabric", False)
+    mind_cluster_id: Annotated[int, integer(0, 65535)] | None = documented(
+        "MindCluster's annotation `superPodID` on its Nodes", None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

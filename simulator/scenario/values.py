@@ -50,6 +50,22 @@ def _duration(least: float) -> Scalar:
     return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show_duration, "duration")
 
 
+def _offset() -> Scalar:
+    length = _duration(0)
+
+    def parse(text: str) -> float:
+        if re.fullmatch(r"-[0-9.]{1,12}", text):
+            raise ValueError(f"{text!r} has no unit; did you mean '{text}s'?")
+        seconds: float = length.parse(text[1:] if text.startswith(("+", "-")) else text)
+        return -seconds if text.startswith("-") else seconds
+
+    def show(seconds: float) -> str:
+        return ("-" if seconds < 0 else "") + show_duration(abs(seconds))
+
+    text = {"type": "string", "pattern": r"^[-+]?(0|([0-9.]+ ?(ms|s|m|h) ?)+)$"}
+    return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show, "offset")
+
+
 def _size(least: int) -> Scalar:
     def parse(text: str) -> int:
         match = _SIZE.fullmatch(text)
@@ -114,6 +130,7 @@ def _metric_value(text: str) -> int | None:
 
 Duration = Annotated[float, _duration(0)]
 Period = Annotated[float, _duration(0.1)]
+Offset = Annotated[float, _offset()]
 Amount = Annotated[int, _AMOUNT]
 Size = Annotated[int, _size(4096)]
 Switch = Annotated[bool, Scalar(_boolean, {"type": "boolean"})]

@@ -6,12 +6,13 @@ import functools
 import logging
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from simulator.apiserver.collection import Json
 from simulator.fabric import Server
-from simulator.nodes import node_object, set_label
+from simulator.nodes import node_object, set_label, set_mind_cluster_id
 from simulator.scenario.model import Scenario
 from simulator.scenario.steps.base import Reach
 from simulator.serve.daemons import Daemons
@@ -68,6 +69,7 @@ class ClusterStage(SocketStage):
         self._troubles = Troubles(log)
         self._powered: dict[str, bool] = {}
         """Of each server whose Node we have made."""
+        self._mind_cluster_ids: dict[str, int | None] = {}
 
     async def prepare(self, names: list[str]) -> None:
         await super().prepare(names)
@@ -116,9 +118,9 @@ class ClusterStage(SocketStage):
             raise ClusterError(f"{error}; {left} may be left: run `{_BY_HAND}`") from None
 
     def node_added(self, server: Server, label: str | None) -> None:
-        super().node_added(server, label)
         node = node_object(server, label)
         name = node["metadata"]["name"] = self._node_name(server.name)
+        self._mind_cluster_ids[server.name] = server.domain.mind_cluster_id
 
         async def create() -> None:
             if not await self._patiently(f"creating {name}", self._nodes.create, node):
@@ -132,47 +134,56 @@ class ClusterStage(SocketStage):
         name, powered, agent = server.name, server.powered, self.agent_runs(server)
 
         async def follow() -> None:
-            await self._run_daemons(name, agent=agent, exporter=powered)
+            await self._run_daemons(server, agent=agent, exporter=powered)
             if self._powered[name] != powered:
                 self._powered[name] = powered
                 set_ready = functools.partial(self._nodes.set_ready, ready=powered)
                 await self._patiently(f"updating {name}", set_ready, self._node_name(name))
 
         self.later(follow)
+        wanted = server.domain.mind_cluster_id
+        if powered and self._mind_cluster_ids[name] != wanted:
+            self._mind_cluster_ids[name] = wanted
+            self._edit("annotating", name, lambda node: set_mind_cluster_id(node, wanted))
 
     def node_removed(self, name: str) -> None:
+        server = self.server(name)
+
         async def remove() -> None:
             del self._powered[name]
-            await self._run_daemons(name, agent=False, exporter=False)
+            await self._run_daemons(server, agent=False, exporter=False)
             await self._patiently(f"removing {name}", self._nodes.remove, self._node_name(name))
 
         self.later(remove)
-        super().node_removed(name)
 
-    def label(self, name: str, value: str | None) -> None:
-        edit = functools.partial(self._nodes.edit, change=lambda node: set_label(node, value))
-        self.later(lambda: self._patiently(f"labelling {name}", edit, self._node_name(name)))
+    def node_labelled(self, name: str, value: str | None) -> None:
+        self._edit("labelling", name, lambda node: set_label(node, value))
+
+    def _edit(self, activity: str, name: str, change: Callable[[Json], None]) -> None:
+        edit = functools.partial(self._nodes.edit, change=change)
+        self.later(lambda: self._patiently(f"{activity} {name}", edit, self._node_name(name)))
 
     def _node_name(self, server: str) -> str:
         return self._options.prefix + server
 
-    async def _run_daemons(self, server: str, *, agent: bool, exporter: bool) -> None:
-        node, daemons = self._node_name(server), self._daemons
+    async def _run_daemons(self, server: Server, *, agent: bool, exporter: bool) -> None:
+        node, daemons = self._node_name(server.name), self._daemons
+        env = replace(self._env, now=lambda: self._env.now() + server.clock_skew)
 
         # Each has connections of its own, as on a real node: one pool could not hold all watches.
         async def run_agent() -> None:
             settings = self.agent_settings(node)
-            ubse = UbseClient(self.socket(server), timeout=settings.ubse_timeout)
+            ubse = UbseClient(self.socket(server.name), timeout=settings.ubse_timeout)
             async with connect(self._options.kubeconfig, "superpod-agent") as transport:
                 draining = DrainingTransport(transport)
-                await draining.run(Agent(draining, ubse, settings, self._env).run())
+                await draining.run(Agent(draining, ubse, settings, env).run())
 
         async def run_exporter(listener: socket.socket) -> None:
             settings = self.exporter_settings(node)
-            ubse = UbseClient(self.socket(server), timeout=settings.ubse_timeout)
+            ubse = UbseClient(self.socket(server.name), timeout=settings.ubse_timeout)
             with listener:
                 async with connect(self._options.kubeconfig, "superpod-exporter") as transport:
-                    await run_with_server(Exporter(transport, ubse, settings, self._env), listener)
+                    await run_with_server(Exporter(transport, ubse, settings, env), listener)
 
         await daemons.ensure(f"agent/{node}", run_agent if agent else None)
         await daemons.ensure(

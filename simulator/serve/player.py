@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import resource
 
@@ -42,7 +43,7 @@ async def serve(stage: SocketStage, *, once: bool) -> None:
 
 
 async def _play(stage: SocketStage) -> None:
-    scenario, agenda = stage.scenario, Agenda(stage, _log_cue)
+    scenario, agenda = stage.scenario, Agenda(stage, functools.partial(_log_cue, stage.reach))
     for at, step in scenario.timed_steps():
         agenda.add(at, step)
     stage.build()
@@ -61,9 +62,10 @@ async def _play(stage: SocketStage) -> None:
     log.info("the timeline has ended")
 
 
-def _log_cue(cue: Cue, why_not: str | None) -> None:
+def _log_cue(reach: Reach, cue: Cue, why_not: str | None) -> None:
     if why_not:
-        log.warning("skipping %s: %s", describe(cue.step), _WHY_NOT[cue.step.needs])
+        cause = _WHY_NOT[cue.step.needs] if cue.step.needs > reach else why_not
+        log.warning("skipping %s: %s", describe(cue.step), cause)
     elif type(cue.step) is not Step:
         log.info("%s: %s", "step" if cue.starts else "end", describe(cue.step))
 

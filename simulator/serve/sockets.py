@@ -50,7 +50,7 @@ class SocketStage(Stage):
         for name in list(self._sockets):
             await self._close_socket(name)
 
-    def node_added(self, server: Server, label: str | None) -> None:
+    def server_added(self, server: Server) -> None:
         engine, path = self.hardware.engines[server.name], self.socket(server.name)
 
         async def listen() -> None:
@@ -62,7 +62,7 @@ class SocketStage(Stage):
 
         self.later(listen)
 
-    def node_removed(self, name: str) -> None:
+    def server_removed(self, name: str) -> None:
         self.later(lambda: self._close_socket(name))
 
     async def _close_socket(self, name: str) -> None:

@@ -56,7 +56,7 @@ class Batch:
 
     def _tend_pod(self, key: str, pod: Json, job: Json | None) -> None:
         server, delete = self._world.fabric.servers.get(jobs.node_of(pod)), self._storage.delete
-        if jobs.node_of(pod) and server is None:
+        if jobs.node_of(pod) and not (server and server.registered):
             delete("pods", key, "pod-collector", grace=0)
         elif jobs.is_deleted(pod):
             if server and server.powered and self._lasted(pod, "stopping", _STOPPING_TIME):

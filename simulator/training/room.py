@@ -19,10 +19,10 @@ def sound_chips(server: Server, replicas: int) -> set[int]:
 
 
 def is_up(fabric: Fabric, server: Server) -> bool:
-    """It has power, and a link to some peer if any has power."""
+    """It has a Node and power, and a link to some peer if any has power."""
     peers = [s for s in fabric.members(server.domain) if s is not server and s.powered]
-    linked = server.domain.clos or not peers
-    return server.powered and (linked or any(fabric.link(server.name, s.name)["up"] for s in peers))
+    linked = not (server.domain.meshed and peers) or bool(fabric.linked(server.name))
+    return server.registered and server.powered and linked
 
 
 def group_of(world: World, job: Json) -> dict[str, str]:

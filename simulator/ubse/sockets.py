@@ -11,7 +11,7 @@ from simulator.ubse.engine import Engine
 
 @contextlib.asynccontextmanager
 async def listening(engine: Engine, path: Path) -> AsyncIterator[None]:
-    """While the engine is down its file refuses connections; each start replaces the file."""
+    """Its file refuses connections until the engine has started. Each start replaces the file."""
     server: asyncio.Server | None = None
     switched = asyncio.Event()
 
@@ -20,6 +20,8 @@ async def listening(engine: Engine, path: Path) -> AsyncIterator[None]:
         if server:
             server.close()
             server = None
+        while engine.running and (wait := engine.answers.until_socket_opens()):
+            await asyncio.sleep(wait)
         if engine.running:
             server = await asyncio.start_unix_server(engine.accept, sock=_bind(path))
 
@@ -29,7 +31,10 @@ async def listening(engine: Engine, path: Path) -> AsyncIterator[None]:
             await follow()
 
     _bind(path).close()
-    await follow()
+    if engine.answers.until_socket_opens():
+        switched.set()
+    else:
+        await follow()
     engine.on_switch = switched.set
     follower = asyncio.create_task(keep_following())
     try:

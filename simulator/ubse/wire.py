@@ -7,18 +7,25 @@ from typing import TypeVar
 
 from msgspec.structs import astuple
 
-from superpod.ubse import codec
+from superpod.ubse import codec, stream
 from superpod.ubse.codec import I64, U16, U32, U64
 from superpod.ubse.records import (
+    Cable,
+    CableEnd,
+    ClusterNode,
     FdBorrow,
     Link,
+    NodeCode,
     NodeInfo,
     NodeRef,
+    NodeState,
     NumaBorrow,
     NumaStat,
     Shm,
     UrmaDevice,
 )
+from superpod.ubse.states import NONE
+from superpod.ubse.stream import Tag
 
 T = TypeVar("T")
 
@@ -62,6 +69,39 @@ def urma_devices(devices: Sequence[UrmaDevice]) -> bytes:
         devices,
         lambda d: _text(d.name, _URMA_NAME_BYTES) + U32.pack(d.state) + U64.pack(d.hw_res_id),
     )
+
+
+def cluster_info(rows: Sequence[ClusterNode]) -> bytes:
+    return _listed([_words(_name(row), row.role, row.eid, row.guid) for row in rows])
+
+
+def cable_list(cables: Sequence[Cable]) -> bytes:
+    nested = (stream.pack(_end(c.end), _end(c.peer), _words(c.link_id)) for c in cables)
+    return _listed([stream.item(Tag.STREAM, cable) for cable in nested])
+
+
+def node_state(state: NodeState) -> bytes:
+    name, eid = (
+        (state.slot_id, "") if state.code == NodeCode.NOT_FOUND else (_name(state), state.eid)
+    )
+    code = stream.item(Tag.U32, U32.pack(state.code))
+    return stream.pack(code, _words(name, state.role, eid, state.guid))
+
+
+def _listed(rows: Sequence[bytes]) -> bytes:
+    return stream.pack(stream.item(Tag.U64, U64.pack(len(rows))), *rows)
+
+
+def _words(*values: str | int | None) -> bytes:
+    return b"".join(stream.text_item(NONE if value is None else str(value)) for value in values)
+
+
+def _name(node: ClusterNode | CableEnd | NodeState) -> str | None:
+    return None if node.slot_id is None else f"{node.host_name or NONE}({node.slot_id})"
+
+
+def _end(end: CableEnd) -> bytes:
+    return _words(_name(end), end.socket_id, end.port_id, end.interface)
 
 
 def _counted(items: Sequence[T], pack: Callable[[T], bytes]) -> bytes:

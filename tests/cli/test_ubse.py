@@ -6,9 +6,10 @@ from click.testing import CliRunner
 
 from e2e.hardware import ServedHardware
 from superpod.cli import ubse as command
+from superpod.ubse.codec import Call
 from tests import example_page
 from tests.processes import SUPERPOD
-from tests.vectors import TYPES, Replay, recorded
+from tests.vectors import Replay, recorded
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +26,15 @@ def ubse():
         yield run
 
 
-@pytest.mark.parametrize("call", TYPES)
+@pytest.mark.parametrize("call", [call.name.lower() for call in Call])
 def test_each_call_gives_one_line_for_each_record_of_its_json(ubse, call):
     records = json.loads(ubse(call, "-ojson").stdout)
     lines = ubse(call.replace("_", "-")).stdout.splitlines()
-    assert len(lines) - 1 == (1 if call == "local_node" else len(records)) > 0
+    assert (
+        len(lines) - 1
+        == (1 if call in ("local_node", "node_state", "npu_probe") else len(records))
+        > 0
+    )
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ async def test_a_cut_link_and_a_urma_fault_come_and_go(rig):
 
 async def test_peers_notice_a_dead_member_that_never_reported(rig):
     rig.domain(0, "n1 n2 n3", label="0", agents=False)
-    rig.fabric.servers["n3"].powered = False
+    rig.hardware.set_power("n3", on=False)
     rig.agent("n1")
     rig.controller()
     assert await rig.shows("0", HEALTHY, "False", "LinkMissing") == "no link between: n1 and n3"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from simulator.fabric import GI, Fabric
-from simulator.ubse.answers import FabricAnswers
-from simulator.ubse.engine import Engine, EngineFault
+from simulator.fabric import GI
+from simulator.hardware import Hardware
+from simulator.ubse.engine import EngineFault
 from simulator.ubse.sockets import listening
 from superpod.ubse import UbseClient, UbseProtocolError, UbseStatusError, UbseUnreachableError
 from tests.rig import until
@@ -31,17 +31,22 @@ def path():
 
 
 @pytest.fixture
-def fabric():
-    fabric = Fabric()
-    fabric.add_domain("a", 3)
+def hardware():
+    hardware = Hardware()
+    hardware.fabric.add_domain("a", 3)
     for number in range(1, 9):
-        fabric.add_server(f"node{number}", "a")
-    return fabric
+        hardware.add(f"node{number}", "a")
+    return hardware
 
 
 @pytest.fixture
-async def engine(fabric, path):
-    engine = Engine(FabricAnswers(fabric, "node1"))
+def fabric(hardware):
+    return hardware.fabric
+
+
+@pytest.fixture
+async def engine(hardware, path):
+    engine = hardware.engines["node1"]
     async with listening(engine, path):
         yield engine
 
@@ -81,18 +86,19 @@ async def test_packs_the_recorded_values_into_the_vendor_servers_bytes(case, eng
 
 
 @pytest.mark.usefixtures("engine")
-async def test_a_fabric_gives_the_vendor_servers_topology(fabric, path):
+async def test_a_fabric_gives_the_vendor_servers_topology(hardware, fabric, path):
     await assert_replies_as_recorded(path, named("local_node", "typical"))
     await assert_replies_as_recorded(path, named("link_list", "full-mesh-8"))
     await assert_replies_as_recorded(path, named("numa_stats", "unknown-slot"))
-    fabric.servers["node2"].powered = False
+    hardware.engines["node2"].switch(running=False)
+    await until(lambda: not hardware.daemons.current("node1").cluster.members[2].online)
     await assert_replies_as_recorded(path, named("numa_stats", "node-fault"))
     fabric.servers["node1"].firmware = "absent"
     await assert_replies_as_recorded(path, named("local_node", "no-super-pod-field"))
     fabric.servers["node1"].firmware = "zero"
     await assert_replies_as_recorded(path, named("local_node", "super-pod-zero"))
     for number in range(9, 17):
-        fabric.add_server(f"node{number}", "a")
+        hardware.add(f"node{number}", "a")
     await assert_replies_as_recorded(path, named("node_list", "sixteen-nodes"))
 
 
@@ -191,7 +197,9 @@ async def test_the_client_follows_a_daemon_that_stops_and_starts(engine, fabric,
 
     engine.faults.clear()
     engine.switch(running=True)
-    await asyncio.sleep(0)
+    with pytest.raises(UbseUnreachableError, match="Connection refused"):
+        await client.local_node()
+    await until(lambda: not engine.answers.daemons.current("node1").starting)
     assert (await client.local_node()).super_pod_id == 3
 
 

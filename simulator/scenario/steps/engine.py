@@ -4,11 +4,12 @@ import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from simulator.hardware import Trouble, TroubleKind
+from simulator.hardware import STATE_CALLS, Trouble, TroubleKind
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
 from simulator.scenario.steps.base import Lasting, Undo
 from simulator.scenario.values import Duration, Label, Name
+from simulator.ubse.engine import MASTER_TIMEOUT
 from superpod.ubse.codec import Call
 
 if TYPE_CHECKING:
@@ -23,10 +24,15 @@ CallName = Literal[
     "fd_borrows",
     "shm_list",
     "urma_devices",
+    "cluster_info",
+    "cable_list",
+    "node_state",
+    "npu_probe",
+    "state_calls",
 ]
 PER_CALL = ("slow", "garbled", "permission-denied")
 # The daemon itself gives up on its master after this long.
-_LONGEST_DELAY = 60.0
+_LONGEST_DELAY = MASTER_TIMEOUT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +44,10 @@ class Ubse(Lasting):
     fault: TroubleKind
     node: Name | None = None
     super_pod: Label | None = None
-    call: CallName | None = documented("limits slow, garbled or permission-denied to it", None)
+    call: CallName | None = documented(
+        "limits slow, garbled or permission-denied to it; state_calls means the three state calls",
+        None,
+    )
     delay: Duration = documented("of each reply, for slow; at most 1m", _LONGEST_DELAY)
 
     def servers(self, stage: "Stage") -> list[str]:
@@ -61,8 +70,15 @@ class Ubse(Lasting):
     def apply(self, stage: "Stage") -> Undo:
         if stage.rehearsal:
             return None
-        trouble = Trouble(self.fault, Call[self.call.upper()] if self.call else None, self.delay)
         endings = contextlib.ExitStack()
         for name in self.servers(stage):
-            endings.callback(stage.hardware.trouble(name, trouble))
+            for call in self._calls():
+                endings.callback(
+                    stage.hardware.trouble(name, Trouble(self.fault, call, self.delay))
+                )
         return endings.close
+
+    def _calls(self) -> tuple[Call | None, ...]:
+        if self.call == "state_calls":
+            return STATE_CALLS
+        return (Call[self.call.upper()] if self.call else None,)

@@ -1,25 +1,28 @@
 """Steps that change the hardware."""
 
+import contextlib
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from simulator.fabric import GI
+from simulator.fabric import CABLES, GI
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
 from simulator.scenario.steps.base import Lasting, Step, Undo
-from simulator.scenario.values import Amount, HostName, Label, MemoryName, Name, Size, Text
+from simulator.scenario.values import (
+    Amount,
+    HostName,
+    Label,
+    MemoryName,
+    Name,
+    Size,
+    Switch,
+    Text,
+    integer,
+)
 
 if TYPE_CHECKING:
     from simulator.stage import Stage
-
-
-def _set_link(step: Step, stage: "Stage", nodes: tuple[str, ...], *, up: bool) -> Undo:
-    if len(nodes) != 2:
-        raise ScenarioError(f"a link has two nodes, not {len(nodes)}")
-    link = stage.fabric.link(*(stage.server(node).name for node in nodes))
-    lasts = step.lasts is not None
-    return stage.layers.set(link, "up", link["up"], up, lambda up: link.update(up=up), lasts)
 
 
 def _set_power(step: Step, stage: "Stage", node: str, *, on: bool) -> Undo:
@@ -33,29 +36,67 @@ def _set_power(step: Step, stage: "Stage", node: str, *, on: bool) -> Undo:
 
 
 def _set_urma(step: Step, stage: "Stage", node: str, name: str, *, faulty: bool) -> Undo:
-    device = stage.known("URMA device", name, stage.server(node).urma)
-    apply = functools.partial(setattr, device, "faulty")
+    server = stage.server(node)
+    device = stage.known("URMA device", name, server.urma)
+
+    def apply(faulty: bool) -> None:
+        if stage.has(server):
+            stage.fabric.set_urma(node, name, faulty=faulty)
+
     return stage.layers.set(device, "faulty", device.faulty, faulty, apply, step.lasts is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CutLink(Lasting):
-    """Cuts every cable between two nodes."""
-
+class LinkStep(Step):
     nodes: tuple[Name, ...]
+    cable: Annotated[int, integer(1, len(CABLES))] | None = documented("by default both", None)
+    seen_by: Name | None = documented("the only end that notices; by default both do", None)
 
-    def apply(self, stage: "Stage") -> Undo:
-        return _set_link(self, stage, self.nodes, up=False)
+    def set_link(self, stage: "Stage", *, up: bool) -> Undo:
+        if len(self.nodes) != 2:
+            raise ScenarioError(f"a link has two nodes, not {len(self.nodes)}")
+        fabric, (one, other) = stage.fabric, (stage.server(node).name for node in self.nodes)
+        link, endings = fabric.link(one, other), contextlib.ExitStack()
+
+        def apply(name: str, cable: int, up: bool) -> None:
+            if fabric.graph.has_edge(one, other) and fabric.link(one, other) is link:
+                fabric.set_link(one, other, up=up, cable=cable, seen_by=name)
+
+        for end in fabric.cable_ends(one, other, self.cable, self.seen_by):
+            was_up, set_end = end not in link["down"], functools.partial(apply, *end)
+            lasts = self.lasts is not None
+            endings.callback(stage.layers.set(link, str(end), was_up, up, set_end, lasts))
+        return endings.close
 
 
 @dataclass(frozen=True, kw_only=True)
-class RestoreLink(Step):
-    """Mends the cables between two nodes."""
+class CutLink(LinkStep, Lasting):
+    """Cuts the cables between two nodes, or one of them."""
 
-    nodes: tuple[Name, ...]
+    def apply(self, stage: "Stage") -> Undo:
+        return self.set_link(stage, up=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreLink(LinkStep):
+    """Mends the cables between two nodes, or one of them."""
 
     def apply(self, stage: "Stage") -> None:
-        _set_link(self, stage, self.nodes, up=True)
+        self.set_link(stage, up=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Isolate(Lasting):
+    """Parts some nodes from the rest of their SuperPod: their daemons' network and their cables."""
+
+    nodes: tuple[Name, ...]
+    network_only: Switch = documented("leave the cables as they are", False)
+
+    def apply(self, stage: "Stage") -> Undo:
+        if not self.nodes:
+            raise ScenarioError("name at least one node to isolate")
+        names = [stage.server(node).name for node in self.nodes]
+        return stage.fabric.isolate(names, cables=not self.network_only)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +130,9 @@ class AddNode(Step):
     memory: Size | None = None
 
     def apply(self, stage: "Stage") -> None:
-        stage.add_node(self.super_pod, self.node, self.host_name, self.label, self.memory)
+        stage.add_node(
+            self.super_pod, self.node, self.host_name, self.label, self.memory, starting=True
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +153,7 @@ class MoveNode(Step):
     to: Label
 
     def apply(self, stage: "Stage") -> None:
-        stage.fabric.move_server(stage.server(self.node).name, stage.domain(self.to).name)
+        stage.move_node(self.node, self.to)
 
 
 @dataclass(frozen=True, kw_only=True)

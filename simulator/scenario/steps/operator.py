@@ -1,5 +1,6 @@
 """Steps that an operator takes with kubectl."""
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -8,7 +9,7 @@ from simulator.objects import VOLCANO_SOURCE
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
 from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
-from simulator.scenario.values import Label, Name, ObjectName, Switch
+from simulator.scenario.values import Label, Name, ObjectName, Offset, Switch
 from superpod.api.names import MANAGED_BY_LABEL
 
 if TYPE_CHECKING:
@@ -62,6 +63,43 @@ class StopAgent(NodeStep, Lasting):
 
     def apply(self, stage: "Stage") -> Undo:
         return stage.stop_agent(self.node)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteNode(NodeStep, Lasting):
+    """Deletes a Node, whose server stays cabled and online. Afterwards it is registered again."""
+
+    def apply(self, stage: "Stage") -> Undo:
+        server = stage.server(self.node)
+
+        def apply(registered: bool) -> None:
+            if stage.has(server):
+                stage.set_registered(self.node, registered=registered)
+
+        lasts = self.lasts is not None
+        return stage.layers.set(server, "registered", server.registered, False, apply, lasts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkewClock(Lasting):
+    """Sets the wall clock of a node's agent and exporter wrong, or that of the controllers."""
+
+    needs = Reach.NODES
+
+    by: Offset = documented("how far it is ahead, or with a minus sign behind")
+    node: Name | None = documented("by default the controllers and elastic controllers", None)
+
+    def check(self, stage: "Stage") -> None:
+        if self.node is not None:
+            stage.server(self.node)
+
+    def apply(self, stage: "Stage") -> Undo:
+        lasts = self.lasts is not None
+        if self.node is None:
+            return stage.layers.set(stage, "skew", 0.0, self.by, stage.skew_controllers, lasts)
+        server = stage.server(self.node)
+        apply = functools.partial(setattr, server, "clock_skew")
+        return stage.layers.set(server, "skew", server.clock_skew, self.by, apply, lasts)
 
 
 @dataclass(frozen=True, kw_only=True)
