@@ -156,6 +156,13 @@ def test_the_report_is_self_contained_marks_faults_and_keeps_names_as_text(sim, 
     assert "False: LinkMissing" in page.text
 
 
+def is_online(socket):
+    try:
+        return asyncio.run(UbseClient(socket).node_state()).code == 0
+    except UbseError:
+        return False
+
+
 def test_serve_plays_the_timeline_on_sockets_and_cleans_up(sim, tmp_path):
     (tmp_path / "s.yaml").write_text(
         "version: 1\nsuperPods: [{superPodId: 4, nodes: 3}]\ntimeline:\n"
@@ -170,7 +177,7 @@ def test_serve_plays_the_timeline_on_sockets_and_cleans_up(sim, tmp_path):
         try:
             server.logs("skipping label node1 value=1: it needs --kubeconfig")
             late = Path(folder, "late/ubse.sock")
-            wait_for(late.exists)
+            wait_for(lambda: is_online(late))
             assert asyncio.run(UbseClient(late).local_node()).super_pod_id == 4
             assert len(asyncio.run(UbseClient(late).link_list())) == 2 * 5
             with pytest.raises(UbseError, match="Connection refused"):
