@@ -3,19 +3,31 @@
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 
+import msgspec
+
 from simulator.agenda import Agenda
-from simulator.fabric import Domain, Server
+from simulator.fabric import Fabric, Server
+from simulator.nodes import node_object
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.model import Scenario
 from simulator.scenario.steps.base import Reach
 from simulator.stage import Stage
-from superpod.api.matrixmetric import DeviceHealth, OwnLink, Peer, Report, Topology, UrmaHealth
+from superpod.api.matrixmetric import (
+    DeviceHealth,
+    MatrixMetric,
+    OwnLink,
+    Peer,
+    Report,
+    ReportMeta,
+    Topology,
+    UrmaHealth,
+)
 from superpod.api.meta import to_time
+from superpod.api.node import Node
 from superpod.rankgraph import Rank, RankGraphError
 from superpod.rankgraph.model import MOST_RANKS
 from superpod.rankgraph.placed import Placed, placed_graph
-from superpod.topology.membership import Member
-from superpod.topology.placement import place
+from superpod.topology.membership import Inputs, Membership
 from superpod.topology.verdict import listing
 
 # Reserved for benchmarks, so that an exported table points at no real device.
@@ -62,7 +74,7 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
             notes.append(f"Left out, since they have no power: {listing(lost)}.")
     if not servers:
         raise RankGraphError("the scenario has no node with power at this point")
-    members = _members(stage, servers)
+    membership = _membership(stage)
     if not any(stage.npu_counts[server.name] for server in servers):
         notes.append("No node has `npus`, so each node is one rank.")
         counts = {server.name: 1 for server in servers}
@@ -72,11 +84,10 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
         raise RankGraphError(f"that is {total} ranks; the limit is {MOST_RANKS}. Use --nodes.")
     ranks: list[Rank] = []
     for position, server in enumerate(servers):
-        member = members.get(server.name)
         ranks += [
             Rank(
                 server_id=server.name,
-                super_pod_id=member.placement.superpod_id if member else None,
+                super_pod_id=membership.id_of(server.name),
                 host_ip=server.ip,
                 device_id=device,
                 super_device_id=position * _MOST_NPUS + device,
@@ -84,31 +95,40 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
             )
             for device in range(counts[server.name])
         ]
-    current = {name: m.topology for name, m in members.items() if m.topology}
-    placed = placed_graph(ranks, members, current)
+    placed = placed_graph(ranks, membership)
     return Placed(placed.graph, [*notes, *placed.notes])
 
 
-def _members(stage: _Labelled, servers: list[Server]) -> dict[str, Member]:
-    fabric, members = stage.fabric, {}
-    domains: dict[str, Domain] = {server.domain.name: server.domain for server in servers}
-    peers = {
-        name: frozenset(Peer(s.slot, s.host_name) for s in fabric.members(domain))
-        for name, domain in domains.items()
-    }
-    for server in servers:
-        links = tuple(OwnLink(peer.slot, 0, 0, 0, 0) for peer in fabric.linked(server.name))
-        topology = Topology(
-            _READ_AT,
-            server.slot,
-            server.host_name,
-            None if server.reported_id is None else str(server.reported_id),
-            peers=peers[server.domain.name],
-            links=None if server.domain.clos else links,
-        )
-        usable = fabric.urma_usable(server.name).items()
-        devices = tuple(DeviceHealth(name, works and server.powered) for name, works in usable)
-        report = Report(topology, urma=UrmaHealth(_READ_AT, devices))
-        if placement := place(stage.labels[server.name] or "", report, None, 0, 1):
-            members[server.name] = Member(server.name, server.ip, placement, report)
-    return members
+def _membership(stage: _Labelled) -> Membership:
+    """Work it out as the controller would, from the reports of a fabric that has settled."""
+    nodes, reports = {}, {}
+    for domain in stage.fabric.domains.values():
+        servers = stage.fabric.members(domain)
+        peers = frozenset(Peer(server.slot, server.host_name) for server in servers)
+        for server in servers:
+            name = server.name
+            nodes[name] = msgspec.convert(node_object(server, stage.labels[name]), Node)
+            reports[name] = MatrixMetric(ReportMeta(name), _report(stage.fabric, server, peers))
+    return Membership.of(Inputs(nodes, reports, {}), (), (), now=0, stale_after=1)
+
+
+def _report(fabric: Fabric, server: Server, peers: frozenset[Peer]) -> Report:
+    if server.domain.ai:
+        return Report(mode="ai", mode_read_at=_READ_AT)
+    reported = None if server.reported_id is None else str(server.reported_id)
+    topology = Topology(_READ_AT, server.slot, server.host_name, reported)
+    usable = fabric.urma_usable(server.name).items()
+    devices = tuple(DeviceHealth(name, works and server.powered) for name, works in usable)
+    urma = UrmaHealth(_READ_AT, devices)
+    if server.domain.clos:
+        return Report(topology, urma=urma, mode="clos")
+    links = {OwnLink(peer.slot_id, 0, 0, 0, 0) for peer in peers if peer.slot_id != server.slot}
+    working = {OwnLink(peer.slot, 0, 0, 0, 0) for peer in fabric.linked(server.name)}
+    topology = msgspec.structs.replace(
+        topology,
+        peers=peers,
+        offline_slots=(),
+        links=tuple(sorted(working)),
+        down_links=tuple(sorted(links - working)),
+    )
+    return Report(topology, urma=urma, mode="mesh")

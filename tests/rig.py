@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+from simulator.invariants.faults import open_faults
 from simulator.world import World
 from superpod.agent.settings import AgentSettings
 from superpod.controller.settings import ControllerSettings
@@ -55,9 +56,12 @@ class Rig(World):
             counts = Counter(node for h in ours for node in members_of(h))
             self.in_two += [node for node in added if counts[node] > 1]
 
-    def domain(self, super_pod_id, nodes, label=None, agents=True, clos=False, **hardware):
+    def domain(self, super_pod_id, nodes, label=None, agents=True, **hardware):
         name = f"domain-{len(self.fabric.domains)}"
-        self.fabric.add_domain(name, super_pod_id, clos=clos)
+        kind = {
+            key: hardware.pop(key) for key in hardware.keys() & {"clos", "ai", "mind_cluster_id"}
+        }
+        self.fabric.add_domain(name, super_pod_id, **kind)
         for node in nodes.split():
             self.add_node(node, name, label, **hardware)
             if agents:
@@ -71,8 +75,17 @@ class Rig(World):
     def agent(self, node, **settings):
         return self.start_agent(AgentSettings(node_name=node, **settings))
 
-    def exporter(self, node):
-        return self.start_exporter(ExporterSettings(node_name=node))
+    def exporter(self, node, **settings):
+        return self.start_exporter(ExporterSettings(node_name=node, **settings))
+
+    def lose(self, node):
+        """The server dies, and its agent with it."""
+        self.hardware.set_power(node, on=False)
+        self.signal(f"agent/{node}", kill=True)
+
+    def restore(self, node):
+        self.hardware.set_power(node, on=True)
+        self.agent(node)
 
     def controller(self, **settings):
         return self.start_controller(ControllerSettings(**{"hypernode_enabled": True} | settings))
@@ -119,6 +132,15 @@ class Rig(World):
         wanted = {"status": status, "reason": reason}.items()
         await until(lambda: self.condition(superpod_id, kind).items() >= wanted, within)
         return self.condition(superpod_id, kind)["message"]
+
+    def faults(self, superpod_id):
+        """The open ones, as text."""
+        return sorted(map(" ".join, open_faults(self.superpod(superpod_id))))
+
+    def events(self, name):
+        found = [e for e in self.all("events").values() if e["involvedObject"]["name"] == name]
+        found.sort(key=lambda event: event["metadata"]["name"])
+        return [(event["type"], event["reason"], event["message"]) for event in found]
 
     async def metric(self, process, name, **labels):
         """The values of the series that have these labels."""

@@ -41,7 +41,7 @@ async def test_a_restart_lists_and_watches_each_kind_once_and_writes_nothing(rig
 
 
 @SIZES
-async def test_a_relabel_takes_six_writes_to_the_four_objects_concerned(rig, superpods):
+async def test_a_relabel_takes_seven_writes_to_the_five_objects_concerned(rig, superpods):
     name = await converged(rig, superpods)
     rig.domain(None, "loose", "0", agents=False)
     await asyncio.sleep(60)
@@ -50,8 +50,13 @@ async def test_a_relabel_takes_six_writes_to_the_four_objects_concerned(rig, sup
     rig.label("loose", "1")
     await asyncio.sleep(DEBOUNCE + 1)
     written = Counter(c.name for c in rig.history if c.actor == name and c.plural != "events")
-    assert written == {"superpod-0": 2, "superpod-1": 2, "hn-t1-0": 1, "hn-t1-1": 1}
-    assert {verb for verb, _ in requests(rig, name) - before} <= {"update", "create", "watch"}
+    assert written == {"superpod-0": 2, "superpod-1": 2, "hn-t1-0": 1, "hn-t1-1": 1, "loose": 1}
+    assert {verb for verb, _ in requests(rig, name) - before} <= {
+        "update",
+        "create",
+        "patch",
+        "watch",
+    }
 
 
 @SIZES

@@ -19,7 +19,7 @@ from tools.charts import shared_files
 from tools.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 MANUAL = "\n".join(PAGES.values())
 
 
@@ -74,7 +74,9 @@ def test_every_planted_bug_still_has_its_one_place():
 def test_a_scenario_can_expect_every_reason_that_the_controller_gives():
     source = "".join(path.read_text() for path in ROOT.glob("superpod/topology/*.py"))
     verdicts = re.findall(r'Verdict\(\s*"\w+", "(\w+)"|\("([A-Z]\w+)", "[^"]+"\):', source)
-    reasons = set(map("".join, verdicts))
+    reasons = {*map("".join, verdicts), *re.findall(r'^    "(\w+)": "', source, re.MULTILINE)}
+    constants = (ROOT / "superpod/api/superpod.py").read_text().partition("The reasons")[2]
+    reasons.update(re.findall(r'^[A-Z_]+ = "(\w+)"', constants, re.MULTILINE))
     assert reasons == set(get_args(Outcome)) - {"True", "False", "Unknown", "absent"}
 
 

@@ -11,9 +11,9 @@ def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | 
         return "health"
     if _memory_moved(stored.memory, sample.memory, settings.memory_threshold):
         return "memory"
-    if stored.topology and sample.topology:
+    if stored.read_at and sample.read_at:
         # In either direction, since a clock can be set back.
-        age = abs((sample.topology.read_at - stored.topology.read_at).total_seconds())
+        age = abs((sample.read_at - stored.read_at).total_seconds())
         if age >= settings.heartbeat:
             return "heartbeat"
     return None
@@ -21,7 +21,10 @@ def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | 
 
 def _topology(report: Report) -> object:
     topology = report.topology
-    return topology and (topology.super_pod_id, topology.identity, topology.peers, topology.links)
+    return report.mode, topology and (
+        (topology.super_pod_id, topology.identity, topology.peers, topology.offline_slots),
+        (topology.links, topology.down_links),
+    )
 
 
 def _health(report: Report) -> object:
@@ -32,5 +35,7 @@ def _health(report: Report) -> object:
 def _memory_moved(old: NumaMemory | None, new: NumaMemory | None, percent: float) -> bool:
     if old is None or new is None:
         return old is not new
+    if old.used is None or new.used is None:
+        return (old.total, old.used) != (new.total, new.used)
     moved = abs(new.used - old.used)
     return old.total != new.total or (moved > 0 and moved * 100 >= percent * new.total)

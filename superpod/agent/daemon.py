@@ -9,8 +9,7 @@ from prometheus_client import Counter, generate_latest
 from superpod.agent.changes import why_write
 from superpod.agent.sampler import Sampler
 from superpod.agent.settings import AgentSettings
-from superpod.api.matrixmetric import MatrixMetric, Report
-from superpod.api.meta import ObjectMeta
+from superpod.api.matrixmetric import MatrixMetric, Report, ReportMeta
 from superpod.api.resources import MATRIXMETRICS, NODES
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
@@ -55,7 +54,7 @@ class Agent:
             ["result"],
             registry=self._registry,
         )
-        self._sampler = Sampler(ubse, settings.topology_interval, env, reads)
+        self._sampler = Sampler(ubse, settings, env, reads)
         self._backoff = Backoff(env.random, _LONGEST_RETRY)
         self._troubles = Troubles(log)
         self._unpublished: str | None = "the first report has not been written"
@@ -88,6 +87,11 @@ class Agent:
                 next_sample = max(next_sample, monotonic() - self._settings.interval / 2)
                 next_sample += self._settings.interval
                 report = await self._sampler.sample(report)
+            if (recheck_at := self._sampler.recheck_at) is not None:
+                # Written now, the old report would pass for newer than its peers' bad news.
+                next_sample = min(next_sample, recheck_at)
+                await asyncio.sleep(next_sample - monotonic())
+                continue
             retry = await self._publish(report)
             await asyncio.sleep(next_sample - monotonic() if retry is None else retry)
 
@@ -121,8 +125,8 @@ class Agent:
             reason = why_write(stored.spec, report, self._settings)
         if reason is None:
             return
-        meta = stored.metadata if stored else ObjectMeta(self._name)
-        metric = MatrixMetric(replace(meta, owner_references=(owner,)), report)
+        meta = stored.metadata if stored else ReportMeta(self._name)
+        metric = MatrixMetric(replace(meta, owner_references=(owner,), managed_fields=()), report)
         write = self._api.update if stored else self._api.create
         try:
             self._stored.store.assume(await write(MATRIXMETRICS, metric))

@@ -1,26 +1,24 @@
 """One round of UBS Engine reads. Whatever fails keeps its old value and time."""
 
-import asyncio
 import logging
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from datetime import datetime
 from typing import TypeVar
 
 from msgspec.structs import replace
 from prometheus_client import Counter
 
+from superpod.agent.confirmation import Confirmation
+from superpod.agent.settings import AgentSettings
 from superpod.api.matrixmetric import (
-    LINK_LIST,
     LOCAL_NODE,
-    NODE_LIST,
     NUMA_STATS,
     URMA_DEVICES,
     DeviceHealth,
     FailedRead,
+    Mode,
     NumaMemory,
     NumaNode,
-    OwnLink,
-    Peer,
     Report,
     Topology,
     UrmaHealth,
@@ -29,69 +27,94 @@ from superpod.api.meta import to_time
 from superpod.api.quantity import INT64_MAX
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.logs import Troubles
-from superpod.ubse import Link, UbseClient, UbseError, UbseStatusError
-from superpod.ubse.errors import Status
+from superpod.ubse import UbseClient, UbseError, UbseTimeoutError
+from superpod.ubse.domain import in_ai_mode, read_domain
+from superpod.ubse.errors import Status, status_of
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 
-class _EmptyListError(UbseError):
-    reason = "EmptyList"
-
-
 class Sampler:
     def __init__(
-        self, ubse: UbseClient, topology_interval: float, env: Environment, reads: Counter
+        self, ubse: UbseClient, settings: AgentSettings, env: Environment, reads: Counter
     ) -> None:
+        self.recheck_at: float | None = None
+        """Set while the last sample had bad news that has yet to be confirmed."""
         self._ubse = ubse
-        self._topology_interval = topology_interval
+        self._topology_interval = settings.topology_interval
+        self._confirmation = Confirmation(settings.recheck_delay)
         self._env = env
         self._reads = reads
         self._troubles = Troubles(log)
         self._failures: dict[str, FailedRead] = {}
-        self._lists_due = float("-inf")
+        self._thorough_due = float("-inf")
 
     async def sample(self, previous: Report) -> Report:
-        started = monotonic()
-        topology = await self._read(LOCAL_NODE, self._local_node(previous.topology))
-        if topology and _place(topology) != _place(previous.topology):
-            self._lists_due = started
-        topology = topology or previous.topology
-        urma = await self._read(URMA_DEVICES, self._urma())
-        memory = None
-        if topology:
-            memory, topology = await asyncio.gather(
-                self._read(NUMA_STATS, self._memory(topology.slot_id)),
-                self._with_lists(topology, started),
-            )
-        failures = tuple(sorted(self._failures.values()))
-        return Report(topology, memory or previous.memory, urma or previous.urma, failures)
+        """Return the new report, or the previous one if `recheck_at` is set afterwards."""
+        started, self._failures = monotonic(), {}
+        # The slack keeps timer jitter from putting the costly reads off by a whole sample.
+        thorough = started >= self._thorough_due - self._topology_interval / 20
+        report = await self._read_all(previous, thorough=thorough)
+        self.recheck_at = self._confirmation.due(previous, report)
+        if self.recheck_at is not None:
+            return previous
+        if thorough and report.topology and not report.failed(LOCAL_NODE):
+            self._thorough_due = started + self._topology_interval
+        return report
 
-    async def _with_lists(self, topology: Topology, started: float) -> Topology:
-        # The slack keeps timer jitter from putting the lists off by a whole sample.
-        if started < self._lists_due - self._topology_interval / 20:
-            return topology
-        topology = await self._read(NODE_LIST, self._peers(topology)) or topology
-        topology = await self._read(LINK_LIST, self._links(topology)) or topology
-        if not self._failures.keys() & {NODE_LIST, LINK_LIST}:
-            self._lists_due = started + self._topology_interval
-        return topology
+    async def _read_all(self, previous: Report, *, thorough: bool) -> Report:
+        try:
+            topology = await self._local_node(previous.topology)
+        except UbseError as error:
+            if await in_ai_mode(self._ubse, error):
+                self._note(LOCAL_NODE, None)
+                return Report(mode="ai", mode_read_at=self._now())
+            self._note(LOCAL_NODE, error)
+            urma = None if previous.mode == "ai" else await self._read(URMA_DEVICES, self._urma())
+            return replace(previous, urma=urma or previous.urma, failed_reads=self._failed_reads())
+        self._note(LOCAL_NODE, None)
+        urma = await self._read(URMA_DEVICES, self._urma())
+
+        last_mode = None if previous.mode == "ai" else previous.mode
+        domain = await read_domain(self._ubse, topology, last_mode, self._now(), thorough=thorough)
+        for call, outcome in domain.calls.items():
+            self._note(call, outcome)
+        memory = None
+        outdated = previous.memory is None or previous.failed(NUMA_STATS)
+        outdated |= domain.mode != previous.mode
+        silent = any(isinstance(error, UbseTimeoutError) for error in domain.calls.values())
+        if (thorough or outdated) and not silent:
+            memory = await self._read(NUMA_STATS, self._memory(topology.slot_id, domain.mode))
+        return Report(
+            domain.topology,
+            memory or previous.memory,
+            urma or previous.urma,
+            self._failed_reads(),
+            domain.mode,
+        )
 
     async def _read(self, call: str, reading: Awaitable[T]) -> T | None:
-        activity = f"UBS Engine call {call}"
         try:
             value = await reading
         except UbseError as error:
-            self._reads.labels(call, "error").inc()
+            self._note(call, error)
+            return None
+        self._note(call, None)
+        return value
+
+    def _note(self, call: str, error: UbseError | None) -> None:
+        activity = f"UBS Engine call {call}"
+        self._reads.labels(call, "error" if error else "ok").inc()
+        if error:
             self._failures[call] = FailedRead(call, error.reason, str(error))
             self._troubles.report(activity, error)
-            return None
-        self._reads.labels(call, "ok").inc()
-        self._failures.pop(call, None)
-        self._troubles.clear(activity)
-        return value
+        else:
+            self._troubles.clear(activity)
+
+    def _failed_reads(self) -> tuple[FailedRead, ...]:
+        return tuple(sorted(self._failures.values()))
 
     async def _local_node(self, old: Topology | None) -> Topology:
         node = await self._ubse.local_node()
@@ -102,31 +125,18 @@ class Sampler:
         host_name = node.host_name or old.host_name
         return replace(old, read_at=self._now(), host_name=host_name, super_pod_id=super_pod_id)
 
-    async def _peers(self, topology: Topology) -> Topology:
-        nodes = await self._ubse.node_list()
-        if not nodes:
-            raise _EmptyListError("the node list is empty: UBS Engine has no master")
-        peers = frozenset(Peer(node.slot_id, node.host_name) for node in nodes)
-        return replace(topology, peers=peers, peers_read_at=self._now())
-
-    async def _links(self, topology: Topology) -> Topology:
-        links = await self._ubse.link_list()
-        if not links and NODE_LIST in self._failures:
-            raise _EmptyListError("the link list is empty, and UBS Engine may have no master")
-        if links or topology.peers == frozenset([topology.identity]):
-            own = _own_links(links, topology.slot_id)
-            return replace(topology, links=own, links_read_at=self._now())
-        # A Clos network lists none, and cannot be told from a mesh in which no cable works.
-        return replace(topology, links=None, links_read_at=None)
-
-    async def _memory(self, slot_id: int) -> NumaMemory:
-        numa_nodes = sorted(
+    async def _memory(self, slot_id: int, mode: Mode | None) -> NumaMemory:
+        # In a Clos network the daemon goes on giving the free memory that it saw at its start.
+        numa_nodes = [
             NumaNode(
-                s.numa_id, s.socket_id, min(s.mem_total, INT64_MAX), min(s.mem_free, INT64_MAX)
+                stat.numa_id,
+                stat.socket_id,
+                min(stat.mem_total, INT64_MAX),
+                min(stat.mem_free, INT64_MAX) if mode == "mesh" else None,
             )
-            for s in await _none_if_unsupported(self._ubse.numa_stats(slot_id))
-        )
-        return NumaMemory(self._now(), tuple(numa_nodes))
+            for stat in await _none_if_unsupported(self._ubse.numa_stats(slot_id))
+        ]
+        return NumaMemory(self._now(), tuple(sorted(numa_nodes)))
 
     async def _urma(self) -> UrmaHealth:
         devices = await _none_if_unsupported(self._ubse.urma_devices())
@@ -137,27 +147,10 @@ class Sampler:
         return to_time(self._env.now())
 
 
-def _place(topology: Topology | None) -> object:
-    return topology and (topology.super_pod_id, topology.identity)
-
-
 async def _none_if_unsupported(reading: Awaitable[list[T]]) -> list[T]:
     try:
         return await reading
-    except UbseStatusError as error:
-        if error.status != Status.NOT_SUPPORTED:
+    except UbseError as error:
+        if status_of(error) != Status.NOT_SUPPORTED:
             raise
         return []
-
-
-def _own_links(links: Iterable[Link], slot_id: int) -> tuple[OwnLink, ...]:
-    own = set()
-    for link in links:
-        ends = (
-            (link.slot_id, link.socket_id, link.port_id),
-            (link.peer_slot_id, link.peer_socket_id, link.peer_port_id),
-        )
-        for (slot, socket, port), (peer_slot, peer_socket, peer_port) in (ends, ends[::-1]):
-            if slot == slot_id:
-                own.add(OwnLink(peer_slot, socket, port, peer_socket, peer_port))
-    return tuple(sorted(own))

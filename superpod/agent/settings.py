@@ -9,6 +9,7 @@ class AgentSettings:
     ubse_timeout: float = 5.0
     interval: float = 30.0
     topology_interval: float = 60.0
+    recheck_delay: float = 15.0
     heartbeat: float = 300.0
     memory_threshold: float = 1.0
     """Percent of the node's total."""

@@ -73,10 +73,17 @@ class Definition(Model, frozen=True):
             for subresource in sorted(wanted.subresources.keys() - found.subresources.keys()):
                 yield f"it has no {subresource} subresource"
 
+    def precedes(self, ours: "Definition") -> bool:
+        """Tell whether this is our CRD as an earlier release had it, with fewer fields."""
+        old, new = ([v.root.get("description") for v in d.spec.versions] for d in (self, ours))
+        return (
+            old == new and any(self.departures_from(ours)) and not any(ours.departures_from(self))
+        )
+
 
 def _departures(found: Schema, wanted: Schema, path: str) -> Iterator[str]:
-    if found.get("type") != wanted["type"]:
-        yield f"{path or 'the root'} is not of type {wanted['type']}"
+    if found.get("type") != wanted.get("type"):
+        yield f"{path or 'the root'} is not of type {wanted.get('type')}"
         return
     if "items" in wanted:
         yield from _departures(found.get("items", {}), wanted["items"], f"{path}[]")

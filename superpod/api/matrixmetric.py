@@ -1,6 +1,7 @@
 """MatrixMetric: what one node's agent has read from UBS Engine."""
 
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -8,6 +9,8 @@ from superpod.api.meta import Model, ObjectMeta, Time
 from superpod.api.names import LABEL_VALUE_PATTERN
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+Mode = Literal["mesh", "clos", "ai"]
+PEERLESS_MODES = ("clos", "ai")
 
 # The values of `FailedRead.call`.
 LOCAL_NODE = "local_node"
@@ -15,6 +18,11 @@ NODE_LIST = "node_list"
 LINK_LIST = "link_list"
 NUMA_STATS = "numa_stats"
 URMA_DEVICES = "urma_devices"
+CLUSTER_INFO = "cluster_info"
+CABLE_LIST = "cable_list"
+STATE_CALLS = (CLUSTER_INFO, CABLE_LIST)
+# A state call that fails for one of these reasons is not on offer, and the lists stand in for it.
+REFUSALS = ("PermissionDenied", "NotReady", "BrokenReply")
 
 
 class Peer(Model, frozen=True, order=True, gc=False):
@@ -42,6 +50,9 @@ class Topology(Model, frozen=True):
     peers_read_at: Time | None = None
     links: tuple[OwnLink, ...] | None = None
     links_read_at: Time | None = None
+    # None from an agent that does not ask, whose peers may therefore be long dead.
+    offline_slots: tuple[Count, ...] | None = None
+    down_links: tuple[OwnLink, ...] = ()
 
     @property
     def identity(self) -> Peer:
@@ -53,7 +64,7 @@ class NumaNode(Model, frozen=True, order=True, gc=False):
     numa_id: Count
     socket_id: Count
     total_bytes: Count
-    free_bytes: Count
+    free_bytes: Count | None = None
 
 
 class NumaMemory(Model, frozen=True):
@@ -65,8 +76,11 @@ class NumaMemory(Model, frozen=True):
         return sum(numa.total_bytes for numa in self.numa_nodes)
 
     @property
-    def used(self) -> int:
-        return sum(max(0, numa.total_bytes - numa.free_bytes) for numa in self.numa_nodes)
+    def used(self) -> int | None:
+        """None where UBS Engine does not keep its figures current."""
+        if any(numa.free_bytes is None for numa in self.numa_nodes):
+            return None
+        return sum(max(0, numa.total_bytes - (numa.free_bytes or 0)) for numa in self.numa_nodes)
 
 
 class DeviceHealth(Model, frozen=True, order=True, gc=False):
@@ -90,11 +104,46 @@ class Report(Model, frozen=True):
     memory: NumaMemory | None = msgspec.field(default=None, name="node_numa_memory_info")
     urma: UrmaHealth | None = msgspec.field(default=None, name="node_urma_device_info")
     failed_reads: tuple[FailedRead, ...] = ()
+    mode: Mode | None = None
+    mode_read_at: Time | None = None
+
+    @property
+    def read_at(self) -> datetime | None:
+        """When the daemon last answered, by the node's clock."""
+        return self.topology.read_at if self.topology else self.mode_read_at
 
     def failed(self, call: str) -> bool:
         return any(failure.call == call for failure in self.failed_reads)
 
 
+class _Nothing(Model, frozen=True, gc=False):
+    pass
+
+
+class _OwnedFields(Model, frozen=True, gc=False):
+    spec: _Nothing | None = msgspec.field(default=None, name="f:spec")
+
+
+class ManagedFields(Model, frozen=True, gc=False):
+    time: Time | None = None
+    fields_v1: _OwnedFields = _OwnedFields()
+
+
+class ReportMeta(ObjectMeta, frozen=True):
+    managed_fields: tuple[ManagedFields, ...] = ()
+    """Only a part of each entry is read, so an update has to leave them out."""
+
+
 class MatrixMetric(Model, frozen=True):
-    metadata: ObjectMeta
+    metadata: ReportMeta
     spec: Report = Report()
+
+    @property
+    def written_at(self) -> float | None:
+        """When the report last changed, by the API server's clock.
+
+        The node's own time has to do only if somebody has stripped the managed fields.
+        """
+        times = [e.time for e in self.metadata.managed_fields if e.time and e.fields_v1.spec]
+        time = max(times, default=self.spec.read_at)
+        return time.timestamp() if time else None

@@ -7,6 +7,10 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 SUPERPOD_LABEL = "unifiedbus.com/superpod"
+OUTPUT_LABEL = "matrix.openfuyao.cn/superpod"
+MINDCLUSTER_ANNOTATION = "superPodID"
+MINDCLUSTER_LABEL = "huawei.com/topotree.superpodid"
+ACCEPT_CABLING_ANNOTATION = "matrix.openfuyao.cn/accept-cabling"
 NODE_HASH_ANNOTATION = "superpod.matrix.huawei.com/node-hash"
 REPORTED_ANNOTATION = "matrix.openfuyao.cn/reported-members"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
@@ -15,6 +19,7 @@ CONTROLLER_LEASE = "superpod-controller"
 
 SUPERPOD_PREFIX = "superpod-"
 HYPERNODE_PREFIX = "hn-t1-"
+DERIVED_ID_PREFIX = "ub-"
 
 LABEL_VALUE_PATTERN = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?\Z"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -24,6 +29,17 @@ _OBJECT_NAME = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
 def is_object_name(name: str) -> bool:
     """Whether Kubernetes accepts the name for a Node or a custom resource."""
     return len(name) <= 253 and _OBJECT_NAME.fullmatch(name) is not None
+
+
+def short_host(name: str) -> str:
+    """Return the host name without its domain, in lower case."""
+    return name.lower().partition(".")[0]
+
+
+def same_host(one: str, other: str) -> bool:
+    """Tell whether two names can be one machine's. The kubelet may change case and domain."""
+    one, other = one.lower(), other.lower()
+    return bool(one) and (one in (other, short_host(other)) or other == short_host(one))
 
 
 def digest(text: str, digits: int) -> str:

@@ -1,14 +1,29 @@
 """The few fields of a Node that we read. The rest of its 9 KB is never decoded."""
 
+import re
+
 import msgspec
 
 from superpod.api.meta import Model
-from superpod.api.names import SUPERPOD_LABEL
+from superpod.api.names import (
+    MINDCLUSTER_ANNOTATION,
+    MINDCLUSTER_LABEL,
+    OUTPUT_LABEL,
+    SUPERPOD_LABEL,
+)
 from superpod.api.quantity import Quantities
+
+_INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
 class NodeLabels(Model, frozen=True, gc=False):
     superpod: str = msgspec.field(default="", name=SUPERPOD_LABEL)
+    output: str = msgspec.field(default="", name=OUTPUT_LABEL)
+    mindcluster: str = msgspec.field(default="", name=MINDCLUSTER_LABEL)
+
+
+class NodeAnnotations(Model, frozen=True, gc=False):
+    mindcluster: str = msgspec.field(default="", name=MINDCLUSTER_ANNOTATION)
 
 
 class NodeMeta(Model, frozen=True):
@@ -16,6 +31,7 @@ class NodeMeta(Model, frozen=True):
     uid: str = ""
     resource_version: str = ""
     labels: NodeLabels = NodeLabels()
+    annotations: NodeAnnotations = NodeAnnotations()
 
     @property
     def key(self) -> str:
@@ -63,13 +79,40 @@ class Node(Model, frozen=True):
         return self.ready and not self.spec.unschedulable
 
     @property
+    def id_labels(self) -> NodeLabels:
+        return self.metadata.labels
+
+    @property
     def label(self) -> str:
         """The SuperPod id that an operator gave this node, or the empty string."""
-        return self.metadata.labels.superpod
+        return self.id_labels.superpod
+
+    @property
+    def output_label(self) -> str:
+        """The SuperPod id that the controller has written, or the empty string."""
+        return self.id_labels.output
+
+    @property
+    def mindcluster_id(self) -> str | None:
+        """The id from MindCluster's device plugin.
+
+        The plugin never removes its label, so a negative annotation means none in spite of it.
+        """
+        for text in (self.metadata.annotations.mindcluster, self.id_labels.mindcluster):
+            if _INTEGER.fullmatch(text):
+                return str(int(text)) if int(text) >= 0 else None
+        return None
 
     @property
     def ip(self) -> str | None:
-        return next((a.address for a in self.status.addresses if a.type == "InternalIP"), None)
+        return self._address("InternalIP")
+
+    @property
+    def host_name(self) -> str:
+        return self._address("Hostname") or self.metadata.name
+
+    def _address(self, kind: str) -> str | None:
+        return next((a.address for a in self.status.addresses if a.type == kind), None)
 
 
 class Taint(Model, frozen=True, gc=False):
@@ -98,5 +141,5 @@ class FullNode(Node, frozen=True):
     spec: FullSpec = FullSpec()
 
     @property
-    def label(self) -> str:
-        return self.metadata.labels.get(SUPERPOD_LABEL, "")
+    def id_labels(self) -> NodeLabels:
+        return msgspec.convert(self.metadata.labels, NodeLabels)

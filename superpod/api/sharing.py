@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from superpod.api.matrixmetric import MatrixMetric, OwnLink, Peer, Report, Topology
-from superpod.api.meta import Model, ObjectMeta
+from superpod.api.matrixmetric import MatrixMetric, OwnLink, Peer, Report, ReportMeta, Topology
+from superpod.api.meta import Model
 
 _NULL = msgspec.Raw(b"null")
 # Enough for the domains of the largest cluster. Longer texts get fewer places.
@@ -27,7 +27,7 @@ class _Report(Report, frozen=True):
 
 
 class _MatrixMetric(Model, frozen=True):
-    metadata: ObjectMeta
+    metadata: ReportMeta
     spec: _Report = _Report()
 
 
@@ -54,6 +54,5 @@ def decode_report(raw: bytes | msgspec.Raw) -> MatrixMetric:
     if read := spec.topology:
         fields = msgspec.structs.asdict(read)
         topology = Topology(**fields | {"peers": _peers(read.peers), "links": _links(read.links)})
-    return MatrixMetric(
-        metric.metadata, Report(topology, spec.memory, spec.urma, spec.failed_reads)
-    )
+    report = Report(topology, *msgspec.structs.astuple(spec)[1:])
+    return MatrixMetric(metric.metadata, report)

@@ -8,13 +8,21 @@ REPORTS_CURRENT = "ReportsCurrent"
 FABRIC_HEALTHY = "FabricHealthy"
 MEMBERSHIP_CONSISTENT = "MembershipConsistent"
 HYPERNODE_READY = "HyperNodeReady"
+NODES_LABELLED = "NodesLabelled"
 
-Source = Literal["label", "report"]
+Source = Literal["label", "report", "mindcluster", "peers"]
+# The reasons of faults, the gravest first.
+LINK_MISSING = "LinkMissing"
+NODE_OFFLINE = "NodeOffline"
+URMA_FAULT = "UrmaFault"
+LINK_DEGRADED = "LinkDegraded"
+SERVER_MISSING = "ServerMissing"
+NOT_APPLICABLE = "NotApplicable"
 
 
 class Memory(Model, frozen=True, gc=False):
     total: str
-    used: str
+    used: str | None = None
 
 
 class GroupNode(Model, frozen=True):
@@ -43,12 +51,37 @@ class MemberStatus(Model, frozen=True):
     slot_id: int | None = None
     host_name: str | None = None
     held_since: Time | None = None
+    reported_id: str | None = None
+    seen_with_peers: bool = False
+
+
+class FaultStatus(Model, frozen=True):
+    reason: str
+    nodes: tuple[str, ...]
+    message: str
+    since: Time
+    until: Time | None = None
+
+    @property
+    def key(self) -> tuple[str, tuple[str, ...]]:
+        return self.reason, self.nodes
+
+
+class AcceptedCabling(Model, frozen=True):
+    nodes: tuple[str, ...]
+    cables: int
 
 
 class SuperPodStatus(Model, frozen=True):
     node_count: int = 0
     members: tuple[MemberStatus, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    faults: tuple[FaultStatus, ...] = ()
+    accepted_cabling: tuple[AcceptedCabling, ...] = ()
+
+    @property
+    def open_faults(self) -> list[FaultStatus]:
+        return [fault for fault in self.faults if fault.until is None]
 
     def condition(self, kind: str) -> Condition | None:
         return next((c for c in self.conditions if c.type == kind), None)

@@ -79,7 +79,13 @@ def _node_options(ubse_timeout: float) -> Callable[[F], F]:
     "--topology-interval",
     type=PERIOD,
     default=AgentSettings.topology_interval,
-    help="Time between reads of the node and link lists.",
+    help="Time between the costly reads: NUMA statistics and the node list.",
+)
+@option(
+    "--recheck-delay",
+    type=DURATION,
+    default=AgentSettings.recheck_delay,
+    help="Report a lost peer, cable or master only if it is still lost this much later.",
 )
 @option(
     "--heartbeat",
@@ -165,6 +171,12 @@ def controller(
 
 @click.command()
 @_node_options(ExporterSettings.ubse_timeout)
+@option(
+    "--numa-interval",
+    type=DURATION,
+    default=ExporterSettings.numa_interval,
+    help="Least time between two reads of the NUMA statistics, which are costly.",
+)
 @daemon_options(":9102", ExporterSettings.watch_timeout)
 def exporter(
     kubeconfig: str | None,

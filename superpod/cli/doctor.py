@@ -1,7 +1,6 @@
 """`superpod status` and `doctor`."""
 
 import contextlib
-import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -69,7 +68,7 @@ def status(
     context: str | None,
     output: str,
 ) -> None:
-    """Show the SuperPods, or the nodes and links of the one with this NAME or id."""
+    """Show the SuperPods, or the one with this NAME, id or node: its nodes, links and faults."""
     from superpod.doctor import status, text
     from superpod.doctor.survey import survey
     from superpod.topology.capacity import Shape
@@ -78,9 +77,7 @@ def status(
         raise UsageError("--tolerate and --node-selector describe the pods of --fits")
     shape = Shape(Counter(fits), tolerate, node_selector or {}) if fits else None
     extras = ["pods"] if fits else []
-    seen = with_cluster(
-        kubeconfig, context, lambda api: survey(api, time.time(), stale_after, *extras)
-    )
+    seen = with_cluster(kubeconfig, context, lambda api: survey(api, stale_after, *extras))
     if seen.superpods.absent:
         raise click.ClickException("the SuperPod CRD is not installed; see `superpod doctor`")
     with _all_or_nothing():
@@ -135,10 +132,9 @@ def doctor(
         raise UsageError("--relabel gives one node two ids")
 
     async def look(api: "Api") -> "tuple[Survey, Installation | None]":
-        now = time.time()
         parts = None if relabel else await survey.installation(api, scheduler_config)
         extras = ("hypernodes", "pods", "podgroups", "jobs")
-        return await survey.survey(api, now, stale_after, *extras), parts
+        return await survey.survey(api, stale_after, *extras), parts
 
     seen, installation = with_cluster(kubeconfig, context, look)
     if installation:

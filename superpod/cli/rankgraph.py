@@ -1,7 +1,6 @@
 """`superpod rankgraph`. The package loads networkx, so it is imported only inside a command."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -100,7 +99,7 @@ def _graph(
             return with_cluster(
                 kubeconfig,
                 context,
-                lambda api: cluster.job_graph(api, key, npu_resource, time.time(), stale_after),
+                lambda api: cluster.job_graph(api, key, npu_resource, stale_after),
             )
         except cluster.NotRunningError as error:
             raise click.ClickException(str(error)) from None

@@ -132,7 +132,7 @@ class Caches:
         self.claims.set(name, nodes + self._under_way.get(name, []))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if not (old and new and (old.label, old.ip) == (new.label, new.ip)):
+        if _relevant(old) != _relevant(new):
             self.changes.nodes.add(_name(old, new))
             self.on_change()
 
@@ -148,6 +148,16 @@ class Caches:
         self._update_claims(_name(old, new))
         self.changes.pairs.add(Pair.of_hypernode(_name(old, new)))
         self.on_change()
+
+
+def _relevant(node: Node | None) -> object:
+    return node and (
+        node.metadata.uid,
+        node.id_labels,
+        node.mindcluster_id,
+        node.ip,
+        node.host_name,
+    )
 
 
 def _name(old: Object | None, new: Object | None) -> str:

@@ -61,6 +61,9 @@ class Census:
         conditions = _gauge(
             "superpod_condition", "1 for the state of each condition.", "type", "status", "reason"
         )
+        faults = _gauge(
+            "superpod_fault_start_time_seconds", "When each open fault began.", "reason", "nodes"
+        )
         for name, superpod in sorted(caches.superpods.items.items()):
             # A stray copy, which is about to be deleted, would repeat the series.
             if not superpod.spec or Pair.of_id(superpod.spec.super_pod_id).superpod != name:
@@ -72,7 +75,10 @@ class Census:
             free.add_metric(key, sum(node not in self._workloads for node in ready))
             for condition in {c.type: c for c in superpod.status.conditions}.values():
                 conditions.add_metric([*key, condition.type, condition.status, condition.reason], 1)
-        yield from (size, usable, conditions)
+            for fault in {f.key: f for f in superpod.status.open_faults}.values():
+                labels = [*key, fault.reason, ",".join(fault.nodes)]
+                faults.add_metric(labels, fault.since.timestamp())
+        yield from (size, usable, conditions, faults)
         if self._pods and self._pods.current:
             yield free
 

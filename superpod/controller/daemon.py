@@ -1,6 +1,7 @@
 """The controller as a daemon."""
 
 import asyncio
+from dataclasses import replace
 
 from prometheus_client import generate_latest
 
@@ -19,7 +20,9 @@ from superpod.runtime.environment import Environment
 
 class Controller:
     def __init__(self, transport: Transport, settings: ControllerSettings, env: Environment):
-        api = Api(transport)
+        api = Api(transport, env.now)
+        # Reports are dated by the API server, so ours has to be its clock too.
+        env = replace(env, now=api.now)
         self._metrics = ControllerMetrics()
         self._caches = Caches(api, settings, env.random)
         self._election = (

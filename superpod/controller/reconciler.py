@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from superpod.api.names import MANAGER, Pair
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
+from superpod.controller.labels import Labeller
 from superpod.controller.metrics import ControllerMetrics
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.writer import Writer
@@ -55,6 +56,7 @@ class Reconciler:
         self._may_write = may_write
         self._events = Recorder(api, MANAGER, settings.identity, env, metrics.events)
         self._writer = Writer(api, caches, metrics, self._events, env.random)
+        self._labeller = Labeller(api, caches, metrics, env.random, self._enqueue_nodes)
         self._membership: Membership | None = None
         self._unassigned: int | None = None
         self._debouncer = Debouncer(settings.debounce)
@@ -73,6 +75,7 @@ class Reconciler:
                     tasks.create_task(self._work())
                 tasks.create_task(self._resync())
                 tasks.create_task(self._events.run(self._may_write))
+                tasks.create_task(self._labeller.run(self._may_write))
                 while True:
                     await self._debouncer.wait()
                     self._take_in_changes()
@@ -130,9 +133,14 @@ class Reconciler:
                 map(Pair.of_superpod, caches.superpods.items),
                 map(Pair.of_hypernode, caches.hypernodes.items),
             )
-        touched = self._membership.update(changes.nodes, caches.inputs, self._env.now())
+        update = self._membership.update(changes.nodes, caches.inputs, self._env.now())
         self._unassigned = len(caches.nodes.items) - len(self._membership)
-        self._enqueue(changes.pairs | touched)
+        self._enqueue(changes.pairs | update.pairs)
+        self._labeller.follow(changes.nodes | update.moved, self._membership)
+
+    def _enqueue_nodes(self, names: Iterable[str], *, but: Pair | None = None) -> None:
+        if self._membership is not None:
+            self._enqueue(set(filter(None, map(self._membership.pair_of, names))) - {but})
 
     def _enqueue(self, pairs: set[Pair]) -> None:
         for pair in sorted(pairs):
@@ -163,6 +171,7 @@ class Reconciler:
             self._sight(),
             caches.stores_tier_name,
             self._writer.failures,
+            self._labeller.failure,
         )
         return plan(snapshot, pair)
 
@@ -208,10 +217,8 @@ class Reconciler:
         accepted = await self._writer.apply(write)
         if accepted and write.memory_only:
             self._memory_written[pair] = monotonic()
-        if stored and write.resource is HYPERNODES and self._membership is not None:
-            self._enqueue(
-                set(filter(None, map(self._membership.pair_of, stored.node_names))) - {pair}
-            )
+        if stored and write.resource is HYPERNODES:
+            self._enqueue_nodes(stored.node_names, but=pair)
         return accepted
 
     def _due(self, pair: Pair, write: Write) -> float:

@@ -7,13 +7,12 @@ import msgspec
 from superpod.api.meta import Condition
 from superpod.api.names import Pair
 from superpod.api.node import FullNode
-from superpod.api.superpod import SuperPod
+from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
 from superpod.doctor.survey import Survey
 from superpod.runtime.settings import UsageError
 from superpod.topology.capacity import Capacity, Shape
-from superpod.topology.health import current_topologies, fabric_state
-from superpod.topology.membership import Member
-from superpod.topology.placement import Placement
+from superpod.topology.fabric import Fabric
+from superpod.topology.server import Server
 
 
 class _Record(msgspec.Struct, frozen=True, rename="camel"):
@@ -22,7 +21,7 @@ class _Record(msgspec.Struct, frozen=True, rename="camel"):
 
 class Bytes(_Record, frozen=True):
     total: int
-    used: int
+    used: int | None
 
 
 class NodeState(_Record, frozen=True):
@@ -31,6 +30,9 @@ class NodeState(_Record, frozen=True):
     source: str | None
     slot_id: int | None
     memory: Bytes | None
+    mode: str | None
+    domain: int | None
+    """Numbers the UB domains of this SuperPod from 1. There should be only one."""
     links_known: bool
     urma_faults: list[str] | None
     fits: int | None
@@ -43,8 +45,10 @@ class SuperPodState(_Record, frozen=True):
     usable_nodes: int
     memory: Bytes | None
     missing_links: list[tuple[str, str]]
+    degraded_links: list[tuple[str, ...]]
     urma_faults: list[str]
     conditions: tuple[Condition, ...]
+    faults: tuple[FaultStatus, ...]
     fits: int | None
     nodes: list[NodeState]
 
@@ -56,18 +60,23 @@ class Status(_Record, frozen=True):
 
 
 def status(survey: Survey, name: str | None, shape: Shape | None) -> Status:
-    """`name` may also be an id."""
+    """`name` may also be an id, or the name of a member."""
     superpods = survey.superpods.items
-    chosen = sorted(superpods, key=_natural)
-    if name is not None:
-        chosen = [n for n in (name, Pair.of_id(name).superpod) if n in superpods][:1]
-        if not chosen:
-            raise UsageError(f"there is no SuperPod named {name!r}; `status` lists them")
+    chosen = sorted(superpods, key=_natural) if name is None else [_chosen(survey, name)]
     capacity = Capacity(survey.nodes.items, survey.pods.items.values()) if shape else None
     states = [_superpod(survey, superpods[key], capacity, shape) for key in chosen]
-    placed = {node for superpod in superpods.values() for node in superpod.node_names}
     largest = max((state.fits or 0 for state in states), default=0) if shape else None
-    return Status(states, sorted(survey.nodes.items.keys() - placed, key=_natural), largest)
+    unassigned = survey.nodes.items.keys() - survey.stored_places.keys()
+    return Status(states, sorted(unassigned, key=_natural), largest)
+
+
+def _chosen(survey: Survey, name: str) -> str:
+    for candidate in (name, Pair.of_id(name).superpod, survey.stored_places.get(name, "")):
+        if candidate in survey.superpods.items:
+            return candidate
+    if name in survey.nodes.items:
+        raise UsageError(f"the node {name} is in no SuperPod; `superpod doctor` says why")
+    raise UsageError(f"there is no SuperPod or node named {name!r}; `status` lists them")
 
 
 def _natural(name: str) -> list[str]:
@@ -78,44 +87,49 @@ def _superpod(
     survey: Survey, stored: SuperPod, capacity: Capacity | None, shape: Shape | None
 ) -> SuperPodState:
     superpod_id = stored.spec.super_pod_id if stored.spec else ""
-    reports = survey.reports.items
-    members = [
-        Member(n, None, Placement(superpod_id, "label"), reports[n].spec if n in reports else None)
-        for n in sorted(set(stored.node_names), key=_natural)
-    ]
-    fabric = fabric_state(members, current_topologies(members, survey.now, survey.stale_after))
+    directory, names = survey.membership.directory, sorted(set(stored.node_names), key=_natural)
+    servers = [directory.servers.get(name) or Server(name, name) for name in names]
+    fabric = Fabric(servers, directory)
     sources = {member.name: member.source for member in stored.status.members}
-    no_links, no_urma = set(fabric.no_links), set(fabric.no_urma)
+    domains = {name: number for number, group in enumerate(fabric.groups, 1) for name in group}
     nodes = []
-    for member in members:
-        name, report = member.name, member.report
-        memory = report.memory if report and report.memory and report.memory.numa_nodes else None
-        devices = report.urma.devices if report and report.urma else ()
+    for server in servers:
+        name, memory = server.name, server.report.memory if server.report else None
         nodes.append(
             NodeState(
                 name,
                 _state(survey.nodes.items.get(name)),
                 sources.get(name),
-                member.topology.slot_id if member.topology else None,
-                Bytes(memory.total, memory.used) if memory else None,
-                name not in no_links,
-                None if name in no_urma else [d.name for d in devices if not d.healthy],
+                fabric.slot_of(name),
+                Bytes(memory.total, memory.used) if memory and memory.numa_nodes else None,
+                server.mode,
+                domains.get(name),
+                fabric.links_known(name),
+                fabric.faulty_devices(name),
                 capacity.slots(shape, [name]) if capacity and shape else None,
             )
         )
-    known = [node.memory for node in nodes if node.memory]
+    degraded = fabric.faults(stored.status.accepted_cabling)
     return SuperPodState(
         stored.metadata.name,
         superpod_id,
         len(nodes),
         sum(node.state == "Ready" for node in nodes),
-        Bytes(sum(m.total for m in known), sum(m.used for m in known)) if known else None,
-        fabric.cuts,
-        fabric.faults,
+        _sum([node.memory for node in nodes if node.memory]),
+        fabric.missing_links,
+        [fault.nodes for fault in degraded if fault.reason == LINK_DEGRADED],
+        [f"{node.name}/{device}" for node in nodes for device in node.urma_faults or ()],
         stored.status.conditions,
+        stored.status.faults,
         sum(node.fits or 0 for node in nodes) if shape else None,
         nodes,
     )
+
+
+def _sum(parts: list[Bytes]) -> Bytes | None:
+    used = [part.used for part in parts if part.used is not None]
+    total = sum(part.total for part in parts)
+    return Bytes(total, sum(used) if len(used) == len(parts) else None) if parts else None
 
 
 def _state(node: FullNode | None) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 from superpod.api import resources as kinds
 from superpod.api.configmap import ConfigMap
-from superpod.api.definition import Definition
+from superpod.api.definition import Definition, our_definition
 from superpod.api.deployment import Deployment
 from superpod.api.hypernode import HyperNode
 from superpod.api.lease import NamespacedLease
@@ -23,7 +23,6 @@ from superpod.api.volcano import Job, PodGroup
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.topology.membership import Inputs, Membership
-from superpod.topology.placement import recall
 
 VOLCANO_NAMESPACE = "volcano-system"
 _LEASES = Resource(NamespacedLease, "coordination.k8s.io", "v1", "Lease", "leases")
@@ -58,6 +57,7 @@ class Read(Generic[T]):
 @dataclass(frozen=True)
 class Survey:
     now: float
+    """By the API server's clock."""
     stale_after: float
     nodes: Read[FullNode]
     reports: Read[MatrixMetric]
@@ -70,11 +70,15 @@ class Survey:
     @cached_property
     def membership(self) -> Membership:
         """As the controller would work it out now."""
-        recalled = recall(self.superpods.items.values(), self.hypernodes.found.values())
-        membership = Membership(self.stale_after, recalled)
         inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
-        membership.update(self.nodes.items, inputs, self.now)
-        return membership
+        stored = self.superpods.items.values(), self.hypernodes.found.values()
+        return Membership.of(inputs, *stored, self.now, self.stale_after)
+
+    @cached_property
+    def stored_places(self) -> dict[str, str]:
+        """For each node, the name of the SuperPod object that has it now."""
+        superpods = self.superpods.items
+        return {node: name for name in superpods for node in superpods[name].node_names}
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,12 @@ class Installation:
     leases: Read[NamespacedLease]
     controllers: Read[Deployment]
     scheduler_configs: Read[ConfigMap]
+
+    @property
+    def before_upgrade(self) -> bool:
+        """The SuperPod CRD is that of an earlier release, and so the controller is too."""
+        crds = self.crds[kinds.SUPERPODS.plural].found.values()
+        return any(crd.precedes(our_definition(kinds.SUPERPODS.plural)) for crd in crds)
 
 
 async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
@@ -99,7 +109,7 @@ async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
     return Read(resource.full_name, listed.items, listed.problems)
 
 
-async def survey(api: Api, now: float, stale_after: float, *extras: str) -> Survey:
+async def survey(api: Api, stale_after: float, *extras: str) -> Survey:
     """`extras` names the further fields of `Survey` to fill."""
     wanted: dict[str, Resource[Any]] = {
         "nodes": kinds.FULL_NODES,
@@ -115,7 +125,7 @@ async def survey(api: Api, now: float, stale_after: float, *extras: str) -> Surv
     wanted |= {name: optional[name] for name in extras}
     selectors = {"pods": {"fieldSelector": NOT_ENDED}}
     reads = await asyncio.gather(*(read(api, r, **selectors.get(n, {})) for n, r in wanted.items()))
-    return Survey(now, stale_after, **dict(zip(wanted, reads, strict=True)))
+    return Survey(api.now(), stale_after, **dict(zip(wanted, reads, strict=True)))
 
 
 async def installation(api: Api, scheduler_config: str | None) -> Installation:

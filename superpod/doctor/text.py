@@ -3,10 +3,13 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
+from superpod.api.matrixmetric import PEERLESS_MODES
+from superpod.api.superpod import NOT_APPLICABLE
 from superpod.doctor.findings import Finding
 from superpod.doctor.relabel import Preview
-from superpod.doctor.status import Bytes, Status, SuperPodState
+from superpod.doctor.status import Bytes, NodeState, Status, SuperPodState
 from superpod.runtime.tables import paragraph, screen_width, table
 from superpod.topology.verdict import listing
 
@@ -22,24 +25,28 @@ def _memory(memory: Bytes | None) -> str | None:
     if memory is None:
         return None
     unit, size = ("Ti", 2**40) if memory.total >= 10 * 2**40 else ("Gi", 2**30)
-    return f"{memory.used / size:.0f}/{memory.total / size:.0f}{unit}"
+    used = "?" if memory.used is None else f"{memory.used / size:.0f}"
+    return f"{used}/{memory.total / size:.0f}{unit}"
 
 
-def _count(found: Sequence[object], *, complete: bool) -> str:
-    """A zero would claim more than is known."""
-    return str(len(found)) if found or complete else "?"
+def _count(found: Sequence[object], known: Sequence[bool]) -> str | None:
+    """`known` is about the members that could show it. A zero would claim more than is known."""
+    return str(len(found)) if found or (known and all(known)) else "?" if known else None
 
 
 def _summary(superpod: SuperPodState) -> list[object]:
     nodes = superpod.nodes
     unwell = [c.reason for c in superpod.conditions if c.status != "True"]
+    unwell = [reason for reason in unwell if reason != NOT_APPLICABLE]
     return [
         superpod.name,
         superpod.node_count,
         superpod.usable_nodes,
         _memory(superpod.memory),
-        _count(superpod.missing_links, complete=all(node.links_known for node in nodes)),
-        _count(superpod.urma_faults, complete=all(n.urma_faults is not None for n in nodes)),
+        _count(
+            superpod.missing_links, [n.links_known for n in nodes if n.mode not in PEERLESS_MODES]
+        ),
+        _count(superpod.urma_faults, [n.urma_faults is not None for n in nodes if n.mode != "ai"]),
         *([] if superpod.fits is None else [superpod.fits]),
         (", " if screen_width() else ",").join(unwell) or ("OK" if superpod.conditions else None),
     ]
@@ -72,40 +79,70 @@ def details(status: Status) -> str:
     rows = [
         [
             *(number, node.name, node.state, node.source, node.slot_id, _memory(node.memory)),
-            "?" if node.urma_faults is None else node.urma_faults or "OK",
+            _urma(node),
             *([node.fits] if fits else []),
         ]
         for number, node in enumerate(superpod.nodes, 1)
     ]
     nodes = table(["#", "NODE", "STATE", "SOURCE", "SLOT", "MEMORY", "URMA", *fits], rows)
-    parts = [overview(status), "\n".join(conditions), nodes, "\n".join(_matrix(superpod))]
-    return "\n\n".join(filter(None, parts))
+    parts = [overview(status), "\n".join(conditions), _faults(superpod), nodes]
+    return "\n\n".join(filter(None, [*parts, "\n".join(_matrix(superpod))]))
+
+
+def _urma(node: NodeState) -> object:
+    if node.urma_faults is None:
+        return None if node.mode == "ai" else "?"
+    return node.urma_faults or "OK"
+
+
+def _faults(superpod: SuperPodState) -> str:
+    rows = [
+        [
+            fault.reason,
+            fault.nodes,
+            _time(fault.since),
+            _time(fault.until) if fault.until else "open",
+        ]
+        for fault in superpod.faults
+    ]
+    return table(["FAULT", "NODES", "SINCE", "UNTIL"], rows) if rows else ""
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def _matrix(superpod: SuperPodState) -> Iterator[str]:
     nodes = superpod.nodes
-    if not any(node.links_known for node in nodes):
-        yield "No member has a current link list. A Clos network never has one."
+    if all(node.mode in PEERLESS_MODES for node in nodes):
+        yield "In a Clos network and in AI mode, UBS Engine shows no links."
+        return
+    if not (superpod.missing_links or any(node.links_known for node in nodes)):
+        yield "No member has a current report of its links."
         return
     if len(nodes) > _LARGEST_MATRIX:
         cuts = [" and ".join(cut) for cut in superpod.missing_links]
         yield paragraph(f"Too many nodes for a matrix. Missing links: {listing(cuts) or 'none'}")
         return
-    cuts_by_pair = set(map(frozenset, superpod.missing_links))
+    special = dict.fromkeys(map(frozenset, superpod.missing_links), "X")
+    special |= dict.fromkeys(map(frozenset, superpod.degraded_links), "~")
     numbers = range(1, len(nodes) + 1)
     width = 3 if len(nodes) <= 24 else 1
-    yield "Links, by # above:  + up   X missing   ? unknown"
+    yield "Links, by #:  + up   ~ degraded   X missing   / other domain   ? unknown"
     if width == 1:
         yield "   " + "".join(str(number // 10 or " ") for number in numbers)
     yield "   " + "".join(str(n if width > 1 else n % 10).rjust(width) for n in numbers)
     for number, one in enumerate(nodes, 1):
-        marks = []
-        for other in nodes:
-            known = one.links_known or other.links_known
-            heard = known and None not in (one.slot_id, other.slot_id)
-            cut = frozenset((one.name, other.name)) in cuts_by_pair
-            marks.append("." if one is other else "X" if cut else "+" if heard else "?")
+        marks = [special.get(frozenset((one.name, n.name))) or _mark(one, n) for n in nodes]
         yield f"{number:>2} " + "".join(mark.rjust(width) for mark in marks)
+
+
+def _mark(one: NodeState, other: NodeState) -> str:
+    if one is other:
+        return "."
+    if one.domain and other.domain and one.domain != other.domain:
+        return "/"
+    return "+" if one.domain and other.domain and (one.links_known or other.links_known) else "?"
 
 
 def findings_text(findings: Sequence[Finding]) -> str:

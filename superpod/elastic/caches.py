@@ -15,7 +15,6 @@ from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job
 from superpod.elastic.health import Health
 from superpod.elastic.ledger import Pool
-from superpod.elastic.links import unlinked
 from superpod.elastic.objects import (
     DEVICE_INFO_PREFIX,
     DEVICE_INFOS,
@@ -34,6 +33,8 @@ from superpod.kube.informer import Informer, State
 from superpod.runtime.environment import Environment, monotonic
 from superpod.topology.capacity import Amounts, footprint_of
 from superpod.topology.index import Index
+from superpod.topology.membership import Inputs, Membership
+from superpod.topology.server import view_of
 
 log = logging.getLogger(__name__)
 
@@ -106,16 +107,12 @@ class Caches:
 
     def pool(self) -> Pool:
         nodes = self.nodes.items
-        superpod_of = {
-            name: superpod.spec.super_pod_id
-            for superpod in self._superpods.items.values()
-            if superpod.spec and self._superpods.current
-            for name in superpod.node_names
-            if name in nodes
-        }
-        superpod_of |= {name: node.label for name, node in nodes.items() if node.label}
-        reports = self._reports.items if self._reports.current else {}
-        cut = unlinked(nodes, reports, superpod_of, self._env.now(), self._settings.stale_after)
+        inputs = Inputs(nodes, self._reports.items if self._reports.current else {}, {})
+        stored = self._superpods.items.values() if self._superpods.current else ()
+        membership = Membership.of(inputs, stored, (), self._env.now(), self._settings.stale_after)
+        superpod_of = {name: id_ for name in nodes if (id_ := membership.id_of(name))}
+        in_pool = {membership.pair_of(name) for name, node in nodes.items() if node.in_pool}
+        cut = [name for pair in in_pool if pair for name in membership.fabric(pair).cut_off]
         states = self.health.states(cut)
         return Pool({name: nodes[name] for name in states}, states, superpod_of)
 
@@ -196,9 +193,9 @@ class Caches:
 
 
 def _offer(node: NpuNode | None) -> object:
-    return node and (node.metadata.labels, node.spec, node.status)
+    return node and (node.metadata.labels, node.mindcluster_id, node.spec, node.status)
 
 
 def _links(report: MatrixMetric | None) -> object:
     topology = report and report.spec.topology
-    return report and topology and (topology.links, topology.peers, report.spec.failed_reads)
+    return report and topology and (topology.links, view_of(topology), report.spec.failed_reads)

@@ -1,6 +1,7 @@
 """Elastic training as a daemon."""
 
 import asyncio
+from dataclasses import replace
 
 from prometheus_client import generate_latest
 
@@ -17,7 +18,8 @@ from superpod.runtime.environment import Environment
 
 class Elastic:
     def __init__(self, transport: Transport, settings: ElasticSettings, env: Environment):
-        api = Api(transport)
+        api = Api(transport, env.now)
+        env = replace(env, now=api.now)
         self._caches = caches = Caches(api, settings, env)
         self._metrics = ElasticMetrics(lambda: self.leading, caches.records, env.now)
         self._metrics.registry.register(CacheMetrics("superpod_elastic", caches.essential))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from superpod.api.meta import Model, NamespacedMeta
-from superpod.api.node import FullMeta, FullNode, FullStatus
+from superpod.api.node import FullMeta, FullNode, FullStatus, NodeAnnotations
 from superpod.api.pod import Pod
 from superpod.api.quantity import Quantities
 from superpod.api.resources import CONFIGMAPS, JOBS, Resource
@@ -22,7 +22,7 @@ JOB_NAME_LABEL = "volcano.sh/job-name"
 NODE_INFO_PREFIX, DEVICE_INFO_PREFIX = "mindx-dl-nodeinfo-", "mindx-dl-deviceinfo-"
 
 
-class Heartbeats(Model, frozen=True, gc=False):
+class Heartbeats(NodeAnnotations, frozen=True, gc=False):
     """Where the oldest NodeD writes them."""
 
     time: str = msgspec.field(default="", name="noded/heartbeat")

@@ -5,7 +5,7 @@ import contextlib
 import logging
 
 from superpod.api.resources import NODES
-from superpod.exporter.lenders import Lenders
+from superpod.exporter.members import Members
 from superpod.exporter.page import Page, lender_of
 from superpod.exporter.reading import Reader
 from superpod.exporter.rendering import Renderer
@@ -15,6 +15,7 @@ from superpod.kube.informer import Informer, State
 from superpod.kube.port import Transport
 from superpod.runtime.environment import Environment
 from superpod.runtime.logs import Troubles
+from superpod.topology.server import View, view_of
 from superpod.ubse import UbseClient
 
 log = logging.getLogger(__name__)
@@ -32,10 +33,11 @@ class Exporter:
         self._node = Informer(
             api, NODES, env.random, name=self._name, watch_timeout=settings.watch_timeout
         )
-        self._reader = Reader(ubse)
-        self._lenders = Lenders(api, env.random)
+        self._reader = Reader(ubse, settings.numa_interval)
+        self._members = Members(api, env.random)
         self._renderer = Renderer()
         self._troubles = Troubles(log)
+        self._view: View | None = None
         self._scrape: asyncio.Task[bytes] | None = None
 
     async def run(self) -> None:
@@ -53,26 +55,34 @@ class Exporter:
 
     async def _render(self) -> bytes:
         reading, _ = await asyncio.gather(self._reader.read(), self._wait_for_label())
-        label = self._label()
+        labels = self._labels()
         reported = reading.local.super_pod_id if reading.local else None
-        ids = dict.fromkeys([label, "" if reported is None else str(reported)])
-        lenders = set(map(lender_of, reading.borrows_in_use))
-        names, surroundings = await asyncio.gather(
-            self._lenders.resolve(lenders, list(filter(None, ids))),
-            self._reader.read_surroundings(reading),
+        ids = list(
+            filter(None, dict.fromkeys([*labels, "" if reported is None else str(reported)]))
         )
-        return self._renderer.render(Page(reading, surroundings, self._name, label, names).gauges())
+        lenders = set(map(lender_of, reading.borrows_in_use))
+        # By the last scrape's view, so that the wait for the API server adds to no other.
+        _, surroundings = await asyncio.gather(
+            self._members.update(lenders, self._view, ids), self._reader.read_surroundings(reading)
+        )
+        domain = surroundings.domain.value
+        self._view = view = view_of(domain.topology) if domain else None
+        peers = [*view.online, *self._members.offline_peers(view)] if view else []
+        label = next(filter(None, labels), "")
+        page = Page(reading, surroundings, self._name, label, self._members.lender_names, peers)
+        return self._renderer.render(page.gauges())
 
-    def _label(self) -> str:
+    def _labels(self) -> tuple[str, ...]:
+        """The operator's label goes first, since the controller's follows it with a delay."""
         activity = "reading the SuperPod label"
         if node := self._node.items.get(self._name):
             self._troubles.clear(activity)
-            return node.label
+            return node.label, node.output_label
         if self._node.current:
             self._troubles.report(
                 activity, f"there is no Node named {self._name}; check --node-name"
             )
-        return ""
+        return ()
 
     async def _wait_for_label(self) -> None:
         with contextlib.suppress(TimeoutError):

@@ -1,14 +1,17 @@
 """From a reading to the metrics page. A failed category has no series: a zero would be a claim."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from superpod.api.matrixmetric import Peer
 from superpod.exporter.reading import Outcome, Reading, Surroundings
 from superpod.exporter.rendering import Gauge, Series
+from superpod.topology.links import OwnLinks
+from superpod.topology.server import view_of
 from superpod.ubse import NumaBorrow
+from superpod.ubse.domain import DomainReading
 
 UNKNOWN = "unknown"
 
@@ -24,6 +27,8 @@ class Page:
     node: str
     label: str
     lender_names: Mapping[Peer, str]
+    peers: Sequence[Peer]
+    """Those that are online, and the members among the others."""
 
     def gauges(self) -> Iterator[Gauge]:
         reading = self.reading
@@ -33,9 +38,10 @@ class Page:
             "shm": reading.shared,
             "urma": reading.urma,
             "numa_stats": self.surroundings.numa,
-            "links": self.surroundings.cables,
+            "links": self.surroundings.domain,
         }
         succeeded = {name: outcome.value is not None for name, outcome in outcomes.items()}
+        succeeded["topology"] |= reading.ai_mode
         yield Gauge(
             "ubs_exporter_up",
             "1 if UBS Engine answered a call in this scrape, else 0.",
@@ -44,6 +50,9 @@ class Page:
         )
         if succeeded["topology"]:
             yield self._gauge("ubs_superpod_info", "This node's SuperPod. Always 1.", (), {(): 1})
+        if succeeded["topology"] and (mode := self.surroundings.mode):
+            description = "How UBS Engine runs: mesh, clos or ai. Always 1."
+            yield self._gauge("ubs_engine_mode", description, ("mode",), {(mode,): 1})
         if succeeded["numa_borrow"]:
             yield from self._borrows()
         # Without the local slot there is no telling which regions are this node's.
@@ -54,8 +63,8 @@ class Page:
             yield from self._urma()
         if succeeded["numa_stats"]:
             yield from self._numa()
-        if cables := self.surroundings.cables.value:
-            yield from self._links(cables)
+        if domain := self.surroundings.domain.value:
+            yield from self._links(domain)
         yield Gauge(
             "ubs_exporter_collector_success",
             "1 if this category was read in this scrape, else 0.",
@@ -128,6 +137,9 @@ class Page:
             ("free", "mem_free", "Its free memory. Page cache and huge pages count as used."),
             ("lent", "mem_lend", "Its memory that other nodes have borrowed."),
         ):
+            # In a Clos network the daemon goes on giving the free memory that it saw at its start.
+            if name == "free" and self.surroundings.mode != "mesh":
+                continue
             sizes = Counter[tuple[str, ...]]()
             for stat in self.surroundings.numa.value or ():
                 sizes[str(stat.numa_id), str(stat.socket_id)] += getattr(stat, field)
@@ -135,11 +147,28 @@ class Page:
                 f"ubs_mem_numa_{name}_bytes", description, ("numa_id", "socket_id"), sizes
             )
 
-    def _links(self, cables: Mapping[Peer, int]) -> Iterator[Gauge]:
-        labels = ("peer_slot_id", "peer_host")
+    def _links(self, domain: DomainReading) -> Iterator[Gauge]:
+        if (view := view_of(domain.topology)) is None:
+            return
+        links, labels = (
+            OwnLinks(domain.topology, view, exact=domain.exact),
+            ("peer_slot_id", "peer_host"),
+        )
+        peers = {(str(p.slot_id), p.host_name): p for p in self.peers}
+        del peers[str(domain.topology.slot_id), domain.topology.host_name]
         counts: Series = {
-            (str(peer.slot_id), peer.host_name): count for peer, count in cables.items()
+            key: count for key, p in peers.items() if (count := links.cables(p.slot_id)) is not None
         }
+        yield self._gauge(
+            "ubs_peer_online",
+            "1 if this node's UBS Engine is in contact with the peer's, else 0.",
+            labels,
+            {
+                key: p in view.online
+                for key, p in peers.items()
+                if links.exact or p not in view.online
+            },
+        )
         yield self._gauge(
             "ubs_link_up",
             "1 if a working cable joins this node and the peer, else 0.",

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from superpod.api.matrixmetric import Peer
+from msgspec.structs import replace
+
+from superpod.api.matrixmetric import Mode, Topology
+from superpod.api.meta import to_time
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
 from superpod.ubse import (
@@ -21,20 +23,26 @@ from superpod.ubse import (
     UbseTimeoutError,
     UrmaDevice,
 )
+from superpod.ubse.domain import DomainReading, in_ai_mode, read_domain
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_NODE_LIST_PERIOD = 60.0
+# The times in a topology matter only in a report.
+_NO_TIME = to_time(0)
 
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
-    value: T | None
-    """None if the read failed."""
-    seconds: float
-    timed_out: bool = False
+    value: T | None = None
+    """None if the read failed, or was not tried."""
+    seconds: float = 0.0
+    error: UbseError | None = None
+
+    @property
+    def timed_out(self) -> bool:
+        return isinstance(self.error, UbseTimeoutError)
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class Reading:
     urma: Outcome[list[UrmaDevice]]
     local: NodeInfo | None
     """From the last good read, so that the other categories do not fail with that one."""
+    ai_mode: bool
 
     @cached_property
     def borrows_in_use(self) -> list[NumaBorrow]:
@@ -52,62 +61,89 @@ class Reading:
 
 
 class Surroundings(NamedTuple):
-    numa: Outcome[list[NumaStat]]
-    cables: Outcome[dict[Peer, int]]
-    """The working cables to each peer. Empty where UBS Engine lists no link, as in Clos."""
+    numa: Outcome[list[NumaStat]] = Outcome()
+    domain: Outcome[DomainReading] = Outcome()
+    mode: Mode | None = None
 
 
 class Reader:
-    def __init__(self, ubse: UbseClient) -> None:
+    def __init__(self, ubse: UbseClient, numa_interval: float) -> None:
         self._ubse = ubse
+        self._numa_interval = numa_interval
         self._local: NodeInfo | None = None
-        self._hosts: dict[int, str] = {}
-        self._hosts_read_at = float("-inf")
+        self._domain: DomainReading | None = None
+        self._numa: list[NumaStat] = []
+        self._numa_due = float("-inf")
         self._troubles = Troubles(log)
 
     async def read(self) -> Reading:
         # The client sends two at a time. The first two do not depend on the UBSE master.
         topology, urma, borrows, shared = await asyncio.gather(
-            self._timed("local_node", self._ubse.local_node()),
-            self._timed("urma_devices", self._ubse.urma_devices()),
-            self._timed("numa_borrows", self._ubse.numa_borrows()),
-            self._timed("shm_list", self._ubse.shm_list()),
+            _timed(self._ubse.local_node()),
+            _timed(self._ubse.urma_devices()),
+            _timed(self._ubse.numa_borrows()),
+            _timed(self._ubse.shm_list()),
         )
-        self._local = topology.value or self._local
-        return Reading(topology, borrows, shared, urma, self._local)
+        ai_mode = topology.error is not None and await in_ai_mode(self._ubse, topology.error)
+        outcomes: dict[str, Outcome[Any]] = {
+            "local_node": topology,
+            "urma_devices": urma,
+            "numa_borrows": borrows,
+            "shm_list": shared,
+        }
+        for call, outcome in outcomes.items():
+            self._note(call, None if ai_mode else outcome.error)
+        local = None if ai_mode else topology.value or self._local
+        if _slot(local) != _slot(self._local):
+            self._domain = None
+        if topology.value is None or self._domain is None:
+            self._numa_due = float("-inf")
+        self._local = local
+        return Reading(topology, borrows, shared, urma, local, ai_mode)
 
     async def read_surroundings(self, reading: Reading) -> Surroundings:
         """Not while the master is silent: each call would hold one of the host's eight places."""
         if reading.local is None or (reading.borrows.timed_out and reading.shared.timed_out):
-            return Surroundings(Outcome(None, 0.0), Outcome(None, 0.0))
-        slot_id = reading.local.slot_id
-        numa, cables = await asyncio.gather(
-            self._timed("numa_stats", self._ubse.numa_stats(slot_id)),
-            self._timed("link_list", self._cables(slot_id)),
+            return Surroundings(mode="ai" if reading.ai_mode else None)
+        numa, domain = await asyncio.gather(
+            self._numa_stats(reading.local.slot_id), self._read_domain(reading.local)
         )
-        return Surroundings(numa, cables)
+        return Surroundings(numa, domain, self._domain.mode if self._domain else None)
 
-    async def _cables(self, slot_id: int) -> dict[Peer, int]:
-        ends = [(link.slot_id, link.peer_slot_id) for link in await self._ubse.link_list()]
-        if not ends:
-            return {}
-        own = Counter(a + b - slot_id for a, b in ends if slot_id in (a, b))
-        if (
-            own.keys() - self._hosts.keys()
-            or monotonic() >= self._hosts_read_at + _NODE_LIST_PERIOD
-        ):
-            listed = {node.slot_id: node.host_name for node in await self._ubse.node_list()}
-            self._hosts, self._hosts_read_at = listed or self._hosts, monotonic()
-        peers = (self._hosts.keys() | own.keys()) - {slot_id}
-        return {Peer(slot, self._hosts.get(slot, "")): own[slot] for slot in peers}
+    async def _numa_stats(self, slot_id: int) -> Outcome[list[NumaStat]]:
+        """For this call the daemon fetches the memory ledger of its whole domain."""
+        if monotonic() < self._numa_due:
+            return Outcome(self._numa)
+        outcome = await _timed(self._ubse.numa_stats(slot_id))
+        self._note("numa_stats", outcome.error)
+        if outcome.value is not None:
+            self._numa, self._numa_due = outcome.value, monotonic() + self._numa_interval
+        return outcome
 
-    async def _timed(self, call: str, reading: Awaitable[T]) -> Outcome[T]:
-        activity = f"UBS Engine call {call}"
-        started = monotonic()
-        try:
-            value = await reading
-        except UbseError as error:
-            self._troubles.report(activity, error)
-            return Outcome(None, monotonic() - started, isinstance(error, UbseTimeoutError))
-        self._troubles.clear(activity)
-        return Outcome(value, monotonic() - started)
+    async def _read_domain(self, local: NodeInfo) -> Outcome[DomainReading]:
+        started, last = monotonic(), self._domain
+        before = last.topology if last else Topology(_NO_TIME, local.slot_id, local.host_name)
+        before = replace(before, host_name=local.host_name or before.host_name)
+        mode = last.mode if last else None
+        self._domain = read = await read_domain(self._ubse, before, mode, _NO_TIME, thorough=False)
+        for call, error in read.calls.items():
+            self._note(call, error)
+        return Outcome(read if read.complete else None, monotonic() - started)
+
+    def _note(self, call: str, error: UbseError | None) -> None:
+        if error:
+            self._troubles.report(f"UBS Engine call {call}", error)
+        else:
+            self._troubles.clear(f"UBS Engine call {call}")
+
+
+def _slot(node: NodeInfo | None) -> int | None:
+    return node.slot_id if node else None
+
+
+async def _timed(reading: Awaitable[T]) -> Outcome[T]:
+    started = monotonic()
+    try:
+        return Outcome(await reading, monotonic() - started)
+    except UbseError as error:
+        return Outcome(None, monotonic() - started, error)

@@ -7,5 +7,6 @@ from dataclasses import dataclass
 class ExporterSettings:
     node_name: str
     ubse_timeout: float = 1.5
-    """Three of these and one read of the SuperPod fit well into Prometheus's default of 10 s."""
+    """A scrape waits for six of these at most, which fits Prometheus's default of 10 s."""
+    numa_interval: float = 120.0
     watch_timeout: float = 300.0

@@ -45,9 +45,13 @@ class SchemaGuard:
         ours = our_definition(self._resource.plural)
         departures = list(crd.departures_from(ours)) if crd else []
         before, self.mismatch = self.mismatch, None
-        if departures:
+        if crd and departures:
+            name = self._resource.full_name
             self.mismatch = (
-                f"the CRD {self._resource.full_name} has another schema, so nothing is written:"
+                f"the CRD {name} is an earlier release's, so nothing is written:"
+                f" {listing(departures)}. Apply `superpod crds`"
+                if crd.precedes(ours)
+                else f"the CRD {name} has another schema, so nothing is written:"
                 f" {listing(departures)}. If no other program uses it, apply `superpod crds`"
             )
             if self.mismatch != before:

@@ -1,7 +1,7 @@
 """Reading what the graph of a running Volcano Job or PodGroup needs."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
@@ -17,9 +17,7 @@ from superpod.rankgraph.gaps import absence, absences, gaps_of
 from superpod.rankgraph.model import Rank, RankGraphError
 from superpod.rankgraph.placed import Placed, placed_graph
 from superpod.rankgraph.pods import ranks_of
-from superpod.topology.health import current_topologies
-from superpod.topology.membership import Inputs, Member, Membership
-from superpod.topology.placement import recall
+from superpod.topology.membership import Inputs, Membership
 
 # Up to here, a read for each node is cheaper than a list of a large cluster.
 _FEW_NODES = 32
@@ -30,7 +28,7 @@ class NotRunningError(Exception):
 
 
 async def job_graph(
-    api: Api, key: str, npu_resources: Collection[str], now: float, stale_after: float
+    api: Api, key: str, npu_resources: Collection[str], stale_after: float
 ) -> Placed:
     """`key` is NAMESPACE/NAME. Raises `ApiError`, `NotRunningError` and `RankGraphError`."""
     pods, tasks = await _gang(api, key)
@@ -41,26 +39,21 @@ async def job_graph(
     else:
         notes = [f"Left out, which changes no rank: {cause}." for cause in absences(pods)]
     names = sorted({rank.server_id or "" for rank in ranks})
-    nodes = await _some(api, kinds.NODES, names)
-    reports = await _some(api, kinds.MATRIXMETRICS, names)
-    superpods = await _all(api, kinds.SUPERPODS)
-    membership = Membership(stale_after, recall(superpods.values(), ()))
-    membership.update(names, Inputs(nodes, reports, {}), now)
-    members = [member for pair in membership.pairs() for member in membership.members(pair)]
-    by_name = {member.name: member for member in members}
-    addresses = {name: canonical(node.ip or "", "IPV4") for name, node in nodes.items()}
-    placed = placed_graph(
-        [_located(rank, by_name, addresses) for rank in ranks],
-        by_name,
-        current_topologies(members, now, stale_after),
-    )
+    superpods = (await _all(api, kinds.SUPERPODS)).values()
+    # The other members too, since a node's place and links follow from its peers' reports.
+    fellows = [s.node_names for s in superpods if not set(names).isdisjoint(s.node_names)]
+    wanted = sorted(set(names).union(*fellows))
+    nodes = await _some(api, kinds.NODES, wanted)
+    reports = await _some(api, kinds.MATRIXMETRICS, wanted)
+    membership = Membership.of(Inputs(nodes, reports, {}), superpods, (), api.now(), stale_after)
+    placed = placed_graph([_located(rank, membership) for rank in ranks], membership)
     return Placed(placed.graph, [*notes, *more, *placed.notes], gaps)
 
 
-def _located(rank: Rank, members: Mapping[str, Member], ips: Mapping[str, str | None]) -> Rank:
-    member = members.get(node := rank.server_id or "")
-    superpod_id = member.placement.superpod_id if member else None
-    return msgspec.structs.replace(rank, super_pod_id=superpod_id, host_ip=ips.get(node))
+def _located(rank: Rank, membership: Membership) -> Rank:
+    server = membership.directory.servers.get(node := rank.server_id or "")
+    address = canonical(server.ip or "", "IPV4") if server else None
+    return msgspec.structs.replace(rank, super_pod_id=membership.id_of(node), host_ip=address)
 
 
 async def _gang(api: Api, key: str) -> tuple[list[Pod], tuple[Task, ...]]:

@@ -1,11 +1,13 @@
 """The condition MembershipConsistent: is this SuperPod one whole UB domain?"""
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from superpod.api.matrixmetric import NODE_LIST, Peer, Topology
+from superpod.api.matrixmetric import Peer
+from superpod.api.superpod import NOT_APPLICABLE
+from superpod.topology.fabric import Fabric
 from superpod.topology.index import Index
-from superpod.topology.membership import Member, Membership
+from superpod.topology.membership import Membership
+from superpod.topology.server import Server
 from superpod.topology.verdict import Verdict, found, listing
 
 
@@ -17,66 +19,52 @@ class Inconsistencies(NamedTuple):
     domains: list[str]
 
 
-def membership_consistent(
-    members: Sequence[Member], current: Mapping[str, Topology], membership: Membership
-) -> Verdict:
-    if not current:
-        return Verdict("Unknown", "NoReports", "no member has a current report to compare with")
-    parted, slots, domains = inconsistencies(members, current, membership)
+def membership_consistent(fabric: Fabric, membership: Membership) -> Verdict:
+    parted, slots, domains = inconsistencies(fabric, membership)
     findings = {
         ("LabelDisagrees", "a label separates UB peers"): parted,
         ("RepeatedSlots", "one slot is taken by several members"): slots,
         ("DisjointPeers", "the members belong to separate UB domains"): domains,
     }
-    return found("False", findings) or Verdict(
-        "True", "Consistent", "the members' reports describe one UB domain"
-    )
+    if verdict := found("False", findings):
+        return verdict
+    if fabric.domains:
+        return Verdict("True", "Consistent", "the members' reports describe one UB domain")
+    if not all(server.shows_peers for server in fabric.servers.values()):
+        message = "in a Clos network and in AI mode UBS Engine shows no peers"
+        return Verdict("Unknown", NOT_APPLICABLE, message)
+    return Verdict("Unknown", "NoReports", "no member has a current list of peers to compare with")
 
 
-def inconsistencies(
-    members: Sequence[Member], current: Mapping[str, Topology], membership: Membership
-) -> Inconsistencies:
+def inconsistencies(fabric: Fabric, membership: Membership) -> Inconsistencies:
     slots = Index[int]()
-    views: dict[frozenset[Peer], list[Member]] = {}
-    for member in members:
-        if member.report and (topology := current.get(member.name)):
-            slots.add(topology.slot_id, member.name)
-            if topology.peers and not member.report.failed(NODE_LIST):
-                views.setdefault(topology.peers, []).append(member)
-    domains = _domains(views)
+    for name, server in fabric.servers.items():
+        if server.current and server.topology and name not in fabric.outdated:
+            slots.add(server.topology.slot_id, name)
     return Inconsistencies(
-        _parted(members, views, membership),
+        _parted(fabric, membership),
         [f"slot {slot} ({listing(slots[slot])})" for slot in sorted(slots) if slots[slot][1:]],
-        [f"({listing(names)})" for names in domains if len(domains) > 1],
+        [f"({listing(names)})" for names in fabric.groups if fabric.groups[1:]],
     )
 
 
-def _domains(views: Mapping[frozenset[Peer], list[Member]]) -> list[list[str]]:
-    """Group the members by overlap: lists read at different times need not be equal."""
-    domains: list[tuple[frozenset[Peer], list[str]]] = []
-    for peers, members in views.items():
-        joined = [domain for domain in domains if not peers.isdisjoint(domain[0])]
-        domains = [domain for domain in domains if peers.isdisjoint(domain[0])]
-        names = [m.name for m in members] + [name for _, others in joined for name in others]
-        domains.append((peers.union(*(other for other, _ in joined)), names))
-    return sorted(sorted(names) for _, names in domains)
-
-
-def _parted(
-    members: Sequence[Member], views: Mapping[frozenset[Peer], list[Member]], membership: Membership
-) -> list[str]:
+def _parted(fabric: Fabric, membership: Membership) -> list[str]:
     """Nodes of other SuperPods that are peers of a member, where a label decided either place."""
-    inside = {m.topology.identity for m in members if m.topology}
+    lists: dict[frozenset[Peer], list[Server]] = {}
+    for server in fabric.servers.values():
+        if view := server.current_view:
+            lists.setdefault(view.peers, []).append(server)
+    inside = {server.identity for server in fabric.servers.values()}
     here, there = Index[str](), Index[str]()
-    for peers, viewers in views.items():
-        for outsider in (m for peer in peers - inside for m in membership.identified_as(peer)):
-            # Host names can repeat between domains, so the outsider must list us too.
-            theirs = (outsider.topology.peers if outsider.topology else None) or frozenset()
-            for viewer in viewers:
-                labelled = "label" in (viewer.placement.source, outsider.placement.source)
-                if labelled and viewer.topology and viewer.topology.identity in theirs:
-                    here.add(outsider.placement.superpod_id, viewer.name)
-                    there.add(outsider.placement.superpod_id, outsider.name)
+    for peers, viewers in lists.items():
+        for outsider in (s for p in peers - inside for s in membership.directory.identified_as(p)):
+            other = membership.id_of(outsider.name)
+            for viewer in viewers if other and outsider.view else ():
+                # Lists go stale, and host names can repeat, so the outsider must list us too.
+                mutual = outsider.view and viewer.identity in outsider.view.peers
+                if other and mutual and (viewer.label or outsider.label):
+                    here.add(other, viewer.name)
+                    there.add(other, outsider.name)
     return [
         f"({listing(here[other])}) from ({listing(there[other])}) in SuperPod {other}"
         for other in sorted(there)

@@ -1,45 +1,46 @@
 """The conditions ReportsCurrent and FabricHealthy."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from superpod.api.matrixmetric import LINK_LIST, URMA_DEVICES, Report, Topology
+from superpod.api.matrixmetric import Report
+from superpod.api.superpod import NOT_APPLICABLE
+from superpod.topology.fabric import Fabric, Fault
 from superpod.topology.membership import Member
-from superpod.topology.placement import current_topology
-from superpod.topology.verdict import Verdict, found
+from superpod.topology.verdict import Verdict, found, listing
 
 
-def current_topologies(
-    members: Sequence[Member], now: float, stale_after: float
-) -> dict[str, Topology]:
-    """Of the members whose topology is neither stale nor failing."""
-    return {
-        member.name: topology
-        for member in members
-        if (topology := current_topology(member.report, now, stale_after))
-    }
+def report_trouble(member: Member) -> str | None:
+    """Give the reason of ReportsCurrent that this member calls for, if any."""
+    server, report = member.server, member.server.report
+    if member.placement.held_since is not None:
+        return "MemberHeld"
+    if server.problem:
+        return "ReportMalformed"
+    if report and report.failed_reads:
+        return "ReadFailing"
+    if report is None or report.read_at is None:
+        return "ReportMissing"
+    return None if server.current else "ReportStale"
 
 
-def reports_current(members: Sequence[Member], current: Mapping[str, Topology]) -> Verdict:
-    held, malformed, missing, failing, stale = [], [], [], [], []
+_HEADINGS = {
+    "MemberHeld": "held in place, although the report or its id is gone",
+    "ReportMalformed": "malformed report",
+    "ReadFailing": "UBS Engine calls fail",
+    "ReportStale": "stale report",
+    "ReportMissing": "no report",
+}
+
+
+def reports_current(members: Sequence[Member]) -> Verdict:
+    findings: dict[tuple[str, str], list[str]] = {item: [] for item in _HEADINGS.items()}
     for member in members:
-        if member.placement.held_since is not None:
-            held.append(member.name)
-        elif member.problem:
-            malformed.append(f"{member.name} ({member.problem})")
-        elif member.report and member.report.failed_reads:
-            failing.append(f"{member.name} ({_failures(member.report)})")
-        elif member.topology is None:
-            missing.append(member.name)
-        elif member.name not in current:
-            stale.append(member.name)
-    findings = {
-        ("MemberHeld", "held in place, although the report or its id is gone"): held,
-        ("ReportMalformed", "malformed report"): malformed,
-        ("ReadFailing", "UBS Engine calls fail"): failing,
-        ("ReportStale", "stale report"): stale,
-        ("ReportMissing", "no report"): missing,
-    }
+        if reason := report_trouble(member):
+            server, detail = member.server, None
+            if reason in ("ReportMalformed", "ReadFailing") and server.report:
+                detail = server.problem or _failures(server.report)
+            item = f"{member.name} ({detail})" if detail else member.name
+            findings[reason, _HEADINGS[reason]].append(item)
     return found("False", findings) or Verdict(
         "True", "AllCurrent", "every member has a current report"
     )
@@ -50,53 +51,26 @@ def _failures(report: Report) -> str:
     return f"{' '.join(f.call for f in report.failed_reads)}: {' '.join(reasons)}"
 
 
-class FabricState(NamedTuple):
-    cuts: list[tuple[str, str]]
-    faults: list[str]
-    no_links: list[str]
-    no_urma: list[str]
-
-
-def fabric_state(members: Sequence[Member], current: Mapping[str, Topology]) -> FabricState:
-    by_slot = {m.topology.slot_id: m for m in members if m.topology}
-    # A member that has no report may still be known to its peers by its host name.
-    unreported = {m.name for m in members if m.topology is None}
-    cuts: set[tuple[str, str]] = set()
-    faults, no_links, no_urma = [], [], []
-    for member in members:
-        report, topology = member.report, current.get(member.name)
-        if report is None or topology is None:
-            no_links.append(member.name)
-            no_urma.append(member.name)
-            continue
-        if report.urma is None or report.failed(URMA_DEVICES):
-            no_urma.append(member.name)
-        else:
-            faults += [f"{member.name}/{d.name}" for d in report.urma.devices if not d.healthy]
-        if topology.links is None or report.failed(LINK_LIST):
-            no_links.append(member.name)
-            continue
-        reached = {topology.slot_id, *(link.peer_slot_id for link in topology.links)}
-        unreached = [by_slot[slot].name for slot in by_slot.keys() - reached]
-        if unreported:
-            peers = topology.peers or ()
-            unreached += unreported & {p.host_name for p in peers if p.slot_id not in reached}
-        cuts.update((min(member.name, other), max(member.name, other)) for other in unreached)
-    return FabricState(sorted(cuts), faults, no_links, no_urma)
-
-
-def fabric_healthy(members: Sequence[Member], current: Mapping[str, Topology]) -> Verdict:
-    cuts, faults, no_links, no_urma = fabric_state(members, current)
-    problems = {
-        ("LinkMissing", "no link between"): [" and ".join(cut) for cut in cuts],
-        ("UrmaFault", "faulty URMA devices"): faults,
-    }
+def fabric_healthy(fabric: Fabric, faults: Sequence[Fault]) -> Verdict:
+    if faults:
+        return Verdict("False", faults[0].reason, listing([f.message for f in faults], "; "))
+    clos, ai = fabric.in_mode("clos"), fabric.in_mode("ai")
+    if len(ai) == len(fabric.servers):
+        return Verdict("Unknown", NOT_APPLICABLE, "in AI mode UBS Engine shows no fabric")
+    meshed = [name for name, server in fabric.servers.items() if server.shows_peers]
+    groups = fabric.groups if fabric.groups[1:] else []
     gaps = {
-        ("LinksUnknown", "no current link list"): no_links,
-        ("UrmaUnknown", "no current URMA list"): no_urma,
+        ("LinksUnknown", "no link joins these UB domains"): [f"({listing(g)})" for g in groups],
+        ("LinksUnknown", "no current link state"): [n for n in meshed if not fabric.links_known(n)],
+        ("UrmaUnknown", "no current URMA list"): sorted(
+            name for name in (*meshed, *clos) if fabric.faulty_devices(name) is None
+        ),
     }
-    return (
-        found("False", problems)
-        or found("Unknown", gaps)
-        or Verdict("True", "Healthy", "all members are linked, and no URMA device is faulty")
-    )
+    if clos:
+        judged = "no URMA device is faulty; in a Clos network UBS Engine shows no links"
+    elif ai:
+        judged = "the members of the mesh are linked, and no URMA device is faulty"
+    else:
+        judged = "all members are linked, and no URMA device is faulty"
+    unjudged = f"; not judged, because in AI mode: {listing(ai)}" if ai else ""
+    return found("Unknown", gaps) or Verdict("True", "Healthy", judged + unjudged)

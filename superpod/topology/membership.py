@@ -2,26 +2,31 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-from superpod.api.matrixmetric import MatrixMetric, Peer, Report, Topology
+from superpod.api.hypernode import HyperNode
+from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.names import Pair
 from superpod.api.node import Node
+from superpod.api.superpod import SuperPod
+from superpod.topology.directory import Directory
+from superpod.topology.fabric import Fabric
 from superpod.topology.index import Index
-from superpod.topology.placement import Placement, place
+from superpod.topology.meshes import regroup
+from superpod.topology.placement import Placement, place, recall
+from superpod.topology.server import Server
+
+# A move can call for another, as when a dead node follows its peers. This many always suffice.
+_PASSES = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
-    name: str
-    ip: str | None
+class Member(NamedTuple):
+    server: Server
     placement: Placement
-    report: Report | None
-    problem: str | None = None
-    """Why the report could not be read, if it could not."""
 
     @property
-    def topology(self) -> Topology | None:
-        return self.report.topology if self.report else None
+    def name(self) -> str:
+        return self.server.name
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,33 @@ class Inputs:
 
 
 class Membership:
+    """Every time that it is given is the API server's."""
+
     def __init__(self, stale_after: float, recalled: Mapping[str, Placement] | None = None) -> None:
         self.stale_after = stale_after
+        self.directory = Directory()
         self._recalled = dict(recalled or {})
-        self._members: dict[str, Member] = {}
+        self._placements: dict[str, Placement] = {}
         self._by_pair = Index[Pair]()
-        self._by_identity = Index[Peer]()
+        self._before: dict[str, Placement | None] = {}
+        """During an update, the earlier placement of each node that has been assigned another."""
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        superpods: Iterable[SuperPod],
+        hypernodes: Iterable[HyperNode],
+        now: float,
+        stale_after: float,
+    ) -> Self:
+        """Work it out once, as a controller would that started now."""
+        membership = cls(stale_after, recall(superpods, hypernodes))
+        membership.update(inputs.nodes, inputs, now)
+        return membership
 
     def __len__(self) -> int:
-        return len(self._members)
+        return len(self._placements)
 
     def __contains__(self, pair: Pair) -> bool:
         return pair in self._by_pair
@@ -51,71 +74,101 @@ class Membership:
         return set(self._by_pair)
 
     def names(self) -> set[str]:
-        """Every node that has, or is recalled to have had, a place."""
-        return {*self._members, *self._recalled}
+        """Every node that is known, or is recalled to have had a place."""
+        return {*self.directory.servers, *self._recalled}
 
     def members(self, pair: Pair) -> list[Member]:
         """Sorted by name."""
-        return [self._members[name] for name in self._by_pair[pair]]
+        servers = self.directory.servers
+        return [Member(servers[name], self._placements[name]) for name in self._by_pair[pair]]
 
-    def pair_of(self, node: str) -> Pair | None:
-        member = self._members.get(node)
-        return Pair.of_id(member.placement.superpod_id) if member else None
+    def names_in(self, superpod_id: str) -> list[str]:
+        return self._by_pair[Pair.of_id(superpod_id)]
 
-    def identified_as(self, peer: Peer) -> list[Member]:
-        """The members, of any SuperPod, that report this slot and host name as their own."""
-        return [self._members[name] for name in self._by_identity[peer]]
+    def placement(self, name: str) -> Placement | None:
+        return self._placements.get(name)
 
-    def update(self, names: Iterable[str], inputs: Inputs, now: float) -> set[Pair]:
-        """Place these nodes afresh, and return the pairs that need planning again."""
-        touched: set[Pair] = set()
-        domains: set[frozenset[Peer]] = set()
+    def id_of(self, name: str) -> str | None:
+        placement = self._placements.get(name)
+        return placement.superpod_id if placement else None
+
+    def pair_of(self, name: str) -> Pair | None:
+        superpod_id = self.id_of(name)
+        return Pair.of_id(superpod_id) if superpod_id else None
+
+    def fabric(self, pair: Pair) -> Fabric:
+        servers = self.directory.servers
+        return Fabric([servers[name] for name in self._by_pair[pair]], self.directory)
+
+    def assign(self, name: str, placement: Placement | None) -> None:
+        old = self._placements.get(name)
+        if placement == old:
+            return
+        self._before.setdefault(name, old)
+        if old:
+            del self._placements[name]
+            self._by_pair.discard(Pair.of_id(old.superpod_id), name)
+        if placement:
+            self._placements[name] = placement
+            self._by_pair.add(Pair.of_id(placement.superpod_id), name)
+
+    def update(self, names: Iterable[str], inputs: Inputs, now: float) -> "Update":
+        """Read these nodes afresh. Their peers and fellow members may move with them."""
+        servers, self._before = self.directory.servers, {}
+        changed, outlines, arrived = set[str](), list[Server](), set[str]()
         for name in names:
-            old = self._members.get(name)
-            previous = old.placement if old else self._recalled.pop(name, None)
-            new = self._resolve(name, inputs, previous, now)
-            if new == old:
-                continue
-            if old:
-                self._remove(old)
-            if new:
-                self._add(new)
-            for member in filter(None, (old, new)):
-                touched.add(Pair.of_id(member.placement.superpod_id))
-                if member.topology and member.topology.peers and _outline(old) != _outline(new):
-                    domains.add(member.topology.peers)
-        # Whether a SuperPod is consistent also depends on where its members' peers are placed.
-        for peer in frozenset().union(*domains):
-            touched.update(Pair.of_id(m.placement.superpod_id) for m in self.identified_as(peer))
-        return touched
+            old, new = servers.get(name), self._read(name, inputs, now)
+            previous = self._placements.get(name) or self._recalled.pop(name, None)
+            placement = place(new, previous, now, self.stale_after) if new else None
+            if placement and placement.superpod_id != (previous and previous.superpod_id):
+                arrived.add(name)
+            if new != old:
+                self.directory.put(name, new)
+                changed.add(name)
+            self.assign(name, placement)
+            if name in self._before or (name in changed and _outline(old) != _outline(new)):
+                outlines += filter(None, (old, new))
+        concerned = self._regroup(outlines, arrived)
+        moved = {name for name, was in self._before.items() if self.placement(name) != was}
+        pairs = {Pair.of_id(was.superpod_id) for name in moved if (was := self._before[name])}
+        pairs.update(filter(None, map(self.pair_of, changed | moved | concerned)))
+        return Update(pairs, moved)
 
-    def _resolve(
-        self, name: str, inputs: Inputs, previous: Placement | None, now: float
-    ) -> Member | None:
-        node = inputs.nodes.get(name)
-        if node is None:
+    def _read(self, name: str, inputs: Inputs, now: float) -> Server | None:
+        if (node := inputs.nodes.get(name)) is None:
             return None
-        report = metric.spec if (metric := inputs.reports.get(name)) else None
-        placement = place(node.label, report, previous, now, self.stale_after)
-        if placement is None:
-            return None
-        return Member(name, node.ip, placement, report, inputs.problems.get(name))
+        metric, problem = inputs.reports.get(name), inputs.problems.get(name)
+        return Server.of(node, metric, problem, fresh_since=now - self.stale_after)
 
-    def _add(self, member: Member) -> None:
-        self._members[member.name] = member
-        self._by_pair.add(Pair.of_id(member.placement.superpod_id), member.name)
-        if member.topology:
-            self._by_identity.add(member.topology.identity, member.name)
+    def _regroup(self, servers: list[Server], arrived: set[str]) -> set[str]:
+        """Let the meshes follow a change of these servers, and name the servers' neighbours."""
+        concerned = set[str]()
+        for _ in range(_PASSES):
+            if not servers:
+                break
+            neighbours = self.directory.neighbours(servers)
+            concerned |= neighbours
+            names = {server.name for server in servers}
+            placements = [*map(self.placement, names), *map(self._before.get, names)]
+            ids = {placement.superpod_id for placement in placements if placement}
+            names = names.union(neighbours, *map(self.names_in, ids))
+            before = {name: self.placement(name) for name in names}
+            regroup(names, arrived, self.directory, self)
+            arrived = set()
+            known = self.directory.servers
+            servers = [known[name] for name in names if self.placement(name) != before[name]]
+        return concerned
 
-    def _remove(self, member: Member) -> None:
-        del self._members[member.name]
-        self._by_pair.discard(Pair.of_id(member.placement.superpod_id), member.name)
-        if member.topology:
-            self._by_identity.discard(member.topology.identity, member.name)
+
+class Update(NamedTuple):
+    pairs: set[Pair]
+    """Those that need planning again."""
+    moved: set[str]
 
 
-def _outline(member: Member | None) -> object:
-    """As much of a member as other SuperPods' conditions depend on."""
-    if member is None or member.topology is None:
-        return None
-    return member.placement, member.topology.identity, member.topology.peers
+def _outline(server: Server | None) -> object:
+    """As much of a server as the place and the conditions of other servers depend on."""
+    return server and (
+        (server.host_name, server.label, server.reported_id, server.identity, server.mode),
+        (server.view, server.current, server.current_view is None),
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from superpod.api.event import Notice
 from superpod.api.meta import Condition
-from superpod.api.superpod import SuperPod
+from superpod.api.superpod import FABRIC_HEALTHY, SuperPod
 from superpod.topology.verdict import listing, moves
 
 
@@ -19,14 +19,26 @@ def notices(before: SuperPod | None, after: SuperPod | None) -> Iterator[Notice]
         return
     if changes := moves(before.node_names, after.node_names):
         yield Notice("Normal", "MembersChanged", "; ".join(changes))
+    yield from _fault_notices(before, after)
     for new in after.status.conditions:
         if _is_news(before.status.condition(new.type), new):
             message = f"{new.type} is {new.status}: {new.message}"
             yield Notice("Normal" if new.status == "True" else "Warning", new.reason, message)
 
 
+def _fault_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:
+    old, new = ({fault.key: fault for fault in s.status.open_faults} for s in (before, after))
+    for key, fault in old.items():
+        if key not in new:
+            yield Notice("Normal", "FaultEnded", f"{fault.reason} has ended: {fault.message}")
+    for key, fault in new.items():
+        if key not in old:
+            yield Notice("Warning", fault.reason, fault.message)
+
+
 def _is_news(old: Condition | None, new: Condition) -> bool:
-    """Every fault is, and every change of status. A SuperPod may start out as Unknown."""
+    """Every problem is, and every change of status. A SuperPod may start out as Unknown."""
     if new.status == "False":
-        return old != new
+        # The faults of the fabric have Events of their own.
+        return old != new and new.type != FABRIC_HEALTHY
     return old is not None and old.status != new.status

@@ -1,15 +1,24 @@
-"""Which SuperPod one node belongs to."""
+"""Which SuperPod one node belongs to, as far as that node alone decides it."""
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from superpod.api.hypernode import HyperNode
-from superpod.api.matrixmetric import LOCAL_NODE, Report, Topology
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import NODE_HASH_ANNOTATION, REPORTED_ANNOTATION, Pair, node_hash
+from superpod.api.names import (
+    DERIVED_ID_PREFIX,
+    NODE_HASH_ANNOTATION,
+    REPORTED_ANNOTATION,
+    Pair,
+    node_hash,
+)
 from superpod.api.superpod import MemberStatus, Source, SuperPod
 from superpod.topology.ownership import is_ours
+from superpod.topology.server import Server
+
+# What a daemon reports when its firmware has no id, or has yet to fill it in.
+NO_ID = (None, "0")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,35 +27,58 @@ class Placement:
     source: Source
     held_since: float | None = None
     """When the report stopped backing this placement, if it has."""
+    reported_id: str | None = None
+    """The id that a node reports although it is placed by its peers."""
+    mesh_slot: int | None = None
+    """The slot in which the node has been online with its peers in this SuperPod."""
 
+    @property
+    def by_hardware(self) -> bool:
+        """It rests on the report, and not on anything that the Node says."""
+        return self.source in ("report", "peers")
 
-def current_topology(report: Report | None, now: float, stale_after: float) -> Topology | None:
-    """The report's topology, unless it is stale or its last read failed."""
-    if report is None or report.topology is None or report.failed(LOCAL_NODE):
-        return None
-    return report.topology if now < report.topology.read_at.timestamp() + stale_after else None
+    @property
+    def backing_id(self) -> str | None:
+        """The reported id that a placement by hardware rests on."""
+        return self.superpod_id if self.source == "report" else self.reported_id
 
 
 def place(
-    label: str, report: Report | None, previous: Placement | None, now: float, stale_after: float
+    server: Server, previous: Placement | None, now: float, stale_after: float
 ) -> Placement | None:
-    """Place an existing Node. A malformed report counts as one without topology."""
-    if label:
-        return Placement(label, "label")
-    reported = report.topology.super_pod_id if report and report.topology else None
-    by_report = Placement(reported, "report") if reported else None
-    if previous is None or previous.source == "label" or reported == previous.superpod_id:
-        return by_report
-    if report is not None and current_topology(report, now, stale_after) is None:
+    """Place a server without regard to its peers, which `meshes.regroup` then takes into account.
+
+    A malformed report counts as one without topology.
+    """
+    reported, own = server.reported_id, _own_placement(server)
+    if previous is None or not previous.by_hardware or server.label:
+        return own
+    if own and own.source == "mindcluster" and previous.backing_id in NO_ID:
+        return own
+    kept = replace(previous, held_since=None) if previous.held_since else previous
+    if previous.source == "report":
+        if reported == previous.superpod_id:
+            return kept
+    elif server.topology and server.shows_peers:
+        if reported == previous.reported_id:
+            return kept
+        if reported == "0" and previous.reported_id is None:
+            return replace(kept, reported_id=reported)
+    if server.report is not None and not server.current:
         # Nothing is known, for however long. A later hold starts from the beginning.
-        return Placement(previous.superpod_id, "report")
-    if reported and reported != "0":
-        return by_report
-    # The report is gone, or shows what a daemon sends before the firmware table is filled in.
+        return kept
+    if reported not in NO_ID:
+        return own
     since = math.floor(now if previous.held_since is None else min(previous.held_since, now))
-    if now < since + stale_after:
-        return Placement(previous.superpod_id, "report", since)
-    return by_report
+    return replace(previous, held_since=since) if now < since + stale_after else own
+
+
+def _own_placement(server: Server) -> Placement | None:
+    if server.label:
+        return Placement(server.label, "label")
+    if server.mindcluster_id and server.reported_id in NO_ID:
+        return Placement(server.mindcluster_id, "mindcluster")
+    return Placement(server.reported_id, "report") if server.reported_id else None
 
 
 def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> dict[str, Placement]:
@@ -60,7 +92,8 @@ def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> di
     for hypernode in sorted(hypernodes, key=lambda h: h.metadata.name):
         meta = hypernode.metadata
         if is_ours(meta) and (superpod_id := Pair.of_hypernode(meta.name).plain_id):
-            placements |= dict.fromkeys(_reported(meta), Placement(superpod_id, "report"))
+            placement = Placement(superpod_id, _hardware_source(superpod_id))
+            placements |= dict.fromkeys(_reported(meta), placement)
     unconfirmed: dict[str, Placement] = {}
     for superpod in sorted(superpods, key=lambda s: s.metadata.name):
         for name, placement, confirmed in _recall_superpod(superpod):
@@ -76,14 +109,20 @@ def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]
     if not superpod_id:
         return
     known = {member.name: member for member in superpod.status.members}
-    reported = _reported(superpod.metadata)
+    reported, source = _reported(superpod.metadata), _hardware_source(superpod_id)
     # The hash tells the member list that we wrote from somebody's edit.
     written = superpod.metadata.annotations.get(NODE_HASH_ANNOTATION)
     intact = is_ours(superpod.metadata) and written == node_hash(superpod.node_names)
     for name in superpod.node_names if intact else known:
-        member = known.get(name) or MemberStatus(name, "report" if name in reported else "label")
+        member = known.get(name) or MemberStatus(name, source if name in reported else "label")
         since = member.held_since.timestamp() if member.held_since else None
-        yield name, Placement(superpod_id, member.source, since), name in known
+        slot = member.slot_id if member.seen_with_peers else None
+        placement = Placement(superpod_id, member.source, since, member.reported_id, slot)
+        yield name, placement, name in known
+
+
+def _hardware_source(superpod_id: str) -> Source:
+    return "peers" if superpod_id.startswith(DERIVED_ID_PREFIX) else "report"
 
 
 def _reported(meta: ObjectMeta) -> set[str]:

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 import msgspec
 
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import NODE_HASH_ANNOTATION, Pair, node_hash
-from superpod.api.resources import HYPERNODES, SUPERPODS
-from superpod.api.superpod import (
-    FABRIC_HEALTHY,
-    HYPERNODE_READY,
-    MEMBERSHIP_CONSISTENT,
-    REPORTS_CURRENT,
-    SuperPod,
+from superpod.api.names import (
+    ACCEPT_CABLING_ANNOTATION,
+    NODE_HASH_ANNOTATION,
+    OUTPUT_LABEL,
+    Pair,
+    node_hash,
 )
-from superpod.topology.consistency import membership_consistent
-from superpod.topology.health import current_topologies, fabric_healthy, reports_current
+from superpod.api.resources import HYPERNODES, SUPERPODS
+from superpod.api.superpod import HYPERNODE_READY, NODES_LABELLED, REPORTS_CURRENT, SuperPod
 from superpod.topology.hypernodes import HyperNodeStep, next_step
 from superpod.topology.membership import Member
 from superpod.topology.ownership import foreign_mark, is_ours
@@ -55,8 +53,8 @@ def plan_without_inputs(stored: SuperPod | None, cause: str, now: float) -> Plan
 def _review_at(snapshot: Snapshot, members: Sequence[Member]) -> float | None:
     period = snapshot.membership.stale_after
     holds = [m.placement.held_since + period for m in members if m.placement.held_since is not None]
-    expiries = (m.topology.read_at.timestamp() + period for m in members if m.topology)
-    return min([*holds, *(at for at in expiries if at > snapshot.now)], default=None)
+    expiries = [m.server.written[0] + period for m in members if m.server.current]
+    return min([*holds, *expiries], default=None)
 
 
 def _superpod_writes(
@@ -82,12 +80,16 @@ def _superpod_writes(
         return [Write("update", SUPERPODS, desired)]
 
     writes = []
-    verdicts = _verdicts(snapshot, members)
+    verdicts = _nodes_labelled(snapshot, members)
     if snapshot.linkage:
         verdicts[HYPERNODE_READY] = _hypernode_ready(snapshot, pair, step, stored)
-    status = render_status(members, verdicts, stored.status, snapshot.now)
+    status = render_status(snapshot.membership, stored, verdicts, snapshot.now)
     if status != stored.status:
         writes.append(Write("update_status", SUPERPODS, SuperPod(meta, stored.spec, status)))
+    elif ACCEPT_CABLING_ANNOTATION in meta.annotations:
+        # The status has the acceptance by now. Left in place, this would accept the next cut too.
+        answered = marked(meta, ACCEPT_CABLING_ANNOTATION, "")
+        writes.append(Write("update", SUPERPODS, SuperPod(answered, stored.spec, status)))
     if spec != stored.spec:
         writes.append(Write("update", SUPERPODS, desired, memory_only=True))
     return writes
@@ -103,13 +105,13 @@ def _is_linked(snapshot: Snapshot, pair: Pair) -> bool:
     return bool(stored and stored.spec and stored.spec.hyper_node_ref == pair.hypernode)
 
 
-def _verdicts(snapshot: Snapshot, members: Sequence[Member]) -> dict[str, Verdict]:
-    current = current_topologies(members, snapshot.now, snapshot.membership.stale_after)
-    return {
-        REPORTS_CURRENT: reports_current(members, current),
-        FABRIC_HEALTHY: fabric_healthy(members, current),
-        MEMBERSHIP_CONSISTENT: membership_consistent(members, current, snapshot.membership),
-    }
+def _nodes_labelled(snapshot: Snapshot, members: Sequence[Member]) -> dict[str, Verdict]:
+    """This condition exists only while something is wrong, so that it costs no write."""
+    for member in members:
+        if cause := snapshot.label_failure(member.name):
+            message = f"cannot set the label {OUTPUT_LABEL} on its Nodes: {cause}"
+            return {NODES_LABELLED: Verdict("False", "WriteFailed", message)}
+    return {}
 
 
 def _hypernode_ready(

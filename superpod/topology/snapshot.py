@@ -1,6 +1,6 @@
 """What the plan reads, and what it returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
@@ -99,6 +99,8 @@ class Snapshot:
     """Before Volcano 1.14 the CRD prunes `tierName`, and its absence is then no reason to write."""
     failures: Mapping[Target, str] = field(default_factory=dict)
     """Why the last write to an object failed."""
+    label_failure: Callable[[str], str | None] = lambda _: None
+    """Gives the reason why a node's output label is not what it should be."""
 
 
 def marked(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
@@ -111,9 +113,9 @@ def marked(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
 
 
 def with_sources(meta: ObjectMeta, members: Iterable[Member]) -> ObjectMeta:
-    """Note which members are there by report, for a controller that finds no status to say so.
+    """Note which members are there by hardware, for a controller that finds no status to say so.
 
     This rides along with each change of members, and is itself no reason to write.
     """
-    reported = ",".join(m.name for m in members if m.placement.source == "report")
+    reported = ",".join(m.name for m in members if m.placement.by_hardware)
     return marked(meta, REPORTED_ANNOTATION, reported)

@@ -5,30 +5,39 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from superpod.api.meta import to_time
+from superpod.api.names import ACCEPT_CABLING_ANNOTATION, Pair
 from superpod.api.quantity import format_bytes
 from superpod.api.superpod import (
+    FABRIC_HEALTHY,
+    MEMBERSHIP_CONSISTENT,
+    REPORTS_CURRENT,
     Group,
     GroupNode,
     MemberStatus,
     Memory,
+    SuperPod,
     SuperPodSpec,
     SuperPodStatus,
 )
-from superpod.topology.membership import Member
+from superpod.topology.consistency import membership_consistent
+from superpod.topology.faults import accepted_cabling, fault_history
+from superpod.topology.health import fabric_healthy, reports_current
+from superpod.topology.membership import Member, Membership
 from superpod.topology.verdict import Verdict
 
 
 def render_spec(members: Sequence[Member], hypernode: str | None) -> SuperPodSpec:
-    nodes = tuple(GroupNode(member.name, member.ip, _memory(member)) for member in members)
+    nodes = tuple(GroupNode(m.name, m.server.ip, _memory(m)) for m in members)
     group = Group("group-0", 1, nodes, hypernode)
     return SuperPodSpec(members[0].placement.superpod_id, 1, (group,), hypernode)
 
 
 def _memory(member: Member) -> Memory | None:
-    memory = member.report.memory if member.report else None
+    memory = member.server.report.memory if member.server.report else None
     if memory is None or not memory.numa_nodes:
         return None
-    return Memory(format_bytes(memory.total), format_bytes(memory.used))
+    used = memory.used
+    return Memory(format_bytes(memory.total), None if used is None else format_bytes(used))
 
 
 def without_figures(spec: SuperPodSpec) -> SuperPodSpec:
@@ -44,21 +53,38 @@ def without_figures(spec: SuperPodSpec) -> SuperPodSpec:
 
 
 def render_status(
-    members: Sequence[Member], verdicts: Mapping[str, Verdict], stored: SuperPodStatus, now: float
+    membership: Membership, stored: SuperPod, further: Mapping[str, Verdict], now: float
 ) -> SuperPodStatus:
-    conditions = tuple(
-        verdict.as_condition(kind, stored.condition(kind), now)
-        for kind, verdict in verdicts.items()
+    """`further` has the conditions that are not about the members and their fabric."""
+    pair, before = Pair.of_superpod(stored.metadata.name), stored.status
+    members, fabric = membership.members(pair), membership.fabric(pair)
+    accept_now = ACCEPT_CABLING_ANNOTATION in stored.metadata.annotations
+    accepted = accepted_cabling(fabric, before.accepted_cabling, accept_now=accept_now)
+    faults = fabric.faults(accepted)
+    verdicts = {
+        REPORTS_CURRENT: reports_current(members),
+        FABRIC_HEALTHY: fabric_healthy(fabric, faults),
+        MEMBERSHIP_CONSISTENT: membership_consistent(fabric, membership),
+        **further,
+    }
+    return SuperPodStatus(
+        len(members),
+        tuple(map(_member_status, members)),
+        tuple(v.as_condition(kind, before.condition(kind), now) for kind, v in verdicts.items()),
+        fault_history(fabric, faults, before.faults, now),
+        accepted,
     )
-    return SuperPodStatus(len(members), tuple(map(_member_status, members)), conditions)
 
 
 def _member_status(member: Member) -> MemberStatus:
-    topology, held_since = member.topology, member.placement.held_since
+    topology, placement = member.server.topology, member.placement
+    held_since = placement.held_since
     return MemberStatus(
         member.name,
-        member.placement.source,
+        placement.source,
         slot_id=topology.slot_id if topology else None,
         host_name=(topology.host_name or None) if topology else None,
         held_since=None if held_since is None else to_time(held_since),
+        reported_id=placement.reported_id,
+        seen_with_peers=topology is not None and placement.mesh_slot == topology.slot_id,
     )

@@ -23,10 +23,10 @@ class Verdict(NamedTuple):
         return Condition(kind, self.status, self.reason, self.message, since)
 
 
-def listing(items: Sequence[str]) -> str:
+def listing(items: Sequence[str], separator: str = ", ") -> str:
     """The first few items, so that a message stays short in a SuperPod of any size."""
     more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
-    return ", ".join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
+    return separator.join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
 
 
 def moves(before: Sequence[str], after: Sequence[str]) -> list[str]:

@@ -71,3 +71,8 @@ class UbseStatusError(UbseError):
         self.status = status
         known = Status(status).name if status in _MEANINGS else "ERROR_STATUS"
         self.reason = known.title().replace("_", "")
+
+
+def status_of(error: UbseError) -> int | None:
+    """Give the daemon's status, or None if the call failed in another way."""
+    return error.status if isinstance(error, UbseStatusError) else None

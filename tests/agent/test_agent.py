@@ -4,6 +4,7 @@ import pytest
 
 from simulator.apiserver.server import ApiFault
 from simulator.fabric import GI
+from simulator.hardware import STATE_CALLS
 from simulator.nodes import node_object
 from simulator.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
@@ -60,7 +61,9 @@ async def test_the_report(running):
                 for s in (36, 216)
             ],
             "linksReadAt": at,
+            "offlineSlots": [],
         },
+        "mode": "mesh",
         MEMORY: {
             "readAt": at,
             "numaNodes": [
@@ -83,7 +86,8 @@ async def test_an_idle_hour_costs_twelve_heartbeats(running):
     before = running.engines["n2"].requests.copy()
     assert await running.writes_during(3600, "agent") == 12
     calls = running.engines["n2"].requests - before
-    assert (calls[Call.LOCAL_NODE.value], calls[Call.LINK_LIST.value]) == (120, 60)
+    each_sample = (Call.LOCAL_NODE, Call.URMA_DEVICES, Call.CLUSTER_INFO, Call.CABLE_LIST)
+    assert calls == {call.value: 120 for call in each_sample} | {Call.NUMA_STATS.value: 60}
     assert running.engines["n2"].most_in_progress <= 2
     assert running.api.count("agent", ["get", "list"]) == 3
 
@@ -91,21 +95,22 @@ async def test_an_idle_hour_costs_twelve_heartbeats(running):
 async def test_memory_is_reported_once_it_has_moved_by_one_percent(running):
     for drift in (1, 2):
         running.fabric.set_used("n2", (128 + drift) * GI)
-        assert await running.writes_during(31, "agent") == 0
+        assert await running.writes_during(61, "agent") == 0
     running.fabric.set_used("n2", 131 * GI)
-    assert await running.writes_during(31, "agent") == 1
+    assert await running.writes_during(61, "agent") == 1
 
 
 async def test_health_and_topology_are_reported_at_the_next_sample(running):
     running.fabric.set_urma("n2", "bonding_dev_1", faulty=True)
     await until(lambda: not running.report("n2")[URMA]["devices"][0]["healthy"], within=31)
     running.fabric.set_link("n1", "n2", up=False)
-    await until(lambda: len(running.report("n2")[TOPOLOGY]["links"]) == 2, within=61)
+    await until(lambda: len(running.report("n2")[TOPOLOGY]["links"]) == 2, within=46)
 
 
-async def test_a_recabled_node_reads_its_lists_at_once(running):
+async def test_a_recabled_node_reports_its_id_and_its_peers_together(running):
     running.fabric.move_server("n2", running.domain(4, "m1", agents=False))
-    await until(lambda: running.report("n2")[TOPOLOGY]["superPodId"] == "4", within=31)
+    await until(lambda: running.report("n2")[TOPOLOGY]["superPodId"] == "4", within=46)
+    assert "downLinks" not in running.report("n2")[TOPOLOGY]
     assert [p["hostName"] for p in running.report("n2")[TOPOLOGY]["peers"]] == ["m1", "Host-2"]
 
 
@@ -135,9 +140,9 @@ async def test_empty_lists_and_an_empty_host_name_replace_nothing(running):
     before = running.report("n2")[TOPOLOGY]
     running.answers["n2"].has_master = False
     running.fabric.servers["n2"].host_name = ""
-    await until(lambda: "link_list" in failures(running))
+    await until(lambda: "cluster_info" in failures(running))
     assert running.report("n2")[TOPOLOGY] | {"readAt": ""} == before | {"readAt": ""}
-    assert failures(running)["node_list"] == "EmptyList"
+    assert failures(running)["cluster_info"] == "EmptyList"
 
 
 async def test_a_restart_writes_nothing(running):
@@ -179,4 +184,70 @@ async def test_a_failed_write_is_retried_behind_a_silent_watch(running, effect):
 async def test_sizes_beyond_int64_do_not_make_the_report_unwritable(running):
     running.fabric.servers["n2"].numa[0].total = 2**64 - 1
     numa = lambda: running.report("n2")[MEMORY]["numaNodes"]  # noqa: E731
-    await until(lambda: numa()[0]["totalBytes"] == 2**63 - 1, within=31)
+    await until(lambda: numa()[0]["totalBytes"] == 2**63 - 1, within=61)
+
+
+async def test_bad_news_is_reported_once_it_has_lasted_and_nothing_is_written_meanwhile(running):
+    await asyncio.sleep(29)
+    running.fabric.set_link("n1", "n2", up=False)
+    running.fabric.set_urma("n2", "bonding_dev_1", faulty=True)
+    assert await running.writes_during(15.5, "agent") == 0
+    assert await running.writes_during(1, "agent") == 1
+    assert [link["peerSlotId"] for link in running.report("n2")[TOPOLOGY]["downLinks"]] == [1, 1]
+
+
+async def test_bad_news_that_passes_is_never_reported(running):
+    await asyncio.sleep(29)
+    running.fabric.set_link("n1", "n2", up=False)
+    await asyncio.sleep(10)
+    running.fabric.set_link("n1", "n2", up=True)
+    assert await running.writes_during(200, "agent") == 0
+
+
+async def test_a_cable_that_flaps_at_every_look_cannot_hide_a_dead_peer(running):
+    await asyncio.sleep(29)
+    running.hardware.set_power("n3", on=False)
+    for look in range(6):
+        running.fabric.set_link("n1", "n2", up=True)
+        running.fabric.set_link("n1", "n2", up=False, cable=look % 2 + 1)
+        await asyncio.sleep(15)
+    assert running.report("n2")[TOPOLOGY]["offlineSlots"] == [3]
+
+
+@pytest.mark.parametrize("seconds_before_a_sample", [1, 3, 6, 7.5])
+async def test_an_election_is_never_reported(running, seconds_before_a_sample):
+    await asyncio.sleep(30 - seconds_before_a_sample)
+    running.history.clear()
+    running.hardware.set_power("n1", on=False)
+    await asyncio.sleep(120)
+    reports = [change.new["spec"] for change in running.history if change.name == "n2"]
+    assert [(r[TOPOLOGY]["offlineSlots"], r.get("failedReads")) for r in reports] == [([1], None)]
+    assert running.engines["n2"].most_in_progress <= 2
+
+
+async def test_a_lost_cable_is_remembered_across_a_restart(running):
+    await running.stop("agent/n2")
+    running.fabric.set_link("n2", "n3", up=False, cable=1)
+    running.agent("n2")
+    await until(lambda: len(running.report("n2")[TOPOLOGY].get("downLinks", ())) == 1, within=16)
+    running.fabric.set_link("n2", "n3", up=True)
+    await until(lambda: "downLinks" not in running.report("n2")[TOPOLOGY], within=31)
+
+
+async def test_in_ai_mode_there_is_a_mode_a_heartbeat_and_no_failure(rig, caplog):
+    rig.domain(None, "n1", ai=True)
+    await until(lambda: rig.ready("agent/n1"))
+    assert rig.report("n1") == {"mode": "ai", "modeReadAt": "2030-01-01T00:00:00Z"}
+    assert await rig.writes_during(3610, "agent") == 12
+    assert set(rig.engines["n1"].requests) == {Call.LOCAL_NODE.value, Call.NPU_PROBE.value}
+    assert caplog.text == ""
+
+
+async def test_without_the_state_calls_a_node_asks_after_two_peers_and_not_all(rig):
+    rig.domain(0, " ".join(f"n{slot}" for slot in range(1, 17)), agents=False)
+    engine = rig.engines["n2"]
+    engine.faults += [EngineFault(call, status=30) for call in STATE_CALLS]
+    rig.agent("n2")
+    await asyncio.sleep(599)
+    assert engine.requests[Call.NUMA_STATS.value] == 10 * 3
+    assert failures(rig) == {"cable_list": "PermissionDenied", "cluster_info": "PermissionDenied"}

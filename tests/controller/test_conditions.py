@@ -11,7 +11,7 @@ async def test_a_cut_link_and_a_urma_fault_come_and_go(rig):
     rig.controller()
     await rig.shows("0", HEALTHY, "True", "Healthy")
     rig.fabric.set_link("n3", "n1", up=False)
-    assert await rig.shows("0", HEALTHY, "False", "LinkMissing") == "no link between: n1 and n3"
+    assert await rig.shows("0", HEALTHY, "False", "LinkMissing") == "no link between n1 and n3"
     since = rig.condition("0", HEALTHY)["lastTransitionTime"]
     rig.fabric.set_link("n3", "n1", up=True)
     rig.fabric.set_urma("n2", "bonding_dev_1", faulty=True)
@@ -27,14 +27,7 @@ async def test_peers_notice_a_dead_member_that_never_reported(rig):
     rig.hardware.set_power("n3", on=False)
     rig.agent("n1")
     rig.controller()
-    assert await rig.shows("0", HEALTHY, "False", "LinkMissing") == "no link between: n1 and n3"
-
-
-async def test_a_clos_network_is_not_a_broken_mesh(rig):
-    rig.domain(0, "n1 n2", clos=True)
-    rig.controller()
-    await rig.shows("0", "ReportsCurrent", "True", "AllCurrent")
-    await rig.shows("0", HEALTHY, "Unknown", "LinksUnknown")
+    assert await rig.shows("0", HEALTHY, "False", "LinkMissing") == "n3 has no link to any peer"
 
 
 async def test_one_node_without_urma_is_healthy(rig):
@@ -45,9 +38,9 @@ async def test_one_node_without_urma_is_healthy(rig):
     await rig.shows("0", "ReportsCurrent", "True", "AllCurrent")
 
 
-async def test_two_domains_that_both_report_zero(rig):
-    rig.domain(0, "a1 a2")
-    rig.domain(0, "b1 b2")
+async def test_two_domains_under_one_label(rig):
+    rig.domain(0, "a1 a2", label="0")
+    rig.domain(0, "b1 b2", label="0")
     rig.controller()
     await asyncio.sleep(20)
     message = await rig.shows("0", CONSISTENT, "False", "RepeatedSlots")
@@ -63,6 +56,9 @@ async def test_disjoint_peers_without_a_repeated_slot(rig):
     rig.domain(0, "a1")
     rig.domain(0, "gone b2", agents=False)
     rig.fabric.remove_server("gone")
+    # Only a daemon that has started since then does not list the slot as one of its own.
+    for running in (False, True):
+        rig.engines["b2"].switch(running=running)
     rig.agent("b2")
     rig.controller()
     await rig.shows("0", CONSISTENT, "False", "DisjointPeers")

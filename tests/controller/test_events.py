@@ -5,12 +5,6 @@ from superpod.kube.events import BURST, PERIOD
 from tests.rig import DEBOUNCE, until
 
 
-def events(rig, name):
-    found = [e for e in rig.all("events").values() if e["involvedObject"]["name"] == name]
-    found.sort(key=lambda event: event["metadata"]["name"])
-    return [(event["type"], event["reason"], event["message"]) for event in found]
-
-
 async def test_the_life_of_a_superpod_is_told_in_events(rig):
     rig.domain(0, "n1 n2")
     await until(lambda: len(rig.all("matrixmetrics")) == 2)
@@ -26,11 +20,13 @@ async def test_the_life_of_a_superpod_is_told_in_events(rig):
     await rig.reaches({})
     await asyncio.sleep(1)
     healthy = "FabricHealthy is True: all members are linked, and no URMA device is faulty"
-    assert events(rig, "superpod-0") == [
+    assert rig.events("superpod-0") == [
         ("Normal", "Created", "created with n1, n2"),
-        ("Warning", "UrmaFault", "FabricHealthy is False: faulty URMA devices: n1/bonding_dev_1"),
+        ("Warning", "UrmaFault", "faulty URMA devices: n1/bonding_dev_1"),
+        ("Normal", "FaultEnded", "UrmaFault has ended: faulty URMA devices: n1/bonding_dev_1"),
         ("Normal", "Healthy", healthy),
         ("Normal", "MembersChanged", "removed n2"),
+        ("Warning", "ServerMissing", "n2 is online in slot 2, but is no Node of the cluster"),
         ("Normal", "Deleted", "no node belongs to it; it had n1"),
     ]
     assert {e["involvedObject"]["uid"] for e in rig.all("events").values()} == {uid}
@@ -46,7 +42,7 @@ async def test_a_lasting_fault_is_told_once_even_across_a_restart_and_memory_cha
     rig.controller()
     rig.fabric.set_used("n1", 0)
     assert await rig.writes_during(1000, plural="events") == 0
-    assert [reason for _, reason, _ in events(rig, "superpod-0")] == ["Created", "UrmaFault"]
+    assert [reason for _, reason, _ in rig.events("superpod-0")] == ["Created", "UrmaFault"]
 
 
 async def test_a_flapping_member_is_rate_limited_and_does_not_hide_other_news(rig):
@@ -61,7 +57,7 @@ async def test_a_flapping_member_is_rate_limited_and_does_not_hide_other_news(ri
     rig.label("n1", None)
     rig.label("n2", None)
     await asyncio.sleep(DEBOUNCE + 1)
-    reasons = [reason for _, reason, _ in events(rig, "superpod-0")]
+    reasons = [reason for _, reason, _ in rig.events("superpod-0")]
     assert (reasons.count("MembersChanged"), reasons[-1]) == (BURST, "Deleted")
     assert await rig.metric(controller, "superpod_controller_events_total", result="dropped")
 
@@ -85,7 +81,7 @@ async def test_a_refused_write_is_told_once_and_counted_each_time(rig):
     fault = rig.api.inject(ApiFault("status", plural="superpods", verbs=["create"], status=403))
     controller = rig.controller()
     await asyncio.sleep(100)
-    assert events(rig, "superpod-0") == [
+    assert rig.events("superpod-0") == [
         ("Warning", "WriteFailed", "403 Forbidden: injected by the simulator")
     ]
     errors = await rig.metric(controller, "superpod_controller_reconcile_errors_total")

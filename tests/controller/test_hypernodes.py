@@ -180,7 +180,7 @@ async def test_a_crd_that_prunes_tier_name_causes_no_write(rig, crd_readable):
     rig.labelled("0", "n1")
     rig.controller()
     await asyncio.sleep(700)
-    assert rig.writes() == {"hypernodes": 1, "superpods": 2, "events": 2}
+    assert rig.writes() == {"hypernodes": 1, "superpods": 2, "events": 2, "nodes": 1}
     await rig.stop("controller-1")
     name = rig.controller()
     assert await rig.writes_during(700) == 0
@@ -225,7 +225,7 @@ async def test_without_linkage_volcano_need_not_exist(rig, caplog):
     rig.labelled("0", "n1")
     name = rig.controller(hypernode_enabled=False)
     await asyncio.sleep(700)
-    assert rig.writes() == {"superpods": 2, "events": 2}
+    assert rig.writes() == {"superpods": 2, "events": 2, "nodes": 1}
     assert rig.ready(name)
     assert caplog.text == ""
 

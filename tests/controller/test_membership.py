@@ -33,7 +33,7 @@ async def test_the_label_wins_then_the_report_and_zero_is_an_id(rig):
     rig.label("a2", "7")
     rig.label("a3", "")
     rig.controller()
-    await rig.reaches({"0": "a1 a3", "7": "a2 c1"})
+    await rig.reaches({"0": "a1 a3", "7": "a2 c1", "ub-b1": "b1 b2"})
     await rig.shows("7", "ReportsCurrent", "False", "ReportMissing")
     assert rig.superpod("0")["status"]["members"][0]["source"] == "report"
     assert rig.superpod("7")["status"]["members"] == [
@@ -46,8 +46,8 @@ async def test_the_label_wins_then_the_report_and_zero_is_an_id(rig):
     ]
 
 
-async def test_removing_the_label_of_a_node_without_an_id_takes_one_debounce(rig):
-    rig.domain(None, "n1 n2", label="0")
+async def test_removing_the_label_of_a_node_without_an_id_or_peers_takes_one_debounce(rig):
+    rig.domain(None, "n1 n2", label="0", clos=True)
     rig.controller()
     await rig.reaches({"0": "n1 n2"})
     await asyncio.sleep(60)
@@ -146,7 +146,7 @@ async def lose_id(rig, how):
     await rig.shows("3", "ReportsCurrent", "False", "MemberHeld")
 
 
-@pytest.mark.parametrize(("how", "then"), [("deleted", {}), ("absent", {}), ("zero", {"0": "n1"})])
+@pytest.mark.parametrize(("how", "then"), [("deleted", {}), ("zero", {"0": "n1"})])
 async def test_a_lost_id_is_held_for_stale_after_across_restarts(reported, how, then):
     await lose_id(reported, how)
     await asyncio.sleep(STALE_AFTER / 2)
@@ -154,6 +154,14 @@ async def test_a_lost_id_is_held_for_stale_after_across_restarts(reported, how, 
     reported.controller()
     took = await reported.reaches({"3": "n2 n3"} | then, within=STALE_AFTER)
     assert STALE_AFTER / 2 <= took + 1 < STALE_AFTER / 2 + DEBOUNCE + 3
+
+
+async def test_a_node_without_peers_whose_id_vanishes_is_held(rig):
+    rig.domain(3, "n1 n2", clos=True)
+    rig.controller()
+    await rig.shows("3", "ReportsCurrent", "True", "AllCurrent")
+    await lose_id(rig, "absent")
+    assert await rig.reaches({"3": "n2"}, within=STALE_AFTER + DEBOUNCE + 2) >= STALE_AFTER - 1
 
 
 async def test_an_id_that_comes_back_ends_the_hold(reported):
@@ -173,10 +181,10 @@ async def test_a_held_member_survives_the_deletion_of_both_objects(reported):
 
 
 async def test_a_label_or_another_id_moves_a_node_without_a_hold(reported):
-    await lose_id(reported, "absent")
+    await lose_id(reported, "zero")
     reported.label("n1", "9")
     reported.fabric.move_server("n2", reported.domain(4, ""))
-    await reported.reaches({"3": "n3", "4": "n2", "9": "n1"}, within=40)
+    await reported.reaches({"3": "n3", "4": "n2", "9": "n1"}, within=55)
 
 
 async def test_a_malformed_report_is_logged_and_loses_nothing(reported, caplog):
@@ -229,7 +237,12 @@ async def test_a_thousand_unchanged_nodes_cost_no_request_in_two_resyncs_and_a_r
     rig.storage.observers.clear()
     rig.controller()
     await asyncio.sleep(30)
-    assert rig.writes() == {"hypernodes": 125, "superpods": 2 * 125, "events": 2 * 125}
+    assert rig.writes() == {
+        "hypernodes": 125,
+        "superpods": 2 * 125,
+        "events": 2 * 125,
+        "nodes": 1000,
+    }
     reads = rig.api.count("controller", ("get", "list"))
     assert await rig.writes_during(620) == 0
     assert rig.api.count("controller", ("get", "list")) == reads
@@ -238,13 +251,14 @@ async def test_a_thousand_unchanged_nodes_cost_no_request_in_two_resyncs_and_a_r
     assert await rig.writes_during(60) == 0
 
     rig.label("n0-0", "1")
-    # A HyperNode, a spec and a status on each side. Events tell of the move and of its report.
-    assert await rig.writes_during(60) == 2 * 3 + 2 * 2
+    # On each side a HyperNode, a spec, a status, and Events for the move and for its report.
+    # The last write is the Node's label.
+    assert await rig.writes_during(60) == 2 * 3 + 2 * 2 + 1
 
 
 async def test_memory_alone_is_written_once_in_30_seconds(rig):
     rig.domain(0, "n1", agents=False)
-    rig.agent("n1", interval=1)
+    rig.agent("n1", interval=1, topology_interval=1)
     rig.controller()
     await rig.shows("0", "ReportsCurrent", "True", "AllCurrent")
     before = rig.api.count("controller")
@@ -260,7 +274,7 @@ async def test_memory_alone_is_written_once_in_30_seconds(rig):
 async def test_membership_is_written_ahead_of_memory(rig):
     for index in range(30):
         rig.domain(index, f"n{index}", agents=False)
-        rig.agent(f"n{index}", interval=1)
+        rig.agent(f"n{index}", interval=1, topology_interval=1)
     rig.controller()
     await asyncio.sleep(60)
     rig.history.clear()

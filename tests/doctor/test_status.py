@@ -9,7 +9,7 @@ from tests.rig import STALE_AFTER, until
 
 
 async def seen(rig, name=None):
-    return status(await survey(Api(rig.api.connect("cli")), rig.env.now(), STALE_AFTER), name, None)
+    return status(await survey(Api(rig.api.connect("cli")), STALE_AFTER), name, None)
 
 
 async def test_eight_members_of_which_six_are_usable(rig):
@@ -41,6 +41,6 @@ async def test_it_fits_80_columns_and_loses_no_name(rig, monkeypatch, size):
     shown = text.details(await seen(rig, "R" * 63))
     assert max(map(len, shown.splitlines())) <= 80
     assert set(names) <= set(shown.split())
-    assert shown.splitlines()[-size].split(maxsplit=1)[1].replace(" ", "") == ".+" + "?" * (
-        size - 2
-    )
+    rows = [line.split(maxsplit=1)[1].replace(" ", "") for line in shown.splitlines()[-size:]]
+    assert rows[0] == "." + "+" * (size - 1)
+    assert rows[2:3] in ([], ["++." + "?" * (size - 3)])

@@ -201,6 +201,27 @@ async def test_a_node_is_faulty_when_no_peer_has_a_link_to_it(yard):
     assert "a1: its peers have no link to it" in await yard.says("ScaledIn", within=300)
 
 
+async def test_a_node_that_its_peers_have_lost_is_faulty_although_its_node_is_ready(yard):
+    yard.rack("a", names(4), agents=True)
+    yard.submit(4)
+    yard.elastic()
+    await yard.runs(4)
+    yard.lose("a3")
+    assert "a3: its peers have no link to it" in await yard.says("ScaledIn", within=130)
+
+
+@pytest.mark.parametrize("node", ["a1", "a3"])
+async def test_a_dead_daemon_and_one_cut_cable_resize_nothing(yard, node):
+    yard.rack("a", names(4), agents=True)
+    yard.submit(4)
+    yard.elastic()
+    await yard.runs(4)
+    yard.engines[node].switch(running=False)
+    yard.fabric.set_link("a2", "a4", up=False, cable=1)
+    assert await yard.writes_during(HOUR, "elastic") == 0
+    assert yard.faults("a") == ["LinkDegraded a2 a4", f"NodeOffline {node}"]
+
+
 async def test_one_label_over_two_domains_is_no_fault(yard):
     yard.rack("a", "a1 a2", agents=True)
     yard.rack("b", "b1 b2 b3", agents=True)

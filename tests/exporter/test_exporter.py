@@ -5,6 +5,7 @@ import pytest
 
 from simulator.apiserver.server import ApiFault
 from simulator.fabric import GI, UrmaDevice
+from simulator.hardware import STATE_CALLS
 from simulator.ubse.engine import EngineFault
 from superpod.runtime.environment import monotonic
 from superpod.ubse.codec import Call
@@ -18,7 +19,7 @@ FAMILIES = {
     Call.SHM_LIST: ("shm", {"ubs_mem_shm_provide_bytes", "ubs_mem_shm_provide_count"}),
     Call.URMA_DEVICES: ("urma", {"ubs_urma_device_info", HEALTHY}),
     Call.NUMA_STATS: ("numa_stats", {f"ubs_mem_numa_{x}_bytes" for x in ("total", "free", "lent")}),
-    Call.LINK_LIST: ("links", {"ubs_link_up", "ubs_link_cables"}),
+    Call.CLUSTER_INFO: ("links", {"ubs_link_up", "ubs_link_cables", "ubs_peer_online"}),
 }
 ALL_FAMILIES = set().union(*(families for _, families in FAMILIES.values()))
 
@@ -29,7 +30,7 @@ async def running(rig):
     example_page.arrange(rig.fabric)
     rig.controller()
     await rig.shows("0", "ReportsCurrent", "True", "AllCurrent")
-    rig.exporter("node1")
+    rig.exporter("node1", numa_interval=0)
     return rig
 
 
@@ -54,6 +55,7 @@ async def test_the_page(running):
 async def test_up_follows_the_daemon_and_no_series_outlives_it(running):
     for up in (1, 0, 1):
         running.engines["node1"].switch(running=bool(up))
+        await asyncio.sleep(30)
         assert await series(running, "ubs_exporter_up") == up
         assert await families(running) == (ALL_FAMILIES if up else set())
         assert running.ready(EXPORTER)
@@ -66,8 +68,50 @@ async def test_links_follow_a_cut_and_a_clos_network_has_none(running):
         assert await series(running, "ubs_link_cables", "peer_slot_id") == {"2": 2, "3": 2 * up}
     running.domain(1, "c1 c2", clos=True, agents=False)
     names = {sample.name for sample in await running.scrape(running.exporter("c1"))}
-    assert names & ALL_FAMILIES >= FAMILIES[Call.NUMA_STATS][1]
-    assert "ubs_link_up" not in names
+    assert names >= {"ubs_mem_numa_total_bytes", "ubs_mem_numa_lent_bytes"}
+    assert names.isdisjoint({"ubs_mem_numa_free_bytes", *FAMILIES[Call.CLUSTER_INFO][1]})
+
+
+async def test_a_dead_peer_has_no_link_and_a_dead_daemon_has(running):
+    running.engines["node2"].switch(running=False)
+    running.hardware.set_power("node3", on=False)
+    await asyncio.sleep(10)
+    assert await series(running, "ubs_link_up", "peer_slot_id") == {"2": 1, "3": 0}
+    assert await series(running, "ubs_peer_online", "peer_slot_id") == {"2": 0, "3": 0}
+
+    running.storage.delete("nodes", "node3")
+    for _ in range(8):
+        await running.scrape(EXPORTER)
+        await asyncio.sleep(30)
+    assert await series(running, "ubs_link_up", "peer_slot_id") == {"2": 1}
+
+
+async def test_without_the_state_calls_no_link_is_called_up(running):
+    running.engines["node1"].faults += [EngineFault(call, status=30) for call in STATE_CALLS]
+    running.fabric.set_link("node1", "node3", up=False)
+    assert await series(running, "ubs_link_up", "peer_slot_id") == {"3": 0}
+    assert await series(running, "ubs_peer_online") is None
+
+
+async def test_ai_mode_is_up_and_logs_nothing(rig, caplog):
+    rig.domain(None, "node1", ai=True, mind_cluster_id=4)
+    rig.controller()
+    await asyncio.sleep(20)
+    rig.exporter("node1")
+    assert await families(rig) == {"ubs_superpod_info"}
+    assert await series(rig, "ubs_superpod_info", "superpod_name") == {"4": 1}
+    assert await series(rig, "ubs_engine_mode", "mode") == {"ai": 1}
+    assert await series(rig, "ubs_exporter_up") == 1
+    assert caplog.text == ""
+
+
+async def test_the_costly_numa_statistics_are_read_once_in_two_minutes(rig):
+    rig.domain(0, "node1 node2", agents=False)
+    rig.exporter("node1")
+    for _ in range(40):
+        assert len(await series(rig, "ubs_mem_numa_free_bytes", "numa_id")) == 4
+        await asyncio.sleep(15)
+    assert rig.engines["node1"].requests[Call.NUMA_STATS.value] == 5
 
 
 async def test_lending_shows_on_the_lender(running):
@@ -88,6 +132,8 @@ async def test_each_category_fails_alone(running, call, fault):
     await running.scrape(EXPORTER)
     running.engines["node1"].faults.append(EngineFault(call, **fault))
     collector, lost = FAMILIES[call]
+    if call is Call.CLUSTER_INFO and "garbled" in fault:  # the lists stand in for it
+        running.engines["node1"].faults.append(EngineFault(Call.NODE_LIST, **fault))
     assert await families(running) == ALL_FAMILIES - lost
     success = await series(running, "ubs_exporter_collector_success", "collector")
     assert [name for name, value in success.items() if value == 0] == [collector]
@@ -107,7 +153,7 @@ async def test_calls_that_never_return_delay_nothing_else_and_pile_nothing_up(ru
     tasks, threads = len(asyncio.all_tasks()), threading.active_count()
     running.engines["node1"].faults += [EngineFault(call, delay=1e6) for call in stuck]
     # Two silent calls mean a silent master, which is then spared the other two.
-    lost = [*stuck, Call.NUMA_STATS, Call.LINK_LIST] if stuck[1:] else stuck
+    lost = [*stuck, Call.NUMA_STATS, Call.CLUSTER_INFO] if stuck[1:] else stuck
     for _ in range(20):
         started = monotonic()
         assert await families(running) == ALL_FAMILIES.difference(*(FAMILIES[c][1] for c in lost))
@@ -189,10 +235,10 @@ async def test_a_label_change_shows_at_once_and_lenders_keep_their_names(running
     for label in ("Rack_B", None, ""):
         running.label("node1", label)
         await asyncio.sleep(1)
-        assert await series(running, "ubs_superpod_info", "superpod_name") == {
-            label or "unknown": 1
-        }
+        if label:
+            assert await series(running, "ubs_superpod_info", "superpod_name") == {label: 1}
         await asyncio.sleep(700)
+        assert await series(running, "ubs_superpod_info", "superpod_name") == {label or "0": 1}
         assert await series(running, BORROWED, "export_node") == {"node2": 2 * GI}
 
 

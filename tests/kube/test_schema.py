@@ -64,7 +64,7 @@ async def test_the_controller_writes_nothing_under_another_superpod_crd(rig, cap
     controller = rig.controller()
     assert await rig.writes_during(1000) == 0
     assert "it lacks status.members" in rig.processes[controller].daemon.why_not_ready()
-    assert caplog.text.count("has another schema") == 1
+    assert caplog.text.count("so nothing is written") == 1
 
     rig.install_crd("superpods")
     await rig.reaches({"0": "n1"})

@@ -10,21 +10,22 @@ from simulator.scenario.loading import parse
 from superpod.api.matrixmetric import (
     DeviceHealth,
     FailedRead,
+    MatrixMetric,
     OwnLink,
     Peer,
     Report,
+    ReportMeta,
     Topology,
     UrmaHealth,
 )
 from superpod.api.meta import to_time
+from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.pod import Pod
 from superpod.rankgraph import Rank, RankGraphError, load, suggest_ring
 from superpod.rankgraph.exporting import rank_table
 from superpod.rankgraph.placed import placed_graph
 from superpod.rankgraph.pods import ranks_of
-from superpod.topology.health import current_topologies
-from superpod.topology.membership import Member
-from superpod.topology.placement import Placement
+from superpod.topology.membership import Inputs, Membership
 
 NPU = "huawei.com/Ascend910"
 CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"
@@ -74,18 +75,28 @@ def test_npus_come_from_the_best_source_that_a_pod_has():
 
 
 def member(name, linked, age=0, failed=(), urma=True):
-    """`linked` is None for no link list, and False for no report."""
-    links = (
-        tuple(OwnLink(SLOTS[n], 0, 0, 0, 0) for n in linked) if isinstance(linked, str) else None
-    )
-    peers = frozenset(Peer(slot, host) for host, slot in SLOTS.items())
-    topology = Topology(to_time(1000 - age), SLOTS[name], name, peers=peers, links=links)
+    """`linked` is None for a Clos network, and False for no report."""
+    topology = Topology(to_time(1000 - age), SLOTS[name], name)
+    if isinstance(linked, str):
+        topology = msgspec.structs.replace(
+            topology,
+            peers=frozenset(Peer(slot, host) for host, slot in SLOTS.items()),
+            links=tuple(OwnLink(SLOTS[n], 0, 0, 0, 0) for n in linked),
+            offline_slots=(),
+        )
     report = Report(
         topology,
         urma=UrmaHealth(to_time(1000), (DeviceHealth("d", urma),)),
         failed_reads=tuple(FailedRead(call, "", "") for call in failed),
+        mode="clos" if linked is None else "mesh",
     )
-    return Member(name, None, Placement("0", "label"), None if linked is False else report)
+    return name, None if linked is False else report
+
+
+def membership_of(members=()):
+    nodes = {name: Node(NodeMeta(name, labels=NodeLabels("0"))) for name, _ in members}
+    reports = {name: MatrixMetric(ReportMeta(name), report) for name, report in members if report}
+    return Membership.of(Inputs(nodes, reports, {}), (), (), 1000, 900)
 
 
 @pytest.mark.parametrize(
@@ -103,9 +114,7 @@ def member(name, linked, age=0, failed=(), urma=True):
     ],
 )
 def test_a_link_is_missing_only_on_current_evidence(members, kind, hop, note):
-    ranks = [Rank(server_id=m.name) for m in members]
-    current = current_topologies(members, 1000, 900)
-    placed = placed_graph(ranks, {m.name: m for m in members}, current)
+    placed = placed_graph([Rank(server_id=name) for name, _ in members], membership_of(members))
     assert placed.graph.as_rank(0).topo_type(1) == kind
     assert [link.hop for link in placed.graph.links(1, 0, 1)] == ([hop] if hop else [])
     assert placed.graph.cut_links == (() if hop else (("a", "b"),))
@@ -152,7 +161,9 @@ def test_labels_power_and_the_choice_of_nodes():
 
 def test_separate_hardware_under_one_id_and_nodes_under_none():
     twins = ", ".join(f"{{name: {n}, superPodId: 0, nodes: 2, labelled: false}}" for n in "pq")
-    placed = scenario(f"{twins}, {{nodes: 1, labelled: false}}")
+    assert [i.name for i in scenario(twins).graph.instances(1)] == ["0", "ub-node3"]
+    labels = ", ".join(f"{{do: label, node: node{n}, value: 0}}" for n in range(1, 5))
+    placed = scenario(f"{twins}, {{nodes: 1, labelled: false}}", labels)
     names = {instance.name: instance.ranks for instance in placed.graph.instances(1)}
     assert names == {"0#1": (0, 1), "0#2": (2, 3), "(node5)": (4,)}
     assert (suggest_ring(placed.graph).crossings, len(placed.notes)) == (3, 3)
@@ -170,7 +181,7 @@ def test_the_table_of_a_gang_keeps_its_ranks_and_instances():
 def test_the_refusal_of_interleaved_ranks_names_pods_and_nodes():
     ranks = [Rank(server_id=node, pod=f"w-{n}") for n, node in enumerate("aba")]
     with pytest.raises(RankGraphError) as refused:
-        rank_table(placed_graph(ranks, {}, {}).graph)
+        rank_table(placed_graph(ranks, membership_of()).graph)
     assert str(refused.value).endswith(
         "node a has rank 0 (pod w-0) and rank 2 (pod w-2), while rank 1 (pod w-1) is on node b"
     )
@@ -179,4 +190,4 @@ def test_the_refusal_of_interleaved_ranks_names_pods_and_nodes():
 def test_no_table_is_made_without_addresses():
     ranks = [Rank(server_id=name, device_id=0) for name in "ab"]
     with pytest.raises(RankGraphError, match=r"device_ip: is missing.*annotation"):
-        rank_table(placed_graph(ranks, {}, {}).graph)
+        rank_table(placed_graph(ranks, membership_of()).graph)

@@ -38,6 +38,9 @@ def graph(*pods, kind="Job", replicas=3, least=1):
     gang = msgspec.convert({"metadata": metadata, "spec": spec}, Job if kind == "Job" else PodGroup)
 
     class Cluster:
+        def now(self):
+            return 0
+
         async def get(self, resource, name):
             return gang if resource.kind == kind else None
 
@@ -45,7 +48,7 @@ def graph(*pods, kind="Job", replicas=3, least=1):
             assert selector is None, "ended pods are needed too"
             return Listed({p.metadata.key: p for p in pods if resource.kind == "Pod"})
 
-    return asyncio.run(job_graph(Cluster(), "ns/j", [NPU], 0, 900))
+    return asyncio.run(job_graph(Cluster(), "ns/j", [NPU], 900))
 
 
 @pytest.mark.parametrize("kind", ["Job", "PodGroup"])

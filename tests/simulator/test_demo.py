@@ -27,5 +27,5 @@ def test_shows_superpods_form_a_node_move_and_a_fault():
 
 def test_prints_tables():
     rows = [line.split() for line in demo().splitlines()]
-    assert ["superpod-1", "1", "1", "9", "True", "True", "False"] in rows
+    assert ["superpod-1", "1", "1", "9", "True", "Unknown", "False"] in rows
     assert ["ubs_urma_device_healthy", "0", "node3", "device_name=bonding_dev_2", "0"] in rows

@@ -7,8 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from superpod.api.matrixmetric import MatrixMetric, NumaMemory, NumaNode, Peer, Report, Topology
-from superpod.api.meta import ObjectMeta, to_time
+from superpod.api.matrixmetric import (
+    MatrixMetric,
+    NumaMemory,
+    NumaNode,
+    Peer,
+    Report,
+    ReportMeta,
+    Topology,
+)
+from superpod.api.meta import to_time
 from superpod.api.names import Pair
 from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.resources import HYPERNODES
@@ -48,16 +56,16 @@ labelled_clusters = st.dictionaries(
 randoms = st.randoms(use_true_random=True)
 
 
-def inputs_of(cluster):
+def inputs_of(cluster, meshed=True):
     nodes, reports = {}, {}
     for name, machine in cluster.items():
         nodes[name] = Node(NodeMeta(name, labels=NodeLabels(machine.label)))
         if machine.reports:
             at = to_time(NOW - machine.stale * 2 * STALE_AFTER)
             domain, slot = divmod(NAMES.index(name), 3)
-            topology = Topology(at, slot, name, machine.reported, PEERS[domain])
+            topology = Topology(at, slot, name, machine.reported, PEERS[domain] if meshed else None)
             memory = NumaMemory(at, (NumaNode(0, 0, 2048, machine.free * 1024),))
-            reports[name] = MatrixMetric(ObjectMeta(name), Report(topology, memory))
+            reports[name] = MatrixMetric(ReportMeta(name), Report(topology, memory))
     return Inputs(nodes, reports, {})
 
 
@@ -74,7 +82,7 @@ class Objects:
 
     def see(self, cluster):
         names = self.random.sample(NAMES, len(NAMES))
-        return self.membership.update(names, inputs_of(cluster), NOW)
+        return self.membership.update(names, inputs_of(cluster), NOW).pairs
 
     def pending(self, only=None):
         claims = Claims()
@@ -129,9 +137,21 @@ def played(history, random):
 
 @more_examples
 @given(clusters, randoms)
-def test_the_label_wins_then_the_report(cluster, random):
+def test_without_peers_the_label_wins_then_the_report(cluster, random):
     wanted = {name: m.label or (m.reports and m.reported) for name, m in cluster.items()}
-    assert played([cluster], random).places() == {n: i for n, i in wanted.items() if i}
+    membership = Membership.of(inputs_of(cluster, meshed=False), (), (), NOW, STALE_AFTER)
+    assert {n: membership.id_of(n) for n in cluster} == {n: i or None for n, i in wanted.items()}
+
+
+@more_examples
+@given(st.lists(clusters, min_size=1, max_size=3), randoms)
+def test_the_label_wins_and_a_mesh_with_one_id_stays_together(history, random):
+    places, cluster = played(history, random).places(), history[-1]
+    assert all(places[name] == m.label for name, m in cluster.items() if m.label)
+    for names in (NAMES[:3], NAMES[3:]):
+        for reported in ("1", "2"):
+            same = [n for n in names if cluster.get(n) in (Machine("", True, reported, False, 0),)]
+            assert len({places[name] for name in same}) <= 1
 
 
 @more_examples

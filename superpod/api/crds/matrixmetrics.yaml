@@ -18,6 +18,7 @@ spec:
         - {name: SuperPodId, type: string, jsonPath: .spec.node_network_topology_info.superPodId}
         - {name: Slot, type: integer, jsonPath: .spec.node_network_topology_info.slotId}
         - {name: Host, type: string, jsonPath: .spec.node_network_topology_info.hostName}
+        - {name: Mode, type: string, priority: 1, jsonPath: .spec.mode}
         - {name: Read, type: date, jsonPath: .spec.node_network_topology_info.readAt}
         - {name: Failing, type: string, jsonPath: ".spec.failedReads[0].reason"}
       schema:
@@ -32,6 +33,11 @@ spec:
               description: A failed read leaves its item as it was, with the old time.
               type: object
               properties:
+                mode:
+                  description: How UBS Engine runs. Absent until that is known.
+                  type: string
+                  enum: [mesh, clos, ai]
+                modeReadAt: {type: string, format: date-time}
                 node_network_topology_info:
                   description: The node's place in the UB fabric.
                   type: object
@@ -54,7 +60,7 @@ spec:
                       description: The kernel's host name, which need not be the Node's name.
                       type: string
                     peers:
-                      description: Every node of the UB domain, this one included.
+                      description: The nodes of the UB domain that UBS Engine can name, this one included.
                       type: array
                       items:
                         type: object
@@ -64,7 +70,7 @@ spec:
                           hostName: {type: string}
                     peersReadAt: {type: string, format: date-time}
                     links:
-                      description: This node's working cables. Absent if UBS Engine lists none.
+                      description: This node's working cables. Absent in a Clos network.
                       type: array
                       items:
                         type: object
@@ -76,6 +82,22 @@ spec:
                           peerSocketId: {type: integer, format: int64, minimum: 0}
                           peerPortId: {type: integer, format: int64, minimum: 0}
                     linksReadAt: {type: string, format: date-time}
+                    offlineSlots:
+                      description: The slots whose UBS Engine cannot be reached from this node.
+                      type: array
+                      items: {type: integer, format: int64, minimum: 0}
+                    downLinks:
+                      description: The cables that this node has had, and that do not work now.
+                      type: array
+                      items:
+                        type: object
+                        required: [peerSlotId, socketId, portId, peerSocketId, peerPortId]
+                        properties:
+                          peerSlotId: {type: integer, format: int64, minimum: 0}
+                          socketId: {type: integer, format: int64, minimum: 0}
+                          portId: {type: integer, format: int64, minimum: 0}
+                          peerSocketId: {type: integer, format: int64, minimum: 0}
+                          peerPortId: {type: integer, format: int64, minimum: 0}
                 node_numa_memory_info:
                   description: Local memory. Borrowed memory is not part of it.
                   type: object
@@ -86,12 +108,16 @@ spec:
                       type: array
                       items:
                         type: object
-                        required: [numaId, socketId, totalBytes, freeBytes]
+                        required: [numaId, socketId, totalBytes]
                         properties:
                           numaId: {type: integer, format: int64, minimum: 0}
                           socketId: {type: integer, format: int64, minimum: 0}
                           totalBytes: {type: integer, format: int64, minimum: 0}
-                          freeBytes: {type: integer, format: int64, minimum: 0}
+                          freeBytes:
+                            description: Absent in a Clos network, where UBS Engine freezes it.
+                            type: integer
+                            format: int64
+                            minimum: 0
                 node_urma_device_info:
                   description: This node's URMA devices. None on hardware without URMA.
                   type: object

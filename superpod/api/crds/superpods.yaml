@@ -48,7 +48,7 @@ spec:
               required: [superPodId, tier, groups]
               properties:
                 superPodId:
-                  description: The id, as the label or the hardware gave it.
+                  description: The id, from a label, the hardware, MindCluster or a host name.
                   type: string
                 tier:
                   description: The top tier, which is 1 in a full mesh.
@@ -78,9 +78,9 @@ spec:
                               description: The Node's InternalIP.
                               type: string
                             memory:
-                              description: Local NUMA memory, as quantities. Needs a report.
+                              description: Local NUMA memory, as quantities. Clos shows no use.
                               type: object
-                              required: [total, used]
+                              required: [total]
                               properties:
                                 total: {type: string}
                                 used: {type: string}
@@ -100,7 +100,7 @@ spec:
                       source:
                         description: What makes the node a member.
                         type: string
-                        enum: [label, report]
+                        enum: [label, report, mindcluster, peers]
                       slotId: {type: integer, format: int64}
                       hostName: {type: string}
                       heldSince:
@@ -109,6 +109,43 @@ spec:
                           It leaves once that has lasted the controller's --stale-after.
                         type: string
                         format: date-time
+                      reportedId:
+                        description: The id that it reports, if it is placed by its peers instead.
+                        type: string
+                      seenWithPeers:
+                        description: >-
+                          It has no label, and has been online in this SuperPod's mesh.
+                          It therefore stays when the mesh falls apart.
+                        type: boolean
+                faults:
+                  description: Every open fault of the fabric, and the last 20 that have ended.
+                  type: array
+                  items:
+                    type: object
+                    required: [reason, nodes, message, since]
+                    properties:
+                      reason: {type: string}
+                      nodes:
+                        description: One node, or the two ends of a link.
+                        type: array
+                        items: {type: string}
+                      message: {type: string}
+                      since: {type: string, format: date-time}
+                      until:
+                        description: Absent while the fault is open.
+                        type: string
+                        format: date-time
+                acceptedCabling:
+                  description: >-
+                    The pairs whose reduced number of cables was accepted with the annotation
+                    matrix.openfuyao.cn/accept-cabling.
+                  type: array
+                  items:
+                    type: object
+                    required: [nodes, cables]
+                    properties:
+                      nodes: {type: array, items: {type: string}}
+                      cables: {type: integer}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

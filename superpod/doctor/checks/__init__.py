@@ -20,7 +20,7 @@ def examine(survey: Survey, installation: Installation) -> list[Finding]:
         "constraints": partial(constraints.ignored, survey),
         "requests": partial(constraints.without_requests, survey),
         "gang membership": partial(constraints.bypassed, survey),
-        "split gangs": partial(placement.split, survey),
+        "split gangs": partial(placement.split, survey, upgrade=installation.before_upgrade),
         "pending gangs": partial(placement.unplaceable, survey),
     }
     findings: list[Finding] = []

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from superpod.api.definition import our_definition
 from superpod.api.lease import NamespacedLease
-from superpod.api.names import Pair
+from superpod.api.names import SUPERPOD_LABEL, Pair
 from superpod.api.resources import MATRIXMETRICS, SUPERPODS
 from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.findings import Finding, finding
@@ -29,7 +29,11 @@ def crds(survey: Survey, installation: Installation) -> Iterator[Finding]:
             present.append((kind, subject))
     for kind, subject in present:
         for crd in installation.crds[kind.plural].items.values():
-            if departures := list(crd.departures_from(our_definition(kind.plural))):
+            ours = our_definition(kind.plural)
+            if crd.precedes(ours):
+                message = "it is an earlier release's, with which this release writes nothing"
+                yield finding("crd-outdated", subject, message, f"when you upgrade: {_APPLY}")
+            elif departures := list(crd.departures_from(ours)):
                 message = f"it has another schema, so nothing is written: {listing(departures)}"
                 yield finding("crd-foreign", subject, message, f"if nothing else uses it: {_APPLY}")
 
@@ -37,13 +41,22 @@ def crds(survey: Survey, installation: Installation) -> Iterator[Finding]:
 def controller(survey: Survey, installation: Installation) -> Iterator[Finding]:
     """A controller outside a pod and without a Lease shows only in its work."""
     outdated = {} if survey.superpods.absent else dict(_outdated(survey))
+    if installation.before_upgrade:
+        for name, difference in outdated.items():
+            fix = f"to keep a node where it is, give it the label {SUPERPOD_LABEL} first"
+            yield finding(
+                "membership-will-change", name, f"the upgrade will have {difference}", fix
+            )
+        outdated = {}
     leases, deployments = installation.leases.found, installation.controllers.found
     subject = "Deployment/" + next(iter(deployments), "kube-system/kube-matrix-controller")
     fix = f"install the matrixcontroller chart, or see why it does not run: {_LOGS}"
     if any(_is_held(lease, survey.now) for lease in leases.values()):
         for name, difference in outdated.items():
             wait = f"if a label has just changed, wait for the debounce; else: {_LOGS}"
-            yield finding("objects-outdated", name, difference, wait)
+            yield finding(
+                "objects-outdated", name, f"the controller should have {difference}", wait
+            )
         return
     if leases:
         cause = f"nobody has renewed the Lease {min(leases)} in the last minute"
@@ -85,4 +98,4 @@ def _outdated(survey: Survey) -> Iterator[tuple[str, str]]:
             lists[f"HyperNode/{pair.hypernode}"] = []
         for subject, names in lists.items():
             if changes := moves(names, wanted):
-                yield subject, f"the controller should have {' and '.join(changes)}"
+                yield subject, " and ".join(changes)

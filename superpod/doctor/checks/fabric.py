@@ -1,23 +1,52 @@
 """Do the labels, the reports and the hardware agree?"""
 
+import itertools
 from collections.abc import Iterator
 
-from superpod.api.names import SUPERPOD_LABEL
+from superpod.api.names import ACCEPT_CABLING_ANNOTATION, SUPERPOD_LABEL
+from superpod.api.superpod import (
+    LINK_DEGRADED,
+    LINK_MISSING,
+    NODE_OFFLINE,
+    NODES_LABELLED,
+    SERVER_MISSING,
+    URMA_FAULT,
+    SuperPodStatus,
+)
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Survey
 from superpod.topology.consistency import inconsistencies
-from superpod.topology.health import current_topologies, fabric_state
+from superpod.topology.fabric import Fault
+from superpod.topology.health import report_trouble
 from superpod.topology.verdict import listing
 
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 _AGENT = "kubectl get pods -n kube-system -l app=kube-matrix-agent --field-selector spec.nodeName="
+# For each reason, the code and the fix, in which {} is the SuperPod's name.
+_FAULTS = {
+    LINK_MISSING: (
+        "mesh-broken",
+        "repair the node or the cable, or cordon one end; see: superpod status {}",
+    ),
+    NODE_OFFLINE: ("node-offline", "on that node, see that UBS Engine runs and has its network"),
+    URMA_FAULT: ("urma-fault", "cordon the node, and look at it with: superpod ubse urma-devices"),
+    LINK_DEGRADED: (
+        "link-degraded",
+        f"repair the cable, or: kubectl annotate superpod {{}} {ACCEPT_CABLING_ANNOTATION}=yes",
+    ),
+    SERVER_MISSING: ("server-missing", "join the server to the cluster, or power it off"),
+}
 
 
 def unassigned(survey: Survey) -> Iterator[Finding]:
     for name, node in survey.nodes.items.items():
         if survey.membership.pair_of(name) or node.metadata.labels.keys() & _CONTROL_PLANE:
             continue
-        cause = "its report has no id" if name in survey.reports.items else "no report"
+        cause = (
+            "its report has neither an id nor placed peers"
+            if name in survey.reports.items
+            else "no report"
+        )
         yield finding(
             "node-unassigned",
             f"Node/{name}",
@@ -29,33 +58,34 @@ def unassigned(survey: Survey) -> Iterator[Finding]:
 def reports(survey: Survey) -> Iterator[Finding]:
     membership = survey.membership
     for member in (m for pair in membership.pairs() for m in membership.members(pair)):
+        server, trouble = member.server, report_trouble(member)
         subject, agent = f"Node/{member.name}", f"see its agent: {_AGENT}{member.name}"
-        if member.placement.held_since is not None:
+        if trouble == "MemberHeld":
             message = (
                 f"its report or id is gone; it stays in {member.placement.superpod_id} for now"
             )
             yield finding("member-held", subject, message, f"label the node, or {agent}")
-        elif member.problem:
-            message = f"its report is malformed: {member.problem}"
+        elif trouble == "ReportMalformed":
+            message = f"its report is malformed: {server.problem}"
             yield finding("report-failing", subject, message, agent)
-        elif member.report and (failed := member.report.failed_reads):
+        elif server.report and (failed := server.report.failed_reads):
             calls = ", ".join(failure.call for failure in failed)
             message = f"UBS Engine calls fail ({calls}): {failed[0].message}"
             fix = f"on that node: superpod ubse {failed[0].call.replace('_', '-')}"
             yield finding("report-failing", subject, message, fix)
-        elif member.topology is None:
+        elif trouble == "ReportMissing":
             message = "it has no report, so its label and its links cannot be checked"
             yield finding("report-missing", subject, message, agent)
-        elif (age := survey.now - member.topology.read_at.timestamp()) >= survey.stale_after:
-            message = f"its report is {age / 60:.0f} minutes old, so its links cannot be checked"
+        elif trouble == "ReportStale":
+            minutes = (survey.now - server.written[0]) / 60
+            message = f"its report is {minutes:.0f} minutes old, so its links cannot be checked"
             yield finding("report-stale", subject, message, agent)
 
 
 def superpods(survey: Survey) -> Iterator[Finding]:
     for pair in survey.membership.pairs():
-        subject, members = f"SuperPod/{pair.superpod}", survey.membership.members(pair)
-        current = current_topologies(members, survey.now, survey.stale_after)
-        found = inconsistencies(members, current, survey.membership)
+        subject, fabric = f"SuperPod/{pair.superpod}", survey.membership.fabric(pair)
+        found = inconsistencies(fabric, survey.membership)
         if found.parted:
             yield finding(
                 "label-disagrees",
@@ -70,16 +100,16 @@ def superpods(survey: Survey) -> Iterator[Finding]:
                 f"several UB domains share this id, so a gang can span them: {listing(merged)}",
                 f"give each domain its own {SUPERPOD_LABEL}; firmware without an id reports 0",
             )
-        state = fabric_state(members, current)
-        # Between two domains no link is to be expected.
-        if state.cuts and not merged:
-            yield finding(
-                "mesh-broken",
-                subject,
-                f"no link between {listing([' and '.join(cut) for cut in state.cuts])}",
-                f"repair the cable, or cordon one end; see: superpod status {pair.superpod}",
-            )
-        if state.faults:
-            message = f"faulty URMA devices: {listing(state.faults)}"
-            fix = "cordon the node, and look at it with: superpod ubse urma-devices"
-            yield finding("urma-fault", subject, message, fix)
+        stored = survey.superpods.items.get(pair.superpod)
+        status = stored.status if stored else SuperPodStatus()
+        for reason, faults in itertools.groupby(fabric.faults(status.accepted_cabling), _reason):
+            code, fix = _FAULTS[reason]
+            message = listing([fault.message for fault in faults], "; ")
+            yield finding(code, subject, message, fix.format(pair.superpod))
+        if unlabelled := status.condition(NODES_LABELLED):
+            fix = "upgrade the matrixcontroller chart, or else allow its account to patch nodes"
+            yield finding("nodes-not-labelled", subject, unlabelled.message, fix)
+
+
+def _reason(fault: Fault) -> str:
+    return fault.reason

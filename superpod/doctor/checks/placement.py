@@ -26,19 +26,33 @@ def _confined(survey: Survey) -> list[Gang]:
 def _places(survey: Survey, gang: Gang) -> Index[str]:
     """Its nodes, by SuperPod. A node in none is a place of its own; one that is gone is none."""
     places = Index[str]()
-    for node in {pod.spec.node_name for pod in gang.bound} & survey.nodes.items.keys():
+    for node in _nodes(survey, gang):
         pair = survey.membership.pair_of(node)
         places.add(pair.superpod if pair else node, node)
     return places
 
 
-def split(survey: Survey) -> Iterator[Finding]:
+def _nodes(survey: Survey, gang: Gang) -> set[str]:
+    return {pod.spec.node_name for pod in gang.bound} & survey.nodes.items.keys()
+
+
+def split(survey: Survey, *, upgrade: bool = False) -> Iterator[Finding]:
+    """Before an `upgrade`, a gang may still be whole by the objects of the earlier release."""
     for gang in _confined(survey):
         places = _places(survey, gang)
-        if len(names := sorted(places)) > 1:
-            loose = [name for name in names if name in places[name]]
-            parts = [f"{name} ({listing(places[name])})" for name in names if name not in loose]
-            parts += [f"no SuperPod ({listing(loose)})"] if loose else []
+        if len(names := sorted(places)) < 2:
+            continue
+        loose = [name for name in names if name in places[name]]
+        parts = [f"{name} ({listing(places[name])})" for name in names if name not in loose]
+        parts += [f"no SuperPod ({listing(loose)})"] if loose else []
+        if upgrade and len({survey.stored_places.get(n, n) for n in _nodes(survey, gang)}) == 1:
+            yield finding(
+                "gang-will-split",
+                gang.subject,
+                f"it is meant for one SuperPod, and the upgrade puts its pods in {listing(parts)}",
+                "let it end before the upgrade, or restart all of its pods afterwards",
+            )
+        else:
             yield finding(
                 "gang-split",
                 gang.subject,

@@ -1,0 +1,56 @@
+"""Holding bad news back until it has lasted, because an election briefly looks like a fault."""
+
+from collections.abc import Hashable
+
+from superpod.api.matrixmetric import LOCAL_NODE, URMA_DEVICES, Report
+from superpod.runtime.environment import monotonic
+from superpod.topology.server import count_by_slot, view_of
+
+# News that keeps changing is reported all the same, after this many delays.
+_MOST_DELAYS = 4
+_TIMER_JITTER = 0.001
+
+
+class Confirmation:
+    def __init__(self, delay: float) -> None:
+        self._delay = delay
+        self._first_seen: dict[Hashable, float] = {}
+        self._held_since: float | None = None
+
+    def due(self, previous: Report, sample: Report) -> float | None:
+        """Give the time at which to sample again, or None if this sample may be reported."""
+        now = monotonic()
+        news = _bad_news(previous, sample)
+        self._first_seen = {item: self._first_seen.get(item, now) for item in news}
+        held_since = now if self._held_since is None else self._held_since
+        confirmed = max(self._first_seen.values(), default=-self._delay) + self._delay
+        due = min(confirmed, held_since + _MOST_DELAYS * self._delay)
+        if not news or due <= now + _TIMER_JITTER:
+            self._first_seen, self._held_since = {}, None
+            return None
+        self._held_since = held_since
+        return due
+
+
+def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
+    news = _troubles(sample) - _troubles(previous)
+    before, after = view_of(previous.topology), view_of(sample.topology)
+    if before and after:
+        news |= before.online - after.online
+    # No election explains a failure before the first report, or one of the local calls.
+    if previous.read_at and not sample.failed(LOCAL_NODE):
+        failing = {failure.call for failure in sample.failed_reads} - {URMA_DEVICES}
+        news.update(call for call in failing if not previous.failed(call))
+    return news
+
+
+def _troubles(report: Report) -> set[Hashable]:
+    topology, view = report.topology, view_of(report.topology)
+    if topology is None or view is None:
+        return set()
+    unlinked = {peer.slot_id for peer in view.online} - count_by_slot(topology.links).keys()
+    return {
+        *topology.down_links,
+        *(("offline", slot) for slot in view.offline_slots),
+        *(("unlinked", slot) for slot in unlinked - {topology.slot_id}),
+    }

@@ -1,0 +1,184 @@
+"""The UB domains among the members of one SuperPod, and whose reports speak for each.
+
+Slots repeat between domains, so a slot means something only once the domain is known.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from superpod.api.matrixmetric import Peer
+from superpod.api.names import same_host
+from superpod.topology.server import Server, View, count_by_slot
+
+
+@dataclass(eq=False)
+class Domain:
+    """The members that one full mesh joins, or joined before a fault."""
+
+    members: dict[str, Server] = field(default_factory=dict)
+    slots: dict[str, int] = field(default_factory=dict)
+    witnesses: dict[str, View] = field(default_factory=dict)
+    """The members whose view can be believed, with that view."""
+    views: list[View] = field(default_factory=list)
+
+    def add(self, server: Server, slot: int) -> None:
+        self.members[server.name], self.slots[server.name] = server, slot
+
+    def add_view(self, view: View) -> None:
+        if view not in self.views:
+            self.views.append(view)
+
+    @property
+    def peers(self) -> frozenset[Peer]:
+        return frozenset[Peer]().union(*(view.peers for view in self.views))
+
+    @property
+    def online(self) -> frozenset[Peer]:
+        return frozenset[Peer]().union(*(view.online for view in self.views))
+
+    @property
+    def offline_slots(self) -> frozenset[int]:
+        return frozenset[int]().union(*(view.offline_slots for view in self.views))
+
+    @property
+    def ambiguous(self) -> bool:
+        """Several racks pass for one, because their host names are the same."""
+        return len(set(self.slots.values())) < len(self.slots)
+
+
+def superseded(servers: Iterable[Server]) -> set[str]:
+    """Name the servers whose view a peer has since contradicted, as it does when one dies."""
+    newer: dict[View, set[Peer | None]] = {}
+    found = set()
+    for server, view in _newest_first(servers):
+        for other, holders in newer.items():
+            # A node that finds itself alone is more likely to be cut off than all its peers.
+            credible = other.checked and (not other.alone or len(view.online) == 2)
+            if credible and server.identity not in other.online and holders & view.online:
+                found.add(server.name)
+                break
+        else:
+            newer.setdefault(view, set()).add(server.identity)
+    return found
+
+
+def find_domains(servers: Sequence[Server], outdated: set[str]) -> list[Domain]:
+    """Group the servers of a mesh. Those that nothing ties to a domain are in none."""
+    current = [(s, view) for s, view in _newest_first(servers) if s.name not in outdated]
+    domains = _join_split_parts(_online_groups((s, view) for s, view in current if not view.alone))
+    alone = sorted(((s, view) for s, view in current if view.alone), key=lambda x: x[0].name)
+    for server, view in alone:
+        domain = _domain_for(server, domains)
+        # Without the state calls, a node of a Clos network looks just as alone.
+        if domain is None and server.exact:
+            domains.append(domain := Domain())
+        if domain:
+            domain.add(server, _slot(server))
+            domain.add_view(view)
+    placed = {name for domain in domains for name in domain.members}
+    rest = [server for server in servers if server.name not in placed]
+    for server in rest:
+        if server.topology and (domain := _domain_for(server, domains)):
+            domain.add(server, _slot(server))
+    _add_unreported([server for server in rest if server.topology is None], domains)
+    for server, view in alone:
+        for domain in domains:
+            if server.name in domain.members and _is_believed_alone(server, view, domain):
+                domain.witnesses[server.name] = view
+    return sorted(domains, key=lambda domain: min(domain.members))
+
+
+def _newest_first(servers: Iterable[Server]) -> list[tuple[Server, View]]:
+    ordered = sorted(servers, key=lambda server: (server.written, server.name), reverse=True)
+    return [(server, view) for server in ordered if (view := server.current_view)]
+
+
+def _slot(server: Server) -> int:
+    return server.topology.slot_id if server.topology else -1
+
+
+def _online_groups(servers: Iterable[tuple[Server, View]]) -> list[Domain]:
+    """Group by overlap, because views that were read at different times need not be equal."""
+    domains: list[Domain] = []
+    by_view: dict[View, Domain] = {}
+    for server, view in servers:
+        if view not in by_view:
+            domain = next((d for d in domains if len(d.online & view.online) > 1), None)
+            if domain is None:
+                domains.append(domain := Domain())
+            domain.add_view(view)
+            by_view[view] = domain
+        by_view[view].add(server, _slot(server))
+        by_view[view].witnesses[server.name] = view
+    return domains
+
+
+def _join_split_parts(groups: list[Domain]) -> list[Domain]:
+    """Join groups of which one misses the very slots that the other has."""
+    domains: list[Domain] = []
+    for group in sorted(groups, key=lambda group: min(group.members)):
+        ours = {peer.slot_id for peer in group.online}
+        for domain in domains:
+            theirs = {peer.slot_id for peer in domain.online}
+            missed = ours & domain.offline_slots or theirs & group.offline_slots
+            if missed and not ours & theirs:
+                domain.members |= group.members
+                domain.slots |= group.slots
+                domain.witnesses |= group.witnesses
+                domain.views += group.views
+                break
+        else:
+            domains.append(group)
+    return domains
+
+
+def _domain_for(server: Server, domains: Sequence[Domain]) -> Domain | None:
+    """Find the domain of a server that is not online in any: it is dead, cut off or silent."""
+    slot, view = _slot(server), server.view
+
+    def evidence(domain: Domain) -> tuple[bool, int, bool]:
+        taken = {peer.slot_id for peer in domain.online if peer != server.identity}
+        if slot in taken or slot in domain.slots.values():
+            return False, 0, False
+        missed = slot in domain.offline_slots or bool(view and view.offline_slots & taken)
+        shared = len(view.peers & domain.online) if view else 0
+        return server.identity in domain.peers, shared, missed and (view is None or view.alone)
+
+    best = max(domains, key=evidence, default=None)
+    return best if best and any(evidence(best)) else None
+
+
+def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:
+    """Add servers that have no report, where their peers leave no doubt about their slots."""
+    for domain in domains if servers else ():
+        taken = set(domain.slots.values())
+        for peer in sorted(peer for peer in domain.peers if peer.slot_id not in taken):
+            host = peer.host_name
+            named = [s for s in servers if same_host(host, s.name) or same_host(host, s.host_name)]
+            if len(named) == 1 and peer.slot_id not in domain.slots.values():
+                domain.add(named[0], peer.slot_id)
+                servers.remove(named[0])
+    if len(domains) != 1 or not servers:
+        return
+    # A daemon that the master has never heard from has no name, but its slot is listed.
+    (domain,) = domains
+    taken = set(domain.slots.values())
+    nameless = sorted(domain.offline_slots - taken - {peer.slot_id for peer in domain.peers})
+    cabled = {
+        slot
+        for name in domain.witnesses
+        if (topology := domain.members[name].topology)
+        for slot in count_by_slot(topology.links)
+    }
+    alike = len({slot in cabled for slot in nameless}) == 1
+    if alike and len(nameless) == len(servers) and all(p.slot_id in taken for p in domain.online):
+        for server, slot in zip(servers, nameless, strict=True):
+            domain.add(server, slot)
+
+
+def _is_believed_alone(server: Server, view: View, domain: Domain) -> bool:
+    """A node that is alone may be cut off or the last one alive, until another view agrees."""
+    slot = domain.slots[server.name]
+    if len(domain.members) <= 2 and all(other.alone for other in domain.views):
+        return True  # whichever of the two is lost, the link between them is
+    return any(other != view and slot in other.offline_slots for other in domain.views)

@@ -1,0 +1,162 @@
+"""The one model of a SuperPod's fabric: its UB domains, modes, links and faults."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from superpod.api.superpod import (
+    LINK_DEGRADED,
+    LINK_MISSING,
+    NODE_OFFLINE,
+    SERVER_MISSING,
+    URMA_FAULT,
+    AcceptedCabling,
+)
+from superpod.topology.directory import Directory
+from superpod.topology.domains import Domain, find_domains, superseded
+from superpod.topology.links import Links, NodePair
+from superpod.topology.server import Server
+from superpod.topology.verdict import listing
+
+
+class Fault(NamedTuple):
+    reason: str
+    nodes: tuple[str, ...]
+    """One node, or the two ends of a link. For `ServerMissing` it is a host name."""
+    message: str
+
+
+class Fabric:
+    def __init__(self, servers: Sequence[Server], directory: Directory) -> None:
+        self.servers = {server.name: server for server in servers}
+        self._directory = directory
+        meshed = [server for server in servers if server.shows_peers]
+        self.outdated = superseded(meshed)
+        """The members whose report is current by its age, but not by what their peers say."""
+        self.domains = find_domains(meshed, self.outdated)
+        self._links = {domain: Links(domain) for domain in self.domains}
+        self._domains = {name: domain for domain in self.domains for name in domain.members}
+
+    def in_mode(self, mode: str) -> list[str]:
+        return [name for name, server in self.servers.items() if server.mode == mode]
+
+    @cached_property
+    def groups(self) -> list[list[str]]:
+        """The members by UB domain, as far as that is known. A Clos network counts as one."""
+        clos = [name for name in self.in_mode("clos") if self.servers[name].current]
+        return sorted(filter(None, [clos, *(sorted(domain.members) for domain in self.domains)]))
+
+    def domain_of(self, name: str) -> Domain | None:
+        return self._domains.get(name)
+
+    def slot_of(self, name: str) -> int | None:
+        """Give its slot by its own report, or else by those of its peers."""
+        topology, domain = self.servers[name].topology, self.domain_of(name)
+        return topology.slot_id if topology else domain.slots[name] if domain else None
+
+    def cables(self, one: str, other: str) -> int | None:
+        """Count the working cables between two members. None means that it is not known."""
+        domain, theirs = self.domain_of(one), self.domain_of(other)
+        if domain is None or theirs is None:
+            return None
+        return self._links[domain].cables(one, other) if domain is theirs else 0
+
+    def links_known(self, name: str) -> bool:
+        domain = self.domain_of(name)
+        return domain is not None and name in self._links[domain].known
+
+    @cached_property
+    def missing_links(self) -> list[NodePair]:
+        """The pairs within a domain that have no working cable."""
+        return sorted(pair for links in self._links.values() for pair in links.missing)
+
+    @cached_property
+    def reduced_links(self) -> dict[NodePair, int]:
+        return {pair: n for links in self._links.values() for pair, n in links.reduced.items()}
+
+    @cached_property
+    def cut_off(self) -> list[str]:
+        """The members that have lost every link. Such a node may be dead, or only isolated."""
+        return sorted(name for links in self._links.values() for name in links.cut_off)
+
+    def faulty_devices(self, name: str) -> list[str] | None:
+        """Name its faulty URMA devices. None means that it has no current list."""
+        devices = self.servers[name].urma_devices
+        return None if devices is None else [d.name for d in devices if not d.healthy]
+
+    def has_no_working_device(self, name: str) -> bool:
+        devices = self.servers[name].urma_devices
+        return bool(devices) and not any(device.healthy for device in devices or ())
+
+    def faults(self, accepted: Iterable[AcceptedCabling] = ()) -> list[Fault]:
+        """List the faults, the gravest first."""
+        return [
+            *self._missing_links(),
+            *self._offline_nodes(),
+            *self._urma_faults(),
+            *self._degraded_links({entry.nodes: entry.cables for entry in accepted}),
+            *self._missing_servers(),
+        ]
+
+    def can_judge(self, reason: str, nodes: Sequence[str]) -> bool:
+        """Tell whether the reports would show this fault if it were still there."""
+        meshed = {name for name, server in self.servers.items() if server.shows_peers}
+        if reason == SERVER_MISSING:
+            return not meshed or any(links.strangers is not None for links in self._links.values())
+        if not self.servers.keys() >= set(nodes) or not nodes:
+            return True
+        if reason == URMA_FAULT:
+            return self.faulty_devices(nodes[0]) is not None or nodes[0] in self.in_mode("ai")
+        domains = set(map(self.domain_of, nodes))
+        if not meshed >= set(nodes) or (None not in domains and len(domains) > 1):
+            return True
+        if None in domains or (domain := domains.pop()) is None:
+            return False
+        if nodes[1:]:
+            return any(map(self._links[domain].is_witness, nodes))
+        others = domain.members.keys() - nodes
+        return not others or any(map(self._links[domain].is_witness, others))
+
+    def _missing_links(self) -> Iterator[Fault]:
+        for name in self.cut_off:
+            yield Fault(LINK_MISSING, (name,), f"{name} has no link to any peer")
+        cut_off = set(self.cut_off)
+        for pair in self.missing_links:
+            if cut_off.isdisjoint(pair):
+                yield Fault(LINK_MISSING, pair, f"no link between {' and '.join(pair)}")
+
+    def _offline_nodes(self) -> Iterator[Fault]:
+        for name in sorted(name for links in self._links.values() for name in links.offline):
+            yield Fault(NODE_OFFLINE, (name,), f"the peers of {name} have lost its UBS Engine")
+
+    def _urma_faults(self) -> Iterator[Fault]:
+        unlinked = {name for pair in self.missing_links for name in pair}
+        for name, server in self.servers.items():
+            # UBS Engine calls every device faulty while all ports are down, which is no news.
+            has_cable = bool(server.topology and server.topology.links) and name not in self.cut_off
+            if name in unlinked and not has_cable and self.has_no_working_device(name):
+                continue
+            if faulty := self.faulty_devices(name):
+                devices = listing([f"{name}/{device}" for device in faulty])
+                yield Fault(URMA_FAULT, (name,), f"faulty URMA devices: {devices}")
+
+    def _degraded_links(self, accepted: dict[tuple[str, ...], int]) -> Iterator[Fault]:
+        for pair, count in sorted(self.reduced_links.items()):
+            before = self._links[self._domains[pair[0]]].cables_before(*pair)
+            if count < accepted.get(pair, before):
+                message = f"{' and '.join(pair)} have {count} of their {before} cables"
+                yield Fault(LINK_DEGRADED, pair, message)
+
+    def _missing_servers(self) -> Iterator[Fault]:
+        strangers = [peer for links in self._links.values() for peer in links.strangers or ()]
+        missing = [p for p in strangers if p.host_name and not self._directory.is_node(p)]
+        # A member without a report could be any of them, under another name.
+        unmatched = [
+            name
+            for name, server in self.servers.items()
+            if server.shows_peers and server.topology is None and name not in self._domains
+        ]
+        if len(missing) > len(unmatched):
+            for host, slot in sorted({peer.host_name: peer.slot_id for peer in missing}.items()):
+                message = f"{host} is online in slot {slot}, but is no Node of the cluster"
+                yield Fault(SERVER_MISSING, (host,), message)

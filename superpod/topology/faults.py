@@ -1,0 +1,47 @@
+"""What a SuperPod's status remembers of its fabric: faults, and accepted cabling."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from superpod.api.meta import to_time
+from superpod.api.superpod import AcceptedCabling, FaultStatus
+from superpod.topology.fabric import Fabric, Fault
+
+_ENDED_FAULTS = 20
+
+
+def fault_history(
+    fabric: Fabric, faults: Sequence[Fault], stored: Sequence[FaultStatus], now: float
+) -> tuple[FaultStatus, ...]:
+    """List the open faults, oldest first, and then those that have ended, newest first.
+
+    A fault ends when the reports show that it is gone, and not when they fall silent.
+    """
+    before = {fault.key: fault for fault in stored if fault.until is None}
+    ended = [fault for fault in stored if fault.until is not None]
+    open_ = []
+    for reason, nodes, message in faults:
+        known = before.pop((reason, nodes), None)
+        open_.append(FaultStatus(reason, nodes, message, known.since if known else to_time(now)))
+    for fault in before.values():
+        if fabric.can_judge(*fault.key):
+            ended.insert(0, replace(fault, until=max(fault.since, to_time(now))))
+        else:
+            open_.append(fault)
+    return (*sorted(open_, key=lambda fault: (fault.since, fault.key)), *ended[:_ENDED_FAULTS])
+
+
+def accepted_cabling(
+    fabric: Fabric, stored: Sequence[AcceptedCabling], *, accept_now: bool
+) -> tuple[AcceptedCabling, ...]:
+    """An acceptance lasts until the pair is whole again, and follows its number upwards."""
+    accepted: dict[tuple[str, ...], int] = {}
+    for entry in stored:
+        if len(entry.nodes) == 2 and fabric.servers.keys() >= set(entry.nodes):
+            one, other = entry.nodes
+            if (one, other) in fabric.reduced_links or not fabric.cables(one, other):
+                accepted[one, other] = max(entry.cables, fabric.reduced_links.get((one, other), 0))
+    if accept_now:
+        accepted.update(fabric.reduced_links.items())
+    return tuple(AcceptedCabling(*entry) for entry in sorted(accepted.items()))

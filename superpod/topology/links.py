@@ -1,0 +1,168 @@
+"""The state of the links of one UB domain, from the reports of their two ends."""
+
+from functools import cached_property
+
+from superpod.api.matrixmetric import Peer, Topology
+from superpod.topology.domains import Domain
+from superpod.topology.server import Server, View, count_by_slot
+
+NodePair = tuple[str, str]
+"""Two names, sorted."""
+
+
+def node_pair(one: str, other: str) -> NodePair:
+    return (one, other) if one < other else (other, one)
+
+
+class OwnLinks:
+    """What one node says of its own cables."""
+
+    def __init__(self, topology: Topology, view: View, *, exact: bool) -> None:
+        self.view = view
+        self.exact = exact
+        self.working = count_by_slot(topology.links)
+        self.down = count_by_slot(topology.down_links)
+
+    def cables(self, slot: int, *, domain_has_cables: bool = False) -> int | None:
+        """Count the working cables to that slot. None means that the node cannot vouch."""
+        if count := self.working[slot]:
+            # The link list keeps a cable until both of its ends have reported it down.
+            return count if self.exact or self.down[slot] else None
+        if slot in self.view.offline_slots:
+            return 0
+        listed = self.view.checked or any(peer.slot_id == slot for peer in self.view.peers)
+        # Some daemons join the nodes of a Clos network, and then list no cable between any.
+        return 0 if listed and (domain_has_cables or self.working or self.down) else None
+
+
+class _Witness(OwnLinks):
+    def __init__(self, server: Server, topology: Topology, view: View, newest: View) -> None:
+        super().__init__(topology, view, exact=server.exact)
+        self.server = server
+        changed = () if newest is view else newest.online ^ view.online
+        self.outdated_slots = frozenset(peer.slot_id for peer in changed)
+        """Those that have come online or gone offline since, as a newer report of a peer shows."""
+
+    def lists(self, other: "_Witness") -> bool:
+        return other.server.identity in self.view.online
+
+
+class Links:
+    def __init__(self, domain: Domain) -> None:
+        self._domain = domain
+        self._names = {slot: name for name, slot in domain.slots.items()}
+        believed = {} if domain.ambiguous else domain.witnesses
+        servers = sorted((domain.members[name] for name in believed), key=lambda s: s.written)
+        newest_first = dict.fromkeys(believed[s.name] for s in reversed(servers) if s.exact)
+        self._witnesses: dict[str, _Witness] = {}
+        for server in servers:
+            view, topology = believed[server.name], server.topology
+            if topology and topology.links is not None:
+                newest = next((v for v in newest_first if topology.identity in v.online), view)
+                self._witnesses[server.name] = _Witness(server, topology, view, newest)
+        self._has_had_cables = any(w.working or w.down for w in self._witnesses.values())
+
+    def is_witness(self, name: str) -> bool:
+        return name in self._witnesses
+
+    def cables(self, one: str, other: str) -> int | None:
+        """Count the working cables between two members. None means that no report vouches."""
+        ends = [(self._witnesses.get(a), b) for a, b in ((one, other), (other, one))]
+        said = [(w, count) for w, b in ends if w and (count := self._count(w, b)) is not None]
+        if len(said) < 2:
+            return said[0][1] if said else None
+        (first, _), (second, _) = said
+        if first.lists(second) or second.lists(first):
+            return max(said, key=lambda word: (word[0].server.written, -word[1]))[1]
+        # Under two masters each end knows only its own port, and a cable needs both.
+        return min(count for _, count in said)
+
+    def _count(self, witness: _Witness, other: str) -> int | None:
+        slot = self._domain.slots[other]
+        if slot in witness.outdated_slots:
+            return None
+        return witness.cables(slot, domain_has_cables=self._has_had_cables)
+
+    def cables_before(self, one: str, other: str) -> int:
+        """Give the most cables that either end has known the pair to have."""
+        ends = [(self._witnesses.get(a), b) for a, b in ((one, other), (other, one))]
+        slots = self._domain.slots
+        return max((w.working[slots[b]] + w.down[slots[b]] for w, b in ends if w), default=0)
+
+    @cached_property
+    def _doubted(self) -> dict[NodePair, int | None]:
+        """The cables of each pair that some witness finds fault with. The others are whole."""
+        names, pairs = self._names, set[NodePair]()
+        for name, witness in self._witnesses.items():
+            slots = (names.keys() - witness.working) | witness.down.keys() | witness.outdated_slots
+            pairs.update(node_pair(name, names[s]) for s in slots if names.get(s, name) != name)
+        return {pair: self.cables(*pair) for pair in sorted(pairs)}
+
+    @cached_property
+    def missing(self) -> list[NodePair]:
+        return [pair for pair, count in self._doubted.items() if count == 0]
+
+    @cached_property
+    def reduced(self) -> dict[NodePair, int]:
+        """The pairs that are linked by fewer cables than before, with their number."""
+        return {p: n for p, n in self._doubted.items() if n and n < self.cables_before(*p)}
+
+    @cached_property
+    def cut_off(self) -> list[str]:
+        """The members that have lost every link, as a dead one has."""
+        lost: dict[str, set[str]] = {}
+        for one, other in self.missing:
+            lost.setdefault(one, set()).add(other)
+            lost.setdefault(other, set()).add(one)
+        return sorted(name for name, others in lost.items() if self._is_cut_off(name, others))
+
+    def _is_cut_off(self, name: str, lost: set[str]) -> bool:
+        slots = self._domain.slots
+        slot, own = slots[name], self._witnesses.get(name)
+        peers = {
+            n: w for n, w in self._witnesses.items() if n != name and slot not in w.outdated_slots
+        }
+        if any(witness.working[slot] for n, witness in peers.items() if n not in lost):
+            return False
+        if own and own.working.keys() - {slots[other] for other in lost}:
+            return False
+        if any(peer.slot_id == slot for n in lost & peers.keys() for peer in peers[n].view.online):
+            # It is alive, so it may have links that nobody has reported on.
+            return len(lost) > 1 and (own is not None or len(lost) == len(slots) - 1)
+        # Of two nodes with nobody else to compare with, it is the one that is heard less.
+        return len(lost) > 1 or self._standing(name) < self._standing(min(lost))
+
+    def _standing(self, name: str) -> int:
+        witness = self._witnesses.get(name)
+        return 0 if witness is None else 1 if witness.view.alone else 2
+
+    @cached_property
+    def offline(self) -> list[str]:
+        """The members whose daemon the largest group has lost, although a cable leads there."""
+        witnesses = [w for w in self._witnesses.values() if not w.outdated_slots]
+        if not any(witness.view.offline_slots for witness in witnesses):
+            return []
+        views = sorted({w.view.online for w in witnesses}, key=lambda v: (-len(v), min(v)))
+        found = {
+            self._names[slot]
+            for witness in witnesses
+            if witness.server.identity in views[0]
+            for slot in witness.view.offline_slots & self._names.keys()
+            if witness.working[slot]
+        }
+        return sorted(found.difference(self.cut_off))
+
+    @cached_property
+    def known(self) -> set[str]:
+        """The members whose own report vouches for the state of all their links."""
+        unsure = {name for pair, count in self._doubted.items() if count is None for name in pair}
+        return {name for name, witness in self._witnesses.items() if witness.exact} - unsure
+
+    @cached_property
+    def strangers(self) -> list[Peer] | None:
+        """The peers that are online and no members. None means that nobody can tell."""
+        views = {
+            w.view.online for w in self._witnesses.values() if w.exact and not w.outdated_slots
+        }
+        peers = frozenset[Peer]().union(*views)
+        return sorted(p for p in peers if p.slot_id not in self._names) if views else None
