@@ -64,8 +64,8 @@ MUTANTS = [
     Mutant(
         "label-waits-for-resync",
         "controller/caches.py",
-        "(old.label, old.ip) == (new.label, new.ip)",
-        "old.ip == new.ip",
+        "        node.id_labels,\n",
+        "",
     ),
     Mutant(
         "inverted-urma-health",
@@ -76,13 +76,13 @@ MUTANTS = [
     Mutant(
         "stale-report-drops-member",
         "topology/placement.py",
-        'return Placement(previous.superpod_id, "report")\n',
-        "return None\n",
+        "from the beginning.\n        return kept\n",
+        "from the beginning.\n        return None\n",
     ),
     Mutant(
         "zero-id-moves-at-once",
         "topology/placement.py",
-        'if reported and reported != "0":',
+        "if reported not in NO_ID:",
         "if reported:",
     ),
     Mutant(
@@ -125,15 +125,120 @@ MUTANTS = [
     ),
     Mutant(
         "empty-node-list-believed",
-        "agent/sampler.py",
-        "        if not nodes:\n",
-        "        if nodes is None:\n",
+        "ubse/domain.py",
+        "    def _check_joined(self, slots: list[int], what: str) -> None:\n",
+        "    def _check_joined(self, slots: list[int], what: str) -> None:\n        return\n",
     ),
     Mutant(
         "peers-regions-counted-as-own",
         "exporter/page.py",
         "region.in_use and region.export_node.slot_id == slot_id",
         "region.in_use",
+    ),
+    Mutant(
+        "dead-node-keeps-its-listed-links",
+        "ubse/domain.py",
+        "[k for k in listed if (k.socket_id, k.port_id) in up]",
+        "[k for k in listed if k not in working]",
+    ),
+    Mutant(
+        "dead-node-named-in-every-pair",
+        "topology/fabric.py",
+        "if cut_off.isdisjoint(pair):",
+        "if pair:",
+    ),
+    Mutant(
+        "dead-daemon-passes-for-healthy",
+        "topology/fabric.py",
+        "            *self._offline_nodes(),\n",
+        "",
+    ),
+    Mutant(
+        "one-cable-of-two-is-enough",
+        "ubse/domain.py",
+        "_down_links(working, listed, _earlier_links(before, peers, offline))",
+        "_down_links(working, listed, [])",
+    ),
+    Mutant(
+        "clos-taken-for-a-mesh",
+        "ubse/domain.py",
+        "    def _as_clos(self) -> None:\n",
+        "    def _as_clos(self) -> None:\n        alone = frozenset([self._before.identity])\n"
+        "        self.reading.topology = replace(\n"
+        "            self._before, peers=alone, links=(), offline_slots=()\n        )\n"
+        "        return\n",
+    ),
+    Mutant(
+        "frozen-clos-memory-believed",
+        "agent/sampler.py",
+        'if mode == "mesh" else None',
+        "if mode else None",
+    ),
+    Mutant(
+        "ai-mode-taken-for-a-failure",
+        "agent/sampler.py",
+        "if await in_ai_mode(self._ubse, error):",
+        "if False:",
+    ),
+    Mutant(
+        "mindcluster-id-ignored",
+        "topology/placement.py",
+        "if server.mindcluster_id and server.reported_id in NO_ID:",
+        "if False:",
+    ),
+    Mutant(
+        "isolated-node-is-a-second-domain",
+        "topology/domains.py",
+        "        domain = _domain_for(server, domains)\n",
+        "        domain = None\n",
+    ),
+    Mutant(
+        "no-id-means-no-superpod",
+        "topology/meshes.py",
+        "return placement is None or (",
+        "return placement is not None and (",
+    ),
+    Mutant(
+        "racks-with-one-id-stay-together",
+        "topology/meshes.py",
+        "if mesh.peers & other.peers:",
+        "if mesh.peers:",
+    ),
+    Mutant(
+        "slots-compared-across-racks",
+        "topology/domains.py",
+        "if len(d.online & view.online) > 1",
+        "if d.online",
+    ),
+    Mutant(
+        "server-without-a-node-overlooked",
+        "topology/fabric.py",
+        "            *self._missing_servers(),\n",
+        "",
+    ),
+    Mutant(
+        "age-by-the-nodes-clock",
+        "api/matrixmetric.py",
+        "time = max(times, default=self.spec.read_at)",
+        "time = self.spec.read_at",
+    ),
+    Mutant(
+        "age-by-the-controllers-clock",
+        "controller/daemon.py",
+        "env = replace(env, now=api.now)",
+        "pass",
+    ),
+    Mutant(
+        "exporter-ignores-the-hardware-id",
+        "exporter/daemon.py",
+        "return node.label, node.output_label",
+        "return (node.label,)",
+    ),
+    Mutant(
+        "election-reported-as-a-fault",
+        "agent/confirmation.py",
+        "if not news or due",
+        "if True or due",
     ),
     Mutant(
         "job-deleted-before-its-record",

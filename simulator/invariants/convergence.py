@@ -81,7 +81,10 @@ class Convergence:
     def _may_be_holding(self) -> bool:
         """Whether being right involves waiting for a report to go stale, or for a hold to end."""
         return any(
-            not server.powered or not (self._history.labels[name].latest or server.reported_id)
+            not server.powered
+            or not (
+                self._history.labels[name].latest or (server.reported_id and not server.domain.ai)
+            )
             for name, server in self._world.fabric.servers.items()
         )
 
@@ -92,8 +95,8 @@ class Convergence:
             if f"exporter/{node}" not in self._world.processes:
                 return []
             samples = await self._world.scrape(f"exporter/{node}")
-            label = self._history.labels[node].latest or ""
-            return list(metrics.problems(samples, fabric.servers[node], label, fabric, places))
+            hardware = self._world.hardware
+            return list(metrics.problems(samples, fabric.servers[node], hardware, places))
 
         while found := [*itertools.chain(*await asyncio.gather(*map(problems, fabric.servers)))]:
             if now() >= deadline:

@@ -1,10 +1,13 @@
 """What the controller's inputs have been, node by node."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from simulator.apiserver.collection import Json
 from simulator.apiserver.storage import Change, Storage
+from simulator.fabric import CABLES, Fabric, Server
 from simulator.objects import label_of
 from superpod.runtime.environment import monotonic
 
@@ -32,31 +35,87 @@ class Timeline(Generic[T]):
 
 
 class Said(NamedTuple):
-    """What a node's report says of its id."""
+    """What a node's report says of its id and its place."""
 
     exists: bool = False
-    has_topology: bool = False
+    answered: bool = False
+    """It has heard from UBS Engine."""
     superpod_id: str | None = None
+    has_peers: bool = False
+    place: tuple[str, int] | None = None
+    """The reported slot, in the domain that the server was in when it was written."""
 
 
 class History:
-    def __init__(self, storage: Storage, *, linkage: bool) -> None:
+    def __init__(self, storage: Storage, fabric: Fabric, *, linkage: bool) -> None:
         self.labels: dict[str, Timeline[str | None]] = {}
         """None while there is no Node, and empty while it has no label."""
+        self.mindcluster: dict[str, Timeline[str | None]] = {}
         self.reports: dict[str, Timeline[Said]] = {}
         self.linkage = Timeline(linkage)
+        self.recabled = False
+        """Some server has been moved, added or removed."""
+        self._fabric = fabric
+        self._layout: dict[str, str] | None = None
+        self._claimants = defaultdict[str | None, set[str]](set)
+        """For an id, the domains in which a node has reported it."""
+        self.was_split = False
+        """Some daemons have been parted from the others of their domain."""
+        self._cabled = defaultdict[str, set[tuple[int, str]]](set)
         storage.observers.append(self._changed)
 
     def set_linkage(self, enabled: bool) -> None:
         self.linkage.set(enabled)
 
+    def observe(self) -> None:
+        """Call this at the start, and after each change of the hardware."""
+        servers = self._fabric.servers
+        layout = {name: server.domain.name for name, server in servers.items()}
+        self.recabled |= self._layout not in (None, layout)
+        self._layout = layout
+        self.was_split |= any(server.network_cuts for server in servers.values())
+
+    def was_contested(self, superpod_id: str) -> bool:
+        """Tell whether a mesh that reports this id may have been given another."""
+        domains = self._claimants[superpod_id]
+        if len(domains) > 1 or self.was_split or self.recabled:
+            return True
+        labels = (label for timeline in self.labels.values() for label in timeline.between(0.0))
+        return bool(self._claimants[None]) or (superpod_id == "0" and "0" in labels)
+
+    def may_go_by_peers(self, reported: str | None) -> bool:
+        return reported is None or self.was_contested(reported)
+
+    def has_had_all_cables(self, name: str, peer: Server) -> bool:
+        """Tell whether the node's present report has once listed every cable to this peer."""
+        return (peer.slot, peer.host_name) in self._cabled[name] and not self.recabled
+
     def _changed(self, change: Change) -> None:
+        name = change.name
         if change.plural == "nodes":
-            self.labels.setdefault(change.name, Timeline(None)).set(
-                label_of(change.new) if change.new else None
-            )
-            self.reports.setdefault(change.name, Timeline(Said()))
+            annotations = (change.new or {}).get("metadata", {}).get("annotations", {})
+            label = label_of(change.new) if change.new else None
+            self.labels.setdefault(name, Timeline(None)).set(label)
+            self.mindcluster.setdefault(name, Timeline(None)).set(annotations.get("superPodID"))
+            self.reports.setdefault(name, Timeline(Said()))
         elif change.plural == "matrixmetrics":
-            topology = (change.new or {}).get("spec", {}).get("node_network_topology_info", {})
-            said = Said(change.new is not None, bool(topology), topology.get("superPodId"))
-            self.reports[change.name].set(said)
+            self._reported(name, change.new)
+
+    def _reported(self, name: str, metric: Json | None) -> None:
+        spec, server = (metric or {}).get("spec", {}), self._fabric.servers.get(name)
+        topology = spec.get("node_network_topology_info", {})
+        said = Said(
+            exists=metric is not None,
+            answered=bool(topology) or spec.get("mode") == "ai",
+            superpod_id=topology.get("superPodId"),
+            has_peers="peers" in topology,
+            place=(server.domain.name, topology["slotId"]) if server and topology else None,
+        )
+        self.reports[name].set(said)
+        if said.place:
+            self._claimants[said.superpod_id].add(said.place[0])
+        if metric is None:
+            self._cabled[name].clear()
+        cables = Counter(link["peerSlotId"] for link in topology.get("links", ()))
+        peers = ((peer["slotId"], peer["hostName"]) for peer in topology.get("peers", ()))
+        self._cabled[name].update(peer for peer in peers if cables[peer[0]] == len(CABLES))

@@ -37,6 +37,7 @@ class Safety:
         self._violate = journal.violate
         # The controller answers only for the members that it wrote itself, not for hand edits.
         self._written: dict[tuple[str, str], set[str]] = {}
+        self._ever_together: dict[str, set[str]] = {}
         self._holders: dict[str, set[str]] = {}
         world.storage.observers.append(self._changed)
 
@@ -57,6 +58,8 @@ class Safety:
             self._check_writer(change)
             self._check_members(change, before, after)
         self._written[key] = after
+        for node in after if change.plural == "superpods" and after != before else ():
+            self._ever_together[node] = self._ever_together.get(node, set()) | after
         if change.plural == "hypernodes":
             for node in before - after:
                 self._holders[node].discard(change.name)
@@ -104,6 +107,10 @@ class Safety:
             return True
         if all(labels):
             return False
+        if len(set(self._history.mindcluster[node].between(since))) > 1:
+            return True
+        if self._history.mindcluster[node].latest or self._may_follow_peers(node, name, since):
+            return True
         reports = self._history.reports[node]
         others = [said for said in reports.between(since) if not _is_for(said.superpod_id, name)]
         if others and any(labels):
@@ -113,7 +120,7 @@ class Safety:
 
         def lost(said: Said) -> bool:
             no_id = said.superpod_id in (None, "0") and not _is_for(said.superpod_id, name)
-            return no_id and said.exists == said.has_topology
+            return no_id and said.exists == said.answered
 
         # A hold counts from the last report of this id that the controller cannot have missed.
         backed = [(s, e) for s, e, said in reports.spans() if _is_for(said.superpod_id, name)]
@@ -125,10 +132,28 @@ class Safety:
         began = reports.between(earliest, latest) if earliest <= latest else []
         return any(map(lost, others)) and any(map(lost, began))
 
+    def _may_follow_peers(self, node: str, name: str, since: float) -> bool:
+        """Whether its mesh could have a say: it has another mesh to leave, or peers to join."""
+        history, reports = self._history, self._history.reports[node].between(0.0)
+        if not any(
+            said.has_peers and history.may_go_by_peers(said.superpod_id) for said in reports
+        ):
+            return False
+        if history.recabled or any(history.labels[node].between(since)):
+            return True
+        fabric = self._world.fabric
+        peers = set(fabric.servers[node].domain.slots.values())
+        fellows = self._ever_together.get(node, set()) | peers
+        ids = {said.superpod_id for n in fellows for said in history.reports[n].between(0.0)}
+        labelled = any(any(history.labels[n].between(0.0)) for n in fellows)
+        return fellows != peers or len(ids) > 1 or labelled or history.was_split
+
     def _check_report(self, change: Change) -> None:
         """A failed or empty read must not replace what was known."""
         old: Json = change.old.get("spec", {}) if change.old else {}
         new: Json = change.new.get("spec", {}) if change.new else {}
+        if new.get("mode") in ("clos", "ai") or old.get("mode") == "ai":
+            return  # these modes show less
         dropped = sorted(old.keys() - new.keys() - {"failedReads"})
         before, after = old.get(_TOPOLOGY, {}), new.get(_TOPOLOGY, {})
         if before.get("slotId") == after.get("slotId") and before.get("peers"):

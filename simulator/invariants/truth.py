@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from simulator.apiserver.collection import Json
 from simulator.fabric import Server
+from simulator.invariants.faults import Fault, SettledFaults, open_faults, separate_meshes
 from simulator.invariants.history import History
+from simulator.invariants.places import Places
 from simulator.objects import conditions_of, is_foreign, members_of, our_hypernodes
 from simulator.world import World
 from superpod.api.names import Pair
@@ -15,38 +17,21 @@ from superpod.api.quantity import format_bytes
 
 class Truth:
     def __init__(self, world: World, history: History) -> None:
+        self._world = world
         self._fabric = world.fabric
         self._storage = world.storage
         self._history = history
-        self.places: dict[str, str] = {}
-        """The id of each node that has one."""
+        self._places = Places(world, history)
+        self.places = self._places.ids
         self._members: dict[str, list[Server]] = {}
-        stored = {
-            node: obj["spec"]["superPodId"]
-            for obj in self._storage.objects("superpods").values()
-            for node in members_of(obj)
-        }
-        for name, server in sorted(self._fabric.servers.items()):
-            if superpod_id := self._place(server, stored.get(name)):
-                self.places[name] = superpod_id
-                self._members.setdefault(superpod_id, []).append(server)
-
-    def _place(self, server: Server, stored: str | None) -> str | None:
-        if label := self._history.labels[server.name].latest:
-            return label
-        if server.powered:
-            return None if server.reported_id is None else str(server.reported_id)
-        # A dead node stays wherever its last words put it. That it was not taken out of there
-        # without a reason has been checked at each write.
-        reports = self._history.reports[server.name]
-        ever = {said.superpod_id for said in reports.between(0.0)}
-        return (
-            stored
-            if reports.latest.exists and stored and stored in ever
-            else reports.latest.superpod_id
-        )
+        for name, superpod_id in self.places.items():
+            self._members.setdefault(superpod_id, []).append(self._fabric.servers[name])
 
     def problems(self) -> Iterator[str]:
+        yield from self._places.problems()
+        for name, node in sorted(self._storage.objects("nodes").items()):
+            label = node["metadata"].get("labels", {}).get("matrix.openfuyao.cn/superpod")
+            yield from _differences(name, outputLabel=(label, self.places.get(name)))
         superpods, hypernodes = self._storage.objects("superpods"), our_hypernodes(self._storage)
         wanted: set[str] = set()
         for superpod_id, servers in self._members.items():
@@ -106,51 +91,82 @@ class Truth:
                 self._linkage(pair),
             ),
         )
-        for kind, allowed in self._conditions(superpod_id, servers).items():
-            if (status := conditions.get(kind, {}).get("status")) not in allowed:
-                yield f"{pair.superpod}: {kind} is {status}, not {' or '.join(allowed)}"
+        faults, listed = SettledFaults(self._world, self._history, servers), open_faults(stored)
+        for problem in faults.problems(listed):
+            yield f"{pair.superpod} {problem}"
+        allowed = {
+            "ReportsCurrent": [str(all(server.powered for server in servers))],
+            "FabricHealthy": self._health(servers, faults, listed),
+            "MembershipConsistent": self._consistency(superpod_id, servers),
+            "NodesLabelled": ["absent"],
+        }
+        for kind, statuses in allowed.items():
+            if (status := conditions.get(kind, {}).get("status", "absent")) not in statuses:
+                yield f"{pair.superpod}: {kind} is {status}, not {' or '.join(statuses)}"
+        meshed = all(s.domain.meshed and s.domain is servers[0].domain for s in servers)
+        if "all members are linked" in conditions.get("FabricHealthy", {}).get("message", ""):
+            yield from () if meshed else [f"{pair.superpod} claims links that it cannot have"]
         for node, server in zip(group["nodes"], servers, strict=False):
-            memory = {
-                "total": format_bytes(server.memory_total),
-                "used": format_bytes(server.memory_used),
-            }
             yield from _differences(
                 f"{server.name} in {pair.superpod}",
                 ip=(node.get("ip"), server.ip),
-                memory=(node.get("memory"), memory if server.powered else node.get("memory")),
+                memory=(
+                    node.get("memory"),
+                    _memory(server) if server.powered else node.get("memory"),
+                ),
             )
 
-    def _conditions(self, superpod_id: str, servers: list[Server]) -> dict[str, list[str]]:
-        """The statuses allowed, for those conditions that the fabric decides beyond doubt."""
-        if not all(server.powered for server in servers):
-            return {"ReportsCurrent": ["False"]}
-        fabric, domain = self._fabric, servers[0].domain
-        faulty = any(not all(fabric.urma_usable(server.name).values()) for server in servers)
-        allowed = {"FabricHealthy": ["False"]} if faulty else {}
-        if any(server.domain is not domain for server in servers):
-            unambiguous = self._host_names_are_unique()
-            return allowed | ({"MembershipConsistent": ["False"]} if unambiguous else {})
-
-        peers = fabric.members(domain)
-        parted = any(
-            p.powered and self.places.get(p.name, superpod_id) != superpod_id for p in peers
+    def _health(
+        self, servers: list[Server], faults: SettledFaults, listed: set[Fault]
+    ) -> list[str]:
+        """Give the statuses that FabricHealthy may have. The faults are checked by themselves."""
+        if any(faults.required()):
+            return ["False"]
+        if listed:
+            return ["False", "Unknown"]
+        if all(server.domain.ai for server in servers if server.powered):
+            return ["Unknown"]
+        shown = [server for server in servers if not server.domain.ai]
+        linked = all(
+            self._fabric.working_cables(one.name, other.name)
+            for one, other in itertools.combinations(shown, 2)
+            if one.domain.meshed
         )
-        if len(peers) == len(servers):
-            allowed["MembershipConsistent"] = ["True"]
-        elif parted and self._host_names_are_unique():
-            allowed["MembershipConsistent"] = ["False"]
-        allowed["ReportsCurrent"] = ["True"]
-        if len(peers) == 1 or any(fabric.linked(peer.name) for peer in peers):
-            linked = {s.name: {peer.name for peer in fabric.linked(s.name)} for s in servers}
-            whole = all(b in linked[a] for a, b in itertools.combinations(linked, 2))
-            allowed.setdefault("FabricHealthy", [str(whole)])
-        else:  # UBS Engine lists no link at all
-            allowed.setdefault("FabricHealthy", ["Unknown"])
-        return allowed
+        usable = all(all(self._fabric.urma_usable(s.name).values()) for s in shown)
+        if faults.whole and linked and usable:
+            return ["True"] if all(server.powered for server in servers) else ["True", "Unknown"]
+        return ["Unknown"]
+
+    def _consistency(self, superpod_id: str, servers: list[Server]) -> list[str]:
+        """Give the statuses that MembershipConsistent may have."""
+        hardware, domain = self._world.hardware, servers[0].domain
+        parted = any(
+            self.places.get(peer, superpod_id) != superpod_id
+            and (self._history.labels[peer].latest or self._history.labels[server.name].latest)
+            for server in servers
+            if server.domain.meshed
+            for peer in hardware.online_with(server.name)
+        )
+        if self._host_names_are_unique() and (parted or separate_meshes(hardware, servers)):
+            return ["False"]
+        elsewhere = any(
+            self.places.get(n, superpod_id) != superpod_id for n in domain.slots.values()
+        )
+        if elsewhere or any(server.domain is not domain for server in servers):
+            return ["True", "False", "Unknown"]
+        if all(server.powered for server in servers):
+            return ["True" if domain.meshed else "Unknown"]
+        return ["True", "Unknown"]
 
     def _host_names_are_unique(self) -> bool:
         servers = self._fabric.servers.values()
         return len({server.host_name for server in servers}) == len(servers)
+
+
+def _memory(server: Server) -> Json | None:
+    """Only a mesh keeps its used memory current, and AI mode shows none at all."""
+    used = {"used": format_bytes(server.memory_used)} if server.domain.meshed else {}
+    return None if server.domain.ai else {"total": format_bytes(server.memory_total), **used}
 
 
 def _differences(subject: str, **fields: tuple[object, object]) -> Iterator[str]:

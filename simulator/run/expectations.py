@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 from simulator.apiserver.collection import Json
+from simulator.invariants.faults import open_faults
 from simulator.objects import conditions_of, members_of, our_hypernodes
 from simulator.scenario.expectation import Expectation, JobExpectation, MetricExpectation
 from simulator.training.jobs import job_key, phase_of, size_of
@@ -33,6 +34,13 @@ async def unmet(world: World, expect: Expectation) -> AsyncIterator[str]:
             shown = [condition["status"], condition["reason"]] if condition else ["absent"]
             if outcome not in shown:
                 yield f"{kind} of {name} is {' '.join(shown)}, not {outcome}"
+    for superpod_id, faults in (expect.faults or {}).items():
+        name = Pair.of_id(superpod_id).superpod
+        listed = open_faults(superpods.get(name))
+        if name not in superpods:
+            yield f"there is no {name}"
+        elif listed != {(fault.reason, *sorted(fault.nodes)) for fault in faults}:
+            yield f"{name} lists {listing(sorted(map(' '.join, listed))) or 'no fault'}"
 
 
 def _job(world: World, name: str, wanted: JobExpectation) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Self
 from simulator.agenda import Agenda, Cue
 from simulator.invariants.convergence import Convergence
 from simulator.invariants.disturbances import Disturbances
+from simulator.invariants.faults import NoFalseFaults
 from simulator.invariants.history import History
 from simulator.invariants.promptness import Promptness
 from simulator.invariants.safety import Safety
@@ -43,7 +44,9 @@ class Simulation:
         self._recorder = Recorder(world.api, self.journal)
         count_hypernode_members(world.storage)
         disturbances = Disturbances(scenario)
-        history = History(world.storage, linkage=scenario.controller.hypernode_enabled)
+        linkage = scenario.controller.hypernode_enabled
+        self._history = history = History(world.storage, world.fabric, linkage=linkage)
+        self._faults = NoFalseFaults(world, history, self.journal)
         Safety(world, scenario, history, disturbances, self.journal)
         Promptness(world.storage, disturbances, self.journal)
         world.on_exit.append(functools.partial(report_crash, self.journal))
@@ -71,6 +74,8 @@ class Simulation:
             else:
                 self.world.install_crd(plural, tier_name=state != "old")
         self.stage.build()
+        self._history.observe()
+        self._faults.observe(starting=True)
         self._replicas.start(self.scenario.controller.replicas)
         if self._training:
             self._training.start()
@@ -133,6 +138,8 @@ class Simulation:
         )
 
     def _on_cue(self, cue: Cue, why_not: str | None) -> None:
+        self._history.observe()
+        self._faults.observe()
         step, text = cue.step, describe(cue.step)
         if not cue.starts:
             self._spans[cue.number].end = cue.at

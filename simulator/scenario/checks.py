@@ -92,7 +92,7 @@ def _possible_ids(scenario: Scenario) -> list[str]:
 
 def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[str]) -> None:
     """A slip of the pen must not give an expectation that always holds."""
-    for by_id in (expect.super_pods, expect.hyper_nodes, expect.conditions):
+    for by_id in (expect.super_pods, expect.hyper_nodes, expect.conditions, expect.faults):
         for key in by_id or ():
             if key not in ids:
                 plain = key.removeprefix("superpod-").removeprefix("hn-t1-")
@@ -105,7 +105,9 @@ def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[st
         if name not in nodes:
             cause = f"there is no node {quoted(name)}; {suggestion(name, nodes)}"
             raise ScenarioError(cause, expect, name)
-    conditions = any((expect.conditions or {}).values())
+    conditions = any((expect.conditions or {}).values()) or expect.faults
     if not (expect.super_pods or expect.hyper_nodes or conditions or expect.metrics or expect.jobs):
-        cause = "this expects nothing; add superPods, hyperNodes, conditions, metrics or jobs"
+        cause = (
+            "this expects nothing; add superPods, hyperNodes, conditions, faults, metrics or jobs"
+        )
         raise ScenarioError(cause, expect)

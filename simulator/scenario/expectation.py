@@ -14,7 +14,9 @@ from simulator.scenario.values import (
 )
 
 Members = Annotated[int, integer(0, 10_000)] | tuple[Name, ...]
-ConditionType = Literal["ReportsCurrent", "FabricHealthy", "MembershipConsistent", "HyperNodeReady"]
+ConditionType = Literal[
+    "ReportsCurrent", "FabricHealthy", "MembershipConsistent", "HyperNodeReady", "NodesLabelled"
+]
 MetricName = Literal[
     "ubs_exporter_up",
     "ubs_exporter_collector_success",
@@ -30,16 +32,19 @@ MetricName = Literal[
     "ubs_mem_numa_lent_bytes",
     "ubs_link_up",
     "ubs_link_cables",
+    "ubs_peer_online",
+    "ubs_engine_mode",
 ]
 MetricLabel = Literal[
     "superpod_name", "node", "slot_id", "export_node", "export_slot_id", "numa_id", "name",
-    "device_name", "hw_res_id", "collector", "socket_id", "peer_slot_id", "peer_host",
+    "device_name", "hw_res_id", "collector", "socket_id", "peer_slot_id", "peer_host", "mode",
 ]  # fmt: skip
 # A condition's status, or its reason.
 Outcome = Literal[
     "True", "False", "Unknown", "absent",
     "AllCurrent", "MemberHeld", "ReportMalformed", "ReadFailing", "ReportStale", "ReportMissing",
-    "Healthy", "LinkMissing", "UrmaFault", "LinksUnknown", "UrmaUnknown",
+    "Healthy", "LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing",
+    "NotApplicable", "LinksUnknown", "UrmaUnknown",
     "Consistent", "LabelDisagrees", "RepeatedSlots", "DisjointPeers", "NoReports",
     "InSync", "CRDMissing", "NameClash", "WriteFailed", "NodeHeldBack", "ListFailed",
 ]  # fmt: skip
@@ -53,6 +58,14 @@ class MetricExpectation:
     name: MetricName
     labels: dict[MetricLabel, Text] | None = None
     value: MetricValue = documented("a number, a size, or `absent` for no series")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaultExpectation:
+    """One entry of a SuperPod's `status.faults`."""
+
+    reason: Literal["LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing"]
+    nodes: tuple[Text, ...] = documented("one node, or the two ends of a link")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +87,9 @@ class Expectation:
     hyper_nodes: dict[Label, Members] | None = documented("as superPods, for our HyperNodes", None)
     conditions: dict[Label, dict[ConditionType, Outcome]] | None = documented(
         "by id and type: the status, or the reason", None
+    )
+    faults: dict[Label, tuple[FaultExpectation, ...]] | None = documented(
+        "by id: all of its open faults", None
     )
     metrics: tuple[MetricExpectation, ...] = ()
     jobs: dict[Name, JobExpectation] | None = None

@@ -90,6 +90,8 @@ TRAINING_MAKERS: dict[Callable[[Draw], Moves], float] = {
     _isolate: 1,
     _end_job: 1,
     Draw.lose_node: 3,
+    Draw.ubse: 1,
+    Draw.skew_clock: 0.5,
     Draw.add_node: 0.5,
     Draw.remove_node: 0.5,
     Draw.label: 0.5,

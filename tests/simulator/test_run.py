@@ -20,6 +20,7 @@ from superpod.kube import lease
 from superpod.kube.store import Store
 from superpod.runtime.debounce import Debouncer
 from superpod.topology import hypernodes, membership, placement
+from superpod.topology.links import Links
 
 STORED = sorted(map(str, (Path(__file__).parents[2] / "fixtures/scenarios").glob("*.yaml")))
 TWO = """\
@@ -105,8 +106,8 @@ def delete_when_empty(snapshot, name, members, set_members=hypernodes._set_membe
     return hypernodes._retire(snapshot, snapshot.hypernodes[name])
 
 
-def forgetful_place(label, report, previous, now, stale_after):
-    return placement.place(label, report, None, now, stale_after)
+def forgetful_place(server, previous, now, stale_after):
+    return placement.place(server, None, now, stale_after)
 
 
 def keep_deleted(self, listed, version, finish_list=Store.finish_list):
@@ -142,6 +143,7 @@ BUGS = {
         (Debouncer, "trigger", restarting_trigger),
         f"{MOVE}, {{at: 5m4s, do: label, node: a1, value: 5}}",
     ),
+    "no-false-fault": ((Links, "offline", ["a1"]), ""),
     "no-crash": ((Sampler, "sample", crash), ""),
     "converges": (
         (Store, "finish_list", keep_deleted),

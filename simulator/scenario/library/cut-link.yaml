@@ -9,8 +9,8 @@ timeline:
     do: cut-link
     nodes: [node2, node5]
     for: 3m
-    expect: # agents read the link list once a minute
-      within: 70s
+    expect: # a sample each 30 s, a second look 15 s later, and the debounce
+      within: 55s
       conditions: {0: {FabricHealthy: LinkMissing}, 1: {FabricHealthy: Healthy}}
   - at: 4m
     expect: {conditions: {0: {FabricHealthy: Healthy}}}
@@ -19,6 +19,7 @@ timeline:
     node: node12
     expect: # its peers notice long before its report is stale
       conditions: {1: {FabricHealthy: LinkMissing, ReportsCurrent: AllCurrent}}
+      faults: {1: [{reason: LinkMissing, nodes: [node12]}]}
   - at: 22m
     expect:
       conditions: {1: {ReportsCurrent: ReportStale}}

@@ -1,0 +1,212 @@
+"""Which faults a SuperPod must list, and which it may, worked out from the hardware."""
+
+import itertools
+from collections.abc import Iterator
+
+from simulator.apiserver.collection import Json
+from simulator.apiserver.server import is_client
+from simulator.apiserver.storage import Change
+from simulator.fabric import CABLES, Server
+from simulator.hardware import Hardware
+from simulator.invariants.history import History
+from simulator.run.journal import Journal
+from simulator.world import World
+
+Fault = tuple[str, ...]
+"""The reason, and then the nodes."""
+
+
+def open_faults(superpod: Json | None) -> set[Fault]:
+    faults = (superpod or {}).get("status", {}).get("faults", ())
+    return {(fault["reason"], *fault["nodes"]) for fault in faults if "until" not in fault}
+
+
+def true_faults(hardware: Hardware, server: Server) -> Iterator[Fault]:
+    """List what could truthfully be said of this server and its links just now."""
+    fabric, name = hardware.fabric, server.name
+    if not all(fabric.urma_usable(name).values()):
+        yield "UrmaFault", name
+    if not server.domain.meshed:
+        return
+    if not server.registered:
+        yield "ServerMissing", server.host_name
+    peers = [peer for peer in fabric.members(server.domain) if peer is not server]
+    online = hardware.online_with(name)
+    running = [peer for peer in peers if hardware.online_with(peer.name)]
+    if not online or any(peer.name not in online for peer in running):
+        yield "NodeOffline", name
+    for peer in peers:
+        count, pair = fabric.working_cables(name, peer.name), sorted([name, peer.name])
+        if count < len(CABLES):
+            yield "LinkDegraded", *pair
+        if count == 0:
+            yield "LinkMissing", *pair
+            yield "LinkMissing", name
+
+
+class NoFalseFaults:
+    """Checks that each fault, when it is first listed, has been true at some time before."""
+
+    def __init__(self, world: World, history: History, journal: Journal) -> None:
+        self._hardware = world.hardware
+        self._history = history
+        self._violate = journal.violate
+        self._ever = set[Fault]()
+        self._known: dict[str, tuple[Server, str]] = {}
+        self._unsettled = set[str]()
+        """The servers that have come, gone or moved, which takes their links down for a while."""
+        world.storage.observers.append(self._changed)
+
+    def observe(self, *, starting: bool = False) -> None:
+        """Call this at the start, and after each change of the hardware."""
+        servers = self._hardware.fabric.servers
+        known = {name: (server, server.domain.name) for name, server in servers.items()}
+        for name in () if starting else known.keys() | self._known.keys():
+            old, new = self._known.get(name), known.get(name)
+            if not (old and new and old[0] is new[0] and old[1] == new[1]):
+                self._unsettled.update(n for s, _ in filter(None, (old, new)) for n in _names(s))
+        self._known = known
+        for server in servers.values():
+            self._ever.update(true_faults(self._hardware, server))
+
+    def _changed(self, change: Change) -> None:
+        if change.plural == "superpods" and is_client(change.actor, "controller"):
+            for fault in sorted(open_faults(change.new) - open_faults(change.old) - self._ever):
+                if self._unsettled.isdisjoint(fault[1:]) and not self._looks_split(fault):
+                    self._violate("no-false-fault", f"{change.name} lists {' '.join(fault)}")
+
+    def _looks_split(self, fault: Fault) -> bool:
+        """No reply tells a split from two partly filled domains, which have no links either."""
+        servers = self._hardware.fabric.servers
+        ends = [servers[name].domain for name in fault[1:] if name in servers]
+        crossing = len(ends) < 2 or ends[0] is not ends[1]
+        return fault[0] == "LinkMissing" and crossing and (self._history.recabled or self._parted)
+
+    @property
+    def _parted(self) -> bool:
+        return bool(self._unsettled) or any(fault[0] == "NodeOffline" for fault in self._ever)
+
+
+def _names(server: Server) -> tuple[str, str]:
+    return server.name, server.host_name
+
+
+class SettledFaults:
+    """The faults of one SuperPod, once nothing changes any more."""
+
+    def __init__(self, world: World, history: History, members: list[Server]) -> None:
+        self._hardware, self._fabric = world.hardware, world.fabric
+        self._history = history
+        self._members = members
+        self._meshed = [server for server in members if server.domain.meshed]
+        self._online = {s.name: world.hardware.online_with(s.name) for s in self._meshed}
+        self._witnesses = [s for s in self._meshed if len(self._online[s.name]) > 1]
+
+    def problems(self, listed: set[Fault]) -> Iterator[str]:
+        true = {f for s in self._fabric.servers.values() for f in true_faults(self._hardware, s)}
+        for fault in sorted(listed - true):
+            if not self._may_linger(fault):
+                yield f"lists {' '.join(fault)}, which is not so"
+        for choices in self.required():
+            if listed.isdisjoint(choices):
+                yield f"does not list {' '.join(choices[0])}"
+        for reason, *nodes in sorted(listed):
+            named_once = [node for node in nodes[1:] and nodes if (reason, node) in listed]
+            if reason == "LinkMissing" and named_once and self._witnesses_of(named_once[0]):
+                yield f"lists {named_once[0]} both by itself and in a pair"
+
+    @property
+    def whole(self) -> bool:
+        """Every member shows all that its mode can, and they are of one domain."""
+        shown = [server for server in self._members if not server.domain.ai]
+        names = {server.name for server in self._meshed}
+        return (
+            all(server.powered for server in shown)
+            and (not names or all(server.domain is shown[0].domain for server in shown))
+            and all(names <= online for online in self._online.values())
+        )
+
+    def required(self) -> Iterator[list[Fault]]:
+        """Of each of these lists, one fault has to be there."""
+        for server in self._members:
+            faulty = any(device.faulty for device in server.urma.values())
+            linked = server.domain.clos or self._fabric.linked(server.name)
+            if faulty and linked and server.powered and self._is_plain(server):
+                yield [("UrmaFault", server.name)]
+        for witness in self._witnesses:
+            for peer in self._fabric.members(witness.domain):
+                if peer is not witness and self._is_plain(witness):
+                    yield from self._required_of(witness, peer)
+
+    def _required_of(self, witness: Server, peer: Server) -> Iterator[list[Fault]]:
+        pair, online = sorted([witness.name, peer.name]), peer.name in self._online[witness.name]
+        if online and not peer.registered and all(map(self._is_known, self._meshed)):
+            yield [("ServerMissing", peer.host_name)]
+        if peer not in self._members or not (self._is_known(peer) and self._is_plain(peer)):
+            return
+        count = self._fabric.working_cables(*pair)
+        if not online:
+            count = sum(slot == peer.slot for slot, _ in self._fabric.ports_up(witness.name))
+        if count == 0 and not peer.powered and self._fabric.linked(witness.name):
+            yield [("LinkMissing", peer.name)]
+        elif count == 0 and (not online or self._has_cables(witness)):
+            yield [("LinkMissing", *pair), *(("LinkMissing", name) for name in pair)]
+        elif count == 1 and online and self._history.has_had_all_cables(witness.name, peer):
+            yield [("LinkDegraded", *pair)]
+        elif count and not online and len(self._online[peer.name]) < 2 and self._leads(witness):
+            yield [("NodeOffline", peer.name), ("LinkMissing", peer.name)]
+
+    def _witnesses_of(self, name: str) -> list[Server]:
+        domain = self._fabric.servers[name].domain
+        return [s for s in self._witnesses if s.domain is domain and s.name != name]
+
+    def _has_cables(self, server: Server) -> bool:
+        """A mesh in which no cable was ever seen looks like some daemons' Clos network."""
+        return any(
+            self._fabric.linked(s.name) for s in self._witnesses if s.domain is server.domain
+        )
+
+    def _leads(self, witness: Server) -> bool:
+        online = self._online[witness.name]
+        others = (self._online[s.name] for s in self._witnesses_of(witness.name))
+        return all(other == online or len(other) < len(online) for other in others)
+
+    def _is_known(self, server: Server) -> bool:
+        """Its report, however old, is of the place where it is now."""
+        said = self._history.reports[server.name].latest
+        return said.has_peers and said.place == (server.domain.name, server.slot)
+
+    def _is_plain(self, server: Server) -> bool:
+        """No member of another mesh could be taken for it, or for one of its peers."""
+        strangers = [s for s in self._meshed if s.domain is not server.domain]
+        apart = [s for s in self._meshed if len(self._online[s.name]) < len(s.domain.slots)]
+        left = any(not (s.powered or self._is_known(s)) for s in self._members)
+        return not ((strangers and apart) or (left and self._history.recabled))
+
+    def _may_linger(self, fault: Fault) -> bool:
+        """A fault stays open while no report could show that it has ended."""
+        servers = [self._fabric.servers[n] for n in fault[1:] if n in self._fabric.servers]
+        if fault[0] == "UrmaFault":
+            return any(not server.powered for server in servers)
+        if fault[0] == "ServerMissing":
+            return not self._witnesses
+        if not all(self._is_plain(s) and self._is_known(s) for s in servers):
+            return True
+        if servers[1:]:
+            return not any(server in self._witnesses for server in servers)
+        return not any(self._witnesses_of(server.name) for server in servers)
+
+
+def separate_meshes(hardware: Hardware, members: list[Server]) -> bool:
+    """Tell whether the reports leave no doubt that these are of several domains."""
+    online = {
+        server.name: {hardware.fabric.servers[n].slot for n in hardware.online_with(server.name)}
+        for server in members
+        if server.domain.meshed
+    }
+    return any(
+        one.domain is not other.domain
+        and all(len(online.get(s.name, ())) > 1 for s in (one, other))
+        and online[one.name] & online[other.name]
+        for one, other in itertools.combinations(members, 2)
+    )

@@ -1,0 +1,100 @@
+"""Where each Node must be once nothing changes any more, worked out from the fabric.
+
+A label, MindCluster's id and an id that only one mesh reports decide the place outright. An id
+that we derive depends on the order of events, so for those nodes the rules are checked instead:
+one mesh stays together, and two meshes stay apart.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+from simulator.fabric import Server
+from simulator.invariants.history import History
+from simulator.objects import members_of
+from simulator.world import World
+
+
+class Places:
+    def __init__(self, world: World, history: History) -> None:
+        self._hardware, self._servers = world.hardware, world.fabric.servers
+        self._history = history
+        self._nodes = world.storage.objects("nodes")
+        self._stored: dict[str, str] = {
+            node: obj["spec"]["superPodId"]
+            for obj in world.storage.objects("superpods").values()
+            for node in members_of(obj)
+        }
+        places = {name: self._place(self._servers[name]) for name in sorted(self._nodes)}
+        self.ids = {name: superpod_id for name, superpod_id in places.items() if superpod_id}
+        """The id of each node that has one."""
+
+    def problems(self) -> Iterator[str]:
+        meshed = [s for name, s in sorted(self._servers.items()) if self._goes_by_mesh(s)]
+        for server in meshed:
+            yield from self._check_in_mesh(server)
+        for one, other in itertools.combinations(meshed, 2):
+            together = self.ids.get(one.name) == self.ids.get(other.name)
+            if other.name in self._mesh(one):
+                if not together and _reported(one) == _reported(other):
+                    yield f"{one.name} and {other.name} are peers, but in different SuperPods"
+            elif together and one.name in self.ids and self._must_be_apart(one, other):
+                yield f"{one.name} and {other.name} are in separate meshes, but in one SuperPod"
+
+    def _place(self, server: Server) -> str | None:
+        name, stored, reported = server.name, self._stored.get(server.name), _reported(server)
+        if label := self._history.labels[name].latest:
+            return label
+        if not server.powered:
+            return self._place_dead(name)
+        if reported in (None, "0") and (mindcluster := self._history.mindcluster[name].latest):
+            return mindcluster
+        if not server.domain.meshed or (reported and not self._history.was_contested(reported)):
+            return reported
+        return stored or reported
+
+    def _place_dead(self, name: str) -> str | None:
+        """It stays wherever its last words put it. Each removal was checked as it was written."""
+        reports, stored = self._history.reports[name], self._stored.get(name)
+        said, ever = reports.latest, reports.between(0.0)
+        mindcluster = self._history.mindcluster[name].latest
+        by_peers = any(s.has_peers and self._history.may_go_by_peers(s.superpod_id) for s in ever)
+        if said.exists and stored and (by_peers or stored in {s.superpod_id for s in ever}):
+            return stored
+        return mindcluster if mindcluster and said.superpod_id in (None, "0") else said.superpod_id
+
+    def _mesh(self, server: Server) -> set[str]:
+        return self._hardware.online_with(server.name) if server.domain.meshed else set()
+
+    def _goes_by_mesh(self, server: Server) -> bool:
+        name = server.name
+        if name not in self._nodes or self._history.labels[name].latest:
+            return False
+        by_mindcluster = _reported(server) in (None, "0") and self._history.mindcluster[name].latest
+        return len(self._mesh(server)) > 1 and not by_mindcluster
+
+    def _check_in_mesh(self, server: Server) -> Iterator[str]:
+        name, found = server.name, self.ids.get(server.name)
+        theirs = {self.ids[peer] for peer in self._mesh(server) - {name} if peer in self.ids}
+        if _reported(server) is not None:
+            return
+        if found is None and len(theirs) < 2:
+            yield f"{name} is in no SuperPod, although its peers say where it belongs"
+        elif len(theirs) == 1 and found not in theirs:
+            yield f"{name} is in {found}, and its peers are in {min(theirs)}"
+
+    def _must_be_apart(self, one: Server, other: Server) -> bool:
+        if one.domain is other.domain:
+            return False
+        meshes = [[self._servers[name] for name in self._mesh(s)] for s in (one, other)]
+        for server, mesh in zip((one, other), meshes, strict=True):
+            # A node follows a peer that a label, MindCluster or another id has put there.
+            there = [peer for peer in mesh if self.ids.get(peer.name) == self.ids[server.name]]
+            if any(not self._goes_by_mesh(p) or _reported(p) != _reported(server) for p in there):
+                return False
+        ours, theirs = ({server.slot for server in mesh} for mesh in meshes)
+        # Recabled into slots that their old domain lacks, nodes look like a part of it.
+        return bool(ours & theirs) or not self._history.recabled
+
+
+def _reported(server: Server) -> str | None:
+    return None if server.domain.ai or server.reported_id is None else str(server.reported_id)
