@@ -28,9 +28,9 @@ ACCOUNTS = {
     "elastic": "superpod-elastic",
 }
 _QUICK = {
-    "agent": ["--interval=300ms", "--topology-interval=600ms"],
+    "agent": ["--interval=300ms", "--topology-interval=600ms", "--recheck-delay=1s"],
     "controller": ["--debounce=200ms", "--memory-interval=500ms"],
-    "exporter": [],
+    "exporter": ["--numa-interval=500ms"],
     "elastic": ["--debounce=200ms", "--not-ready-delay=1s", "--scale-out-delay=2s"],
 }
 

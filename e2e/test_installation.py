@@ -61,9 +61,8 @@ def sh(site, node):
     try:
         sh(INSTALL)
         sh.rolled_out(*WORKLOADS)
-        # Without a label there is no exporter, and the hardware's id counts.
-        assert sh(EXPORTERS) == ""
-        wait_for(lambda: site.layout() == {"5": node})
+        # Without a label the hardware's id counts, and the controller's label starts the exporter.
+        wait_for(lambda: site.layout() == {"5": node} and "1/1" in sh(EXPORTERS))
         sh(f"kubectl label nodes {node} unifiedbus.com/superpod=0")
         wait_for(lambda: site.layout() == {"0": node} and "1/1" in sh(EXPORTERS))
         yield sh

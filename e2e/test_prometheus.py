@@ -143,6 +143,9 @@ def test_every_dashboard_query_gives_the_right_data_and_real_series_raise_alerts
         "Most free nodes in one SuperPod": {"": 5},
         "UBS Engines down, of all SuperPods": {"": 1},
         "Conditions that are not True": {f"{r} {n} {t}": 1 for n in RACKS for t, r in conditions},
+        "Open faults": {},
+        "Offline peers": {"rackb-7 8 RackB": 7},
+        "UBS Engine modes": {"mesh 0": 8, "mesh RackB": 7},
         "Missing links": {"0-3 0-4 0": 0, "0-4 0-3 0": 0},
         "Faulty URMA devices": {"bonding_dev_1 rackb-5 RackB": 0},
         "Usable nodes": {"0": 7, "RackB": 8},
@@ -154,8 +157,7 @@ def test_every_dashboard_query_gives_the_right_data_and_real_series_raise_alerts
     }
 
     def answers(chosen):
-        queries = {title: query for title, query in PANELS.items() if title not in FABRIC_PANELS}
-        return {t: prometheus.query(q.replace("$superpod", chosen)) for t, q in queries.items()}
+        return {t: prometheus.query(q.replace("$superpod", chosen)) for t, q in PANELS.items()}
 
     wait_for(lambda: answers(".*") == expected, what=lambda: answers(".*"))
     one = answers("RackB")
@@ -167,7 +169,7 @@ def test_every_dashboard_query_gives_the_right_data_and_real_series_raise_alerts
     assert prometheus.query("count by (superpod_name)(ubs_superpod_info)").keys() == set(RACKS)
 
     raised = lambda: set(prometheus.query("count by (alertname)(ALERTS)"))  # noqa: E731
-    pending = {"UbsEngineDown", "UbsLinkDown", "UbsUrmaDeviceFaulty"}
+    pending = {"UbsEngineDown", "UbsPeerOffline", "UbsLinkDown", "UbsUrmaDeviceFaulty"}
     pending |= {"SuperPodNodesUnusable", "SuperPodReportsNotCurrent"}
     # Its rules are loaded too, and it does not run here.
     pending |= {"SuperPodElasticAbsent"}
