@@ -12,10 +12,12 @@ bytes. Each situation was recorded on one node, so `answers` derives the rest:
 - A call that a situation lacks is answered from the next situation named, and at last from
   `healthy` or `not-ai-mode`.
 
-The functions at the end make the hardware of which there is no recording.
+`renamed`, `with_id` and `without_cables` make the hardware of which there is no recording.
 """
 
+import asyncio
 import contextlib
+import errno
 import re
 import socketserver
 import struct
@@ -23,6 +25,7 @@ import tempfile
 import threading
 from collections import Counter, defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.vectors import STATE_CASES
 
@@ -165,6 +168,68 @@ def without_cables(replies, one, other):
         ("link_list", None): _with_body(links, _u32(len(rows)) + b"".join(rows)),
         ("cable_list", None): _with_body(cables, _stream([count, *items])),
     }
+
+
+def side(*situations, slots=SLOTS):
+    """The replies of these daemons, by slot."""
+    return {slot: answers(slot, *situations) for slot in slots}
+
+
+HEALTHY = side("healthy")
+PEER_DEAD = side("peer-dead") | {4: None}
+PEER_DAEMON_DEAD = side("peer-daemon-dead") | {4: None}
+NEVER_STARTED = side("peer-never-started") | {4: None}
+EX_MASTER_CUT_OFF = side("master-isolated") | side("isolated-ex-master", slots=[1])
+BOOTED_CUT_OFF = side("master-isolated") | side("isolated-own-master", slots=[1])
+PAIR_CUT = {slot: without_cables(HEALTHY[slot], 2, 3) for slot in SLOTS}
+WITHOUT_MASTER = {
+    "master-silent-60s": side("master-silent-60s", "isolated-no-master") | {1: None},
+    "master-daemon-just-killed": side("master-daemon-just-killed", "isolated-no-master")
+    | {1: None},
+    "starting": side("starting"),
+    "starting-without-itself": {
+        slot: replies | {("local_node", None): HEALTHY[slot]["local_node", None]}
+        for slot, replies in side("starting-without-itself", "starting").items()
+    },
+}
+SITUATIONS = WITHOUT_MASTER | {
+    "healthy": HEALTHY,
+    "role-topo": side("role-topo"),
+    "empty-body": side("empty-body", "bad-body"),
+    "peer-never-started": NEVER_STARTED,
+    "peer-daemon-dead": PEER_DAEMON_DEAD,
+    "peer-dead": PEER_DEAD,
+    "cable-cut": side("cable-cut"),
+    "cable-cut-one-end-knows": side("cable-cut-one-end-knows"),
+    "both-cables-cut": PAIR_CUT,
+    "new-master-first-2s": side("new-master-first-2s", "isolated-no-master") | {1: None},
+    "isolated-no-master": PEER_DEAD | side("isolated-no-master", slots=[4]),
+    "isolated-own-master": PEER_DEAD | side("isolated-own-master", slots=[4]),
+    "isolated-ex-master": EX_MASTER_CUT_OFF,
+    "master-isolated": BOOTED_CUT_OFF,
+    "clos": side("clos"),
+    "clos-memory-frozen": side("clos-memory-frozen", "clos"),
+    "clos-memory-frozen-5min": side("clos-memory-frozen-5min", "clos"),
+    "clos-after-port-notice": side("clos-after-port-notice", "clos"),
+    "ai-mode": side("ai-mode"),
+}
+"""Each recorded situation on a whole rack, and a pair that has lost both cables."""
+
+
+class RecordedEngine:
+    """One daemon within this process, for virtual time. Without replies it does not run."""
+
+    def __init__(self, replies):
+        self.replies = replies
+
+    async def connect(self):
+        if not (replies := self.replies):
+            raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
+        reader = asyncio.StreamReader()
+        return reader, SimpleNamespace(
+            write=lambda request: reader.feed_data(replies[_REQUESTS[request]]),
+            close=reader.feed_eof,
+        )
 
 
 class RecordedHardware(contextlib.ExitStack):

@@ -14,7 +14,21 @@ from datetime import datetime
 import pytest
 
 from e2e.deployment import Site, scrape, values
-from e2e.replay import SLOTS, RecordedHardware, answers, renamed, with_id, without_cables
+from e2e.replay import (
+    BOOTED_CUT_OFF,
+    EX_MASTER_CUT_OFF,
+    HEALTHY,
+    NEVER_STARTED,
+    PAIR_CUT,
+    PEER_DAEMON_DEAD,
+    PEER_DEAD,
+    SLOTS,
+    WITHOUT_MASTER,
+    RecordedHardware,
+    renamed,
+    side,
+    with_id,
+)
 from tests.processes import SUPERPOD, wait_for
 from tests.vectors import named
 
@@ -29,32 +43,9 @@ SKEWED = (
     "import time; real = time.time; time.time = lambda: real() + {};"
     " from superpod.cli import main; main()"
 )
-
-
-def side(*situations, slots=SLOTS):
-    return {slot: answers(slot, *situations) for slot in slots}
-
-
-HEALTHY = side("healthy")
-PEER_DEAD = side("peer-dead") | {4: None}
-PEER_DAEMON_DEAD = side("peer-daemon-dead") | {4: None}
-NEVER_STARTED = side("peer-never-started") | {4: None}
-EX_MASTER_CUT_OFF = side("master-isolated") | side("isolated-ex-master", slots=[1])
-BOOTED_CUT_OFF = side("master-isolated") | side("isolated-own-master", slots=[1])
-PAIR_CUT = {slot: without_cables(HEALTHY[slot], 2, 3) for slot in SLOTS}
 # The mocks have no URMA devices. This reply, of the daemon's own packer, has a faulty one.
 FAULTY_URMA = {
     ("urma_devices", None): bytes.fromhex(named("urma_devices", "typical")["response_hex"])
-}
-WITHOUT_MASTER = {
-    "master-silent-60s": side("master-silent-60s", "isolated-no-master") | {1: None},
-    "master-daemon-just-killed": side("master-daemon-just-killed", "isolated-no-master")
-    | {1: None},
-    "starting": side("starting"),
-    "starting-without-itself": {
-        slot: replies | {("local_node", None): HEALTHY[slot]["local_node", None]}
-        for slot, replies in side("starting-without-itself", "starting").items()
-    },
 }
 
 
