@@ -5,6 +5,7 @@ import functools
 import json
 import time
 
+from e2e.deployment import ACCOUNTS
 from e2e.volcano import CONFIGURATION, add_node, pod, podgroup
 from superpod.api.lease import micro_time
 from tests.processes import wait_for
@@ -93,21 +94,78 @@ def node_without_label_or_report(site):
     site.core.delete_node("stray")
 
 
-@case("report-failing Node/b1")
+@case("report-failing Node/b1", "node-offline SuperPod/superpod-1")
 def ubs_engine_down(site):
     site.hardware.switch("b1", running=False)
     yield "cannot reach UBS Engine"
     site.hardware.switch("b1", running=True)
 
 
-@case("member-held Node/b1")
-def id_lost_on_an_unlabelled_node(site):
-    site.label("b1", None)
+@case("report-failing Node/a3", "node-offline SuperPod/superpod-0")
+def ubs_engine_lost_by_its_peers(site):
+    site.hardware.switch("a3", running=False)
+    yield "the peers of a3 have lost its UBS Engine"
+    site.hardware.switch("a3", running=True)
+
+
+@case("link-degraded SuperPod/superpod-0")
+def one_cable_of_two_cut(site):
+    site.hardware.fabric.set_link("a1", "a3", up=False, cable=1)
+    yield "a1 and a3 have 1 of their 2 cables"
+    site.hardware.fabric.set_link("a1", "a3", up=True, cable=1)
+
+
+@case("server-missing SuperPod/superpod-2")
+def cabled_server_without_a_node(site):
+    site.add_domain(2, "c1 c2", label="2")
+    site.core.delete_node("c2")
+    agent = site.start("agent", node="c1")
+    yield "c2 is online in slot 2, but is no Node"
+    assert agent.stop() == 0
+    site.kubectl("delete", "node,matrixmetric", "c1")
+
+
+@case("nodes-not-labelled SuperPod/superpod-0")
+def controller_that_may_not_patch_nodes(site):
+    def allow(*verbs):
+        patch = [
+            {"op": "test", "path": "/rules/0/resources", "value": ["nodes"]},
+            {"op": "replace", "path": "/rules/0/verbs", "value": verbs},
+        ]
+        site.kubectl("patch", "clusterrole", account, "--type=json", "-p", json.dumps(patch))
+        wait_for(lambda: site.kubectl(*ask, check=False).startswith("yes") == ("patch" in verbs))
+
+    account = ACCOUNTS["controller"]
+    ask = ("auth", "can-i", "patch", "nodes", f"--as=system:serviceaccount:kube-system:{account}")
+    allow("list", "watch")
+    site.kubectl("label", "node", "a1", "matrix.openfuyao.cn/superpod-")
+    yield "403"
+    allow("list", "watch", "patch")
+
+
+def wait_for_source_of_b1(site, source):
     wait_for(
-        lambda: site.all("superpods")["superpod-1"]["status"]["members"][0]["source"] == "report"
+        lambda: site.all("superpods")["superpod-1"]["status"]["members"][0]["source"] == source
     )
-    site.hardware.fabric.servers["b1"].firmware = "absent"
+
+
+@case("member-held Node/b1")
+def id_that_turns_to_zero_on_an_unlabelled_node(site):
+    site.label("b1", None)
+    wait_for_source_of_b1(site, "report")
+    site.hardware.fabric.servers["b1"].firmware = "zero"
     yield "stays in 1"
+    site.hardware.fabric.servers["b1"].firmware = "ok"
+    site.label("b1", "1")
+
+
+@case()
+def id_lost_on_an_unlabelled_node_with_peers(site):
+    site.label("b1", None)
+    wait_for_source_of_b1(site, "report")
+    site.hardware.fabric.servers["b1"].firmware = "absent"
+    wait_for_source_of_b1(site, "peers")
+    yield ""
     site.hardware.fabric.servers["b1"].firmware = "ok"
     site.label("b1", "1")
 

@@ -4,35 +4,16 @@ import json
 
 import pytest
 
+from e2e import released
 from e2e.ailments import CASES, GANG, HARD, LAYOUT, configure, gang, start_controller
 from e2e.deployment import hypernode_crds, stores_tier_name
+from e2e.diagnosis import doctor, finds
 from e2e.foreign import FOREIGN_CRDS
 from e2e.volcano import CONFIGURATION, add_node, pod, podgroup, remove_workloads, workload_crds
 from superpod.doctor.findings import CODES
 from tests.processes import wait_for
 
 pytestmark = pytest.mark.no_kubelet
-
-
-def doctor(site, *args, **options):
-    result = site.command("doctor", "-ojson", *args, **options)
-    findings = json.loads(result.stdout)["findings"]
-    assert result.returncode == any(finding["severity"] == "error" for finding in findings)
-    assert all(list(f) == ["code", "severity", "object", "message", "fix"] for f in findings)
-    assert all(all(finding.values()) for finding in findings)
-    return findings
-
-
-def finds(site, expected, *args, **options):
-    """Wait until it finds exactly these, and return their messages."""
-    last = []
-
-    def found():
-        last[:] = doctor(site, *args, **options)
-        return {f"{finding['code']} {finding['object']}" for finding in last} == set(expected)
-
-    wait_for(found, within=30, what=lambda: last)
-    return " | ".join(finding["message"] for finding in last)
 
 
 @pytest.fixture(scope="module")
@@ -173,4 +154,5 @@ def test_crds_that_are_foreign_or_missing(site):
 
 def test_every_code_has_a_case():
     covered = {found.split()[0] for _, expected in CASES.values() for found in expected}
+    covered |= {found.split()[0] for found in released.FINDINGS}
     assert covered | {"report-stale", "check-skipped", "crd-foreign", "crd-missing"} == set(CODES)
