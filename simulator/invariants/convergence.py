@@ -16,8 +16,8 @@ from simulator.world import World
 _POLL = 30.0
 _NAMED = 3
 _LONGEST_QUIET = 1800.0
-# An overdue UBS Engine request, and the exporter's longest gap between looks for a lender.
-_OVERDUE_REQUEST, _LENDER_LOOKUP = 65.0, 120.0
+# An overdue UBS Engine request, and the exporter's longest gap between looks at its SuperPod.
+_OVERDUE_REQUEST, _MEMBER_LOOKUP = 65.0, 660.0
 
 
 class Convergence:
@@ -67,7 +67,7 @@ class Convergence:
                 continue
             problems = list(itertools.islice(self._truth().problems(), _NAMED))
             if not problems:
-                await self._check_metrics(max(deadline, last + _LENDER_LOOKUP))
+                await self._check_metrics(max(deadline, last + _MEMBER_LOOKUP))
                 if self._recorder.last_write <= last:
                     return round(last - started, 3)
             elif now() >= deadline:

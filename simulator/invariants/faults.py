@@ -32,8 +32,9 @@ def true_faults(hardware: Hardware, server: Server) -> Iterator[Fault]:
         yield "ServerMissing", server.host_name
     peers = [peer for peer in fabric.members(server.domain) if peer is not server]
     online = hardware.online_with(name)
-    running = [peer for peer in peers if hardware.online_with(peer.name)]
-    if not online or any(peer.name not in online for peer in running):
+    # Of two daemons that have lost each other, either may be called the offline one.
+    lost = [peer for peer in peers if peer.name not in online]
+    if not online or (lost and len(online) == 1) or any(hardware.online_with(p.name) for p in lost):
         yield "NodeOffline", name
     for peer in peers:
         count, pair = fabric.working_cables(name, peer.name), sorted([name, peer.name])

@@ -32,7 +32,7 @@ class Members:
         self._api = api
         self._members: Sequence[Sequence[MemberStatus]] = []
         self._offline_slots = frozenset[int]()
-        """As they were at the last read."""
+        """Those that have been offline since before the last read."""
         self._read_at = self._next_read = float("-inf")
         self._backoff = Backoff(random, _LONGEST_GAP, _SHORTEST_GAP)
         self._troubles = Troubles(log)
@@ -43,11 +43,13 @@ class Members:
         """`superpod_ids` are the SuperPods to look in, best first."""
         self._match(lenders)
         offline, age = view.offline_slots if view else frozenset(), monotonic() - self._read_at
+        self._offline_slots &= offline if view else self._offline_slots
+        # Such a peer may join the SuperPod, or be taken out of it and no longer be missed.
+        lost = view and (view.peers != view.online or self.offline_peers(view))
         wanted = (
             any(lender.host_name and lender not in self.lender_names for lender in lenders)
             or not offline <= self._offline_slots
-            # An offline peer may be taken out of the cluster, and is then no longer missed.
-            or (view and self.offline_peers(view) and age >= _LONGEST_GAP)
+            or (lost and age >= _LONGEST_GAP)
             or ((lenders or offline) and age >= _RECHECK_AFTER)
         )
         if superpod_ids and wanted and monotonic() >= self._next_read:
