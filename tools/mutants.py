@@ -138,8 +138,8 @@ MUTANTS = [
     Mutant(
         "dead-node-keeps-its-listed-links",
         "ubse/domain.py",
-        "[k for k in listed if (k.socket_id, k.port_id) in up]",
-        "[k for k in listed if k not in working]",
+        "if both[:3] in up or both[3:] in up]",
+        "if link not in whole]",
     ),
     Mutant(
         "dead-node-named-in-every-pair",
@@ -213,7 +213,7 @@ MUTANTS = [
     Mutant(
         "server-without-a-node-overlooked",
         "topology/fabric.py",
-        "            *self._missing_servers(),\n",
+        "            *self._missing_servers(known_hosts),\n",
         "",
     ),
     Mutant(

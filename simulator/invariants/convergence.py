@@ -95,8 +95,8 @@ class Convergence:
             if f"exporter/{node}" not in self._world.processes:
                 return []
             samples = await self._world.scrape(f"exporter/{node}")
-            hardware = self._world.hardware
-            return list(metrics.problems(samples, fabric.servers[node], hardware, places))
+            hardware, recabled = self._world.hardware, self._history.recabled
+            return list(metrics.problems(samples, fabric.servers[node], hardware, places, recabled))
 
         while found := [*itertools.chain(*await asyncio.gather(*map(problems, fabric.servers)))]:
             if now() >= deadline:

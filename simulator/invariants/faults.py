@@ -9,6 +9,7 @@ from simulator.apiserver.storage import Change
 from simulator.fabric import CABLES, Server
 from simulator.hardware import Hardware
 from simulator.invariants.history import History
+from simulator.objects import members_of
 from simulator.run.journal import Journal
 from simulator.world import World
 
@@ -32,27 +33,32 @@ def true_faults(hardware: Hardware, server: Server) -> Iterator[Fault]:
         yield "ServerMissing", server.host_name
     peers = [peer for peer in fabric.members(server.domain) if peer is not server]
     online = hardware.online_with(name)
-    # Of two daemons that have lost each other, either may be called the offline one.
-    lost = [peer for peer in peers if peer.name not in online]
-    if not online or (lost and len(online) == 1) or any(hardware.online_with(p.name) for p in lost):
+    clusters = [hardware.online_with(peer.name) for peer in peers]
+    # Of two groups of one size, either may be called the offline one.
+    if (peers and len(online) <= 1) or any(c != online and len(c) >= len(online) for c in clusters):
         yield "NodeOffline", name
+    linked = {peer.name for peer in fabric.linked(name)}
+    # One side of a split cannot tell whether the nodes of the other still have each other.
+    if (peers and not linked) or any(c - {name} and linked.isdisjoint(c) for c in clusters):
+        yield "LinkMissing", name
     for peer in peers:
-        count, pair = fabric.working_cables(name, peer.name), sorted([name, peer.name])
+        count, pair = fabric.uncut_cables(name, peer.name), sorted([name, peer.name])
         if count < len(CABLES):
             yield "LinkDegraded", *pair
         if count == 0:
             yield "LinkMissing", *pair
-            yield "LinkMissing", name
 
 
 class NoFalseFaults:
-    """Checks that each fault, when it is first listed, has been true at some time before."""
+    """Checks each write: a fault begins only if it has been true, and ends only if it has not."""
 
     def __init__(self, world: World, history: History, journal: Journal) -> None:
         self._hardware = world.hardware
         self._history = history
         self._violate = journal.violate
         self._ever = set[Fault]()
+        self._unbroken = set[Fault]()
+        """Those that have been true without a break, ever since they first were."""
         self._known: dict[str, tuple[Server, str]] = {}
         self._unsettled = set[str]()
         """The servers that have come, gone or moved, which takes their links down for a while."""
@@ -67,25 +73,38 @@ class NoFalseFaults:
             if not (old and new and old[0] is new[0] and old[1] == new[1]):
                 self._unsettled.update(n for s, _ in filter(None, (old, new)) for n in _names(s))
         self._known = known
-        for server in servers.values():
-            self._ever.update(true_faults(self._hardware, server))
+        true = {fault for s in servers.values() for fault in true_faults(self._hardware, s)}
+        self._unbroken = (self._unbroken & true) | (true - self._ever)
+        self._ever |= true
 
     def _changed(self, change: Change) -> None:
-        if change.plural == "superpods" and is_client(change.actor, "controller"):
-            for fault in sorted(open_faults(change.new) - open_faults(change.old) - self._ever):
-                if self._unsettled.isdisjoint(fault[1:]) and not self._looks_split(fault):
-                    self._violate("no-false-fault", f"{change.name} lists {' '.join(fault)}")
+        if change.plural != "superpods" or not is_client(change.actor, "controller"):
+            return
+        before, after = open_faults(change.old), open_faults(change.new)
+        members = members_of(change.new)
+        for fault in sorted(after - before - self._ever):
+            if self._unsettled.isdisjoint(fault[1:]) and not self._looks_split(fault, members):
+                self._violate("no-false-fault", f"{change.name} lists {' '.join(fault)}")
+        for fault in sorted((before - after) & self._unbroken):
+            if self._is_cut_at_both_ends(fault) and self._stayed(fault, members):
+                self._violate(
+                    "no-false-fault", f"{change.name} ends {' '.join(fault)}, which lasts"
+                )
 
-    def _looks_split(self, fault: Fault) -> bool:
+    def _looks_split(self, fault: Fault, members: list[str]) -> bool:
         """No reply tells a split from two partly filled domains, which have no links either."""
-        servers = self._hardware.fabric.servers
-        ends = [servers[name].domain for name in fault[1:] if name in servers]
-        crossing = len(ends) < 2 or ends[0] is not ends[1]
-        return fault[0] == "LinkMissing" and crossing and (self._history.recabled or self._parted)
+        domains = {self._known[name][1] for name in members if name in self._known}
+        return fault[0] == "LinkMissing" and (self._history.recabled or len(domains) > 1)
 
-    @property
-    def _parted(self) -> bool:
-        return bool(self._unsettled) or any(fault[0] == "NodeOffline" for fault in self._ever)
+    def _is_cut_at_both_ends(self, fault: Fault) -> bool:
+        if fault[0] != "LinkMissing" or len(fault) != 3:
+            return False
+        fabric, (one, other) = self._hardware.fabric, fault[1:]
+        return set(fabric.cable_ends(one, other, None, None)) <= fabric.link(one, other)["down"]
+
+    def _stayed(self, fault: Fault, members: list[str]) -> bool:
+        domains = {self._known[name][1] for name in members if name in self._known}
+        return set(fault[1:]) <= set(members) and len(domains) == 1 and not self._history.recabled
 
 
 def _names(server: Server) -> tuple[str, str]:
@@ -111,10 +130,6 @@ class SettledFaults:
         for choices in self.required():
             if listed.isdisjoint(choices):
                 yield f"does not list {' '.join(choices[0])}"
-        for reason, *nodes in sorted(listed):
-            named_once = [node for node in nodes[1:] and nodes if (reason, node) in listed]
-            if reason == "LinkMissing" and named_once and self._witnesses_of(named_once[0]):
-                yield f"lists {named_once[0]} both by itself and in a pair"
 
     @property
     def whole(self) -> bool:
@@ -175,7 +190,7 @@ class SettledFaults:
     def _is_known(self, server: Server) -> bool:
         """Its report, however old, is of the place where it is now."""
         said = self._history.reports[server.name].latest
-        return said.has_peers and said.place == (server.domain.name, server.slot)
+        return said.online > 0 and said.place == (server.domain.name, server.slot)
 
     def _is_plain(self, server: Server) -> bool:
         """No member of another mesh could be taken for it, or for one of its peers."""
@@ -194,7 +209,8 @@ class SettledFaults:
         if not all(self._is_plain(s) and self._is_known(s) for s in servers):
             return True
         if servers[1:]:
-            return not any(server in self._witnesses for server in servers)
+            in_contact = servers[1].name in self._online.get(servers[0].name, ())
+            return not (in_contact and all(self._fabric.linked(s.name) for s in servers))
         return not any(self._witnesses_of(server.name) for server in servers)
 
 

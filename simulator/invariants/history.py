@@ -41,7 +41,8 @@ class Said(NamedTuple):
     answered: bool = False
     """It has heard from UBS Engine."""
     superpod_id: str | None = None
-    has_peers: bool = False
+    online: int = 0
+    """How many nodes it shows online, itself included. It is 0 without a list of peers."""
     place: tuple[str, int] | None = None
     """The reported slot, in the domain that the server was in when it was written."""
 
@@ -80,7 +81,8 @@ class History:
         domains = self._claimants[superpod_id]
         if len(domains) > 1 or self.was_split or self.recabled:
             return True
-        labels = (label for timeline in self.labels.values() for label in timeline.between(0.0))
+        timelines = (*self.labels.values(), *self.mindcluster.values())
+        labels = (label for timeline in timelines for label in timeline.between(0.0))
         return bool(self._claimants[None]) or (superpod_id == "0" and "0" in labels)
 
     def may_go_by_peers(self, reported: str | None) -> bool:
@@ -104,11 +106,12 @@ class History:
     def _reported(self, name: str, metric: Json | None) -> None:
         spec, server = (metric or {}).get("spec", {}), self._fabric.servers.get(name)
         topology = spec.get("node_network_topology_info", {})
+        offline = topology.get("offlineSlots", ())
         said = Said(
             exists=metric is not None,
             answered=bool(topology) or spec.get("mode") == "ai",
             superpod_id=topology.get("superPodId"),
-            has_peers="peers" in topology,
+            online=sum(p["slotId"] not in offline for p in topology.get("peers", ())),
             place=(server.domain.name, topology["slotId"]) if server and topology else None,
         )
         self.reports[name].set(said)

@@ -11,7 +11,11 @@ Key = tuple[str, tuple[tuple[str, str], ...]]
 
 
 def problems(
-    samples: list[Sample], server: Server, hardware: Hardware, places: Mapping[str, str]
+    samples: list[Sample],
+    server: Server,
+    hardware: Hardware,
+    places: Mapping[str, str],
+    recabled: bool,
 ) -> Iterator[str]:
     fabric, domain, label = hardware.fabric, server.domain, places.get(server.name)
     found = {
@@ -35,7 +39,10 @@ def problems(
             expect("urma_device_info", 1, device_name=name, hw_res_id=hw_res_id)
             expect("urma_device_healthy", int(usable), device_name=name)
     if domain.meshed:
-        _expect_links(expect, samples, server, hardware, places)
+        fellows = [fabric.servers[name] for name in places if places[name] == label]
+        # Only then is it certain which member an offline slot is, and that the daemon lists it.
+        plain = all(s.domain is domain and hardware.online_with(s.name) for s in fellows)
+        _expect_links(expect, samples, server, hardware, fellows if plain and not recabled else [])
 
     for key in sorted(found.keys() | wanted.keys()):
         if found.get(key) != wanted.get(key):
@@ -87,19 +94,16 @@ def _expect_links(
     samples: list[Sample],
     server: Server,
     hardware: Hardware,
-    places: Mapping[str, str],
+    never_absent: list[Server],
 ) -> None:
     fabric, online = hardware.fabric, hardware.online_with(server.name)
-    place = places.get(server.name)
-    fellows = [fabric.servers[name] for name in places if places[name] == place]
-    plain = all(s.domain is server.domain and hardware.online_with(s.name) for s in fellows)
     shown = {s.labels["peer_slot_id"]: s.labels for s in samples if s.name == "ubs_peer_online"}
     peers = {str(s.slot): s for s in fabric.members(server.domain) if s is not server}
     for slot in peers.keys() | shown.keys():
         peer = peers.get(slot)
         if peer and peer.name in online:
             host, count = peer.host_name, fabric.working_cables(server.name, peer.name)
-        elif slot in shown or (peer in fellows and plain):
+        elif slot in shown or peer in never_absent:
             # Whether an offline slot is shown, and under which name, is up to the SuperPod.
             host = shown[slot]["peer_host"] if slot in shown else (peer and peer.host_name) or ""
             count = sum(str(to) == slot for to, _ in fabric.ports_up(server.name))

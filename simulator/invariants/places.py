@@ -50,17 +50,26 @@ class Places:
             return mindcluster
         if not server.domain.meshed or (reported and not self._history.was_contested(reported)):
             return reported
-        return stored or reported
+        # A node that is cut off waits outside, if its id is another mesh's and nobody names it.
+        waits = len(self._mesh(server)) < min(2, len(server.domain.slots)) or (
+            self._history.recabled and len(self._mesh(server)) < 2
+        )
+        return stored or (None if waits else reported)
 
     def _place_dead(self, name: str) -> str | None:
         """It stays wherever its last words put it. Each removal was checked as it was written."""
         reports, stored = self._history.reports[name], self._stored.get(name)
         said, ever = reports.latest, reports.between(0.0)
         mindcluster = self._history.mindcluster[name].latest
-        by_peers = any(s.has_peers and self._history.may_go_by_peers(s.superpod_id) for s in ever)
+        by_peers = any(s.place and self._history.may_go_by_peers(s.superpod_id) for s in ever)
         if said.exists and stored and (by_peers or stored in {s.superpod_id for s in ever}):
             return stored
-        return mindcluster if mindcluster and said.superpod_id in (None, "0") else said.superpod_id
+        if mindcluster and said.superpod_id in (None, "0"):
+            return mindcluster
+        waits = (
+            said.online < 2 and said.superpod_id and self._history.was_contested(said.superpod_id)
+        )
+        return None if waits and not stored else said.superpod_id
 
     def _mesh(self, server: Server) -> set[str]:
         return self._hardware.online_with(server.name) if server.domain.meshed else set()

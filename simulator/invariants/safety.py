@@ -3,6 +3,7 @@
 from simulator.apiserver.collection import Json
 from simulator.apiserver.server import is_client
 from simulator.apiserver.storage import Change
+from simulator.fabric import Server
 from simulator.invariants.disturbances import Disturbances
 from simulator.invariants.history import History, Said
 from simulator.objects import MANAGED, is_foreign, is_ours, members_of
@@ -82,6 +83,10 @@ class Safety:
                     self._violate("one-hypernode", f"{node} joined {name} while in {others[0]}")
             if change.new is None and not all(self._history.linkage.between(since)):
                 return
+        if change.plural == "superpods" and (pair := self._of_two_meshes(after, after - before)):
+            self._violate(
+                "one-mesh", f"{pair[0]} joined {name}, which has {pair[1]} of another mesh"
+            )
         if change.new is None and self._always_labelled(name, since):
             self._violate(
                 "update-in-place", f"{name} was deleted, although it had a node throughout"
@@ -91,6 +96,26 @@ class Safety:
                 self._violate(
                     "no-shrinking", f"{node} was taken out of {name} with no recent reason"
                 )
+
+    def _of_two_meshes(self, members: set[str], added: set[str]) -> tuple[str, str] | None:
+        """Find a newcomer and a member that only their reports placed, each among its own peers."""
+        history, servers = self._history, self._world.fabric.servers
+        if history.recabled or len({servers[n].domain.name for n in members if n in servers}) < 2:
+            return None
+        meshed = sorted(n for n in members if self._has_plain_mesh(servers[n]))
+        pairs = ((n, other) for n in meshed if n in added for other in meshed)
+        return next(((n, o) for n, o in pairs if servers[n].domain is not servers[o].domain), None)
+
+    def _has_plain_mesh(self, server: Server) -> bool:
+        """Nothing but one id, and the whole list of peers, has ever been known of its domain."""
+        history, names = self._history, list(server.domain.slots.values())
+        said = [s for name in names for s in history.reports[name].between(0.0) if s.exists]
+        return (
+            len({s.superpod_id for s in said}) == 1
+            and all(s.online == len(names) > 1 for s in said)
+            and not any(any(history.labels[name].between(0.0)) for name in names)
+            and server.domain.mind_cluster_id is None
+        )
 
     def _always_labelled(self, name: str, since: float) -> bool:
         """Whether at every moment some Node carried the object's id."""
@@ -109,7 +134,8 @@ class Safety:
             return False
         if len(set(self._history.mindcluster[node].between(since))) > 1:
             return True
-        if self._history.mindcluster[node].latest or self._may_follow_peers(node, name, since):
+        mindcluster = self._history.mindcluster[node].latest
+        if (mindcluster and not _is_for(mindcluster, name)) or self._may_follow_peers(node, since):
             return True
         reports = self._history.reports[node]
         others = [said for said in reports.between(since) if not _is_for(said.superpod_id, name)]
@@ -132,12 +158,10 @@ class Safety:
         began = reports.between(earliest, latest) if earliest <= latest else []
         return any(map(lost, others)) and any(map(lost, began))
 
-    def _may_follow_peers(self, node: str, name: str, since: float) -> bool:
+    def _may_follow_peers(self, node: str, since: float) -> bool:
         """Whether its mesh could have a say: it has another mesh to leave, or peers to join."""
         history, reports = self._history, self._history.reports[node].between(0.0)
-        if not any(
-            said.has_peers and history.may_go_by_peers(said.superpod_id) for said in reports
-        ):
+        if not any(said.place and history.may_go_by_peers(said.superpod_id) for said in reports):
             return False
         if history.recabled or any(history.labels[node].between(since)):
             return True

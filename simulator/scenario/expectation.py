@@ -45,7 +45,7 @@ Outcome = Literal[
     "AllCurrent", "MemberHeld", "ReportMalformed", "ReadFailing", "ReportStale", "ReportMissing",
     "Healthy", "LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing",
     "NotApplicable", "LinksUnknown", "UrmaUnknown",
-    "Consistent", "LabelDisagrees", "RepeatedSlots", "DisjointPeers", "NoReports",
+    "Consistent", "LabelDisagrees", "IdsDisagree", "RepeatedSlots", "DisjointPeers", "NoReports",
     "InSync", "CRDMissing", "NameClash", "WriteFailed", "NodeHeldBack", "ListFailed",
 ]  # fmt: skip
 

@@ -17,6 +17,7 @@ from simulator.scenario.model import (
     SuperPodSpec,
 )
 from simulator.scenario.steps.base import Step
+from simulator.scenario.steps.operator import StopAgent
 from simulator.scenario.training import TRAINING_MAKERS, with_jobs
 from simulator.stage import Stage
 
@@ -49,7 +50,11 @@ def schedule(seed: int) -> Scenario:
     random = Random(seed)
     cluster = small_cluster(seed, random)
     cluster = with_jobs(cluster, random) if seed % _WITH_JOBS == _WITH_JOBS - 1 else cluster
-    return with_timeline(cluster, random.randint(4, 30), random)
+    scenario = with_timeline(cluster, random.randint(4, 30), random)
+    # Real agents start, and therefore sample, at different moments.
+    names = [node.name for *_, nodes in cluster.domains() for node in nodes]
+    late = [StopAgent(at=0.0, node=name, for_=float(random.randint(1, 29))) for name in names]
+    return replace(scenario, timeline=(*(late if seed % 3 else ()), *scenario.timeline))
 
 
 def small_cluster(seed: int, random: Random) -> Scenario:

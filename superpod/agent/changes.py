@@ -23,7 +23,7 @@ def _topology(report: Report) -> object:
     topology = report.topology
     return report.mode, topology and (
         (topology.super_pod_id, topology.identity, topology.peers, topology.offline_slots),
-        (topology.links, topology.down_links),
+        (topology.cut_off_slots, topology.links, topology.down_links),
     )
 
 

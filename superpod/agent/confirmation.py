@@ -5,7 +5,9 @@ from collections.abc import Hashable
 from superpod.api.matrixmetric import LOCAL_NODE, URMA_DEVICES, Report
 from superpod.runtime.environment import monotonic
 from superpod.topology.server import count_by_slot, view_of
+from superpod.ubse.domain import NoMasterError
 
+_NO_MASTER = NoMasterError.reason
 # News that keeps changing is reported all the same, after this many delays.
 _MOST_DELAYS = 4
 _TIMER_JITTER = 0.001
@@ -37,10 +39,12 @@ def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
     before, after = view_of(previous.topology), view_of(sample.topology)
     if before and after:
         news |= before.online - after.online
-    # No election explains a failure before the first report, or one of the local calls.
-    if previous.read_at and not sample.failed(LOCAL_NODE):
-        failing = {failure.call for failure in sample.failed_reads} - {URMA_DEVICES}
-        news.update(call for call in failing if not previous.failed(call))
+    if not sample.failed(LOCAL_NODE):
+        # The first report waits only for a master, without which it could not name the peers.
+        failing = {
+            f.call for f in sample.failed_reads if previous.read_at or f.reason == _NO_MASTER
+        }
+        news.update(call for call in failing - {URMA_DEVICES} if not previous.failed(call))
     return news
 
 
@@ -51,6 +55,7 @@ def _troubles(report: Report) -> set[Hashable]:
     unlinked = {peer.slot_id for peer in view.online} - count_by_slot(topology.links).keys()
     return {
         *topology.down_links,
-        *(("offline", slot) for slot in view.offline_slots),
+        *(("offline", slot, slot in view.cut_off_slots) for slot in view.offline_slots),
+        *(("cut off", slot) for slot in view.cut_off_slots),
         *(("unlinked", slot) for slot in unlinked - {topology.slot_id}),
     }

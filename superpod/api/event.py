@@ -13,6 +13,8 @@ class Notice(NamedTuple):
     type: EventType
     reason: str
     message: str
+    topic: str = ""
+    """Notices of one reason share a rate limit, unless they differ in this."""
 
 
 class ObjectReference(Model, frozen=True):

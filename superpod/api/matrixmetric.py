@@ -52,6 +52,7 @@ class Topology(Model, frozen=True):
     links_read_at: Time | None = None
     # None from an agent that does not ask, whose peers may therefore be long dead.
     offline_slots: tuple[Count, ...] | None = None
+    cut_off_slots: tuple[Count, ...] = ()
     down_links: tuple[OwnLink, ...] = ()
 
     @property

@@ -21,6 +21,7 @@ CODES: dict[str, Severity] = {
     "report-failing": "warning",
     "member-held": "warning",
     "label-disagrees": "error",
+    "ids-disagree": "error",
     "domains-merged": "error",
     "mesh-broken": "warning",
     "node-offline": "warning",

@@ -109,7 +109,7 @@ def _superpod(
                 capacity.slots(shape, [name]) if capacity and shape else None,
             )
         )
-    degraded = fabric.faults(stored.status.accepted_cabling)
+    faults = fabric.faults(stored.status)
     return SuperPodState(
         stored.metadata.name,
         superpod_id,
@@ -117,7 +117,7 @@ def _superpod(
         sum(node.state == "Ready" for node in nodes),
         _sum([node.memory for node in nodes if node.memory]),
         fabric.missing_links,
-        [fault.nodes for fault in degraded if fault.reason == LINK_DEGRADED],
+        [fault.nodes for fault in faults if fault.reason == LINK_DEGRADED],
         [f"{node.name}/{device}" for node in nodes for device in node.urma_faults or ()],
         stored.status.conditions,
         stored.status.faults,

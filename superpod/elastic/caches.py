@@ -13,6 +13,7 @@ from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import CONFIGMAPS, JOBS, MATRIXMETRICS, PODS, SUPERPODS, Resource, T
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job
+from superpod.elastic.fabric import FabricCache
 from superpod.elastic.health import Health
 from superpod.elastic.ledger import Pool
 from superpod.elastic.objects import (
@@ -33,7 +34,7 @@ from superpod.kube.informer import Informer, State
 from superpod.runtime.environment import Environment, monotonic
 from superpod.topology.capacity import Amounts, footprint_of
 from superpod.topology.index import Index
-from superpod.topology.membership import Inputs, Membership
+from superpod.topology.membership import Inputs
 from superpod.topology.server import view_of
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class Caches:
         """By each node's pods. A value is replaced and never changed, so copies stay true."""
         self._settings = settings
         self._env = env
+        self._fabric = FabricCache(settings.stale_after)
         self._members = Index[str]()
 
         def informer(
@@ -109,14 +111,12 @@ class Caches:
         nodes = self.nodes.items
         inputs = Inputs(nodes, self._reports.items if self._reports.current else {}, {})
         stored = self._superpods.items.values() if self._superpods.current else ()
-        membership = Membership.of(inputs, stored, (), self._env.now(), self._settings.stale_after)
-        superpod_of = {name: id_ for name in nodes if (id_ := membership.id_of(name))}
-        in_pool = {membership.pair_of(name) for name, node in nodes.items() if node.in_pool}
-        cut = [name for pair in in_pool if pair for name in membership.fabric(pair).cut_off]
+        superpod_of, cut = self._fabric.update(inputs, stored, self._env.now())
         states = self.health.states(cut)
         return Pool({name: nodes[name] for name in states}, states, superpod_of)
 
     def _state_changed(self) -> None:
+        self._fabric.reset()
         self.health.excuse_silence()
         self.on_gap()
         self.on_change()
@@ -132,6 +132,7 @@ class Caches:
 
     def _node_changed(self, old: NpuNode | None, new: NpuNode | None) -> None:
         name = next(node.metadata.name for node in (new, old) if node)
+        self._fabric.changed_nodes.add(name)
         if new:
             self.gone.discard(name)
         elif old and old.in_pool:
@@ -185,9 +186,11 @@ class Caches:
 
     def _superpod_changed(self, old: SuperPod | None, new: SuperPod | None) -> None:
         if (old and old.node_names) != (new and new.node_names):
+            self._fabric.reset()
             self.on_change()
 
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
+        self._fabric.changed_nodes.update(report.metadata.name for report in (old, new) if report)
         if _links(old) != _links(new):
             self.on_change()
 

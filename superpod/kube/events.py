@@ -41,7 +41,7 @@ class Recorder:
         self._troubles = Troubles(log)
 
     def record(self, about: ObjectReference, notice: Notice) -> None:
-        if self._queue.full() or not self._allow(about, notice.reason):
+        if self._queue.full() or not self._allow(about, notice):
             self._outcomes.labels("dropped").inc()
             return
         self._serial += 1
@@ -80,9 +80,12 @@ class Recorder:
         self._troubles.clear("recording Events")
         return "ok"
 
-    def _allow(self, about: ObjectReference, reason: str) -> bool:
+    def _allow(self, about: ObjectReference, notice: Notice) -> bool:
         """A token bucket, kept as the time at which it will be full again."""
-        now, key = monotonic(), (about.kind, about.namespace, about.name, reason)
+        now, key = (
+            monotonic(),
+            (about.kind, about.namespace, about.name, notice.reason, notice.topic),
+        )
         if now >= self._next_sweep:
             self._refilled_at = {k: at for k, at in self._refilled_at.items() if at > now}
             self._next_sweep = now + PERIOD

@@ -1,5 +1,6 @@
 """The condition MembershipConsistent: is this SuperPod one whole UB domain?"""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from superpod.api.matrixmetric import Peer
@@ -15,20 +16,22 @@ class Inconsistencies(NamedTuple):
     """Phrases that name the nodes."""
 
     parted: list[str]
+    other_ids: list[str]
     slots: list[str]
     domains: list[str]
 
 
 def membership_consistent(fabric: Fabric, membership: Membership) -> Verdict:
-    parted, slots, domains = inconsistencies(fabric, membership)
+    parted, other_ids, slots, domains = inconsistencies(fabric, membership)
     findings = {
         ("LabelDisagrees", "a label separates UB peers"): parted,
+        ("IdsDisagree", "UB peers have different ids"): other_ids,
         ("RepeatedSlots", "one slot is taken by several members"): slots,
         ("DisjointPeers", "the members belong to separate UB domains"): domains,
     }
     if verdict := found("False", findings):
         return verdict
-    if fabric.domains:
+    if fabric.domains and not fabric.in_mode("ai"):
         return Verdict("True", "Consistent", "the members' reports describe one UB domain")
     if not all(server.shows_peers for server in fabric.servers.values()):
         message = "in a Clos network and in AI mode UBS Engine shows no peers"
@@ -42,14 +45,28 @@ def inconsistencies(fabric: Fabric, membership: Membership) -> Inconsistencies:
         if server.current and server.topology and name not in fabric.outdated:
             slots.add(server.topology.slot_id, name)
     return Inconsistencies(
-        _parted(fabric, membership),
+        _parted(fabric, membership, _by_label),
+        _parted(fabric, membership, _by_id),
         [f"slot {slot} ({listing(slots[slot])})" for slot in sorted(slots) if slots[slot][1:]],
         [f"({listing(names)})" for names in fabric.groups if fabric.groups[1:]],
     )
 
 
-def _parted(fabric: Fabric, membership: Membership) -> list[str]:
-    """Nodes of other SuperPods that are peers of a member, where a label decided either place."""
+def _by_label(one: Server, other: Server) -> bool:
+    return bool(one.label or other.label)
+
+
+def _by_id(one: Server, other: Server) -> bool:
+    """Peers that have the same ids are apart only for the moment in which one of them moves."""
+    ids = {(server.reported_id, server.mindcluster_id) for server in (one, other)}
+    online = one.view and other.current_view and other.identity in one.view.online
+    return len(ids) > 1 and bool(online) and not _by_label(one, other)
+
+
+def _parted(
+    fabric: Fabric, membership: Membership, cause: Callable[[Server, Server], bool]
+) -> list[str]:
+    """Name the members' peers that are in other SuperPods for this cause."""
     lists: dict[frozenset[Peer], list[Server]] = {}
     for server in fabric.servers.values():
         if view := server.current_view:
@@ -62,7 +79,12 @@ def _parted(fabric: Fabric, membership: Membership) -> list[str]:
             for viewer in viewers if other and outsider.view else ():
                 # Lists go stale, and host names can repeat, so the outsider must list us too.
                 mutual = outsider.view and viewer.identity in outsider.view.peers
-                if other and mutual and (viewer.label or outsider.label):
+                if (
+                    other
+                    and mutual
+                    and outsider.name not in fabric.servers
+                    and cause(viewer, outsider)
+                ):
                     here.add(other, viewer.name)
                     there.add(other, outsider.name)
     return [

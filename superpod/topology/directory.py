@@ -1,26 +1,35 @@
 """All servers of the cluster, and the way from a peer in a report to its Node."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import TypeVar
 
 from superpod.api.matrixmetric import Peer
-from superpod.api.names import same_host, short_host
+from superpod.api.names import short_host
 from superpod.topology.index import Index
 from superpod.topology.server import Server
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Directory:
     def __init__(self) -> None:
         self.servers: dict[str, Server] = {}
+        self.unreported = set[str]()
         self._by_identity = Index[Peer]()
         self._by_host = Index[str]()
         self._by_peers = Index[frozenset[Peer]]()
-        self._lists: dict[str, set[frozenset[Peer]]] = {}
-        """For a short host name, the peer lists that hold it."""
+        self._lists: dict[Peer, set[frozenset[Peer]]] = {}
+        """For a peer, the lists that hold it."""
+        self._listed_by_host: dict[str, set[Peer]] = {}
 
     def put(self, name: str, server: Server | None) -> None:
         old = self.servers.pop(name, None)
+        self.unreported.discard(name)
         if server:
             self.servers[name] = server
+            if server.report is None:
+                self.unreported.add(name)
         if old and server and _keys(old) == _keys(server):
             return
         if old:
@@ -41,23 +50,28 @@ class Directory:
     def is_node(self, peer: Peer) -> bool:
         return peer in self._by_identity or bool(self._named(peer.host_name))
 
-    def neighbours(self, servers: Iterable[Server]) -> frozenset[str]:
-        """Name the servers that these list as peers, and those that list any of these."""
-        listed, hosts = set[frozenset[Peer]](), set[str]()
+    def listing(self, servers: Iterable[Server]) -> set[str]:
+        """Name the servers that have any of these among their peers, online or not."""
+        peers = set[Peer]()
         for server in servers:
-            hosts |= _hosts(server)
-            if server.view:
-                listed.add(server.view.peers)
-        listing = {peers for host in hosts for peers in self._lists.get(host, ())}
-        peers = frozenset[Peer]().union(*listed)
-        return frozenset(
-            [name for peers in listing for name in self._by_peers[peers]]
-            + [server.name for peer in peers for server in self.identified_as(peer)]
-        )
+            if server.identity:
+                peers.add(server.identity)
+                continue
+            for host in _hosts(server):
+                peers.update(
+                    p for p in self._listed_by_host.get(host, ()) if server.is_host(p.host_name)
+                )
+        lists = {found for peer in peers for found in self._lists.get(peer, ())}
+        return {name for found in lists for name in self._by_peers[found]}
+
+    def neighbours(self, servers: Collection[Server]) -> set[str]:
+        """Name the servers that these list as peers, and those that list any of these."""
+        peers = frozenset[Peer]().union(*{server.view.peers for server in servers if server.view})
+        return self.listing(servers) | {s.name for peer in peers for s in self.identified_as(peer)}
 
     def _named(self, host: str) -> list[Server]:
         servers = (self.servers[name] for name in self._by_host[short_host(host)])
-        return [s for s in servers if same_host(host, s.name) or same_host(host, s.host_name)]
+        return [server for server in servers if server.is_host(host)]
 
     def _add(self, server: Server) -> None:
         for host in _hosts(server):
@@ -66,9 +80,9 @@ class Directory:
             self._by_identity.add(identity, server.name)
         if server.view:
             peers = server.view.peers
-            if peers not in self._by_peers:
-                for peer in peers:
-                    self._lists.setdefault(short_host(peer.host_name), set()).add(peers)
+            for peer in () if peers in self._by_peers else peers:
+                self._lists.setdefault(peer, set()).add(peers)
+                self._listed_by_host.setdefault(short_host(peer.host_name), set()).add(peer)
             self._by_peers.add(peers, server.name)
 
     def _remove(self, server: Server) -> None:
@@ -79,11 +93,17 @@ class Directory:
         if server.view:
             peers = server.view.peers
             self._by_peers.discard(peers, server.name)
-            if peers not in self._by_peers:
-                for host in {short_host(peer.host_name) for peer in peers}:
-                    self._lists[host].discard(peers)
-                    if not self._lists[host]:
-                        del self._lists[host]
+            for peer in () if peers in self._by_peers else peers:
+                if _discard(self._lists, peer, peers):
+                    _discard(self._listed_by_host, short_host(peer.host_name), peer)
+
+
+def _discard(sets: dict[K, set[V]], key: K, value: V) -> bool:
+    """Tell whether that was the key's last value."""
+    sets[key].discard(value)
+    if not sets[key]:
+        del sets[key]
+    return key not in sets
 
 
 def _keys(server: Server) -> object:
@@ -91,5 +111,4 @@ def _keys(server: Server) -> object:
 
 
 def _hosts(server: Server) -> set[str]:
-    reported = [server.topology.host_name] if server.topology else []
-    return set(map(short_host, (server.name, server.host_name, *reported)))
+    return {short_host(server.name), short_host(server.host_name)}

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from superpod.api.matrixmetric import Peer
-from superpod.api.names import same_host
-from superpod.topology.server import Server, View, count_by_slot
+from superpod.topology.server import Server, View
 
 
 @dataclass(eq=False)
@@ -153,26 +152,19 @@ def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:
     for domain in domains if servers else ():
         taken = set(domain.slots.values())
         for peer in sorted(peer for peer in domain.peers if peer.slot_id not in taken):
-            host = peer.host_name
-            named = [s for s in servers if same_host(host, s.name) or same_host(host, s.host_name)]
+            named = [server for server in servers if server.is_host(peer.host_name)]
             if len(named) == 1 and peer.slot_id not in domain.slots.values():
                 domain.add(named[0], peer.slot_id)
                 servers.remove(named[0])
     if len(domains) != 1 or not servers:
         return
-    # A daemon that the master has never heard from has no name, but its slot is listed.
+    # A daemon that the master has never heard from has no name, but its cables are listed.
     (domain,) = domains
     taken = set(domain.slots.values())
-    nameless = sorted(domain.offline_slots - taken - {peer.slot_id for peer in domain.peers})
-    cabled = {
-        slot
-        for name in domain.witnesses
-        if (topology := domain.members[name].topology)
-        for slot in count_by_slot(topology.links)
-    }
-    alike = len({slot in cabled for slot in nameless}) == 1
-    if alike and len(nameless) == len(servers) and all(p.slot_id in taken for p in domain.online):
-        for server, slot in zip(servers, nameless, strict=True):
+    nameless = domain.offline_slots - taken - {peer.slot_id for peer in domain.peers}
+    slots = sorted(nameless.difference(*(view.cut_off_slots for view in domain.views)))
+    if len(slots) == len(servers) and all(peer.slot_id in taken for peer in domain.online):
+        for server, slot in zip(servers, slots, strict=True):
             domain.add(server, slot)
 
 

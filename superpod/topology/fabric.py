@@ -1,6 +1,6 @@
 """The one model of a SuperPod's fabric: its UB domains, modes, links and faults."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from superpod.api.superpod import (
     NODE_OFFLINE,
     SERVER_MISSING,
     URMA_FAULT,
-    AcceptedCabling,
+    SuperPodStatus,
 )
 from superpod.topology.directory import Directory
 from superpod.topology.domains import Domain, find_domains, superseded
@@ -88,32 +88,34 @@ class Fabric:
         devices = self.servers[name].urma_devices
         return bool(devices) and not any(device.healthy for device in devices or ())
 
-    def faults(self, accepted: Iterable[AcceptedCabling] = ()) -> list[Fault]:
-        """List the faults, the gravest first."""
+    def faults(self, stored: SuperPodStatus) -> list[Fault]:
+        """List the faults, the gravest first. The status has the accepted cabling."""
+        known_hosts = {member.host_name for member in stored.members}
+        known_hosts.update(node for fault in stored.open_faults for node in fault.nodes)
         return [
             *self._missing_links(),
             *self._offline_nodes(),
             *self._urma_faults(),
-            *self._degraded_links({entry.nodes: entry.cables for entry in accepted}),
-            *self._missing_servers(),
+            *self._degraded_links({entry.nodes: entry.cables for entry in stored.accepted_cabling}),
+            *self._missing_servers(known_hosts),
         ]
 
     def can_judge(self, reason: str, nodes: Sequence[str]) -> bool:
         """Tell whether the reports would show this fault if it were still there."""
-        meshed = {name for name, server in self.servers.items() if server.shows_peers}
         if reason == SERVER_MISSING:
-            return not meshed or any(links.strangers is not None for links in self._links.values())
-        if not self.servers.keys() >= set(nodes) or not nodes:
+            watched = any(links.strangers is not None for links in self._links.values())
+            return watched or not any(server.shows_peers for server in self.servers.values())
+        if len(nodes) not in (1, 2) or not self.servers.keys() >= set(nodes):
             return True
         if reason == URMA_FAULT:
-            return self.faulty_devices(nodes[0]) is not None or nodes[0] in self.in_mode("ai")
-        domains = set(map(self.domain_of, nodes))
-        if not meshed >= set(nodes) or (None not in domains and len(domains) > 1):
+            return self.faulty_devices(nodes[0]) is not None or self.servers[nodes[0]].mode == "ai"
+        if not all(self.servers[name].shows_peers for name in nodes):
             return True
-        if None in domains or (domain := domains.pop()) is None:
+        domain, other = self.domain_of(nodes[0]), self.domain_of(nodes[-1])
+        if domain is None or other is None:
             return False
         if nodes[1:]:
-            return any(map(self._links[domain].is_witness, nodes))
+            return domain is not other or self._links[domain].in_contact(*nodes)
         others = domain.members.keys() - nodes
         return not others or any(map(self._links[domain].is_witness, others))
 
@@ -147,16 +149,25 @@ class Fabric:
                 message = f"{' and '.join(pair)} have {count} of their {before} cables"
                 yield Fault(LINK_DEGRADED, pair, message)
 
-    def _missing_servers(self) -> Iterator[Fault]:
+    def _missing_servers(self, known_hosts: set[str | None]) -> Iterator[Fault]:
         strangers = [peer for links in self._links.values() for peer in links.strangers or ()]
         missing = [p for p in strangers if p.host_name and not self._directory.is_node(p)]
-        # A member without a report could be any of them, under another name.
-        unmatched = [
-            name
-            for name, server in self.servers.items()
-            if server.shows_peers and server.topology is None and name not in self._domains
+        if not missing:
+            return
+        outside = [
+            s for s in self.servers.values() if s.shows_peers and s.name not in self._domains
         ]
-        if len(missing) > len(unmatched):
-            for host, slot in sorted({peer.host_name: peer.slot_id for peer in missing}.items()):
-                message = f"{host} is online in slot {slot}, but is no Node of the cluster"
-                yield Fault(SERVER_MISSING, (host,), message)
+        # A member whose host has just been renamed still reports the slot as its own.
+        claimed = {s.topology.slot_id for s in outside if s.topology and s.current}
+        missing = [peer for peer in missing if peer.slot_id not in claimed]
+        # Where Nodes are not named after their hosts, any that has no report could be that server.
+        renamed = any(
+            s.topology and not s.is_host(s.topology.host_name) for s in self.servers.values()
+        )
+        if renamed and self._directory.unreported:
+            missing = [peer for peer in missing if peer.host_name in known_hosts]
+        elif len(missing) <= sum(server.topology is None for server in outside):
+            return
+        for host, slot in sorted({peer.host_name: peer.slot_id for peer in missing}.items()):
+            message = f"{host} is online in slot {slot}, but is no Node of the cluster"
+            yield Fault(SERVER_MISSING, (host,), message)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from superpod.api.meta import to_time
-from superpod.api.superpod import AcceptedCabling, FaultStatus
+from superpod.api.superpod import LINK_DEGRADED, AcceptedCabling, FaultStatus
 from superpod.topology.fabric import Fabric, Fault
 
 _ENDED_FAULTS = 20
@@ -40,7 +40,8 @@ def accepted_cabling(
     for entry in stored:
         if len(entry.nodes) == 2 and fabric.servers.keys() >= set(entry.nodes):
             one, other = entry.nodes
-            if (one, other) in fabric.reduced_links or not fabric.cables(one, other):
+            whole = (one, other) not in fabric.reduced_links and fabric.cables(one, other)
+            if not (whole and fabric.can_judge(LINK_DEGRADED, entry.nodes)):
                 accepted[one, other] = max(entry.cables, fabric.reduced_links.get((one, other), 0))
     if accept_now:
         accepted.update(fabric.reduced_links.items())

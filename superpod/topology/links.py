@@ -36,12 +36,26 @@ class OwnLinks:
 
 
 class _Witness(OwnLinks):
+    """What one node says, in the light of the newest view that has it online."""
+
     def __init__(self, server: Server, topology: Topology, view: View, newest: View) -> None:
         super().__init__(topology, view, exact=server.exact)
         self.server = server
-        changed = () if newest is view else newest.online ^ view.online
-        self.outdated_slots = frozenset(peer.slot_id for peer in changed)
-        """Those that have come online or gone offline since, as a newer report of a peer shows."""
+        self.newest = newest
+        self.outdated_slots = set[int]()
+        """Its word on these counts no more, because their state has changed since."""
+        if newest is view:
+            return
+        self.outdated_slots = {peer.slot_id for peer in newest.online ^ view.online}
+        self.outdated_slots |= view.cut_off_slots
+        if topology.slot_id in view.cut_off_slots:
+            self.outdated_slots |= {peer.slot_id for peer in newest.online} | newest.offline_slots
+        lost = newest.cut_off_slots
+        if topology.slot_id in lost:
+            lost = lost.union(self.working, self.outdated_slots)
+        self.outdated_slots -= lost
+        for slot in lost & self.working.keys():
+            self.down[slot] += self.working.pop(slot)
 
     def lists(self, other: "_Witness") -> bool:
         return other.server.identity in self.view.online
@@ -53,12 +67,14 @@ class Links:
         self._names = {slot: name for name, slot in domain.slots.items()}
         believed = {} if domain.ambiguous else domain.witnesses
         servers = sorted((domain.members[name] for name in believed), key=lambda s: s.written)
-        newest_first = dict.fromkeys(believed[s.name] for s in reversed(servers) if s.exact)
+        last_written = {believed[s.name]: s.written for s in servers if s.exact}
+        exact = dict(sorted(last_written.items(), key=lambda item: item[1]))
         self._witnesses: dict[str, _Witness] = {}
         for server in servers:
             view, topology = believed[server.name], server.topology
             if topology and topology.links is not None:
-                newest = next((v for v in newest_first if topology.identity in v.online), view)
+                later = (v for v, written in reversed(exact.items()) if written > server.written)
+                newest = next((v for v in later if topology.identity in v.online), view)
                 self._witnesses[server.name] = _Witness(server, topology, view, newest)
         self._has_had_cables = any(w.working or w.down for w in self._witnesses.values())
 
@@ -82,6 +98,17 @@ class Links:
         if slot in witness.outdated_slots:
             return None
         return witness.cables(slot, domain_has_cables=self._has_had_cables)
+
+    def in_contact(self, one: str, other: str) -> bool:
+        """Tell whether a report shows both online, so that it shows the state of both ports."""
+        slots = self._domain.slots
+        return {one, other}.isdisjoint(self.cut_off) and any(
+            slots[b] not in witness.outdated_slots
+            and any(peer.slot_id == slots[b] for peer in witness.newest.online)
+            and slots[b] not in witness.view.offline_slots
+            for a, b in ((one, other), (other, one))
+            if (witness := self._witnesses.get(a))
+        )
 
     def cables_before(self, one: str, other: str) -> int:
         """Give the most cables that either end has known the pair to have."""
@@ -126,9 +153,14 @@ class Links:
             return False
         if own and own.working.keys() - {slots[other] for other in lost}:
             return False
-        if any(peer.slot_id == slot for n in lost & peers.keys() for peer in peers[n].view.online):
-            # It is alive, so it may have links that nobody has reported on.
-            return len(lost) > 1 and (own is not None or len(lost) == len(slots) - 1)
+        views = [peers[other].newest for other in lost & peers.keys()]
+        if any(peer.slot_id == slot for view in views for peer in view.online):
+            # It is alive, so it may have links that no member has reported on.
+            certain = own or len(lost) == len(slots) - 1
+            certain = certain or any(slot in view.cut_off_slots for view in views)
+            return bool(certain) and (
+                len(lost) > 1 or any(peers[n].working for n in lost & peers.keys())
+            )
         # Of two nodes with nobody else to compare with, it is the one that is heard less.
         return len(lost) > 1 or self._standing(name) < self._standing(min(lost))
 
@@ -139,7 +171,7 @@ class Links:
     @cached_property
     def offline(self) -> list[str]:
         """The members whose daemon the largest group has lost, although a cable leads there."""
-        witnesses = [w for w in self._witnesses.values() if not w.outdated_slots]
+        witnesses = [w for w in self._witnesses.values() if w.view == w.newest]
         if not any(witness.view.offline_slots for witness in witnesses):
             return []
         views = sorted({w.view.online for w in witnesses}, key=lambda v: (-len(v), min(v)))
@@ -161,8 +193,6 @@ class Links:
     @cached_property
     def strangers(self) -> list[Peer] | None:
         """The peers that are online and no members. None means that nobody can tell."""
-        views = {
-            w.view.online for w in self._witnesses.values() if w.exact and not w.outdated_slots
-        }
+        views = {w.view.online for w in self._witnesses.values() if w.exact and w.view == w.newest}
         peers = frozenset[Peer]().union(*views)
         return sorted(p for p in peers if p.slot_id not in self._names) if views else None

@@ -1,5 +1,6 @@
 """The members of every SuperPod, kept up to date one node at a time."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -95,6 +96,13 @@ class Membership:
     def pair_of(self, name: str) -> Pair | None:
         superpod_id = self.id_of(name)
         return Pair.of_id(superpod_id) if superpod_id else None
+
+    def review_at(self, name: str) -> float:
+        """Give the time at which the node's report goes stale or its hold ends, if ever."""
+        server, placement = self.directory.servers[name], self._placements.get(name)
+        held_since = placement.held_since if placement else None
+        since = server.written[0] if server.current else math.inf
+        return min(since, math.inf if held_since is None else held_since) + self.stale_after
 
     def fabric(self, pair: Pair) -> Fabric:
         servers = self.directory.servers

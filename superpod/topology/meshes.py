@@ -41,7 +41,8 @@ class _Mesh:
 class _Holder:
     """The mesh that has the first claim to an id."""
 
-    mesh: _Mesh
+    mesh: _Mesh | None
+    """None stands for a Clos network, or for nodes in AI mode."""
     seen_together: bool
 
 
@@ -64,8 +65,9 @@ class _Regrouping:
         self._holders: dict[tuple[str, bool], _Holder | None] = {}
 
     def run(self, names: Iterable[str]) -> None:
-        servers = (self._directory.servers.get(name) for name in sorted(names))
-        views = dict.fromkeys(s.view for s in servers if s and s.view and self._follows_mesh(s))
+        found = filter(None, map(self._directory.servers.get, sorted(names)))
+        servers = list(filter(self._follows_mesh, found))
+        views = dict.fromkeys(server.view for server in servers if server.view)
         meshes = [mesh for mesh in map(self._mesh, views) if len(mesh.peers) > 1]
         for mesh in sorted(meshes, key=lambda mesh: (not mesh.steady, -len(mesh.peers))):
             groups = defaultdict[str | None, list[Server]](list)
@@ -74,11 +76,14 @@ class _Regrouping:
             # Those with an id go first, since the others may join them.
             for reported in sorted(groups, key=lambda id_: (id_ is None, id_ == "0", id_)):
                 self._place_group(mesh, reported, groups[reported])
+        for server in servers:
+            if not (server.view and len(self._mesh(server.view).peers) > 1):
+                self._place_alone(server)
 
     def _follows_mesh(self, server: Server) -> bool:
         """Tell whether its peers have a say in its place. They have none while its id is held."""
         placement = self._placements.placement(server.name)
-        if server.view is None:
+        if server.topology is None or not server.shows_peers:
             return False
         return placement is None or (
             placement.by_hardware and server.reported_id in (placement.backing_id, None)
@@ -114,16 +119,41 @@ class _Regrouping:
             return
         home = self._home(mesh, reported, group)
         for server in moving:
-            placement = None
-            if home is not None:
-                steady = mesh.steady and (server.current_view or self._was_seen(server))
-                slot = server.topology.slot_id if steady and server.topology else None
-                if home == reported:
-                    placement = Placement(home, "report", mesh_slot=slot)
-                else:
-                    placement = Placement(home, "peers", reported_id=reported, mesh_slot=slot)
-            self._placements.assign(server.name, placement)
-            self._arrived.discard(server.name)
+            seen = mesh.steady and bool(server.current_view or self._was_seen(server))
+            self._assign(server, home, seen=seen)
+
+    def _assign(self, server: Server, home: str | None, *, seen: bool = False) -> None:
+        reported, placement = server.reported_id, None
+        slot = server.topology.slot_id if seen and server.topology else None
+        if home == reported:
+            placement = Placement(home, "report", mesh_slot=slot) if home else None
+        elif home:
+            placement = Placement(home, "peers", reported_id=reported, mesh_slot=slot)
+        self._placements.assign(server.name, placement)
+        self._arrived.discard(server.name)
+
+    def _place_alone(self, server: Server) -> None:
+        """Place a node that has yet to be seen with peers, because it starts or is cut off."""
+        reported, placement = server.reported_id, self._placements.placement(server.name)
+        if self._was_seen(server) or (placement and placement.held_since):
+            return
+        homes = {
+            theirs.superpod_id
+            for peer in map(self._directory.servers.__getitem__, self._directory.listing([server]))
+            if peer.view
+            and not peer.view.alone
+            and (theirs := self._placements.placement(peer.name))
+            if reported is None or (theirs.by_hardware and peer.reported_id == reported)
+        }
+        if (
+            len(homes) == 1
+            and server.identity
+            and not self._directory.identified_as(server.identity)[1:]
+        ):
+            self._assign(server, homes.pop())
+        elif reported and (placement is None or server.name in self._arrived):
+            holder = self._holder(reported, weak=reported in NO_ID)
+            self._assign(server, reported if holder is None or _may_join(server, holder) else None)
 
     def _home(self, mesh: _Mesh, reported: str | None, group: list[Server]) -> str | None:
         names = {server.name for server in group}
@@ -169,23 +199,27 @@ class _Regrouping:
     def _find_holder(self, superpod_id: str, weak: bool) -> _Holder | None:
         """Find the mesh that has most of the members.
 
-        A mesh that is labelled throughout goes before it, unless the hardware gave a real id.
+        Those that have been online in this SuperPod count first. Unless the hardware gave a real
+        id, a domain that labels or MindCluster have put there goes before them all.
         """
         claims = defaultdict[View, list[Server]](list)
-        labelled = defaultdict[View, list[Server]](list)
+        declared = defaultdict[View | None, set[str]](set)
         for name in self._placements.names_in(superpod_id):
             server, placement = self._directory.servers[name], self._placements.placement(name)
             if server.view and placement and placement.by_hardware and self._claim(server):
                 claims[server.view].append(server)
-            elif weak and server.label and (view := server.current_view):
-                labelled[view].append(server)
-        for mesh in map(self._mesh, labelled):
-            if mesh.steady and all(server.label == superpod_id for server in mesh.servers):
+            elif weak and placement and not placement.by_hardware:
+                if not server.shows_peers:
+                    return _Holder(None, seen_together=False)
+                declared[server.current_view].add(name)
+        for view, names in declared.items():
+            if view and (mesh := self._mesh(view)).steady and len(names) == len(mesh.servers):
                 return _Holder(mesh, seen_together=True)
-        for view in sorted(claims, key=lambda view: -len(claims[view])):
-            mesh, seen = self._mesh(view), any(map(self._was_seen, claims[view]))
-            if len(mesh.peers) > 1 or (seen and mesh.peers):
-                return _Holder(mesh, seen)
+        seen = {view: sum(map(self._was_seen, servers)) for view, servers in claims.items()}
+        for view in sorted(claims, key=lambda view: (-seen[view], -len(claims[view]))):
+            mesh = self._mesh(view)
+            if len(mesh.peers) > 1 or (seen[view] and mesh.peers):
+                return _Holder(mesh, bool(seen[view]))
         return None
 
 
@@ -198,7 +232,8 @@ def _is_inside(server: Server, view: View) -> bool:
 
 def _is_one_domain(mesh: _Mesh, seen_together: bool, holder: _Holder) -> bool:
     """No reply tells a split from two partly filled domains, so that takes our own memory."""
-    other = holder.mesh
+    if (other := holder.mesh) is None:
+        return False
     if mesh.peers & other.peers:
         return True
     ours, theirs = ({peer.slot_id for peer in m.peers} for m in (mesh, other))
@@ -208,6 +243,16 @@ def _is_one_domain(mesh: _Mesh, seen_together: bool, holder: _Holder) -> bool:
     return not both_checked or bool(
         ours & other.view.offline_slots or theirs & mesh.view.offline_slots
     )
+
+
+def _may_join(server: Server, holder: _Holder) -> bool:
+    """Tell whether a node without peers may have an id that a mesh holds. Else it has to wait."""
+    view, slot = server.view, server.topology.slot_id if server.topology else None
+    if view and not view.offline_slots:
+        return True  # it stands by itself, and is no part of any other mesh
+    if holder.mesh is None or any(peer.slot_id == slot for peer in holder.mesh.peers):
+        return holder.mesh is not None and server.identity in holder.mesh.peers
+    return server.reported_id not in NO_ID or bool(view and slot in holder.mesh.view.offline_slots)
 
 
 def _derived_ids(mesh: _Mesh) -> Iterator[str]:

@@ -30,10 +30,12 @@ def _fault_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:
     old, new = ({fault.key: fault for fault in s.status.open_faults} for s in (before, after))
     for key, fault in old.items():
         if key not in new:
-            yield Notice("Normal", "FaultEnded", f"{fault.reason} has ended: {fault.message}")
+            yield Notice(
+                "Normal", "FaultEnded", f"{fault.reason} has ended: {fault.message}", str(key)
+            )
     for key, fault in new.items():
         if key not in old:
-            yield Notice("Warning", fault.reason, fault.message)
+            yield Notice("Warning", fault.reason, fault.message, str(key))
 
 
 def _is_news(old: Condition | None, new: Condition) -> bool:

@@ -1,5 +1,6 @@
 """From a snapshot to the writes that one SuperPod and its HyperNode need."""
 
+import math
 from collections.abc import Sequence
 
 import msgspec
@@ -51,10 +52,8 @@ def plan_without_inputs(stored: SuperPod | None, cause: str, now: float) -> Plan
 
 
 def _review_at(snapshot: Snapshot, members: Sequence[Member]) -> float | None:
-    period = snapshot.membership.stale_after
-    holds = [m.placement.held_since + period for m in members if m.placement.held_since is not None]
-    expiries = [m.server.written[0] + period for m in members if m.server.current]
-    return min([*holds, *expiries], default=None)
+    soonest = min((snapshot.membership.review_at(m.name) for m in members), default=math.inf)
+    return None if math.isinf(soonest) else soonest
 
 
 def _superpod_writes(

@@ -21,6 +21,7 @@ from superpod.api.matrixmetric import (
     Report,
     Topology,
 )
+from superpod.api.names import same_host
 from superpod.api.node import Node
 
 
@@ -31,6 +32,7 @@ class View(NamedTuple):
     """Every node that it can name, which may include some that are long gone."""
     online: frozenset[Peer]
     offline_slots: frozenset[int]
+    cut_off_slots: frozenset[int]
     checked: bool
     """The agent has asked who is offline. Otherwise `online` is just `peers`."""
 
@@ -43,15 +45,17 @@ def view_of(topology: Topology | None) -> View | None:
     """Return None unless the node is online in its own view, as it is not while it starts."""
     if topology is None or topology.peers is None:
         return None
-    view = _view(topology.peers, topology.offline_slots)
+    view = _view(topology.peers, topology.offline_slots, topology.cut_off_slots)
     return view if topology.identity in view.online else None
 
 
 @functools.lru_cache(maxsize=2048)
-def _view(peers: frozenset[Peer], offline_slots: tuple[int, ...] | None) -> View:
+def _view(
+    peers: frozenset[Peer], offline_slots: tuple[int, ...] | None, cut_off_slots: tuple[int, ...]
+) -> View:
     offline = frozenset(offline_slots or ())
     online = frozenset(peer for peer in peers if peer.slot_id not in offline) if offline else peers
-    return View(peers, online, offline, offline_slots is not None)
+    return View(peers, online, offline, frozenset(cut_off_slots), offline_slots is not None)
 
 
 def count_by_slot(links: tuple[OwnLink, ...] | None) -> Counter[int]:
@@ -90,6 +94,10 @@ class Server:
         answered = report.read_at is not None and not report.failed(LOCAL_NODE)
         current = answered and written_at > fresh_since
         return cls(*facts, report, problem, written, current, view_of(report.topology))
+
+    def is_host(self, host_name: str) -> bool:
+        """Tell whether its Node's names are those of this host."""
+        return same_host(host_name, self.name) or same_host(host_name, self.host_name)
 
     @property
     def topology(self) -> Topology | None:

@@ -60,7 +60,7 @@ def render_status(
     members, fabric = membership.members(pair), membership.fabric(pair)
     accept_now = ACCEPT_CABLING_ANNOTATION in stored.metadata.annotations
     accepted = accepted_cabling(fabric, before.accepted_cabling, accept_now=accept_now)
-    faults = fabric.faults(accepted)
+    faults = fabric.faults(msgspec.structs.replace(before, accepted_cabling=accepted))
     verdicts = {
         REPORTS_CURRENT: reports_current(members),
         FABRIC_HEALTHY: fabric_healthy(fabric, faults),

@@ -5,12 +5,12 @@ calls come first. The lists add what those leave out, and stand in where they ar
 """
 
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from superpod.api.matrixmetric import (
     CABLE_LIST,
@@ -102,11 +102,16 @@ class _Reader:
             reading.mode = "mesh"
         elif reading.mode == "clos":
             return self._as_clos()
-        working, listed = await self._links(cables)
+        all_working, all_listed = await self._links(cables)
+        working = list(_own_links(all_working, self._slot))
+        listed = working if all_listed is all_working else list(_own_links(all_listed, self._slot))
         if not rows:
             offline |= {link.peer_slot_id for link in listed} - {p.slot_id for p in peers}
+        slots = offline.union(peer.slot_id for peer in peers)
+        linked = {link.slot_id for link in all_working} | {k.peer_slot_id for k in all_working}
         reading.topology = replace(
             before,
+            cut_off_slots=tuple(sorted(slots - linked)) if len(slots) > 1 else (),
             peers=peers,
             peers_read_at=self._now,
             offline_slots=tuple(sorted(offline)),
@@ -200,27 +205,31 @@ class _Reader:
             return status_of(error)
         return 0
 
-    async def _links(self, cables: list[Cable] | None) -> tuple[list[OwnLink], list[OwnLink]]:
-        """Return this node's working cables, and all that are listed."""
-        slot = self._slot
-        own = [(c.end, c.peer, c.link_id) for c in cables or () if c.end.slot_id == slot]
-        own += [(c.peer, c.end, c.link_id) for c in cables or () if c.peer.slot_id == slot]
-        working = [
-            OwnLink(
-                far.slot_id or 0,
-                *(near.socket_id or 0, near.port_id or 0, far.socket_id or 0, far.port_id or 0),
-            )
-            for near, far, link_id in own
-            if link_id
-        ]
-        if cables is not None and len(working) == len(own):
-            return working, working
-        listed = list(_own_links(await self._call(LINK_LIST, self._ubse.link_list()) or (), slot))
+    async def _links(self, cables: list[Cable] | None) -> tuple[Sequence[Link], Sequence[Link]]:
+        """Return the domain's working cables, and all that are listed."""
+        whole = [_as_link(cable) for cable in cables or () if cable.link_id]
+        if cables is not None and len(whole) == len(cables):
+            return whole, whole
+        listed = await self._call(LINK_LIST, self._ubse.link_list()) or []
         if cables is None:
             return listed, listed
         # The cable list does not say where a cable to an offline node leads. The link list does.
-        up = {(near.socket_id, near.port_id) for near, far, _ in own if far.slot_id is None}
-        return working + [k for k in listed if (k.socket_id, k.port_id) in up], listed
+        up = {
+            (near.slot_id, near.socket_id, near.port_id)
+            for cable in cables
+            for near, far in ((cable.end, cable.peer), (cable.peer, cable.end))
+            if far.slot_id is None
+        }
+        ends = ((link, astuple(link)) for link in listed)
+        return whole + [link for link, both in ends if both[:3] in up or both[3:] in up], listed
+
+
+def _as_link(cable: Cable) -> Link:
+    one, other = cable.end, cable.peer
+    return Link(
+        *(one.slot_id or 0, one.socket_id or 0, one.port_id or 0),
+        *(other.slot_id or 0, other.socket_id or 0, other.port_id or 0),
+    )
 
 
 def _own_links(links: Iterable[Link], slot: int) -> Iterator[OwnLink]:

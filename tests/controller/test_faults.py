@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from simulator.apiserver.server import ApiFault
-from simulator.hardware import STATE_CALLS
+from simulator.hardware import STATE_CALLS, Trouble
 from simulator.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
 from tests.rig import STALE_AFTER, until
@@ -17,8 +17,12 @@ HOURS_8 = 8 * 3600
 
 
 async def started(rig, nodes="n1 n2 n3 n4"):
-    rig.domain(0, nodes, label="0")
+    """The agents sample at different moments, as real ones do."""
+    rig.domain(0, nodes, label="0", agents=False)
     rig.controller()
+    for node in nodes.split():
+        rig.agent(node)
+        await asyncio.sleep(30 / len(nodes.split()))
     await rig.shows("0", HEALTHY, "True", "Healthy")
     rig.history.clear()
     return rig
@@ -32,6 +36,12 @@ async def four(rig):
 def ever_listed(rig):
     statuses = (c.new.get("status", {}) for c in rig.history if c.plural == "superpods" and c.new)
     return {" ".join([f["reason"], *f["nodes"]]) for s in statuses for f in s.get("faults", ())}
+
+
+def history(rig):
+    """Every fault in the status, open or ended."""
+    faults = rig.superpod("0")["status"].get("faults", ())
+    return sorted(" ".join([fault["reason"], *fault["nodes"]]) for fault in faults)
 
 
 def ever_given(rig, kind):
@@ -65,15 +75,109 @@ async def test_a_dead_node_is_named_once_within_a_minute_and_until_it_returns(ri
     assert (told.count("LinkMissing"), told.count("FaultEnded")) == (1, 1)
 
 
-async def test_agents_that_sample_at_different_moments_still_give_one_fault(rig):
-    rig.domain(0, "n1 n2 n3 n4", label="0", agents=False)
-    rig.controller(debounce=0.0)
-    for node in ("n1", "n2", "n3", "n4"):
-        rig.agent(node)
-        await asyncio.sleep(7)
-    rig.lose("n3")
+@pytest.mark.parametrize("agents_down", [[], ["agent/n8"]])
+async def test_an_orderly_shutdown_and_boot_name_only_that_node(rig, agents_down):
+    await started(rig, EIGHT)
+    stop = rig.hardware.trouble("n5", Trouble("down"))
+    await asyncio.sleep(60)
+    await rig.stop(*agents_down)
+    rig.lose("n5")
+    await asyncio.sleep(60)
+    assert rig.faults("0") == ["LinkMissing n5"]
+    rig.restore("n5")
+    await asyncio.sleep(60)
+    assert rig.faults("0") == ["NodeOffline n5"]
+    stop()
+    await asyncio.sleep(60)
+    assert history(rig) == ["LinkMissing n5", "NodeOffline n5", "NodeOffline n5"]
+
+
+async def test_a_live_node_that_loses_all_its_cables_is_named_once(rig):
+    await started(rig, EIGHT)
+    for peer in set(EIGHT.split()) - {"n5"}:
+        rig.fabric.set_link("n5", peer, up=False)
     await asyncio.sleep(120)
-    assert ever_listed(rig) == {"LinkMissing n3"}
+    assert history(rig) == ["LinkMissing n5"]
+
+
+@pytest.mark.parametrize("wait", [0, 8, 16, 24])
+@pytest.mark.parametrize("cable", [None, 1])
+@pytest.mark.parametrize("loss", ["daemon", "server"])
+async def test_a_fault_of_a_pair_stays_one_fault_while_an_end_is_away(four, loss, cable, wait):
+    four.fabric.set_link("n3", "n4", up=False, cable=cable)
+    await asyncio.sleep(120 + wait)
+    for away in (True, False):
+        if loss == "daemon":
+            four.engines["n4"].switch(running=not away)
+        else:
+            (four.lose if away else four.restore)("n4")
+        await asyncio.sleep(120)
+    pair = "LinkDegraded n3 n4" if cable else "LinkMissing n3 n4"
+    assert history(four) == sorted(
+        [pair, "NodeOffline n4" if loss == "daemon" else "LinkMissing n4"]
+    )
+
+
+@pytest.mark.parametrize("size", [3, 4])
+@pytest.mark.parametrize("wait", [0, 10, 20])
+async def test_a_rolling_upgrade_of_ubs_engine_names_each_node_once(rig, size, wait):
+    nodes = EIGHT.split()[:size]
+    await started(rig, " ".join(nodes))
+    await asyncio.sleep(wait)
+    for node in nodes:
+        for running, seconds in ((False, 70), (True, 40)):
+            rig.engines[node].switch(running=running)
+            await asyncio.sleep(seconds)
+    assert history(rig) == [f"NodeOffline {node}" for node in nodes]
+
+
+async def test_an_empty_slot_is_not_taken_for_a_member_without_an_agent(rig):
+    domain = rig.domain(0, "n1 n2 n3", label="0", agents=False)
+    rig.hardware.add("empty", domain)
+    for node in rig.fabric.servers:
+        rig.hardware.set_power(node, on=False)
+    for node in ("n1", "n2", "n3"):
+        rig.restore(node)
+    rig.controller()
+    await rig.shows("0", HEALTHY, "True", "Healthy")
+    assert rig.report("n1")["node_network_topology_info"]["offlineSlots"] == [4]
+    rig.labelled("0", "other")
+    await rig.shows("0", HEALTHY, "Unknown", "LinksUnknown")
+    assert history(rig) == []
+
+
+async def test_nodes_that_are_not_named_after_their_hosts_are_missing_only_once_known(rig):
+    rig.domain(None, "n1 n2 n3", agents=False)
+    rig.labelled(None, "master")
+    for name in ("n1", "n2", "n3"):
+        rig.fabric.servers[name].host_name = f"blade-{name}"
+    rig.controller()
+    for name in ("n1", "n2", "n3"):
+        rig.agent(name)
+        await asyncio.sleep(10)
+    assert ever_listed(rig) == set()
+    await rig.stop("agent/n3")
+    rig.storage.delete("nodes", "n3")
+    await asyncio.sleep(400)
+    assert rig.faults("ub-blade-n1") == ["ServerMissing blade-n3"]
+
+
+async def test_renaming_a_host_is_no_fault(four):
+    four.fabric.servers["n3"].host_name = "blade3"
+    for running in (False, True):
+        four.engines["n3"].switch(running=running)
+        await asyncio.sleep(2)
+    await asyncio.sleep(200)
+    assert history(four) == []
+
+
+async def test_every_fault_of_a_large_split_has_its_event(rig):
+    nodes = [f"n{slot}" for slot in range(1, 17)]
+    await started(rig, " ".join(nodes))
+    rig.fabric.isolate(nodes[8:])
+    await asyncio.sleep(300)
+    assert len(rig.faults("0")) == 64
+    assert sum("no link between" in message for _, _, message in rig.events("superpod-0")) >= 64
 
 
 async def test_the_survivor_of_two_names_the_other(rig):
@@ -101,8 +205,9 @@ async def test_one_cut_cable_of_two_degrades_the_link(four, seen_by):
     )
 
 
-async def test_accepted_cabling_lasts_until_the_pair_is_whole_and_covers_no_other(four):
-    four.fabric.set_link("n3", "n4", up=False, cable=1)
+@pytest.mark.parametrize("seen_by", [None, "n3"])
+async def test_accepted_cabling_lasts_until_the_pair_is_whole_and_covers_no_other(four, seen_by):
+    four.fabric.set_link("n3", "n4", up=False, cable=1, seen_by=seen_by)
     await four.shows("0", HEALTHY, "False", "LinkDegraded")
     four.storage.edit(
         "superpods", "superpod-0", lambda s: s["metadata"]["annotations"].update({ACCEPT: ""})
@@ -112,7 +217,9 @@ async def test_accepted_cabling_lasts_until_the_pair_is_whole_and_covers_no_othe
     await four.stop("controller-1")
     four.controller()
     four.fabric.set_link("n1", "n2", up=False, cable=2)
-    await asyncio.sleep(60)
+    for running in (False, True):
+        four.engines["n3"].switch(running=running)
+        await asyncio.sleep(100)
     assert four.faults("0") == ["LinkDegraded n1 n2"]
 
     four.fabric.set_link("n3", "n4", up=True)

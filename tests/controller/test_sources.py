@@ -247,3 +247,73 @@ async def test_one_node_that_cannot_be_labelled_keeps_no_other_waiting_for_long(
     await until(lambda: labels(rig) == {"n2": "1", "n3": "1"}, within=2)
     await rig.shows("0", "NodesLabelled", "False", "WriteFailed")
     await until(lambda: not rig.condition("1", "NodesLabelled"), within=1)
+
+
+@pytest.mark.parametrize("delay", [0, 2, 5])
+@pytest.mark.parametrize("master", [True, False])
+async def test_a_larger_rack_that_starts_later_never_enters_the_first_ones_hypernode(
+    rig, delay, master
+):
+    rig.domain(0, A)
+    rig.controller()
+    await rig.reaches({"0": A})
+    large = " ".join(f"b{slot}" for slot in range(1, 9))
+    rig.domain(0, large, agents=False)
+    for on in (False, True):
+        for node in large.split():
+            rig.hardware.set_power(node, on=on)
+    await asyncio.sleep(delay)
+    for node in large.split():
+        rig.answers[node].has_master = master
+        rig.agent(node)
+    await asyncio.sleep(100)
+    for answers in rig.answers.values():
+        answers.has_master = True
+    await rig.reaches({"0": A, "ub-b1": large})
+    assert all(len({name[0] for name in held.split()}) == 1 for held in ever_held(rig))
+
+
+@pytest.mark.parametrize("reported", [None, 0])
+async def test_a_node_that_is_cut_off_when_first_seen_is_an_isolated_member(rig, reported):
+    for nodes in (A, B):
+        rig.domain(reported, nodes, agents=False)
+    rig.fabric.isolate(["b4"])
+    await asyncio.sleep(200)
+    for node in rig.fabric.servers:
+        rig.agent(node)
+    rig.controller()
+    await rig.reaches({"ub-a1" if reported is None else "0": A, "ub-b1": B})
+    await until(lambda: rig.faults("ub-b1") == ["LinkMissing b4"])
+
+
+@pytest.mark.parametrize("mode", [{}, {"clos": True}, {"ai": True}], ids=["mesh", "clos", "ai"])
+async def test_mindclusters_id_0_is_not_joined_by_a_mesh_that_merely_reports_0(rig, mode):
+    rig.domain(None, A, mind_cluster_id=0, **mode)
+    rig.controller()
+    await rig.shows("0", "ReportsCurrent", "True", "AllCurrent")
+    rig.domain(0, B)
+    await rig.reaches({"0": A, "ub-b1": B})
+
+
+async def test_peers_whose_ids_differ_are_reported(rig):
+    rig.domain(5, A)
+    for node in ("a3", "a4"):
+        rig.fabric.servers[node].firmware = "zero"
+    rig.controller()
+    message = await rig.shows("5", "MembershipConsistent", "False", "IdsDisagree")
+    assert message == "UB peers have different ids: (a1, a2) from (a3, a4) in SuperPod 0"
+
+
+async def test_a_change_concerns_one_rack_although_short_host_names_repeat(rig):
+    for rack in range(10):
+        nodes = [f"node{slot}.rack{rack}" for slot in (1, 2, 3)]
+        rig.domain(None, " ".join(nodes))
+    controller = rig.controller(resync=1e6)
+    await asyncio.sleep(60)
+    assert len(rig.layout()) == 10
+    (before,) = await rig.metric(controller, "superpod_controller_reconciles_total")
+    rig.lose("node3.rack4")
+    await asyncio.sleep(60)
+    (after,) = await rig.metric(controller, "superpod_controller_reconciles_total")
+    assert rig.faults("ub-node1-rack4") == ["LinkMissing node3.rack4"]
+    assert after - before < 5

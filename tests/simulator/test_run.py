@@ -19,7 +19,7 @@ from superpod.exporter.page import Page
 from superpod.kube import lease
 from superpod.kube.store import Store
 from superpod.runtime.debounce import Debouncer
-from superpod.topology import hypernodes, membership, placement
+from superpod.topology import hypernodes, membership, meshes, placement
 from superpod.topology.links import Links
 
 STORED = sorted(map(str, (Path(__file__).parents[2] / "fixtures/scenarios").glob("*.yaml")))
@@ -29,8 +29,16 @@ superPods: [{superPodId: 0, nodes: [a1, a2]}, {superPodId: 1, nodes: [b1], label
 """
 
 
-def play(timeline, head=""):
-    return run_quietly(parse(f"{TWO}{head}\ntimeline: [{timeline}]".encode(), "test"))
+TWINS = """\
+version: 1
+superPods:
+  - {name: a, superPodId: 0, nodes: 2, labelled: no}
+  - {name: b, superPodId: 0, nodes: 2, labelled: no}
+"""
+
+
+def play(timeline, head="", racks=TWO):
+    return run_quietly(parse(f"{racks}{head}\ntimeline: [{timeline}]".encode(), "test"))
 
 
 @pytest.mark.parametrize("source", built_in_names() + STORED, ids=lambda source: Path(source).stem)
@@ -144,6 +152,7 @@ BUGS = {
         f"{MOVE}, {{at: 5m4s, do: label, node: a1, value: 5}}",
     ),
     "no-false-fault": ((Links, "offline", ["a1"]), ""),
+    "one-mesh": ((meshes, "_is_one_domain", lambda *_: True), ""),
     "no-crash": ((Sampler, "sample", crash), ""),
     "converges": (
         (Store, "finish_list", keep_deleted),
@@ -158,9 +167,10 @@ BUGS = {
 def test_each_invariant_catches_its_bug(invariant, monkeypatch):
     bug, timeline = BUGS[invariant]
     head = "controller: {replicas: 2}\ncrds: {hyperNode: old}"
-    assert play(timeline, head).passed
+    racks = TWINS if invariant == "one-mesh" else TWO
+    assert play(timeline, head, racks).passed
     monkeypatch.setattr(*bug)
-    assert play(timeline, head).first_failure == invariant
+    assert play(timeline, head, racks).first_failure == invariant
 
 
 def test_a_seeded_campaign_passes_and_meets_the_rare_paths():

@@ -86,6 +86,10 @@ spec:
                       description: The slots whose UBS Engine cannot be reached from this node.
                       type: array
                       items: {type: integer, format: int64, minimum: 0}
+                    cutOffSlots:
+                      description: The slots that have no working cable to any node that is online.
+                      type: array
+                      items: {type: integer, format: int64, minimum: 0}
                     downLinks:
                       description: The cables that this node has had, and that do not work now.
                       type: array

@@ -93,6 +93,13 @@ def superpods(survey: Survey) -> Iterator[Finding]:
                 f"a label separates nodes that the hardware joins: {listing(found.parted)}",
                 f"give UB peers one value of {SUPERPOD_LABEL}, or remove the label",
             )
+        if found.other_ids:
+            yield finding(
+                "ids-disagree",
+                subject,
+                f"nodes that the hardware joins have different ids: {listing(found.other_ids)}",
+                f"give UB peers one id in their firmware, or one value of {SUPERPOD_LABEL}",
+            )
         if merged := found.domains or found.slots:
             yield finding(
                 "domains-merged",
@@ -102,7 +109,7 @@ def superpods(survey: Survey) -> Iterator[Finding]:
             )
         stored = survey.superpods.items.get(pair.superpod)
         status = stored.status if stored else SuperPodStatus()
-        for reason, faults in itertools.groupby(fabric.faults(status.accepted_cabling), _reason):
+        for reason, faults in itertools.groupby(fabric.faults(status), _reason):
             code, fix = _FAULTS[reason]
             message = listing([fault.message for fault in faults], "; ")
             yield finding(code, subject, message, fix.format(pair.superpod))

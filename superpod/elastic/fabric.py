@@ -1,0 +1,37 @@
+"""The SuperPod of each node, and the nodes that have lost their links, kept up to date."""
+
+from collections.abc import Iterable
+
+from superpod.api.names import Pair
+from superpod.api.superpod import SuperPod
+from superpod.topology.membership import Inputs, Membership
+from superpod.topology.placement import recall
+
+
+class FabricCache:
+    def __init__(self, stale_after: float) -> None:
+        self.changed_nodes = set[str]()
+        self._stale_after = stale_after
+        self._membership: Membership | None = None
+        self._cut_off: dict[Pair, list[str]] = {}
+
+    def reset(self) -> None:
+        """Start again from the SuperPod objects, because the controller decides on derived ids."""
+        self._membership = None
+
+    def update(
+        self, inputs: Inputs, superpods: Iterable[SuperPod], now: float
+    ) -> tuple[dict[str, str], list[str]]:
+        """Return the id of each node that has one, and the nodes that are cut off."""
+        names, self.changed_nodes = self.changed_nodes, set()
+        if (membership := self._membership) is None:
+            membership = self._membership = Membership(self._stale_after, recall(superpods, ()))
+            names, self._cut_off = set(inputs.nodes), {}
+        due = ((name, membership.review_at(name)) for name in membership.directory.servers)
+        names.update(name for name, at in due if at <= now)
+        for pair in membership.update(names, inputs, now).pairs:
+            self._cut_off.pop(pair, None)
+            if cut_off := membership.fabric(pair).cut_off:
+                self._cut_off[pair] = cut_off
+        ids = {name: id_ for name in inputs.nodes if (id_ := membership.id_of(name))}
+        return ids, [name for found in self._cut_off.values() for name in found]
