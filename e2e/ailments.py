@@ -170,6 +170,19 @@ def id_lost_on_an_unlabelled_node_with_peers(site):
     site.label("b1", "1")
 
 
+@case("ids-disagree SuperPod/superpod-1", "ids-disagree SuperPod/superpod-5")
+def peers_with_different_ids(site):
+    site.hardware.fabric.servers["b1"].domain.super_pod_id = 0
+    for node, value in (("b1", "1"), ("b2", "5")):
+        site.kubectl("annotate", "node", node, f"superPodID={value}")
+    wait_for(lambda: site.kubectl("get", "matrixmetrics", "-ojson").count('"superPodId": "0"') == 5)
+    site.kubectl("label", "nodes", "b1", "b2", "unifiedbus.com/superpod-")
+    yield "(b1) from (b2) in SuperPod 5"
+    site.kubectl("label", "nodes", "b1", "b2", "unifiedbus.com/superpod=1")
+    site.kubectl("annotate", "nodes", "b1", "b2", "superPodID-")
+    site.hardware.fabric.servers["b1"].domain.super_pod_id = 1
+
+
 @case("label-disagrees SuperPod/superpod-0", "label-disagrees SuperPod/superpod-7")
 def label_that_parts_peers(site):
     site.label("a3", "7")

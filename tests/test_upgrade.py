@@ -311,12 +311,13 @@ async def predicted(rig):
 async def test_the_upgrade_changes_the_memberships_that_the_doctor_names(cluster):
     rig, uids = cluster, cluster.uids()
     second = "two-1, two-2, two-3, two-4"
+    created = "the upgrade will create it, and will have added"
     assert await predicted(rig) == {
         "HyperNode/hn-t1-0": f"the upgrade will have removed {second}",
         "SuperPod/superpod-0": f"the upgrade will have removed {second}",
-        "SuperPod/superpod-7": "the upgrade will have added npu-1, npu-2",
-        "SuperPod/superpod-ub-none1": "the upgrade will have added none1, none2, none3, none4",
-        "SuperPod/superpod-ub-two-1": f"the upgrade will have added {second}",
+        "SuperPod/superpod-7": f"{created} npu-1, npu-2",
+        "SuperPod/superpod-ub-none1": f"{created} none1, none2, none3, none4",
+        "SuperPod/superpod-ub-two-1": f"{created} {second}",
     }
     apply_new_crds(rig)
     rig.controller()
@@ -377,3 +378,17 @@ async def test_a_hold_goes_on_from_its_stored_beginning(cluster):
     assert rig.superpod("5")["status"]["members"][-1].items() >= held.items()
     await until(lambda: rig.layout()["5"] == "held1 held2 held3", within=STALE_AFTER)
     assert rig.env.now() - EPOCH == pytest.approx(STALE_AFTER, abs=10)
+
+
+@pytest.mark.parametrize("upgraded", [["node2"], ["node2", "node3"]])
+async def test_an_old_agent_on_a_master_that_is_cut_off_does_not_rename_the_fault(rig, upgraded):
+    rack = Rack(rig)
+    await rack.enter("isolated-ex-master", "after-health", upgraded)
+    await rack.heartbeats()
+    assert faults_ever(rig) == {"LinkMissing node1"}
+
+
+async def test_between_the_new_crds_and_the_new_controller_the_doctor_still_foretells(cluster):
+    before = await predicted(cluster)
+    apply_new_crds(cluster)
+    assert await predicted(cluster) == before != {}

@@ -45,7 +45,8 @@ def true_faults(hardware: Hardware, server: Server) -> Iterator[Fault]:
         count, pair = fabric.uncut_cables(name, peer.name), sorted([name, peer.name])
         if count < len(CABLES):
             yield "LinkDegraded", *pair
-        if count == 0:
+        # Under another master, a node may still have its ports to a peer down that has returned.
+        if count == 0 or (server.network_cuts and not peer.powered):
             yield "LinkMissing", *pair
 
 

@@ -135,7 +135,9 @@ class Safety:
         if len(set(self._history.mindcluster[node].between(since))) > 1:
             return True
         mindcluster = self._history.mindcluster[node].latest
-        if (mindcluster and not _is_for(mindcluster, name)) or self._may_follow_peers(node, since):
+        if (mindcluster and not _is_for(mindcluster, name)) or self._may_follow_peers(
+            node, name, since
+        ):
             return True
         reports = self._history.reports[node]
         others = [said for said in reports.between(since) if not _is_for(said.superpod_id, name)]
@@ -158,13 +160,19 @@ class Safety:
         began = reports.between(earliest, latest) if earliest <= latest else []
         return any(map(lost, others)) and any(map(lost, began))
 
-    def _may_follow_peers(self, node: str, since: float) -> bool:
+    def _may_follow_peers(self, node: str, name: str, since: float) -> bool:
         """Whether its mesh could have a say: it has another mesh to leave, or peers to join."""
         history, reports = self._history, self._history.reports[node].between(0.0)
         if not any(said.place and history.may_go_by_peers(said.superpod_id) for said in reports):
             return False
         if history.recabled or any(history.labels[node].between(since)):
             return True
+        # While the id of this SuperPod has turned to 0, the node is held, whatever its peers do.
+        own = {said.superpod_id for said in reports if said.place}
+        recent = {said.superpod_id for said in history.reports[node].between(since)}
+        real = [id_ for id_ in own - {"0"} if id_ and not history.was_contested(id_)]
+        if "0" in recent and len(own) == 2 and any(_is_for(id_, name) for id_ in real):
+            return False
         fabric = self._world.fabric
         peers = set(fabric.servers[node].domain.slots.values())
         fellows = self._ever_together.get(node, set()) | peers

@@ -18,7 +18,7 @@ from superpod.api.node import FullNode
 from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import Resource, T
 from superpod.api.scheduler import config_key
-from superpod.api.superpod import SuperPod
+from superpod.api.superpod import NODES_LABELLED, SuperPod
 from superpod.api.volcano import Job, PodGroup
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
@@ -89,11 +89,18 @@ class Installation:
     controllers: Read[Deployment]
     scheduler_configs: Read[ConfigMap]
 
-    @property
-    def before_upgrade(self) -> bool:
-        """The SuperPod CRD is that of an earlier release, and so the controller is too."""
-        crds = self.crds[kinds.SUPERPODS.plural].found.values()
-        return any(crd.precedes(our_definition(kinds.SUPERPODS.plural)) for crd in crds)
+
+def before_upgrade(survey: Survey, installation: Installation) -> bool:
+    """Tell whether the SuperPods are the work of release 0.1.0, which labelled no Nodes."""
+    crds = installation.crds[kinds.SUPERPODS.plural].found.values()
+    if any(crd.precedes(our_definition(kinds.SUPERPODS.plural)) for crd in crds):
+        return True
+    statuses = [superpod.status for superpod in survey.superpods.found.values()]
+    return (
+        any(status.members for status in statuses)
+        and not any(status.condition(NODES_LABELLED) for status in statuses)
+        and not any(node.output_label for node in survey.nodes.found.values())
+    )
 
 
 async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:

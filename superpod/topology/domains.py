@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from superpod.api.matrixmetric import Peer
-from superpod.topology.server import Server, View
+from superpod.topology.server import Server, View, count_by_slot
 
 
 @dataclass(eq=False)
@@ -49,7 +49,8 @@ def superseded(servers: Iterable[Server]) -> set[str]:
     """Name the servers whose view a peer has since contradicted, as it does when one dies."""
     newer: dict[View, set[Peer | None]] = {}
     found = set()
-    for server, view in _newest_first(servers):
+    # However new it is, a view that is not checked may be that of a master which is cut off.
+    for server, view in sorted(_newest_first(servers), key=lambda item: not item[1].checked):
         for other, holders in newer.items():
             # A node that finds itself alone is more likely to be cut off than all its peers.
             credible = other.checked and (not other.alone or len(view.online) == 2)
@@ -171,6 +172,8 @@ def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:
 def _is_believed_alone(server: Server, view: View, domain: Domain) -> bool:
     """A node that is alone may be cut off or the last one alive, until another view agrees."""
     slot = domain.slots[server.name]
-    if len(domain.members) <= 2 and all(other.alone for other in domain.views):
+    links = (*(topology.links or ()), *topology.down_links) if (topology := server.topology) else ()
+    pair = len(domain.members) == 2 and len(count_by_slot(links)) < 2
+    if len(domain.members) == 1 or (pair and all(other.alone for other in domain.views)):
         return True  # whichever of the two is lost, the link between them is
     return any(other != view and slot in other.offline_slots for other in domain.views)

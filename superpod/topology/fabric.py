@@ -115,7 +115,7 @@ class Fabric:
         if domain is None or other is None:
             return False
         if nodes[1:]:
-            return domain is not other or self._links[domain].in_contact(*nodes)
+            return domain is not other or self._links[domain].shows_both_ports(*nodes)
         others = domain.members.keys() - nodes
         return not others or any(map(self._links[domain].is_witness, others))
 

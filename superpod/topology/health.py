@@ -59,9 +59,13 @@ def fabric_healthy(fabric: Fabric, faults: Sequence[Fault]) -> Verdict:
         return Verdict("Unknown", NOT_APPLICABLE, "in AI mode UBS Engine shows no fabric")
     meshed = [name for name, server in fabric.servers.items() if server.shows_peers]
     groups = fabric.groups if fabric.groups[1:] else []
+    unknown = [name for name in meshed if not fabric.links_known(name)]
+    servers = (fabric.servers[name] for name in unknown)
+    lists_only = {server.name for server in servers if server.current_view and not server.exact}
     gaps = {
         ("LinksUnknown", "no link joins these UB domains"): [f"({listing(g)})" for g in groups],
-        ("LinksUnknown", "no current link state"): [n for n in meshed if not fabric.links_known(n)],
+        ("LinksUnknown", "no current link state"): [n for n in unknown if n not in lists_only],
+        ("LinksUnknown", "the agent is old, or is refused the state calls"): sorted(lists_only),
         ("UrmaUnknown", "no current URMA list"): sorted(
             name for name in (*meshed, *clos) if fabric.faulty_devices(name) is None
         ),

@@ -67,14 +67,12 @@ class Links:
         self._names = {slot: name for name, slot in domain.slots.items()}
         believed = {} if domain.ambiguous else domain.witnesses
         servers = sorted((domain.members[name] for name in believed), key=lambda s: s.written)
-        last_written = {believed[s.name]: s.written for s in servers if s.exact}
-        exact = dict(sorted(last_written.items(), key=lambda item: item[1]))
+        newest_first = dict.fromkeys(believed[s.name] for s in reversed(servers) if s.exact)
         self._witnesses: dict[str, _Witness] = {}
         for server in servers:
             view, topology = believed[server.name], server.topology
             if topology and topology.links is not None:
-                later = (v for v, written in reversed(exact.items()) if written > server.written)
-                newest = next((v for v in later if topology.identity in v.online), view)
+                newest = next((v for v in newest_first if topology.identity in v.online), view)
                 self._witnesses[server.name] = _Witness(server, topology, view, newest)
         self._has_had_cables = any(w.working or w.down for w in self._witnesses.values())
 
@@ -99,16 +97,15 @@ class Links:
             return None
         return witness.cables(slot, domain_has_cables=self._has_had_cables)
 
-    def in_contact(self, one: str, other: str) -> bool:
-        """Tell whether a report shows both online, so that it shows the state of both ports."""
-        slots = self._domain.slots
-        return {one, other}.isdisjoint(self.cut_off) and any(
-            slots[b] not in witness.outdated_slots
-            and any(peer.slot_id == slots[b] for peer in witness.newest.online)
-            and slots[b] not in witness.view.offline_slots
-            for a, b in ((one, other), (other, one))
-            if (witness := self._witnesses.get(a))
+    def shows_both_ports(self, one: str, other: str) -> bool:
+        """Tell whether both ends speak of this link, or one does that has the other online."""
+        slots, ends = self._domain.slots, ((one, other), (other, one))
+        words = [(w, slots[b]) for a, b in ends if (w := self._witnesses.get(a))]
+        words = [(witness, slot) for witness, slot in words if slot not in witness.outdated_slots]
+        online = any(
+            peer.slot_id == slot for w, slot in words for peer in w.newest.online & w.view.online
         )
+        return (online or len(words) == 2) and {one, other}.isdisjoint(self.cut_off)
 
     def cables_before(self, one: str, other: str) -> int:
         """Give the most cables that either end has known the pair to have."""
@@ -144,25 +141,23 @@ class Links:
         return sorted(name for name, others in lost.items() if self._is_cut_off(name, others))
 
     def _is_cut_off(self, name: str, lost: set[str]) -> bool:
-        slots = self._domain.slots
-        slot, own = slots[name], self._witnesses.get(name)
-        peers = {
-            n: w for n, w in self._witnesses.items() if n != name and slot not in w.outdated_slots
-        }
-        if any(witness.working[slot] for n, witness in peers.items() if n not in lost):
+        slots, witnesses = self._domain.slots, self._witnesses
+        slot, own = slots[name], witnesses.get(name)
+        peers = [witnesses[other] for other in lost & witnesses.keys()]
+        if not (
+            any(slot in peer.newest.cut_off_slots for peer in peers) or (own and not own.working)
+        ):
+            return False
+        # The far side of a split seems cut off too, until its own reports arrive.
+        others = (w for n, w in witnesses.items() if n not in lost and slot not in w.outdated_slots)
+        if any(witness.working[slot] for witness in others):
             return False
         if own and own.working.keys() - {slots[other] for other in lost}:
             return False
-        views = [peers[other].newest for other in lost & peers.keys()]
-        if any(peer.slot_id == slot for view in views for peer in view.online):
-            # It is alive, so it may have links that no member has reported on.
-            certain = own or len(lost) == len(slots) - 1
-            certain = certain or any(slot in view.cut_off_slots for view in views)
-            return bool(certain) and (
-                len(lost) > 1 or any(peers[n].working for n in lost & peers.keys())
-            )
+        if len(lost) > 1 or any(peer.working for peer in peers):
+            return True
         # Of two nodes with nobody else to compare with, it is the one that is heard less.
-        return len(lost) > 1 or self._standing(name) < self._standing(min(lost))
+        return self._standing(name) < self._standing(min(lost))
 
     def _standing(self, name: str) -> int:
         witness = self._witnesses.get(name)

@@ -5,7 +5,7 @@ from functools import partial
 
 from superpod.doctor.checks import constraints, daemons, fabric, hypernodes, placement, scheduler
 from superpod.doctor.findings import Finding, finding, in_order
-from superpod.doctor.survey import Installation, Survey, UnreadableError
+from superpod.doctor.survey import Installation, Survey, UnreadableError, before_upgrade
 
 
 def examine(survey: Survey, installation: Installation) -> list[Finding]:
@@ -20,7 +20,9 @@ def examine(survey: Survey, installation: Installation) -> list[Finding]:
         "constraints": partial(constraints.ignored, survey),
         "requests": partial(constraints.without_requests, survey),
         "gang membership": partial(constraints.bypassed, survey),
-        "split gangs": partial(placement.split, survey, upgrade=installation.before_upgrade),
+        "split gangs": partial(
+            placement.split, survey, upgrade=before_upgrade(survey, installation)
+        ),
         "pending gangs": partial(placement.unplaceable, survey),
     }
     findings: list[Finding] = []

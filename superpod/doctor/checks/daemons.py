@@ -9,7 +9,7 @@ from superpod.api.names import SUPERPOD_LABEL, Pair
 from superpod.api.resources import MATRIXMETRICS, SUPERPODS
 from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.findings import Finding, finding
-from superpod.doctor.survey import Installation, Survey
+from superpod.doctor.survey import Installation, Survey, before_upgrade
 from superpod.topology.ownership import is_ours
 from superpod.topology.verdict import listing, moves
 
@@ -41,12 +41,8 @@ def crds(survey: Survey, installation: Installation) -> Iterator[Finding]:
 def controller(survey: Survey, installation: Installation) -> Iterator[Finding]:
     """A controller outside a pod and without a Lease shows only in its work."""
     outdated = {} if survey.superpods.absent else dict(_outdated(survey))
-    if installation.before_upgrade:
-        for name, difference in outdated.items():
-            fix = f"to keep a node where it is, give it the label {SUPERPOD_LABEL} first"
-            yield finding(
-                "membership-will-change", name, f"the upgrade will have {difference}", fix
-            )
+    if before_upgrade(survey, installation):
+        yield from (_coming_change(survey, *item) for item in outdated.items())
         outdated = {}
     leases, deployments = installation.leases.found, installation.controllers.found
     subject = "Deployment/" + next(iter(deployments), "kube-system/kube-matrix-controller")
@@ -74,6 +70,19 @@ def controller(survey: Survey, installation: Installation) -> Iterator[Finding]:
         _ = installation.leases.items
         return
     yield finding("controller-missing", subject, f"no controller is at work: {cause}", fix)
+
+
+def _coming_change(survey: Survey, subject: str, difference: str) -> Finding:
+    kind, _, name = subject.partition("/")
+    pair = Pair.of_superpod(name) if kind == "SuperPod" else Pair.of_hypernode(name)
+    stored = survey.superpods.items.get(pair.superpod)
+    if stored is None or stored.spec is None:
+        message = f"the upgrade will create it, and will have {difference}"
+        fix = f"nothing; or choose another id by giving its nodes the label {SUPERPOD_LABEL}"
+    else:
+        message, label = f"the upgrade will have {difference}", stored.spec.super_pod_id
+        fix = f"to keep its members, label all of them first, with {SUPERPOD_LABEL}={label}"
+    return finding("membership-will-change", subject, message, fix)
 
 
 def _is_held(lease: NamespacedLease, now: float) -> bool:
