@@ -89,14 +89,16 @@ class Convergence:
         )
 
     async def _check_metrics(self, deadline: float) -> None:
-        fabric, places = self._world.fabric, self._truth().places
+        fabric, truth = self._world.fabric, self._truth()
 
         async def problems(node: str) -> list[str]:
             if f"exporter/{node}" not in self._world.processes:
                 return []
             samples = await self._world.scrape(f"exporter/{node}")
-            hardware, recabled = self._world.hardware, self._history.recabled
-            return list(metrics.problems(samples, fabric.servers[node], hardware, places, recabled))
+            hardware, places = self._world.hardware, truth.places
+            # A daemon need not list the slot of a server that was plugged in after it started.
+            fellows = [] if self._history.recabled else truth.members.get(places.get(node, ""), [])
+            return list(metrics.problems(samples, fabric.servers[node], hardware, places, fellows))
 
         while found := [*itertools.chain(*await asyncio.gather(*map(problems, fabric.servers)))]:
             if now() >= deadline:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from simulator.apiserver.collection import Json
 from simulator.apiserver.server import is_client
 from simulator.apiserver.storage import Change
-from simulator.fabric import CABLES, Server
+from simulator.fabric import CABLES, Domain, Server
 from simulator.hardware import Hardware
 from simulator.invariants.history import History
 from simulator.objects import members_of
@@ -22,31 +22,33 @@ def open_faults(superpod: Json | None) -> set[Fault]:
     return {(fault["reason"], *fault["nodes"]) for fault in faults if "until" not in fault}
 
 
-def true_faults(hardware: Hardware, server: Server) -> Iterator[Fault]:
-    """List what could truthfully be said of this server and its links just now."""
-    fabric, name = hardware.fabric, server.name
-    if not all(fabric.urma_usable(name).values()):
-        yield "UrmaFault", name
-    if not server.domain.meshed:
+def true_faults(hardware: Hardware, domain: Domain) -> Iterator[Fault]:
+    """List what could truthfully be said of this domain just now."""
+    fabric, servers = hardware.fabric, hardware.fabric.members(domain)
+    yield from (
+        ("UrmaFault", s.name) for s in servers if not all(fabric.urma_usable(s.name).values())
+    )
+    if not domain.meshed:
         return
-    if not server.registered:
-        yield "ServerMissing", server.host_name
-    peers = [peer for peer in fabric.members(server.domain) if peer is not server]
-    online = hardware.online_with(name)
-    clusters = [hardware.online_with(peer.name) for peer in peers]
-    # Of two groups of one size, either may be called the offline one.
-    if (peers and len(online) <= 1) or any(c != online and len(c) >= len(online) for c in clusters):
-        yield "NodeOffline", name
-    linked = {peer.name for peer in fabric.linked(name)}
-    # One side of a split cannot tell whether the nodes of the other still have each other.
-    if (peers and not linked) or any(c - {name} and linked.isdisjoint(c) for c in clusters):
-        yield "LinkMissing", name
-    for peer in peers:
-        count, pair = fabric.uncut_cables(name, peer.name), sorted([name, peer.name])
+    yield from (("ServerMissing", server.host_name) for server in servers if not server.registered)
+    online = {server.name: frozenset(hardware.online_with(server.name)) for server in servers}
+    clusters = set(online.values())
+    for name, own in online.items() if servers[1:] else ():
+        # Of two groups of one size, either may be called the offline one.
+        if len(own) <= 1 or any(other != own and len(other) >= len(own) for other in clusters):
+            yield "NodeOffline", name
+        linked = {peer.name for peer in fabric.linked(name)}
+        # One side of a split cannot tell whether the nodes of the other still have each other.
+        if not linked or any(other - {name} and linked.isdisjoint(other) for other in clusters):
+            yield "LinkMissing", name
+    for one, other in itertools.combinations(servers, 2):
+        count, pair = fabric.uncut_cables(one.name, other.name), sorted([one.name, other.name])
         if count < len(CABLES):
             yield "LinkDegraded", *pair
         # Under another master, a node may still have its ports to a peer down that has returned.
-        if count == 0 or (server.network_cuts and not peer.powered):
+        if count == 0 or (
+            (one.network_cuts or other.network_cuts) and not (one.powered and other.powered)
+        ):
             yield "LinkMissing", *pair
 
 
@@ -74,7 +76,8 @@ class NoFalseFaults:
             if not (old and new and old[0] is new[0] and old[1] == new[1]):
                 self._unsettled.update(n for s, _ in filter(None, (old, new)) for n in _names(s))
         self._known = known
-        true = {fault for s in servers.values() for fault in true_faults(self._hardware, s)}
+        domains = self._hardware.fabric.domains.values()
+        true = {fault for domain in domains for fault in true_faults(self._hardware, domain)}
         self._unbroken = (self._unbroken & true) | (true - self._ever)
         self._ever |= true
 
@@ -124,7 +127,8 @@ class SettledFaults:
         self._witnesses = [s for s in self._meshed if len(self._online[s.name]) > 1]
 
     def problems(self, listed: set[Fault]) -> Iterator[str]:
-        true = {f for s in self._fabric.servers.values() for f in true_faults(self._hardware, s)}
+        domains = {server.domain.name: server.domain for server in self._members}.values()
+        true = {fault for domain in domains for fault in true_faults(self._hardware, domain)}
         for fault in sorted(listed - true):
             if not self._may_linger(fault):
                 yield f"lists {' '.join(fault)}, which is not so"

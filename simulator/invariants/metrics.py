@@ -15,7 +15,7 @@ def problems(
     server: Server,
     hardware: Hardware,
     places: Mapping[str, str],
-    recabled: bool,
+    fellows: list[Server],
 ) -> Iterator[str]:
     fabric, domain, label = hardware.fabric, server.domain, places.get(server.name)
     found = {
@@ -39,10 +39,9 @@ def problems(
             expect("urma_device_info", 1, device_name=name, hw_res_id=hw_res_id)
             expect("urma_device_healthy", int(usable), device_name=name)
     if domain.meshed:
-        fellows = [fabric.servers[name] for name in places if places[name] == label]
-        # Only then is it certain which member an offline slot is, and that the daemon lists it.
+        # Only then is it certain which of the fellow members an offline slot is.
         plain = all(s.domain is domain and hardware.online_with(s.name) for s in fellows)
-        _expect_links(expect, samples, server, hardware, fellows if plain and not recabled else [])
+        _expect_links(expect, samples, server, hardware, fellows if plain else [])
 
     for key in sorted(found.keys() | wanted.keys()):
         if found.get(key) != wanted.get(key):

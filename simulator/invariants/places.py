@@ -6,6 +6,7 @@ one mesh stays together, and two meshes stay apart.
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 from simulator.fabric import Server
@@ -18,6 +19,7 @@ class Places:
     def __init__(self, world: World, history: History) -> None:
         self._hardware, self._servers = world.hardware, world.fabric.servers
         self._history = history
+        self._meshes: dict[str, set[str]] = {}
         self._nodes = world.storage.objects("nodes")
         self._stored: dict[str, str] = {
             node: obj["spec"]["superPodId"]
@@ -30,15 +32,15 @@ class Places:
 
     def problems(self) -> Iterator[str]:
         meshed = [s for name, s in sorted(self._servers.items()) if self._goes_by_mesh(s)]
+        by_id = defaultdict[str, list[Server]](list)
         for server in meshed:
             yield from self._check_in_mesh(server)
-        for one, other in itertools.combinations(meshed, 2):
-            together = self.ids.get(one.name) == self.ids.get(other.name)
-            if other.name in self._mesh(one):
-                if not together and _reported(one) == _reported(other):
-                    yield f"{one.name} and {other.name} are peers, but in different SuperPods"
-            elif together and one.name in self.ids and self._must_be_apart(one, other):
-                yield f"{one.name} and {other.name} are in separate meshes, but in one SuperPod"
+            if server.name in self.ids:
+                by_id[self.ids[server.name]].append(server)
+        for servers in by_id.values():
+            for one, other in itertools.combinations(servers, 2):
+                if self._must_be_apart(one, other):
+                    yield f"{one.name} and {other.name} are in separate meshes, but in one SuperPod"
 
     def _place(self, server: Server) -> str | None:
         name, stored, reported = server.name, self._stored.get(server.name), _reported(server)
@@ -72,7 +74,10 @@ class Places:
         return None if waits and not stored else said.superpod_id
 
     def _mesh(self, server: Server) -> set[str]:
-        return self._hardware.online_with(server.name) if server.domain.meshed else set()
+        if server.name not in self._meshes:
+            meshed = server.domain.meshed
+            self._meshes[server.name] = self._hardware.online_with(server.name) if meshed else set()
+        return self._meshes[server.name]
 
     def _goes_by_mesh(self, server: Server) -> bool:
         name = server.name
@@ -83,6 +88,10 @@ class Places:
 
     def _check_in_mesh(self, server: Server) -> Iterator[str]:
         name, found = server.name, self.ids.get(server.name)
+        for peer in (self._servers[peer] for peer in sorted(self._mesh(server))):
+            alike = self._goes_by_mesh(peer) and _reported(peer) == _reported(server)
+            if alike and self.ids.get(peer.name) != found:
+                yield f"{name} and {peer.name} are peers, but in different SuperPods"
         theirs = {self.ids[peer] for peer in self._mesh(server) - {name} if peer in self.ids}
         if _reported(server) is not None:
             return

@@ -23,9 +23,9 @@ class Truth:
         self._history = history
         self._places = Places(world, history)
         self.places = self._places.ids
-        self._members: dict[str, list[Server]] = {}
+        self.members: dict[str, list[Server]] = {}
         for name, superpod_id in self.places.items():
-            self._members.setdefault(superpod_id, []).append(self._fabric.servers[name])
+            self.members.setdefault(superpod_id, []).append(self._fabric.servers[name])
 
     def problems(self) -> Iterator[str]:
         yield from self._places.problems()
@@ -34,7 +34,7 @@ class Truth:
             yield from _differences(name, outputLabel=(label, self.places.get(name)))
         superpods, hypernodes = self._storage.objects("superpods"), our_hypernodes(self._storage)
         wanted: set[str] = set()
-        for superpod_id, servers in self._members.items():
+        for superpod_id, servers in self.members.items():
             pair = Pair.of_id(superpod_id)
             linked = self._linkage(pair) == "InSync"
             wanted.update(pair if linked else [pair.superpod])

@@ -177,6 +177,9 @@ class Links:
             for slot in witness.view.offline_slots & self._names.keys()
             if witness.working[slot]
         }
+        if len(views[0]) == 1 and len(self._names) > 2:
+            # A node that is alone says nothing about those that may well have each other.
+            found &= self._witnesses.keys()
         return sorted(found.difference(self.cut_off))
 
     @cached_property

@@ -5,10 +5,10 @@ calls come first. The lists add what those leave out, and stand in where they ar
 """
 
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import astuple, replace
 
@@ -79,6 +79,13 @@ async def read_domain(
     return reader.reading
 
 
+class _Links(NamedTuple):
+    working: list[OwnLink]
+    listed: list[OwnLink]
+    linked_slots: set[int]
+    """Those of the whole domain that have a working cable."""
+
+
 class _Reader:
     def __init__(self, ubse: UbseClient, reading: DomainReading, now: datetime, thorough: bool):
         self.reading = reading
@@ -102,13 +109,10 @@ class _Reader:
             reading.mode = "mesh"
         elif reading.mode == "clos":
             return self._as_clos()
-        all_working, all_listed = await self._links(cables)
-        working = list(_own_links(all_working, self._slot))
-        listed = working if all_listed is all_working else list(_own_links(all_listed, self._slot))
+        working, listed, linked = await self._links(cables)
         if not rows:
             offline |= {link.peer_slot_id for link in listed} - {p.slot_id for p in peers}
         slots = offline.union(peer.slot_id for peer in peers)
-        linked = {link.slot_id for link in all_working} | {k.peer_slot_id for k in all_working}
         reading.topology = replace(
             before,
             cut_off_slots=tuple(sorted(slots - linked)) if len(slots) > 1 else (),
@@ -205,23 +209,30 @@ class _Reader:
             return status_of(error)
         return 0
 
-    async def _links(self, cables: list[Cable] | None) -> tuple[Sequence[Link], Sequence[Link]]:
-        """Return the domain's working cables, and all that are listed."""
-        whole = [_as_link(cable) for cable in cables or () if cable.link_id]
-        if cables is not None and len(whole) == len(cables):
-            return whole, whole
+    async def _links(self, cables: list[Cable] | None) -> _Links:
+        slot = self._slot
+        if cables is not None and all(cable.link_id for cable in cables):
+            own = [_as_link(c) for c in cables if slot in (c.end.slot_id, c.peer.slot_id)]
+            linked = {c.end.slot_id or 0 for c in cables} | {c.peer.slot_id or 0 for c in cables}
+            return _Links(links := list(_own_links(own, slot)), links, linked)
         listed = await self._call(LINK_LIST, self._ubse.link_list()) or []
-        if cables is None:
-            return listed, listed
-        # The cable list does not say where a cable to an offline node leads. The link list does.
-        up = {
-            (near.slot_id, near.socket_id, near.port_id)
-            for cable in cables
-            for near, far in ((cable.end, cable.peer), (cable.peer, cable.end))
-            if far.slot_id is None
-        }
-        ends = ((link, astuple(link)) for link in listed)
-        return whole + [link for link, both in ends if both[:3] in up or both[3:] in up], listed
+        working = listed if cables is None else _working(cables, listed)
+        linked = {end for link in working for end in (link.slot_id, link.peer_slot_id)}
+        return _Links(list(_own_links(working, slot)), list(_own_links(listed, slot)), linked)
+
+
+def _working(cables: list[Cable], listed: list[Link]) -> list[Link]:
+    """Take the whole cables, and those to an offline node whose online end is up."""
+    whole = [_as_link(cable) for cable in cables if cable.link_id]
+    # The cable list does not say where a cable to an offline node leads. The link list does.
+    up = {
+        (near.slot_id, near.socket_id, near.port_id)
+        for cable in cables
+        for near, far in ((cable.end, cable.peer), (cable.peer, cable.end))
+        if far.slot_id is None
+    }
+    ends = ((link, astuple(link)) for link in listed)
+    return whole + [link for link, both in ends if both[:3] in up or both[3:] in up]
 
 
 def _as_link(cable: Cable) -> Link:
