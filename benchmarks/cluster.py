@@ -118,7 +118,7 @@ class Round:
         self.costs["relabel CPU"] = self.note("CPU of a relabel", each * 1000, "ms")
         targets = [r["objectRef"] for r in self.site.requests("controller", *WRITES)[earlier:]]
         touched = {target["name"] for target in targets if target["resource"] != "events"}
-        concerned = {"superpod-0", "superpod-1", "hn-t1-0", "hn-t1-1"}
+        concerned = {"superpod-0", "superpod-1", "hn-t1-0", "hn-t1-1", fleet.name_of(0)}
         self.check("other objects that relabels touch", len(touched ^ concerned), "==", 0)
         controller.stop()
 

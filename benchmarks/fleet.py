@@ -7,13 +7,15 @@ import ssl
 import time
 
 import aiohttp
+from msgspec.structs import replace
 
 from simulator.fabric import GI, LARGEST_MESH, SOCKET_IDS
 from superpod.api import matrixmetric as mm
-from superpod.api.meta import ObjectMeta, to_time
+from superpod.api.meta import to_time
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.resources import MATRIXMETRICS, NODES
 
+_MESH_KEYS = {"peers", "peersReadAt", "offlineSlots", "links", "linksReadAt"}
 _CONDITIONS = {
     "NetworkUnavailable": ("False", "CalicoIsUp", "Calico is running on this node"),
     "MemoryPressure": ("False", "KubeletHasSufficientMemory", "kubelet has sufficient memory"),
@@ -68,23 +70,25 @@ def node(index, size):
 
 
 def report(index, size, count, now=None, free=128 * GI):
-    """As the agent writes it. A SuperPod too large for a mesh has no links."""
+    """As the agent writes it. A SuperPod too large for a mesh is a Clos network.
+
+    Its reports are given free memory all the same, so that there is a change to report.
+    """
     now = to_time(now or time.time())
     first = index - index % size
     peers = {mm.Peer(n - first + 1, name_of(n)) for n in range(first, min(first + size, count))}
     slot = index - first + 1
-    links = None
+    topology, mode = mm.Topology(now, slot, name_of(index), str(index // size)), "clos"
     if size <= LARGEST_MESH:
         others = sorted(peer.slot_id for peer in peers if peer.slot_id != slot)
         links = tuple(mm.OwnLink(o, s, o - 1, s, slot - 1) for o in others for s in SOCKET_IDS)
-    topology = mm.Topology(
-        now, slot, name_of(index), str(index // size), frozenset(peers), now, links, links and now
-    )
+        lists = {"peers": frozenset(peers), "links": links, "offline_slots": ()}
+        topology, mode = replace(topology, **lists, peers_read_at=now, links_read_at=now), "mesh"
     numa = tuple(mm.NumaNode(n, SOCKET_IDS[n // 2], 256 * GI, free + n * 4096) for n in range(4))
     urma = tuple(mm.DeviceHealth(f"bonding_dev_{n}", True) for n in (1, 2))
-    spec = mm.Report(topology, mm.NumaMemory(now, numa), mm.UrmaHealth(now, urma))
+    spec = mm.Report(topology, mm.NumaMemory(now, numa), mm.UrmaHealth(now, urma), mode=mode)
     owner = {"apiVersion": "v1", "kind": "Node", "name": name_of(index), "uid": f"{index:036}"}
-    meta = ObjectMeta(name_of(index), owner_references=(owner,))
+    meta = mm.ReportMeta(name_of(index), owner_references=(owner,))
     return json.loads(json.dumps(MATRIXMETRICS.to_dict(mm.MatrixMetric(meta, spec))))
 
 
@@ -122,6 +126,6 @@ def labelling(index, label):
 def regrouping(index, size, count):
     spec = report(index, size, count)["spec"]
     topology = spec["node_network_topology_info"]
-    topology |= dict.fromkeys({"links", "linksReadAt"} - topology.keys())
+    topology |= dict.fromkeys(_MESH_KEYS - topology.keys())
     yield labelling(index, str(index // size))
     yield "PATCH", MATRIXMETRICS.path(name_of(index)), {"spec": spec}

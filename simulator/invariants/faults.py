@@ -45,9 +45,9 @@ def true_faults(hardware: Hardware, domain: Domain) -> Iterator[Fault]:
         count, pair = fabric.uncut_cables(one.name, other.name), sorted([one.name, other.name])
         if count < len(CABLES):
             yield "LinkDegraded", *pair
-        # Under another master, a node may still have its ports to a peer down that has returned.
+        # Under several masters, the reports of a dead node's ports need not agree at once.
         if count == 0 or (
-            (one.network_cuts or other.network_cuts) and not (one.powered and other.powered)
+            len(clusters - {frozenset()}) > 1 and not (one.powered and other.powered)
         ):
             yield "LinkMissing", *pair
 
@@ -89,7 +89,9 @@ class NoFalseFaults:
         for fault in sorted(after - before - self._ever):
             if self._unsettled.isdisjoint(fault[1:]) and not self._looks_split(fault, members):
                 self._violate("no-false-fault", f"{change.name} lists {' '.join(fault)}")
-        for fault in sorted((before - after) & self._unbroken):
+        stored = (change.old or {}).get("status", {}).get("faults", ())
+        provisional = {(f["reason"], *f["nodes"]) for f in stored if f.get("acrossSplit")}
+        for fault in sorted((before - after - provisional) & self._unbroken):
             if self._is_cut_at_both_ends(fault) and self._stayed(fault, members):
                 self._violate(
                     "no-false-fault", f"{change.name} ends {' '.join(fault)}, which lasts"

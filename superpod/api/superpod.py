@@ -61,6 +61,7 @@ class FaultStatus(Model, frozen=True):
     message: str
     since: Time
     until: Time | None = None
+    across_split: bool = False
 
     @property
     def key(self) -> tuple[str, tuple[str, ...]]:

@@ -142,7 +142,8 @@ def _domain_for(server: Server, domains: Sequence[Domain]) -> Domain | None:
             return False, 0, False
         missed = slot in domain.offline_slots or bool(view and view.offline_slots & taken)
         shared = len(view.peers & domain.online) if view else 0
-        return server.identity in domain.peers, shared, missed and (view is None or view.alone)
+        fits = view is None or taken.isdisjoint(peer.slot_id for peer in view.online)
+        return server.identity in domain.peers, shared, missed and fits
 
     best = max(domains, key=evidence, default=None)
     return best if best and any(evidence(best)) else None
@@ -157,7 +158,7 @@ def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:
             if len(named) == 1 and peer.slot_id not in domain.slots.values():
                 domain.add(named[0], peer.slot_id)
                 servers.remove(named[0])
-    if len(domains) != 1 or not servers:
+    if len(domains) != 1 or not servers or not domains[0].witnesses:
         return
     # A daemon that the master has never heard from has no name, but its cables are listed.
     (domain,) = domains

@@ -24,6 +24,8 @@ class Fault(NamedTuple):
     nodes: tuple[str, ...]
     """One node, or the two ends of a link. For `ServerMissing` it is a host name."""
     message: str
+    across_split: bool = False
+    """The daemons of a pair have lost each other too, so one of the two may simply be dead."""
 
 
 class Fabric:
@@ -125,7 +127,8 @@ class Fabric:
         cut_off = set(self.cut_off)
         for pair in self.missing_links:
             if cut_off.isdisjoint(pair):
-                yield Fault(LINK_MISSING, pair, f"no link between {' and '.join(pair)}")
+                apart = not self._links[self._domains[pair[0]]].in_contact(*pair)
+                yield Fault(LINK_MISSING, pair, f"no link between {' and '.join(pair)}", apart)
 
     def _offline_nodes(self) -> Iterator[Fault]:
         for name in sorted(name for links in self._links.values() for name in links.offline):

@@ -21,11 +21,14 @@ def fault_history(
     before = {fault.key: fault for fault in stored if fault.until is None}
     ended = [fault for fault in stored if fault.until is not None]
     open_ = []
-    for reason, nodes, message in faults:
+    for reason, nodes, message, across_split in faults:
         known = before.pop((reason, nodes), None)
-        open_.append(FaultStatus(reason, nodes, message, known.since if known else to_time(now)))
+        since = known.since if known else to_time(now)
+        across_split &= known is None or known.across_split
+        open_.append(FaultStatus(reason, nodes, message, since, across_split=across_split))
     for fault in before.values():
-        if fabric.can_judge(*fault.key):
+        explained = fault.across_split and not set(fault.nodes).isdisjoint(fabric.cut_off)
+        if explained or fabric.can_judge(*fault.key):
             ended.insert(0, replace(fault, until=max(fault.since, to_time(now))))
         else:
             open_.append(fault)

@@ -60,6 +60,10 @@ class _Witness(OwnLinks):
     def lists(self, other: "_Witness") -> bool:
         return other.server.identity in self.view.online
 
+    def is_overruled_by(self, other: "_Witness") -> bool:
+        newer = other.server.written > self.server.written
+        return newer and self.lists(other) and not other.lists(self)
+
 
 class Links:
     def __init__(self, domain: Domain) -> None:
@@ -96,6 +100,15 @@ class Links:
         if slot in witness.outdated_slots:
             return None
         return witness.cables(slot, domain_has_cables=self._has_had_cables)
+
+    def in_contact(self, one: str, other: str) -> bool:
+        """Tell whether the daemons of both are online together, as far as either says."""
+        slots = self._domain.slots
+        return not any(
+            slots[b] in witness.newest.offline_slots
+            for a, b in ((one, other), (other, one))
+            if (witness := self._witnesses.get(a))
+        )
 
     def shows_both_ports(self, one: str, other: str) -> bool:
         """Tell whether both ends speak of this link, or one does that has the other online."""
@@ -144,6 +157,8 @@ class Links:
         slots, witnesses = self._domain.slots, self._witnesses
         slot, own = slots[name], witnesses.get(name)
         peers = [witnesses[other] for other in lost & witnesses.keys()]
+        if own and any(own.is_overruled_by(peer) for peer in peers):
+            own = None
         if not (
             any(slot in peer.newest.cut_off_slots for peer in peers) or (own and not own.working)
         ):

@@ -388,3 +388,12 @@ async def test_a_fault_whose_status_write_fails_is_told_once(four):
     four.lose("n4")
     await asyncio.sleep(120)
     assert [reason for _, reason, _ in four.events("superpod-0")].count("LinkMissing") == 1
+
+
+async def test_the_pairs_of_a_split_give_way_once_one_side_turns_out_to_be_dead(four):
+    four.fabric.isolate(["n3", "n4"])
+    await until(lambda: len(four.faults("0")) == 4)
+    for node in ("n3", "n4"):
+        four.lose(node)
+    await asyncio.sleep(2 * STALE_AFTER)
+    assert four.faults("0") == ["LinkMissing n3", "LinkMissing n4"]

@@ -135,6 +135,11 @@ spec:
                         description: Absent while the fault is open.
                         type: string
                         format: date-time
+                      acrossSplit:
+                        description: >-
+                          The daemons of the pair have been apart since the fault began.
+                          It ends if one of the two turns out to have lost every link.
+                        type: boolean
                 acceptedCabling:
                   description: >-
                     The pairs whose reduced number of cables was accepted with the annotation
