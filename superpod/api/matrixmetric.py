@@ -114,7 +114,7 @@ class Report(Model, frozen=True):
         return self.topology.read_at if self.topology else self.mode_read_at
 
     def failed(self, call: str) -> bool:
-        return any(failure.call == call for failure in self.failed_reads)
+        return bool(self.failed_reads) and any(f.call == call for f in self.failed_reads)
 
 
 class _Nothing(Model, frozen=True, gc=False):

@@ -1,6 +1,5 @@
 """The condition MembershipConsistent: is this SuperPod one whole UB domain?"""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from superpod.api.matrixmetric import Peer
@@ -44,9 +43,10 @@ def inconsistencies(fabric: Fabric, membership: Membership) -> Inconsistencies:
     for name, server in fabric.servers.items():
         if server.current and server.topology and name not in fabric.outdated:
             slots.add(server.topology.slot_id, name)
+    parted = _parted(fabric, membership)
     return Inconsistencies(
-        _parted(fabric, membership, _by_label),
-        _parted(fabric, membership, _by_id),
+        _phrases([pair for pair in parted if _by_label(*pair)], membership),
+        _phrases([pair for pair in parted if _by_id(*pair)], membership),
         [f"slot {slot} ({listing(slots[slot])})" for slot in sorted(slots) if slots[slot][1:]],
         [f"({listing(names)})" for names in fabric.groups if fabric.groups[1:]],
     )
@@ -63,30 +63,31 @@ def _by_id(one: Server, other: Server) -> bool:
     return len(ids) > 1 and bool(online) and not _by_label(one, other)
 
 
-def _parted(
-    fabric: Fabric, membership: Membership, cause: Callable[[Server, Server], bool]
-) -> list[str]:
-    """Name the members' peers that are in other SuperPods for this cause."""
+def _parted(fabric: Fabric, membership: Membership) -> list[tuple[Server, Server]]:
+    """Pair each member with those of its peers that are in other SuperPods."""
     lists: dict[frozenset[Peer], list[Server]] = {}
     for server in fabric.servers.values():
         if view := server.current_view:
             lists.setdefault(view.peers, []).append(server)
     inside = {server.identity for server in fabric.servers.values()}
+    return [
+        (member, outsider)
+        for peers, members in lists.items()
+        for peer in peers - inside
+        for outsider in membership.directory.identified_as(peer)
+        if outsider.view and membership.id_of(outsider.name) and outsider.name not in fabric.servers
+        for member in members
+        # Lists go stale, and host names can repeat, so the outsider must list the member too.
+        if member.identity in outsider.view.peers
+    ]
+
+
+def _phrases(pairs: list[tuple[Server, Server]], membership: Membership) -> list[str]:
     here, there = Index[str](), Index[str]()
-    for peers, viewers in lists.items():
-        for outsider in (s for p in peers - inside for s in membership.directory.identified_as(p)):
-            other = membership.id_of(outsider.name)
-            for viewer in viewers if other and outsider.view else ():
-                # Lists go stale, and host names can repeat, so the outsider must list us too.
-                mutual = outsider.view and viewer.identity in outsider.view.peers
-                if (
-                    other
-                    and mutual
-                    and outsider.name not in fabric.servers
-                    and cause(viewer, outsider)
-                ):
-                    here.add(other, viewer.name)
-                    there.add(other, outsider.name)
+    for member, outsider in pairs:
+        other = membership.id_of(outsider.name) or ""
+        here.add(other, member.name)
+        there.add(other, outsider.name)
     return [
         f"({listing(here[other])}) from ({listing(there[other])}) in SuperPod {other}"
         for other in sorted(there)

@@ -14,6 +14,7 @@ from superpod.api.matrixmetric import (
     STATE_CALLS,
     URMA_DEVICES,
     DeviceHealth,
+    FailedRead,
     MatrixMetric,
     Mode,
     OwnLink,
@@ -63,6 +64,12 @@ def count_by_slot(links: tuple[OwnLink, ...] | None) -> Counter[int]:
     return Counter([link.peer_slot_id for link in links or ()])
 
 
+def _hides_view(failure: FailedRead) -> bool:
+    """A state call that is merely refused does not, because the lists stand in for it."""
+    unanswered = failure.call in STATE_CALLS and failure.reason not in REFUSALS
+    return unanswered or failure.call in (NODE_LIST, LINK_LIST)
+
+
 @dataclass(frozen=True, slots=True)
 class Server:
     name: str
@@ -80,6 +87,11 @@ class Server:
     """The report is not stale, and the daemon answered its last sample."""
     view: View | None = None
     """The last view that it reported, however long ago."""
+    current_view: View | None = None
+    """The view, unless the last attempt to read it failed or is stale."""
+    exact: bool = False
+    """The state calls vouch for the current view. The lists alone can only show bad news."""
+    identity: Peer | None = None
 
     @classmethod
     def of(
@@ -93,7 +105,10 @@ class Server:
         written = written_at, int(version) if version.isdecimal() else 0
         answered = report.read_at is not None and not report.failed(LOCAL_NODE)
         current = answered and written_at > fresh_since
-        return cls(*facts, report, problem, written, current, view_of(report.topology))
+        view, identity = view_of(report.topology), report.topology and report.topology.identity
+        known = view if current and not any(map(_hides_view, report.failed_reads)) else None
+        exact = bool(known and known.checked and not any(map(report.failed, STATE_CALLS)))
+        return cls(*facts, report, problem, written, current, view, known, exact, identity)
 
     def is_host(self, host_name: str) -> bool:
         """Tell whether its Node's names are those of this host."""
@@ -102,10 +117,6 @@ class Server:
     @property
     def topology(self) -> Topology | None:
         return self.report.topology if self.report else None
-
-    @property
-    def identity(self) -> Peer | None:
-        return self.topology.identity if self.topology else None
 
     @property
     def reported_id(self) -> str | None:
@@ -119,23 +130,6 @@ class Server:
     def shows_peers(self) -> bool:
         """Its daemon is not known to be in a mode that hides them."""
         return self.mode not in PEERLESS_MODES
-
-    @property
-    def current_view(self) -> View | None:
-        """The view, unless the last attempt to read it failed or is stale."""
-        if self.report is None or not self.current:
-            return None
-        for failure in self.report.failed_reads:
-            unanswered = failure.call in STATE_CALLS and failure.reason not in REFUSALS
-            if unanswered or failure.call in (NODE_LIST, LINK_LIST):
-                return None
-        return self.view
-
-    @property
-    def exact(self) -> bool:
-        """The state calls vouch for the current view. The lists alone can only show bad news."""
-        view, report = self.current_view, self.report
-        return bool(view and view.checked and report and not any(map(report.failed, STATE_CALLS)))
 
     @property
     def urma_devices(self) -> tuple[DeviceHealth, ...] | None:
