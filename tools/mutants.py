@@ -194,7 +194,7 @@ MUTANTS = [
     ),
     Mutant(
         "no-id-means-no-superpod",
-        "topology/meshes.py",
+        "topology/regrouping.py",
         "return placement is None or (",
         "return placement is not None and (",
     ),

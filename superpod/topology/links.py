@@ -50,6 +50,7 @@ class _Witness(OwnLinks):
         self.outdated_slots |= view.cut_off_slots
         if topology.slot_id in view.cut_off_slots:
             self.outdated_slots |= {peer.slot_id for peer in newest.online} | newest.offline_slots
+        # A slot that has lost every cable has lost those to this node too, whatever it last said.
         lost = newest.cut_off_slots
         if topology.slot_id in lost:
             lost = lost.union(self.working, self.outdated_slots)
@@ -85,8 +86,11 @@ class Links:
 
     def cables(self, one: str, other: str) -> int | None:
         """Count the working cables between two members. None means that no report vouches."""
-        ends = [(self._witnesses.get(a), b) for a, b in ((one, other), (other, one))]
-        said = [(w, count) for w, b in ends if w and (count := self._count(w, b)) is not None]
+        counts = (
+            (witness, witness.cables(slot, domain_has_cables=self._has_had_cables))
+            for witness, slot in self._up_to_date_ends(one, other)
+        )
+        said = [(witness, count) for witness, count in counts if count is not None]
         if len(said) < 2:
             return said[0][1] if said else None
         (first, _), (second, _) = said
@@ -95,36 +99,29 @@ class Links:
         # Under two masters each end knows only its own port, and a cable needs both.
         return min(count for _, count in said)
 
-    def _count(self, witness: _Witness, other: str) -> int | None:
-        slot = self._domain.slots[other]
-        if slot in witness.outdated_slots:
-            return None
-        return witness.cables(slot, domain_has_cables=self._has_had_cables)
+    def cables_before(self, one: str, other: str) -> int:
+        """Give the most cables that either end has known the pair to have."""
+        return max(
+            (w.working[slot] + w.down[slot] for w, slot in self._ends(one, other)), default=0
+        )
 
     def in_contact(self, one: str, other: str) -> bool:
         """Tell whether the daemons of both are online together, as far as either says."""
-        slots = self._domain.slots
-        return not any(
-            slots[b] in witness.newest.offline_slots
-            for a, b in ((one, other), (other, one))
-            if (witness := self._witnesses.get(a))
-        )
+        return not any(slot in w.newest.offline_slots for w, slot in self._ends(one, other))
 
     def shows_both_ports(self, one: str, other: str) -> bool:
         """Tell whether both ends speak of this link, or one does that has the other online."""
-        slots, ends = self._domain.slots, ((one, other), (other, one))
-        words = [(w, slots[b]) for a, b in ends if (w := self._witnesses.get(a))]
-        words = [(witness, slot) for witness, slot in words if slot not in witness.outdated_slots]
-        online = any(
-            peer.slot_id == slot for w, slot in words for peer in w.newest.online & w.view.online
-        )
-        return (online or len(words) == 2) and {one, other}.isdisjoint(self.cut_off)
+        ends = self._up_to_date_ends(one, other)
+        online = any(p.slot_id == slot for w, slot in ends for p in w.newest.online & w.view.online)
+        return (online or len(ends) == 2) and {one, other}.isdisjoint(self.cut_off)
 
-    def cables_before(self, one: str, other: str) -> int:
-        """Give the most cables that either end has known the pair to have."""
-        ends = [(self._witnesses.get(a), b) for a, b in ((one, other), (other, one))]
-        slots = self._domain.slots
-        return max((w.working[slots[b]] + w.down[slots[b]] for w, b in ends if w), default=0)
+    def _ends(self, one: str, other: str) -> list[tuple[_Witness, int]]:
+        """Give each end of a link that is a witness, with the slot at the far end."""
+        slots, ends = self._domain.slots, ((one, other), (other, one))
+        return [(self._witnesses[near], slots[far]) for near, far in ends if self.is_witness(near)]
+
+    def _up_to_date_ends(self, one: str, other: str) -> list[tuple[_Witness, int]]:
+        return [(w, slot) for w, slot in self._ends(one, other) if slot not in w.outdated_slots]
 
     @cached_property
     def _doubted(self) -> dict[NodePair, int | None]:
@@ -159,9 +156,8 @@ class Links:
         peers = [witnesses[other] for other in lost & witnesses.keys()]
         if own and any(own.is_overruled_by(peer) for peer in peers):
             own = None
-        if not (
-            any(slot in peer.newest.cut_off_slots for peer in peers) or (own and not own.working)
-        ):
+        said = any(slot in peer.newest.cut_off_slots for peer in peers)
+        if not (said or (own and not own.working)):
             return False
         # The far side of a split seems cut off too, until its own reports arrive.
         others = (w for n, w in witnesses.items() if n not in lost and slot not in w.outdated_slots)

@@ -13,8 +13,8 @@ from superpod.api.superpod import SuperPod
 from superpod.topology.directory import Directory
 from superpod.topology.fabric import Fabric
 from superpod.topology.index import Index
-from superpod.topology.meshes import regroup
 from superpod.topology.placement import Placement, place, recall
+from superpod.topology.regrouping import regroup
 from superpod.topology.server import Server
 
 # A move can call for another, as when a dead node follows its peers. This many always suffice.

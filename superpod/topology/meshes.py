@@ -1,34 +1,22 @@
-"""Placing unlabelled nodes by the mesh that they are in.
-
-The nodes of one mesh that report the same id, or none, go to one SuperPod. Two meshes share a
-SuperPod only if they are parts of one domain that has fallen apart, or if labels say so.
-"""
+"""The Nodes that one view joins, and whether two such meshes may share a SuperPod."""
 
 import itertools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 from superpod.api.matrixmetric import Peer
 from superpod.api.names import DERIVED_ID_PREFIX
 from superpod.topology.directory import Directory
-from superpod.topology.placement import NO_ID, Placement
+from superpod.topology.placement import NO_ID
 from superpod.topology.server import Server, View
 
 # With the prefix and a number, an id has to fit into the 63 characters of a label value.
 _LONGEST_HOST = 54
 
 
-class Placements(Protocol):
-    def placement(self, name: str) -> Placement | None: ...
-    def assign(self, name: str, placement: Placement | None) -> None: ...
-    def names_in(self, superpod_id: str) -> list[str]: ...
-
-
 @dataclass(frozen=True)
-class _Mesh:
+class Mesh:
     view: View
     peers: frozenset[Peer]
     """Those online in the view, less any whose own report has them in another mesh."""
@@ -38,189 +26,27 @@ class _Mesh:
 
 
 @dataclass(frozen=True)
-class _Holder:
+class Holder:
     """The mesh that has the first claim to an id."""
 
-    mesh: _Mesh | None
+    mesh: Mesh | None
     """None stands for a Clos network, or for nodes in AI mode."""
     seen_together: bool
 
 
-def regroup(
-    names: Iterable[str], arrived: Collection[str], directory: Directory, placements: Placements
-) -> None:
-    """Move any of these nodes that its mesh calls for.
-
-    Those in `arrived` have only just been put where they are, which gives them no claim to it.
-    """
-    _Regrouping(arrived, directory, placements).run(names)
-
-
-class _Regrouping:
-    def __init__(self, arrived: Collection[str], directory: Directory, placements: Placements):
-        self._arrived = set(arrived)
-        self._directory = directory
-        self._placements = placements
-        self._meshes: dict[View, _Mesh] = {}
-        self._holders: dict[tuple[str, bool], _Holder | None] = {}
-
-    def run(self, names: Iterable[str]) -> None:
-        found = filter(None, map(self._directory.servers.get, sorted(names)))
-        servers = list(filter(self._follows_mesh, found))
-        views = dict.fromkeys(server.view for server in servers if server.view)
-        meshes = [mesh for mesh in map(self._mesh, views) if len(mesh.peers) > 1]
-        for mesh in sorted(meshes, key=lambda mesh: (not mesh.steady, -len(mesh.peers))):
-            groups = defaultdict[str | None, list[Server]](list)
-            for server in filter(self._follows_mesh, mesh.servers):
-                groups[server.reported_id].append(server)
-            # Those with an id go first, since the others may join them.
-            for reported in sorted(groups, key=lambda id_: (id_ is None, id_ == "0", id_)):
-                self._place_group(mesh, reported, groups[reported])
-        for server in servers:
-            if not (server.view and len(self._mesh(server.view).peers) > 1):
-                self._place_alone(server)
-
-    def _follows_mesh(self, server: Server) -> bool:
-        """Tell whether its peers have a say in its place. They have none while its id is held."""
-        placement = self._placements.placement(server.name)
-        if server.topology is None or not server.shows_peers:
-            return False
-        return placement is None or (
-            placement.by_hardware and server.reported_id in (placement.backing_id, None)
-        )
-
-    def _mesh(self, view: View) -> _Mesh:
-        if view not in self._meshes:
-            self._meshes[view] = self._find_mesh(view)
-        return self._meshes[view]
-
-    def _find_mesh(self, view: View) -> _Mesh:
-        peers, servers = set(view.online), []
-        for peer in sorted(view.online):
-            found = self._directory.identified_as(peer)
-            inside = [server for server in found if _is_inside(server, view)]
-            if inside[1:]:
-                # With equal host names in two racks, there is no telling who is whose peer.
-                return _Mesh(view, frozenset(), [], steady=False)
-            if found and not inside:
-                peers.remove(peer)
-            servers += inside
-        reported = {seen.online for server in servers if (seen := server.current_view)}
-        return _Mesh(view, frozenset(peers), servers, len(peers) > 1 and reported == {view.online})
-
-    def _place_group(self, mesh: _Mesh, reported: str | None, group: list[Server]) -> None:
-        # What has been seen online with its peers moves only once its mesh is steady.
-        moving = [
-            server
-            for server in group
-            if server.view == mesh.view and (mesh.steady or not self._was_seen(server))
-        ]
-        if not moving:
-            return
-        home = self._home(mesh, reported, group)
-        for server in moving:
-            seen = mesh.steady and bool(server.current_view or self._was_seen(server))
-            self._assign(server, home, seen=seen)
-
-    def _assign(self, server: Server, home: str | None, *, seen: bool = False) -> None:
-        reported, placement = server.reported_id, None
-        slot = server.topology.slot_id if seen and server.topology else None
-        if home == reported:
-            placement = Placement(home, "report", mesh_slot=slot) if home else None
-        elif home:
-            placement = Placement(home, "peers", reported_id=reported, mesh_slot=slot)
-        self._placements.assign(server.name, placement)
-        self._arrived.discard(server.name)
-
-    def _place_alone(self, server: Server) -> None:
-        """Place a node that has yet to be seen with peers, because it starts or is cut off."""
-        reported, placement = server.reported_id, self._placements.placement(server.name)
-        if self._was_seen(server) or (placement and placement.held_since):
-            return
-        homes = {
-            theirs.superpod_id
-            for peer in map(self._directory.servers.__getitem__, self._directory.listing([server]))
-            if peer.view
-            and not peer.view.alone
-            and (theirs := self._placements.placement(peer.name))
-            if reported is None or (theirs.by_hardware and peer.reported_id == reported)
-        }
-        if (
-            len(homes) == 1
-            and server.identity
-            and not self._directory.identified_as(server.identity)[1:]
-        ):
-            self._assign(server, homes.pop())
-        elif reported and (placement is None or server.name in self._arrived):
-            holder = self._holder(reported, weak=reported in NO_ID)
-            self._assign(server, reported if holder is None or _may_join(server, holder) else None)
-
-    def _home(self, mesh: _Mesh, reported: str | None, group: list[Server]) -> str | None:
-        names = {server.name for server in group}
-        fellows = (self._placements.placement(s.name) for s in mesh.servers if s.name not in names)
-        others = list(filter(None, fellows))
-        their_ids = sorted({placement.superpod_id for placement in others})
-        anchors = {placement.superpod_id for placement in others if placement.source != "peers"}
-        votes = Counter(filter(None, map(self._claim, group)))
-        by_votes = sorted(votes, key=lambda id_: (-votes[id_], id_ != reported, id_))
-        theirs = their_ids if len(their_ids) == 1 else []
-        if reported:
-            choices = [*by_votes, reported, *theirs]
-        elif not votes and their_ids[1:]:
-            return None
-        else:
-            choices = [*by_votes, *theirs] if votes.total() > 1 else [*theirs, *by_votes]
-        weak = reported in NO_ID
-        for choice in choices:
-            holder = self._holder(choice, weak)
-            seen = any(self._was_seen(s) and self._claim(s) == choice for s in group)
-            if holder is None:
-                self._holders[choice, weak] = _Holder(mesh, seen)
-            if holder is None or choice in anchors or _is_one_domain(mesh, seen, holder):
-                return choice
-        return next(id_ for id_ in _derived_ids(mesh) if not self._placements.names_in(id_))
-
-    def _claim(self, server: Server) -> str | None:
-        """Give the id of the SuperPod that it was in already, unless it has been recabled."""
-        placement, topology = self._placements.placement(server.name), server.topology
-        if placement is None or topology is None or server.name in self._arrived:
-            return None
-        return placement.superpod_id if placement.mesh_slot in (None, topology.slot_id) else None
-
-    def _was_seen(self, server: Server) -> bool:
-        placement = self._placements.placement(server.name)
-        return bool(placement and placement.mesh_slot is not None and self._claim(server))
-
-    def _holder(self, superpod_id: str, weak: bool) -> _Holder | None:
-        if (superpod_id, weak) not in self._holders:
-            self._holders[superpod_id, weak] = self._find_holder(superpod_id, weak)
-        return self._holders[superpod_id, weak]
-
-    def _find_holder(self, superpod_id: str, weak: bool) -> _Holder | None:
-        """Find the mesh that has most of the members.
-
-        Those that have been online in this SuperPod count first. Unless the hardware gave a real
-        id, a domain that labels or MindCluster have put there goes before them all.
-        """
-        claims = defaultdict[View, list[Server]](list)
-        declared = defaultdict[View | None, set[str]](set)
-        for name in self._placements.names_in(superpod_id):
-            server, placement = self._directory.servers[name], self._placements.placement(name)
-            if server.view and placement and placement.by_hardware and self._claim(server):
-                claims[server.view].append(server)
-            elif weak and placement and not placement.by_hardware:
-                if not server.shows_peers:
-                    return _Holder(None, seen_together=False)
-                declared[server.current_view].add(name)
-        for view, names in declared.items():
-            if view and (mesh := self._mesh(view)).steady and len(names) == len(mesh.servers):
-                return _Holder(mesh, seen_together=True)
-        seen = {view: sum(map(self._was_seen, servers)) for view, servers in claims.items()}
-        for view in sorted(claims, key=lambda view: (-seen[view], -len(claims[view]))):
-            mesh = self._mesh(view)
-            if len(mesh.peers) > 1 or (seen[view] and mesh.peers):
-                return _Holder(mesh, bool(seen[view]))
-        return None
+def find_mesh(view: View, directory: Directory) -> Mesh:
+    peers, servers = set(view.online), []
+    for peer in sorted(view.online):
+        found = directory.identified_as(peer)
+        inside = [server for server in found if _is_inside(server, view)]
+        if inside[1:]:
+            # With equal host names in two racks, there is no telling who is whose peer.
+            return Mesh(view, frozenset(), [], steady=False)
+        if found and not inside:
+            peers.remove(peer)
+        servers += inside
+    reported = {seen.online for server in servers if (seen := server.current_view)}
+    return Mesh(view, frozenset(peers), servers, len(peers) > 1 and reported == {view.online})
 
 
 def _is_inside(server: Server, view: View) -> bool:
@@ -230,7 +56,7 @@ def _is_inside(server: Server, view: View) -> bool:
     return server.view.online == view.online or len(server.view.online & view.online) > 1
 
 
-def _is_one_domain(mesh: _Mesh, seen_together: bool, holder: _Holder) -> bool:
+def is_one_domain(mesh: Mesh, seen_together: bool, holder: Holder) -> bool:
     """No reply tells a split from two partly filled domains, so that takes our own memory."""
     if (other := holder.mesh) is None:
         return False
@@ -245,7 +71,7 @@ def _is_one_domain(mesh: _Mesh, seen_together: bool, holder: _Holder) -> bool:
     )
 
 
-def _may_join(server: Server, holder: _Holder) -> bool:
+def may_join(server: Server, holder: Holder) -> bool:
     """Tell whether a node without peers may have an id that a mesh holds. Else it has to wait."""
     view, slot = server.view, server.topology.slot_id if server.topology else None
     if view and not view.offline_slots:
@@ -255,7 +81,7 @@ def _may_join(server: Server, holder: _Holder) -> bool:
     return server.reported_id not in NO_ID or bool(view and slot in holder.mesh.view.offline_slots)
 
 
-def _derived_ids(mesh: _Mesh) -> Iterator[str]:
+def derived_ids(mesh: Mesh) -> Iterator[str]:
     """Offer an id for each host name, by slot, and then numbered ones."""
     hosts = [re.sub("[^a-z0-9]+", "-", peer.host_name.lower()) for peer in sorted(mesh.peers)]
     ids = [DERIVED_ID_PREFIX + (host[:_LONGEST_HOST].strip("-") or "node") for host in hosts]

@@ -46,7 +46,7 @@ class Placement:
 def place(
     server: Server, previous: Placement | None, now: float, stale_after: float
 ) -> Placement | None:
-    """Place a server without regard to its peers, which `meshes.regroup` then takes into account.
+    """Place a server without regard to its peers, which `regroup` then takes into account.
 
     A malformed report counts as one without topology.
     """

@@ -105,7 +105,8 @@ class Server:
         written = written_at, int(version) if version.isdecimal() else 0
         answered = report.read_at is not None and not report.failed(LOCAL_NODE)
         current = answered and written_at > fresh_since
-        view, identity = view_of(report.topology), report.topology and report.topology.identity
+        view = view_of(report.topology)
+        identity = report.topology.identity if report.topology else None
         known = view if current and not any(map(_hides_view, report.failed_reads)) else None
         exact = bool(known and known.checked and not any(map(report.failed, STATE_CALLS)))
         return cls(*facts, report, problem, written, current, view, known, exact, identity)

@@ -19,7 +19,7 @@ from superpod.exporter.page import Page
 from superpod.kube import lease
 from superpod.kube.store import Store
 from superpod.runtime.debounce import Debouncer
-from superpod.topology import hypernodes, membership, meshes, placement
+from superpod.topology import hypernodes, membership, placement, regrouping
 from superpod.topology.links import Links
 
 STORED = sorted(map(str, (Path(__file__).parents[2] / "fixtures/scenarios").glob("*.yaml")))
@@ -152,7 +152,7 @@ BUGS = {
         f"{MOVE}, {{at: 5m4s, do: label, node: a1, value: 5}}",
     ),
     "no-false-fault": ((Links, "offline", ["a1"]), ""),
-    "one-mesh": ((meshes, "_is_one_domain", lambda *_: True), ""),
+    "one-mesh": ((regrouping, "is_one_domain", lambda *_: True), ""),
     "no-crash": ((Sampler, "sample", crash), ""),
     "converges": (
         (Store, "finish_list", keep_deleted),
