@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 PARTS = ROOT / "tools/chart_parts"
 CRDS = sorted((ROOT / "superpod/api/crds").glob("*.yaml"))
 COPIES = {
+    "superpod": CRDS,
     "matrixagent": [PARTS / "_common.tpl", PARTS / "_ubse.tpl", *CRDS],
     "matrixcontroller": [PARTS / "_common.tpl", *CRDS],
     "superpodexporter": [PARTS / "_common.tpl", PARTS / "_ubse.tpl"],
@@ -25,7 +26,8 @@ def closed(schema):
     if "properties" not in schema:
         return schema
     properties = {key: closed(value) for key, value in sorted(schema["properties"].items())}
-    return schema | {"properties": properties, "additionalProperties": False}
+    others = schema.get("additionalProperties", False)
+    return schema | {"properties": properties, "additionalProperties": others}
 
 
 def shared_files():
@@ -35,11 +37,15 @@ def shared_files():
     for chart, sources in COPIES.items():
         folder = ROOT / "charts" / chart
         for source in sources:
-            # Helm 3's `show crds` joins the files with nothing between them.
-            place, start = ("crds", "---\n") if source in CRDS else ("templates", "")
-            files[folder / place / source.name] = start + source.read_text()
+            text = source.read_text()
+            if source in CRDS:
+                # Helm 3's `show crds` joins the files with nothing between them.
+                files[folder / "crds" / source.name] = "---\n" + text
+            else:
+                own = text.replace('"superpod.', f'"superpod.{chart}.')
+                files[folder / "templates" / source.name] = own
         # Helm drops a value that is set to null, and the templates need these.
-        values = properties[chart].items()
+        values = [(k, v) for k, v in properties[chart].items() if k != "global"]
         required = [k for k, v in values if k in ("port", "replicas") or "properties" in v]
         schema = closed({"type": "object", "required": required, "properties": properties[chart]})
         files[folder / "values.schema.json"] = json.dumps(schema, indent=2) + "\n"

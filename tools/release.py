@@ -64,9 +64,14 @@ def build_image(options, archive):
 
 
 def package_chart(chart, version, archive):
+    """`helm package --app-version` would leave the subcharts with the old image tag."""
     with tempfile.TemporaryDirectory() as folder:
-        run("helm", "package", chart, f"--app-version={version}", f"--destination={folder}")
-        shutil.move(next(Path(folder).iterdir()), archive)
+        copy = shutil.copytree(chart, Path(folder, chart.name))
+        for path in copy.rglob("Chart.yaml"):
+            setting = f'appVersion: "{version}"'
+            path.write_text(re.sub(r"(?m)^appVersion: .*", setting, path.read_text()))
+        run("helm", "package", copy, f"--destination={folder}")
+        shutil.move(next(Path(folder).glob("*.tgz")), archive)
 
 
 def parse_options():

@@ -1,4 +1,21 @@
-{{/* Copied into each chart by tools/charts.py. Each chart defines superpod.name and superpod.selector. */}}
+{{/*
+Copied into each chart by tools/charts.py, with the chart's folder in each template's name: all the
+charts under one parent share those names. The templates `name` and `selector` are in _names.tpl.
+*/}}
+
+{{/*
+Takes the root and the chart's own name. Gives the end of each object's name, which is empty unless a
+parent has given the chart an alias. An alias that is no legal end of a name is told apart by a hash.
+*/}}
+{{- define "superpod.suffix" -}}
+{{- $alias := (index . 0).Chart.Name }}
+{{- if eq $alias (index . 1) }}
+{{- else if regexMatch "^[-a-z0-9]{0,23}[a-z0-9]$" $alias -}}
+-{{ $alias }}
+{{- else -}}
+-{{ lower $alias | replace "_" "-" | trunc 15 }}-{{ sha256sum $alias | trunc 8 }}
+{{- end }}
+{{- end }}
 
 {{- define "superpod.metadata" -}}
 name: {{ include "superpod.name" . }}
@@ -12,16 +29,29 @@ namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
 {{- define "superpod.labels" -}}
+{{- if and .Chart.IsRoot (eq (toString .Values.enabled) "false") }}
+{{- fail "enabled=false only leaves this chart out of a parent chart, and it has none" }}
+{{- end -}}
 {{ include "superpod.selector" . }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/part-of: superpod
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Takes the root and the image values. With --set, a tag of digits arrives as an integer. */}}
+{{/*
+Takes the root and the image values. global.superpod.image fills in those that have their defaults.
+With --set, a tag of digits arrives as an integer.
+*/}}
 {{- define "superpod.image" -}}
 {{- $root := index . 0 }}
-{{- $image := index . 1 }}
+{{- $image := deepCopy (index . 1) }}
+{{- $defaults := dict "repository" "localhost/superpod" "tag" "" "pullPolicy" "IfNotPresent" }}
+{{- range $key, $shared := (($root.Values.global).superpod).image }}
+  {{- $own := get $image $key }}
+  {{- if or (kindIs "invalid" $own) (eq (toString $own) (get $defaults $key)) }}
+    {{- $_ := set $image $key $shared }}
+  {{- end }}
+{{- end }}
 {{- $tag := $image.tag }}
 {{- if kindIs "float64" $tag }}{{ fail "put the image tag in quotes: YAML has read it as a number" }}{{ end }}
 {{- $tag = kindIs "invalid" $tag | ternary "" (toString $tag) | default $root.Chart.AppVersion -}}
@@ -41,7 +71,11 @@ annotations:
 {{- define "superpod.pod" -}}
 serviceAccountName: {{ include "superpod.name" . }}
 enableServiceLinks: false
-{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+{{- with .Values.imagePullSecrets | default ((.Values.global).superpod).imagePullSecrets }}
+imagePullSecrets:
+{{ toYaml . }}
+{{- end }}
+{{- range $key := list "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
 {{- with get $.Values $key }}
 {{ dict $key . | toYaml }}
 {{- end }}

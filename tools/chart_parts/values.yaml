@@ -7,7 +7,7 @@ parts:
   - &image
     type: object
     required: [repository, pullPolicy]
-    properties:
+    properties: &imageFields
       repository: {type: string, pattern: '^[^\s@]+$'}
       tag: {type: [string, integer, "null"], pattern: '^(\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?)?$'}
       pullPolicy: {enum: [Always, IfNotPresent, Never]}
@@ -22,8 +22,22 @@ parts:
     tolerations: *objects
     podLabels: *strings
     podAnnotations: *strings
+  # What a parent chart may hand down. Its other globals are not ours to judge.
+  - &dependency
+    enabled: *flag
+    exports: {type: object}
+    global:
+      type: object
+      additionalProperties: true
+      properties:
+        superpod:
+          type: object
+          properties:
+            enabled: *flag
+            image: {type: object, properties: *imageFields}
+            imagePullSecrets: *objects
   - &release
-    global: {type: object}
+    <<: *dependency
     imagePullSecrets: *objects
     serviceMonitor:
       type: object
@@ -42,6 +56,14 @@ parts:
         directory: {type: string, pattern: ^/.}
         userId: {type: integer, minimum: 0, maximum: 2147483647}
         groupId: {type: [integer, "null"], minimum: 1, maximum: 2147483647}
+
+superpod:
+  <<: *dependency
+  tags: {type: object}
+  # Each has its own schema.
+  matrixagent: {type: object}
+  matrixcontroller: {type: object}
+  superpod-exporter: {type: object}
 
 matrixagent:
   <<: [*pod, *node]

@@ -10,7 +10,7 @@ metadata:
   # Webhooks run in the order of these names. We must see a guest before virt-api-mutator adds defaults.
   name: superpod-cpupin
   labels:
-    {{- include "superpod.labels" $scope | nindent 4 }}
+    {{- include "superpod.cpupin.labels" $scope | nindent 4 }}
   {{- with $scope.Values.certificate.annotations }}
   annotations: {{ toJson . }}
   {{- end }}

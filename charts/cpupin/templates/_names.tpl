@@ -1,10 +1,15 @@
-{{- define "superpod.name" -}}
-superpod-cpupin-{{ .Part }}
+{{/* What ends the name of each object, so that the chart can be a dependency twice. */}}
+{{- define "superpod.cpupin.alias" -}}
+{{ include "superpod.cpupin.suffix" (list . "cpupin") }}
 {{- end }}
 
-{{- define "superpod.selector" -}}
-app: {{ include "superpod.name" . }}
-app.kubernetes.io/name: cpupin
+{{- define "superpod.cpupin.name" -}}
+superpod-cpupin-{{ .Part }}{{ include "superpod.cpupin.alias" . }}
+{{- end }}
+
+{{- define "superpod.cpupin.selector" -}}
+app: superpod-cpupin-{{ .Part }}
+app.kubernetes.io/name: cpupin{{ include "superpod.cpupin.alias" . }}
 {{- end }}
 
 {{/* Takes the root, a part's name and a template. The shared helpers then see that part's values as the chart's. */}}
@@ -17,19 +22,19 @@ app.kubernetes.io/name: cpupin
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "superpod.namespaced" $scope | nindent 2 }}
+  {{- include "superpod.cpupin.namespaced" $scope | nindent 2 }}
 automountServiceAccountToken: false
 ---
 {{ include (index . 2) $scope }}
 ---
 {{- /* The shared monitor labels the series with their node only where it finds this key. */}}
 {{- if eq $part "plugin" }}{{ $_ := set $values "ubse" dict }}{{ end }}
-{{ include "superpod.monitoring" $scope }}
+{{ include "superpod.cpupin.monitoring" $scope }}
 {{- end }}
 
 {{- define "cpupin.container" -}}
 command: [superpod, cpupin]
-{{ include "superpod.image" (list . .Values.image) }}
-{{ include "superpod.container" (list . .Part) }}
-{{ include "superpod.confined" list }}
+{{ include "superpod.cpupin.image" (list . .Values.image) }}
+{{ include "superpod.cpupin.container" (list . .Part) }}
+{{ include "superpod.cpupin.confined" list }}
 {{- end }}

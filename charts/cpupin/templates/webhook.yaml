@@ -1,7 +1,7 @@
 {{- define "cpupin.webhook" -}}
 {{- $given := .Values.certificate }}
 {{- $issuer := $given.caBundle | default "" | b64enc }}
-{{- $image := include "superpod.image" (list . .Values.image) | fromYaml }}
+{{- $image := include "superpod.cpupin.image" (list . .Values.image) | fromYaml }}
 {{- if eq (int .Values.port) (int .Values.securePort) }}
 {{- fail "webhook.port and webhook.securePort must differ" }}
 {{- end }}
@@ -22,7 +22,7 @@ metadata:
   name: superpod-cpupin-tls
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "superpod.labels" . | nindent 4 }}
+    {{- include "superpod.cpupin.labels" . | nindent 4 }}
 type: kubernetes.io/tls
 data: {{ toJson $certificate }}
 {{- end }}
@@ -35,29 +35,29 @@ metadata:
   name: superpod-cpupin
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "superpod.labels" . | nindent 4 }}
+    {{- include "superpod.cpupin.labels" . | nindent 4 }}
 spec:
   ports:
     - {name: https, port: 443, targetPort: https}
   selector:
-    {{- include "superpod.selector" . | nindent 4 }}
+    {{- include "superpod.cpupin.selector" . | nindent 4 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
 spec:
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.cpupin.selector" . | nindent 6 }}
   template:
     metadata:
-      {{- include "superpod.podMetadata" . | nindent 6 }}
+      {{- include "superpod.cpupin.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.pod" . | nindent 6 }}
+      {{- include "superpod.cpupin.pod" . | nindent 6 }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
       containers:
         - ports:
@@ -93,12 +93,12 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
 spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.cpupin.selector" . | nindent 6 }}
   maxUnavailable: 1
 {{- end }}
 {{- end }}

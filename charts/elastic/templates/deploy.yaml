@@ -1,26 +1,26 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.elastic.selector" . | nindent 6 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      {{- include "superpod.podMetadata" . | nindent 6 }}
+      {{- include "superpod.elastic.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.pod" . | nindent 6 }}
+      {{- include "superpod.elastic.pod" . | nindent 6 }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}}
-          {{- include "superpod.image" (list . .Values.image) | nindent 10 }}
-          {{- include "superpod.container" (list . "elastic") | nindent 10 }}
-          {{- include "superpod.confined" list | nindent 10 }}
+          {{- include "superpod.elastic.image" (list . .Values.image) | nindent 10 }}
+          {{- include "superpod.elastic.container" (list . "elastic") | nindent 10 }}
+          {{- include "superpod.elastic.confined" list | nindent 10 }}
           env:
             - {name: LEADER_ELECT, value: "true"}
             - {name: DRY_RUN, value: {{ .Values.dryRun | default false | quote }}}
@@ -35,11 +35,11 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.elastic.selector" . | nindent 6 }}
 {{- end }}

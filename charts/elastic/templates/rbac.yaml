@@ -1,4 +1,4 @@
-{{ include "superpod.account" . }}
+{{ include "superpod.elastic.account" . }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # For the whole cluster, since a Role needs its namespace, and mindx-dl may come later.
@@ -16,7 +16,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
 rules:
   # The records.
   - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
@@ -29,5 +29,5 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
-{{ include "superpod.grant" (list . "Role" (include "superpod.name" .)) }}
+  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
+{{ include "superpod.elastic.grant" (list . "Role" (include "superpod.elastic.name" .)) }}

@@ -1,8 +1,13 @@
-{{- define "superpod.name" -}}
-kube-matrix-agent
+{{/* What ends the name of each object, so that the chart can be a dependency twice. */}}
+{{- define "superpod.matrixagent.alias" -}}
+{{ include "superpod.matrixagent.suffix" (list . "matrixagent") }}
 {{- end }}
 
-{{- define "superpod.selector" -}}
+{{- define "superpod.matrixagent.name" -}}
+kube-matrix-agent{{ include "superpod.matrixagent.alias" . }}
+{{- end }}
+
+{{- define "superpod.matrixagent.selector" -}}
 app: kube-matrix-agent
-app.kubernetes.io/name: matrixagent
+app.kubernetes.io/name: matrixagent{{ include "superpod.matrixagent.alias" . }}
 {{- end }}

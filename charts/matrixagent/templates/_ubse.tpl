@@ -1,19 +1,19 @@
 {{/* Copied by tools/charts.py into the charts whose pods read UBS Engine. */}}
 
-{{- define "superpod.nodeDaemon" -}}
+{{- define "superpod.matrixagent.nodeDaemon" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.matrixagent.namespaced" . | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.matrixagent.selector" . | nindent 6 }}
   updateStrategy:
     rollingUpdate: {maxUnavailable: {{ toJson .Values.maxUnavailable }}}
 {{- end }}
 
-{{- define "superpod.ubsePod" -}}
+{{- define "superpod.matrixagent.ubsePod" -}}
 {{- $ubse := .Values.ubse -}}
 securityContext:
   runAsUser: {{ int $ubse.userId }}
@@ -28,9 +28,9 @@ volumes:
 {{- end }}
 
 {{/* Root does not own the socket. It needs the capability, unless it is given the socket's group. */}}
-{{- define "superpod.ubseContainer" -}}
+{{- define "superpod.matrixagent.ubseContainer" -}}
 {{- $ubse := .Values.ubse -}}
-{{ include "superpod.confined" (or $ubse.userId $ubse.groupId | empty | ternary (list "DAC_OVERRIDE") list) }}
+{{ include "superpod.matrixagent.confined" (or $ubse.userId $ubse.groupId | empty | ternary (list "DAC_OVERRIDE") list) }}
 volumeMounts:
   - {name: ubse, mountPath: /run/ubse, readOnly: true}
 env:

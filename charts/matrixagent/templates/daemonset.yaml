@@ -1,13 +1,13 @@
-{{ include "superpod.nodeDaemon" . }}
+{{ include "superpod.matrixagent.nodeDaemon" . }}
   template:
     metadata:
-      {{- include "superpod.podMetadata" . | nindent 6 }}
+      {{- include "superpod.matrixagent.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.pod" . | nindent 6 }}
-      {{- include "superpod.ubsePod" . | nindent 6 }}
+      {{- include "superpod.matrixagent.pod" . | nindent 6 }}
+      {{- include "superpod.matrixagent.ubsePod" . | nindent 6 }}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}}
-          {{- include "superpod.image" (list . .Values.images.matrixagent) | nindent 10 }}
-          {{- include "superpod.container" (list . "agent") | nindent 10 }}
-          {{- include "superpod.ubseContainer" . | nindent 10 }}
+          {{- include "superpod.matrixagent.image" (list . .Values.images.matrixagent) | nindent 10 }}
+          {{- include "superpod.matrixagent.container" (list . "agent") | nindent 10 }}
+          {{- include "superpod.matrixagent.ubseContainer" . | nindent 10 }}

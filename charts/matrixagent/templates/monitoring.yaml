@@ -1,1 +1,1 @@
-{{ include "superpod.monitoring" . }}
+{{ include "superpod.matrixagent.monitoring" . }}

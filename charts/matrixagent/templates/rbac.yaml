@@ -1,4 +1,4 @@
-{{ include "superpod.account" . }}
+{{ include "superpod.matrixagent.account" . }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - apiGroups: [matrix.openfuyao.cn]

@@ -7,11 +7,11 @@ the variable is not in the manifest, and no upgrade or rollback touches it. From
 stay there, and has the cluster's own setting unless the value changes. With no Deployment,
 HyperNodes of ours mean "on".
 */}}
-{{- define "superpod.linkage" -}}
+{{- define "superpod.matrixcontroller.linkage" -}}
 {{- $root := index . 0 }}
 {{- $value := $root.Values.hypernodeEnabled }}
 {{- $asked := kindIs "bool" $value | ternary (toString $value) (eq (index . 1) "true" | ternary "true" "") }}
-{{- $live := lookup "apps/v1" "Deployment" $root.Release.Namespace (include "superpod.name" $root) }}
+{{- $live := lookup "apps/v1" "Deployment" $root.Release.Namespace (include "superpod.matrixcontroller.name" $root) }}
 {{- $before := dig "metadata" "annotations" "matrix.openfuyao.cn/chart-hypernode-enabled" "" $live }}
 {{- $setting := dict }}
 {{- if and $asked (ne $asked $before) }}

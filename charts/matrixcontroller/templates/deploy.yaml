@@ -1,31 +1,31 @@
 {{- /* Change this to "true" to turn it on by editing the chart. The value hypernodeEnabled wins. */}}
 {{- $HYPERNODE_ENABLED := "false" }}
-{{- $linkage := include "superpod.linkage" (list . $HYPERNODE_ENABLED) | fromJson -}}
+{{- $linkage := include "superpod.matrixcontroller.linkage" (list . $HYPERNODE_ENABLED) | fromJson -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
   annotations:
     matrix.openfuyao.cn/chart-hypernode-enabled: {{ $linkage.memo | quote }}
 spec:
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.matrixcontroller.selector" . | nindent 6 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      {{- include "superpod.podMetadata" . | nindent 6 }}
+      {{- include "superpod.matrixcontroller.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.pod" . | nindent 6 }}
+      {{- include "superpod.matrixcontroller.pod" . | nindent 6 }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}}
-          {{- include "superpod.image" (list . .Values.images.matrixcontroller) | nindent 10 }}
-          {{- include "superpod.container" (list . "controller") | nindent 10 }}
-          {{- include "superpod.confined" list | nindent 10 }}
+          {{- include "superpod.matrixcontroller.image" (list . .Values.images.matrixcontroller) | nindent 10 }}
+          {{- include "superpod.matrixcontroller.container" (list . "controller") | nindent 10 }}
+          {{- include "superpod.matrixcontroller.confined" list | nindent 10 }}
           env:
             {{- with $linkage.setting }}
             - {{ set . "name" "HYPERNODE_ENABLED" | toJson }}
@@ -45,11 +45,11 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.matrixcontroller.selector" . | nindent 6 }}
 {{- end }}

@@ -1,1 +1,1 @@
-{{ include "superpod.monitoring" . }}
+{{ include "superpod.matrixcontroller.monitoring" . }}

@@ -5,7 +5,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  {{- include "superpod.metadata" . | nindent 2 }}
+  {{- include "superpod.matrixcontroller.metadata" . | nindent 2 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -18,7 +18,7 @@ spec:
     - name: from-the-controller
       expression: >-
         request.userInfo.username ==
-        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.name" . }}'
+        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.matrixcontroller.name" . }}'
   variables:
     - {name: metadata, expression: dyn(object.metadata)}
     - {name: oldMetadata, expression: dyn(oldObject.metadata)}
@@ -45,8 +45,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  {{- include "superpod.metadata" . | nindent 2 }}
+  {{- include "superpod.matrixcontroller.metadata" . | nindent 2 }}
 spec:
-  policyName: {{ include "superpod.name" . }}
+  policyName: {{ include "superpod.matrixcontroller.name" . }}
   validationActions: [Deny]
 {{- end }}

@@ -1,4 +1,4 @@
-{{ include "superpod.account" . }}
+{{ include "superpod.matrixcontroller.account" . }}
 rules:
   # To set the label matrix.openfuyao.cn/superpod. The admission policy allows no other change.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
@@ -23,7 +23,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
@@ -34,25 +34,25 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
-{{ include "superpod.grant" (list . "Role" (include "superpod.name" .)) }}
+  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
+{{ include "superpod.matrixcontroller.grant" (list . "Role" (include "superpod.matrixcontroller.name" .)) }}
 ---
 # Events about objects without a namespace live in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-matrix-controller-events
+  name: {{ include "superpod.matrixcontroller.name" . }}-events
   namespace: default
   labels:
-    {{- include "superpod.labels" . | nindent 4 }}
+    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-matrix-controller-events
+  name: {{ include "superpod.matrixcontroller.name" . }}-events
   namespace: default
   labels:
-    {{- include "superpod.labels" . | nindent 4 }}
-{{ include "superpod.grant" (list . "Role" "kube-matrix-controller-events") }}
+    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
+{{ include "superpod.matrixcontroller.grant" (list . "Role" (printf "%s-events" (include "superpod.matrixcontroller.name" .))) }}

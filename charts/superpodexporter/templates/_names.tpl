@@ -1,7 +1,12 @@
-{{- define "superpod.name" -}}
-superpod-exporter
+{{/* What ends the name of each object, so that the chart can be a dependency twice. */}}
+{{- define "superpod.superpodexporter.alias" -}}
+{{ include "superpod.superpodexporter.suffix" (list . "superpod-exporter") }}
 {{- end }}
 
-{{- define "superpod.selector" -}}
-app.kubernetes.io/name: superpod-exporter
+{{- define "superpod.superpodexporter.name" -}}
+superpod-exporter{{ include "superpod.superpodexporter.alias" . }}
+{{- end }}
+
+{{- define "superpod.superpodexporter.selector" -}}
+app.kubernetes.io/name: superpod-exporter{{ include "superpod.superpodexporter.alias" . }}
 {{- end }}

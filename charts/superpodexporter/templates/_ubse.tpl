@@ -1,19 +1,19 @@
 {{/* Copied by tools/charts.py into the charts whose pods read UBS Engine. */}}
 
-{{- define "superpod.nodeDaemon" -}}
+{{- define "superpod.superpodexporter.nodeDaemon" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  {{- include "superpod.namespaced" . | nindent 2 }}
+  {{- include "superpod.superpodexporter.namespaced" . | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "superpod.selector" . | nindent 6 }}
+      {{- include "superpod.superpodexporter.selector" . | nindent 6 }}
   updateStrategy:
     rollingUpdate: {maxUnavailable: {{ toJson .Values.maxUnavailable }}}
 {{- end }}
 
-{{- define "superpod.ubsePod" -}}
+{{- define "superpod.superpodexporter.ubsePod" -}}
 {{- $ubse := .Values.ubse -}}
 securityContext:
   runAsUser: {{ int $ubse.userId }}
@@ -28,9 +28,9 @@ volumes:
 {{- end }}
 
 {{/* Root does not own the socket. It needs the capability, unless it is given the socket's group. */}}
-{{- define "superpod.ubseContainer" -}}
+{{- define "superpod.superpodexporter.ubseContainer" -}}
 {{- $ubse := .Values.ubse -}}
-{{ include "superpod.confined" (or $ubse.userId $ubse.groupId | empty | ternary (list "DAC_OVERRIDE") list) }}
+{{ include "superpod.superpodexporter.confined" (or $ubse.userId $ubse.groupId | empty | ternary (list "DAC_OVERRIDE") list) }}
 volumeMounts:
   - {name: ubse, mountPath: /run/ubse, readOnly: true}
 env:

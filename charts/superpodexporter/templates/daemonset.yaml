@@ -1,3 +1,4 @@
+{{- $scope := dict "Values" (deepCopy .Values) "Release" .Release "Chart" .Chart }}
 {{- if .Values.labelledNodesOnly }}
   {{- $key := "requiredDuringSchedulingIgnoredDuringExecution" }}
   {{- $affinity := .Values.affinity | default dict }}
@@ -10,21 +11,21 @@
     {{- end }}
   {{- end }}
   {{- $required := dict "nodeAffinity" (dict $key (dict "nodeSelectorTerms" $terms)) }}
-  {{- $_ := set .Values "affinity" (merge $required $affinity) }}
+  {{- $_ := set $scope.Values "affinity" (merge $required $affinity) }}
 {{- end }}
-{{ include "superpod.nodeDaemon" . }}
+{{ include "superpod.superpodexporter.nodeDaemon" . }}
   template:
     metadata:
-      {{- include "superpod.podMetadata" . | nindent 6 }}
+      {{- include "superpod.superpodexporter.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.pod" . | nindent 6 }}
-      {{- include "superpod.ubsePod" . | nindent 6 }}
+      {{- include "superpod.superpodexporter.pod" $scope | nindent 6 }}
+      {{- include "superpod.superpodexporter.ubsePod" . | nindent 6 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       {{- end }}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}, hostPort: {{ int .Values.port }}}
-          {{- include "superpod.image" (list . .Values.image) | nindent 10 }}
-          {{- include "superpod.container" (list . "exporter") | nindent 10 }}
-          {{- include "superpod.ubseContainer" . | nindent 10 }}
+          {{- include "superpod.superpodexporter.image" (list . .Values.image) | nindent 10 }}
+          {{- include "superpod.superpodexporter.container" (list . "exporter") | nindent 10 }}
+          {{- include "superpod.superpodexporter.ubseContainer" . | nindent 10 }}

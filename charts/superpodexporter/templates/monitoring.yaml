@@ -1,1 +1,1 @@
-{{ include "superpod.monitoring" . }}
+{{ include "superpod.superpodexporter.monitoring" . }}

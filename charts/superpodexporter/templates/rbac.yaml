@@ -1,4 +1,4 @@
-{{ include "superpod.account" . }}
+{{ include "superpod.superpodexporter.account" . }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods], verbs: [get]}

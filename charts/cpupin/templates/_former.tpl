@@ -1,0 +1,15 @@
+{{/* The former names, until every template uses superpod.cpupin.NAME. */}}
+{{- define "superpod.metadata" }}{{ include "superpod.cpupin.metadata" . }}{{ end }}
+{{- define "superpod.namespaced" }}{{ include "superpod.cpupin.namespaced" . }}{{ end }}
+{{- define "superpod.labels" }}{{ include "superpod.cpupin.labels" . }}{{ end }}
+{{- define "superpod.image" }}{{ include "superpod.cpupin.image" . }}{{ end }}
+{{- define "superpod.podMetadata" }}{{ include "superpod.cpupin.podMetadata" . }}{{ end }}
+{{- define "superpod.pod" }}{{ include "superpod.cpupin.pod" . }}{{ end }}
+{{- define "superpod.container" }}{{ include "superpod.cpupin.container" . }}{{ end }}
+{{- define "superpod.confined" }}{{ include "superpod.cpupin.confined" . }}{{ end }}
+{{- define "superpod.account" }}{{ include "superpod.cpupin.account" . }}{{ end }}
+{{- define "superpod.grant" }}{{ include "superpod.cpupin.grant" . }}{{ end }}
+{{- define "superpod.discovered" }}{{ include "superpod.cpupin.discovered" . }}{{ end }}
+{{- define "superpod.monitoring" }}{{ include "superpod.cpupin.monitoring" . }}{{ end }}
+{{- define "superpod.name" }}{{ include "superpod.cpupin.name" . }}{{ end }}
+{{- define "superpod.selector" }}{{ include "superpod.cpupin.selector" . }}{{ end }}

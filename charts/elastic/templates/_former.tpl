@@ -1,0 +1,15 @@
+{{/* The former names, until every template uses superpod.elastic.NAME. */}}
+{{- define "superpod.metadata" }}{{ include "superpod.elastic.metadata" . }}{{ end }}
+{{- define "superpod.namespaced" }}{{ include "superpod.elastic.namespaced" . }}{{ end }}
+{{- define "superpod.labels" }}{{ include "superpod.elastic.labels" . }}{{ end }}
+{{- define "superpod.image" }}{{ include "superpod.elastic.image" . }}{{ end }}
+{{- define "superpod.podMetadata" }}{{ include "superpod.elastic.podMetadata" . }}{{ end }}
+{{- define "superpod.pod" }}{{ include "superpod.elastic.pod" . }}{{ end }}
+{{- define "superpod.container" }}{{ include "superpod.elastic.container" . }}{{ end }}
+{{- define "superpod.confined" }}{{ include "superpod.elastic.confined" . }}{{ end }}
+{{- define "superpod.account" }}{{ include "superpod.elastic.account" . }}{{ end }}
+{{- define "superpod.grant" }}{{ include "superpod.elastic.grant" . }}{{ end }}
+{{- define "superpod.discovered" }}{{ include "superpod.elastic.discovered" . }}{{ end }}
+{{- define "superpod.monitoring" }}{{ include "superpod.elastic.monitoring" . }}{{ end }}
+{{- define "superpod.name" }}{{ include "superpod.elastic.name" . }}{{ end }}
+{{- define "superpod.selector" }}{{ include "superpod.elastic.selector" . }}{{ end }}

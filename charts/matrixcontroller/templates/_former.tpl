@@ -1,0 +1,15 @@
+{{/* The former names, until every template uses superpod.matrixcontroller.NAME. */}}
+{{- define "superpod.metadata" }}{{ include "superpod.matrixcontroller.metadata" . }}{{ end }}
+{{- define "superpod.namespaced" }}{{ include "superpod.matrixcontroller.namespaced" . }}{{ end }}
+{{- define "superpod.labels" }}{{ include "superpod.matrixcontroller.labels" . }}{{ end }}
+{{- define "superpod.image" }}{{ include "superpod.matrixcontroller.image" . }}{{ end }}
+{{- define "superpod.podMetadata" }}{{ include "superpod.matrixcontroller.podMetadata" . }}{{ end }}
+{{- define "superpod.pod" }}{{ include "superpod.matrixcontroller.pod" . }}{{ end }}
+{{- define "superpod.container" }}{{ include "superpod.matrixcontroller.container" . }}{{ end }}
+{{- define "superpod.confined" }}{{ include "superpod.matrixcontroller.confined" . }}{{ end }}
+{{- define "superpod.account" }}{{ include "superpod.matrixcontroller.account" . }}{{ end }}
+{{- define "superpod.grant" }}{{ include "superpod.matrixcontroller.grant" . }}{{ end }}
+{{- define "superpod.discovered" }}{{ include "superpod.matrixcontroller.discovered" . }}{{ end }}
+{{- define "superpod.monitoring" }}{{ include "superpod.matrixcontroller.monitoring" . }}{{ end }}
+{{- define "superpod.name" }}{{ include "superpod.matrixcontroller.name" . }}{{ end }}
+{{- define "superpod.selector" }}{{ include "superpod.matrixcontroller.selector" . }}{{ end }}

@@ -1,0 +1,14 @@
+# For all three parts. A part's own value comes first, unless that has its default.
+global:
+  superpod:
+    # Takes repository, tag and pullPolicy. By default localhost/superpod, at the chart's appVersion.
+    image: {}
+    imagePullSecrets: []
+
+# Each part also takes the values of its own chart, such as matrixcontroller.hypernodeEnabled.
+matrixagent:
+  enabled: true
+matrixcontroller:
+  enabled: true
+superpod-exporter:
+  enabled: true
