@@ -240,6 +240,11 @@ class Draw:
             (gap, operator.SetLabel(node=node, value=self.superpod_id())) for gap in gaps
         ]
 
+    def restart_during_hold(self) -> Moves:
+        """The controller is replaced while a node's id has turned to 0."""
+        lost = engine.Ubse(fault="zero-id", node=self.node(), for_=self.pick(100.0, 200.0))
+        return [(0.0, lost), (self.pick(40.0, 60.0), control.KillController())]
+
     def break_controller(self) -> Moves:
         if self.stage.scenario.controller.leader_elect and self.random.random() < 0.3:
             return _now(control.LoseLease()) + self.pick([], self.label_several())
@@ -278,3 +283,10 @@ MAKERS: dict[Callable[[Draw], Moves], float] = {
     Draw.break_controller: 4,
 }
 """With their weights."""
+
+CONTROLLER_MAKERS: dict[Callable[[Draw], Moves], float] = {
+    Draw.race: 10,
+    Draw.restart_during_hold: 2,
+    Draw.unlabel: 1,
+}
+"""These need a healthy fabric: beside its faults, the invariants must allow too many outcomes."""

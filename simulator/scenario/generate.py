@@ -6,7 +6,7 @@ from random import Random
 from simulator.agenda import Agenda
 from simulator.fabric import LARGEST_MESH
 from simulator.scenario.checks import check
-from simulator.scenario.drawing import MAKERS, Draw
+from simulator.scenario.drawing import CONTROLLER_MAKERS, MAKERS, Draw
 from simulator.scenario.model import (
     VERSION,
     AgentSpec,
@@ -25,6 +25,8 @@ from simulator.stage import Stage
 GAPS = (0, 0, 0.01, 0.5, 2, 3, 4, 6, 10, 20, 40, 90, 200)
 # One schedule in this many has jobs.
 _WITH_JOBS = 4
+# One schedule in this many has nothing but the controller's own races.
+_RACES_ONLY = 16
 _CRDS = (CrdSpec(), CrdSpec(hyper_node="old"), CrdSpec(hyper_node="missing"))
 
 
@@ -49,6 +51,9 @@ def schedule(seed: int) -> Scenario:
     """One run of a campaign: a small and odd cluster, short periods, and many faults."""
     random = Random(seed)
     cluster = small_cluster(seed, random)
+    if seed % _RACES_ONLY == _RACES_ONLY - _WITH_JOBS:
+        racks = (SuperPodSpec(super_pod_id=id_, nodes=2, labelled=id_ == 1) for id_ in (1, 2, 3))
+        return with_timeline(replace(cluster, super_pods=tuple(racks)), 60, random, races=True)
     cluster = with_jobs(cluster, random) if seed % _WITH_JOBS == _WITH_JOBS - 1 else cluster
     scenario = with_timeline(cluster, random.randint(4, 30), random)
     # Real agents start, and therefore sample, at different moments.
@@ -98,11 +103,13 @@ def small_cluster(seed: int, random: Random) -> Scenario:
     )
 
 
-def with_timeline(scenario: Scenario, count: int, random: Random) -> Scenario:
+def with_timeline(
+    scenario: Scenario, count: int, random: Random, *, races: bool = False
+) -> Scenario:
     stage = Stage(scenario)
     stage.build()
     agenda, draw = Agenda(stage), Draw(stage, random)
-    makers = TRAINING_MAKERS if scenario.jobs else MAKERS
+    makers = TRAINING_MAKERS if scenario.jobs else CONTROLLER_MAKERS if races else MAKERS
     # Each schedule leans on a few kinds of step. An even mix would seldom repeat or pair them.
     weights = [weight * random.choice([0.1, 1, 1, 5]) for weight in makers.values()]
     steps: list[Step] = []
