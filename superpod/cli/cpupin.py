@@ -51,7 +51,8 @@ def _image(text: str) -> str:
 
 def _described(core: "Core") -> dict[str, object]:
     place = {"socket": core.socket, "numaNode": core.numa_node}
-    return {"id": core.id, "cpus": core.cpus, **place, "l3": core.l3, "cluster": core.cluster}
+    place |= {"l3": core.l3, "cluster": core.cluster}
+    return {"id": core.id, "cpus": core.cpus, **place, "capacity": core.capacity}
 
 
 @click.group()
@@ -71,7 +72,7 @@ def topology(sysfs: Path, output: str) -> None:
     if output == "json":
         echo_json({"cores": cores})
     else:
-        headings = ["ID", "CPUS", "SOCKET", "NUMA", "L3", "CLUSTER"]
+        headings = ["ID", "CPUS", "SOCKET", "NUMA", "L3", "CLUSTER", "CAPACITY"]
         click.echo(table(headings, (list(core.values()) for core in cores)))
 
 

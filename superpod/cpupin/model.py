@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+FULL_CAPACITY = 1024
+
 
 @dataclass(frozen=True, order=True, kw_only=True)
 class Core:
@@ -20,6 +22,8 @@ class Core:
     """Its online hardware threads, in rising order."""
     id: str
     """The device id that the kubelet knows it by."""
+    capacity: int = FULL_CAPACITY
+    """Its speed on the kernel's scale, where the machine's fastest core has 1024."""
 
 
 @dataclass(frozen=True, kw_only=True)

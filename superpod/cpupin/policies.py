@@ -1,7 +1,8 @@
 """The built-in policies. Each is a pure function of its request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from superpod.cpupin.model import Core, RefusalError, Request
@@ -21,10 +22,51 @@ _DOMAINS: tuple[_Key, ...] = (
     lambda _: "machine",
 )
 _PARTS = _DOMAINS[3::-1]
+# Cores of one design differ by a few percent in their highest frequency, and so in capacity.
+_SAME_SPEED = 0.9
 
 
 def pack(request: Request) -> list[Core]:
     """The smallest kind of domain that fits, and of those the one with the least to spare."""
+    return _pack(next(_by_speed(request)))
+
+
+def spread(request: Request) -> list[Core]:
+    """As evenly as it can over the NUMA nodes that have free cores, and packed within each."""
+    return _spread(next(_by_speed(request)))
+
+
+def single_numa(request: Request) -> list[Core]:
+    """As `pack`, but it refuses rather than straddle NUMA nodes."""
+    for cores in map(_pack, _by_speed(request)):
+        if len(_grouped(cores, _NODE)) == 1:
+            return cores
+    nodes = _grouped(request.free, _NODE)
+    counts = ", ".join(f"{len(free)} on node {node}" for node, free in nodes.items())
+    raise RefusalError(f"{request.size} cores would straddle NUMA nodes; free are {counts}")
+
+
+def _by_speed(request: Request) -> Iterator[Request]:
+    """The request, narrowed to each range of speeds that can meet it.
+
+    The narrowest come first, and of those the fastest. The last has every free core.
+    """
+    if request.size > len(request.free):
+        raise too_few(request)
+    classes: list[list[Core]] = []
+    for core in sorted(request.free, key=lambda core: -core.capacity):
+        if not classes or core.capacity < _SAME_SPEED * classes[-1][0].capacity:
+            classes.append([])
+        classes[-1].append(core)
+    for width in range(1, len(classes)):
+        for first in range(len(classes) - width + 1):
+            free = {core for cores in classes[first : first + width] for core in cores}
+            if len(free) >= request.size and free.issuperset(request.required):
+                yield replace(request, free=tuple(sorted(free)))
+    yield request
+
+
+def _pack(request: Request) -> list[Core]:
     room = [Counter(map(key, request.free)) for key in _DOMAINS]
     for level, key in enumerate(_DOMAINS):
         fitting = [
@@ -40,10 +82,7 @@ def pack(request: Request) -> list[Core]:
     raise too_few(request)
 
 
-def spread(request: Request) -> list[Core]:
-    """As evenly as it can over the NUMA nodes that have free cores, and packed within each."""
-    if request.size > len(request.free):
-        raise too_few(request)
+def _spread(request: Request) -> list[Core]:
     nodes = _grouped(request.free, _NODE)
     required = _grouped(request.required, _NODE)
     shares = {node: len(required.get(node, ())) for node in nodes}
@@ -56,16 +95,6 @@ def spread(request: Request) -> list[Core]:
         if share
     )
     return sorted(core for part in parts for core in pack(part))
-
-
-def single_numa(request: Request) -> list[Core]:
-    """As `pack`, but it refuses rather than straddle NUMA nodes."""
-    cores = pack(request)
-    if len(_grouped(cores, _NODE)) > 1:
-        nodes = _grouped(request.free, _NODE)
-        counts = ", ".join(f"{len(free)} on node {node}" for node, free in nodes.items())
-        raise RefusalError(f"{request.size} cores would straddle NUMA nodes; free are {counts}")
-    return cores
 
 
 def too_few(request: Request) -> RefusalError:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from superpod.cpupin.cpulist import as_ranges, parse_list, parse_mask
 from superpod.cpupin.files import read_if_present
-from superpod.cpupin.model import Core
+from superpod.cpupin.model import FULL_CAPACITY, Core
 from superpod.runtime.settings import UsageError
 
 T = TypeVar("T")
@@ -66,6 +66,7 @@ class Sysfs:
             self._sockets.setdefault(package, len(self._sockets))
         nodes = self._numa_nodes()
         first_of_package = {core.package: core.cpus[0] for core in reversed(found)}
+        capacities = self._capacities(found)
         cores = []
         for cpus, package, folder in found:
             if (node := nodes.get(cpus[0], -1) if nodes else 0) is None:
@@ -79,6 +80,7 @@ class Sysfs:
                 numa_node=node,
                 l3=l3,
                 cluster=min(cluster, default=l3),
+                capacity=capacities[cpus[0]],
             )
             cores.append(core)
         if not cores:
@@ -108,6 +110,18 @@ class Sysfs:
                     package = min(_cpus(folder / "topology", _PACKAGE), default=0)
                 found.append(_Found(tuple(sorted(siblings)), package, folder))
         return found
+
+    def _capacities(self, found: list[_Found]) -> dict[int, int]:
+        """By each core's lowest CPU."""
+        given = {
+            core.cpus[0]: _read(core.folder / "cpu_capacity", _integer) or FULL_CAPACITY
+            for core in found
+        }
+        if len(set(given.values())) > 1:
+            return given
+        # On most of Intel's hybrid CPUs the kernel gives no capacities, but lists the slow cores.
+        slow = _read(self.root / "devices/cpu_atom/cpus", parse_list) or []
+        return given | dict.fromkeys(slow, FULL_CAPACITY // 2)
 
     def _numa_nodes(self) -> dict[int, int | None]:
         """By CPU. None for one that only a node of borrowed memory claims."""

@@ -38,10 +38,10 @@ def test_whole_machines(tmp_path, dump):
 
 def test_the_topology_command(machine, cpupin):
     lines = cpupin("topology", "--sysfs", machine.root)[1].splitlines()
-    assert lines[0].split() == ["ID", "CPUS", "SOCKET", "NUMA", "L3", "CLUSTER"]
-    assert lines[6].split() == ["package1-core2", "5,13", "1", "1", "4", "4"]
+    assert lines[0].split() == ["ID", "CPUS", "SOCKET", "NUMA", "L3", "CLUSTER", "CAPACITY"]
+    assert lines[6].split() == ["package1-core2", "5,13", "1", "1", "4", "4", "1024"]
     cores = json.loads(cpupin("topology", "--sysfs", machine.root, "-ojson")[1])["cores"]
-    place = {"socket": 1, "numaNode": 1, "l3": 4, "cluster": 4}
+    place = {"socket": 1, "numaNode": 1, "l3": 4, "cluster": 4, "capacity": 1024}
     assert cores[5] == {"id": "package1-core2", "cpus": [5, 13], **place}
 
 
@@ -104,6 +104,7 @@ def test_firmware_that_repeats_core_ids_still_gives_each_core_its_own(machine):
         ("cpu/online", "0-16", "does not list the siblings of CPU 16"),
         ("cpu/online", "0," * 40_000, "larger than the limit of 64 KiB"),
         ("cpu/cpu9/topology/core_cpus_list", "2,9", "another CPU gives it"),
+        ("cpu/cpu1/cpu_capacity", "fast", "cpu_capacity: 'fast' is not a number"),
         ("cpu/cpu1/topology/core_id", "\udcff", "core_id: 'utf-8' codec"),
     ],
     ids=lambda value: value[:20],

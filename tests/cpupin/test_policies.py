@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 import superpod.cpupin
 from superpod.cpupin import Core, RefusalError, Request, pack, single_numa, spread
 from superpod.cpupin.choosing import Chooser
-from tests.cpupin.machines import EXAMPLES, kunpeng
+from tests.cpupin.machines import EXAMPLES, Machine, kunpeng, write
 from tests.cpupin.objects import policy_wheel
 from tests.processes import SUPERPOD, clean_environment
 
@@ -109,6 +110,53 @@ def test_spread_is_uneven_only_where_a_node_is_full(wish):
     shares, room = nodes_of(spread(wish)), nodes_of(wish.free)
     for poor, rich in itertools.permutations(room, 2):
         assert shares[rich] - shares[poor] <= 1 or shares[poor] == room[poor]
+
+
+@st.composite
+def unequal_requests(draw):
+    wish = draw(requests())
+    speeds = st.sampled_from([300, 600, 1024])
+    cores = {core: replace(core, capacity=draw(speeds)) for core in wish.free}
+    return replace(wish, free=tuple(cores.values()), required=tuple(map(cores.get, wish.required)))
+
+
+@pytest.mark.parametrize("policy", [pack, spread])
+@given(wish=unequal_requests())
+def test_speeds_are_mixed_only_if_none_has_enough(policy, wish):
+    chosen = Chooser("built-in", policy).choose(wish.size, wish.free, wish.free, wish.required)
+    alike = len({core.capacity for core in chosen}) == 1
+    assert alike == one_would_do(wish, lambda core: core.capacity)
+
+
+@given(unequal_requests())
+def test_single_numa_mixes_speeds_only_if_no_node_has_enough_of_one(wish):
+    if one_would_do(wish, lambda core: core.numa_node):
+        chosen = single_numa(wish)
+        assert len(nodes_of(chosen)) == 1
+        alike = len({core.capacity for core in chosen}) == 1
+        assert alike == one_would_do(wish, lambda core: (core.numa_node, core.capacity))
+
+
+@pytest.mark.parametrize(
+    ("capacities", "flags", "cpus"),
+    [
+        ([400] * 4 + [1024] * 4, "--cores=4 --taken=0", "4,5,6,7"),
+        ([400] * 4 + [1024] * 4, "--cores=2", "4,5"),
+        ([400] * 4 + [1024] * 4, "--cores=3 --taken=6-7", "0,1,2"),
+        ([400] * 4 + [1024] * 4, "--cores=4 --taken=0 --policy=spread", "4,5,6,7"),
+        ([400] * 4 + [1024] * 4, "--cores=4 --taken=0 --policy=single-numa", "4,5,6,7"),
+        ([200] * 3 + [600] * 3 + [1024] * 2, "--cores=5", "3,4,5,6,7"),
+        ([1005, 1024] * 4, "--cores=4", "0,1,2,3"),
+        (None, "--cores=4 --taken=0", "4,5,6,7"),
+    ],
+)
+def test_plans_on_slow_and_fast_cores(tmp_path, cpupin, capacities, flags, cpus):
+    """Without capacities, it is one of Intel's hybrid CPUs."""
+    machine = Machine(tmp_path, packages=(0,), nodes=(0,), cores=8, threads=1)
+    write(tmp_path / "devices/cpu_atom/cpus", "0-3\n")
+    for cpu, capacity in enumerate(capacities or ()):
+        write(machine.system / f"cpu/cpu{cpu}/cpu_capacity", f"{capacity}\n")
+    assert cpupin("plan", "--sysfs", tmp_path, *flags.split()) == (0, cpus, "")
 
 
 @pytest.fixture(scope="module")
