@@ -98,7 +98,9 @@ def admit_guest(vmi: dict[str, Any], rules: GuestRules) -> tuple[dict[str, Any],
         # Left unset, this would become the cluster's default, which may be to migrate.
         "/spec/evictionStrategy": "External" if spec.eviction_strategy == "External" else "None",
         "/spec/domain/cpu": (domain.get("cpu") or {})
-        | {"sockets": sockets, "cores": cpu.cores or 1, "threads": cpu.threads or 1}
+        # Never sockets: KubeVirt would ask for a restart of a VM whose template has fewer or none.
+        # With all three counts unset it would set sockets itself, so the other two are written.
+        | {"cores": cpu.cores or 1, "threads": cpu.threads or 1}
         # A vCPU that is plugged in later would have no core.
         | {"maxSockets": sockets, "model": "host-passthrough"},
         "/spec/domain/resources": (domain.get("resources") or {})

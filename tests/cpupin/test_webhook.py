@@ -55,7 +55,7 @@ def test_a_guest_gets_cores_and_the_sidecar_and_keeps_its_own():
         "limits": {CORES: "4"},
         "overcommitGuestOverhead": True,
     }
-    topology = {"sockets": 1, "maxSockets": 1, "cores": 4, "threads": 2}
+    topology = {"maxSockets": 1, "cores": 4, "threads": 2}
     assert vmi["spec"]["domain"]["cpu"] == {**topology, "model": "host-passthrough", "features": []}
     assert vmi["spec"]["evictionStrategy"] == "None"
     assert vmi["metadata"]["annotations"]["note"] == annotations["note"]
@@ -90,6 +90,19 @@ def test_the_core_request(vmi, rules, limits):
     expected = {CORES + suffix: count for suffix, count in limits.items()}
     assert vmi["spec"]["domain"]["resources"]["limits"] == expected
     assert admitted(launcher(vmi))["spec"]["containers"][1]["resources"]["limits"] == expected
+
+
+@pytest.mark.parametrize(
+    "cpu",
+    [{"cores": 4}, {"threads": 2}, {"model": "host-model"}, {"sockets": 0}, {"sockets": 2}],
+    ids=str,
+)
+def test_kubevirt_finds_no_reason_to_restart_the_vm(cpu):
+    """It compares the template's sockets with the guest's, after its own defaults."""
+    result = admitted(guest(**cpu))["spec"]["domain"]["cpu"]
+    assert result.get("sockets") == cpu.get("sockets")
+    assert result["cores"], "with no count set, KubeVirt would set sockets"
+    assert result["maxSockets"] == (cpu.get("sockets") or 1)
 
 
 @pytest.mark.parametrize(
