@@ -76,6 +76,7 @@ def e2e(session):
     install(session, "kind" if backend == "kind" else "e2e")
     provide_kubernetes(session, kubelet=backend == "node")
     session.env["PROMETHEUS_BIN"] = str(programs.prometheus(cache))
+    session.env["LIBVIRT_ROOT"] = str(programs.libvirt(cache))
     session.env["VIRSH_BIN"] = str(programs.virsh(cache))
 
     lacking = set(FEATURES) - OFFERED[backend]

@@ -1,6 +1,7 @@
 """Fetch the programs that tests run, into a cache folder. Nothing is installed on the machine."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -81,13 +82,31 @@ def prometheus(cache):
     return folder
 
 
+def libvirt(cache):
+    """A root folder with the missing parts of libvirt and QEMU. conda-forge has no libvirt."""
+    if folder := os.environ.get("LIBVIRT_ROOT"):
+        return Path(folder).absolute()
+    emulator = f"qemu-system-{platform.machine()}"
+    driver = list(Path("/usr").glob("lib*/**/libvirt_driver_qemu.so"))
+    if driver and shutil.which("virsh") and shutil.which(emulator):
+        return Path("/")
+    qemu = "qemu-system-arm" if platform.machine() == "aarch64" else "qemu-system-x86"
+    packages = ["libvirt-clients", "libvirt-daemon-driver-qemu", qemu]
+    wanted = {"dependencies": True, "installed": "/var/lib/dpkg/status"}
+    root = from_debian(cache / "libvirt-qemu", *packages, **wanted)
+    # On an installed system, /lib is a link to /usr/lib.
+    if (root / "lib").exists():
+        shutil.copytree(root / "lib", root / "usr/lib", dirs_exist_ok=True)
+        shutil.rmtree(root / "lib")
+    return root
+
+
 def virsh(cache):
-    """Returns its folder, with libvirt's schemas in ../share. conda-forge has no libvirt."""
+    """Returns its folder, with libvirt's schemas in ../share."""
     if found := shutil.which("virsh"):
         return Path(found).parent
-    wanted = {"dependencies": True, "installed": "/var/lib/dpkg/status"}
-    root = from_debian(cache / "libvirt", "libvirt-clients", **wanted)
-    libraries = ":".join(map(str, [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]))
+    root = libvirt(cache)
+    libraries = ":".join(map(str, root.glob("usr/lib/*-linux-*")))
     command = shlex.join(["env", f"LD_LIBRARY_PATH={libraries}", str(root / "usr/bin/virsh")])
     wrapper = root / "usr/wrapped/virsh"
     wrapper.parent.mkdir(exist_ok=True)

@@ -38,8 +38,9 @@ def pin(xml: bytes, cores: Sequence[Threads], cache_mode: str) -> bytes:
     _replace(_section(domain, "cputune"), ("vcpupin", "emulatorpin", "iothreadpin"), pins)
 
     cpu = _section(domain, "cpu")
-    cpu.set("mode", "host-passthrough")
-    # These describe a named model, and libvirt refuses or ignores them beside passthrough.
+    # An emulator cannot pass the host's CPU through. This mode gives all that it can emulate.
+    cpu.set("mode", "maximum" if _is_emulated(domain) else "host-passthrough")
+    # These describe a named model, and libvirt refuses or ignores them beside these modes.
     if "match" in cpu.attrib:
         del cpu.attrib["match"]
     cache = _cache(domain, cache_mode)
@@ -95,12 +96,18 @@ def _pin(tag: str, cpuset: str, **thread: str) -> Element:
     return etree.Element(tag, {**thread, "cpuset": cpuset})
 
 
+def _is_emulated(domain: Element) -> bool:
+    return domain.get("type") == "qemu"
+
+
 def _cache(domain: Element, mode: str) -> list[Element]:
     if mode == "auto":
         # libvirt's QEMU driver refuses a <cache> on any other architecture.
         kind = domain.find("os/type")
         architecture = (None if kind is None else kind.get("arch")) or platform.machine()
-        mode = "passthrough" if architecture in _X86 else "none"
+        # QEMU asks the host's CPU for its caches, which only x86 can answer.
+        foreign_host = _is_emulated(domain) and platform.machine() not in _X86
+        mode = "passthrough" if architecture in _X86 and not foreign_host else "none"
     if mode == "none":
         return []
     # The same driver wants a level with this mode only, and no other than 3.

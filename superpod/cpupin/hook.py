@@ -15,6 +15,7 @@ from superpod.cpupin.cpulist import as_ranges
 from superpod.cpupin.domain import pin
 from superpod.cpupin.model import RefusalError
 from superpod.cpupin.protocols import Context, messages
+from superpod.cpupin.running import CannotRunError
 from superpod.cpupin.sysfs import Sysfs
 from superpod.runtime.metrics import new_registry
 from superpod.runtime.settings import UsageError
@@ -22,6 +23,9 @@ from superpod.runtime.settings import UsageError
 log = logging.getLogger(__name__)
 
 _NAME = "superpod-cpupin"
+# A launcher that has found its hooks waits at most six minutes for a domain, and then ends
+# without telling them.
+DOMAIN_TIMEOUT = 600.0
 
 
 class Hook:
@@ -32,6 +36,8 @@ class Hook:
         self._cpus, self._sysfs, self._cache_mode = cpus, Sysfs(sysfs), cache_mode
         self._serving = False
         self._finished = asyncio.Event()
+        self._pinned = False
+        self._abandoned = False
         self._registry = new_registry()
         self._definitions = Counter(
             "superpod_cpupin_definitions",
@@ -41,7 +47,7 @@ class Hook:
         )
 
     async def run(self) -> None:
-        """Until KubeVirt says that the guest has ended: its pod cannot end before we do."""
+        """Until the guest has ended, or has failed to start: its pod cannot end before we do."""
         handlers = {
             protocols.INFO: self._info,
             protocols.DEFINE: self._define,
@@ -51,6 +57,11 @@ class Hook:
             self._serving = True
             log.info("serving %s for CPUs %s", self._socket, as_ranges(self._cpus))
             await self._finished.wait()
+        if self._abandoned:
+            raise CannotRunError(
+                f"no domain was pinned within {DOMAIN_TIMEOUT / 60:g} minutes, so the guest has "
+                "failed and its cores are given up"
+            )
 
     def why_not_ready(self) -> str | None:
         return None if self._serving else "starting"
@@ -58,7 +69,13 @@ class Hook:
     async def metrics(self) -> bytes:
         return generate_latest(self._registry)
 
+    def _end_unless_pinned(self) -> None:
+        if not self._pinned:
+            self._abandoned = True
+            self._finished.set()
+
     async def _info(self, _request: Any, _context: Context) -> Any:
+        asyncio.get_running_loop().call_later(DOMAIN_TIMEOUT, self._end_unless_pinned)
         points = [{"name": "OnDefineDomain"}, {"name": "Shutdown"}]
         return messages.Hook(name=_NAME, points=points, versions=["v1alpha3"])
 
@@ -70,6 +87,7 @@ class Hook:
             log.error("refused the domain: %s", error)
             self._definitions.labels("refused").inc()
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"CPU pinning: {error}")
+        self._pinned = True
         log.info("pinned the domain to CPUs %s", as_ranges(self._cpus))
         self._definitions.labels("pinned").inc()
         return messages.Domain(xml=xml)

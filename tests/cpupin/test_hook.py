@@ -1,5 +1,7 @@
 """The hook's XML and its socket. e2e passes the XML to libvirt."""
 
+import asyncio
+import platform
 import re
 
 import pytest
@@ -9,7 +11,9 @@ from superpod.cli.cpupin import hook as command
 from superpod.cpupin import RefusalError
 from superpod.cpupin.allocation import allocated_cpus, assign
 from superpod.cpupin.domain import pin
+from superpod.cpupin.hook import Hook
 from superpod.cpupin.names import CACHE_MODES
+from superpod.cpupin.running import CannotRunError
 from tests.cpupin import wire
 from tests.cpupin.machines import FIXTURES, samples
 
@@ -101,6 +105,23 @@ def test_the_cache_mode(architecture, mode, cache):
     assert [dict(element.attrib) for element in domain.findall("cpu/cache")] == cache
 
 
+@pytest.mark.parametrize(
+    ("kind", "guest", "host", "modes"),
+    [
+        ("kvm", "x86_64", "x86_64", ["host-passthrough", "passthrough"]),
+        ("qemu", "x86_64", "x86_64", ["maximum", "passthrough"]),
+        ("qemu", "aarch64", "aarch64", ["maximum"]),
+        ("qemu", "aarch64", "x86_64", ["maximum"]),
+        ("qemu", "x86_64", "aarch64", ["maximum"]),
+    ],
+)
+def test_the_cpu_of_an_emulated_guest(monkeypatch, kind, guest, host, modes):
+    monkeypatch.setattr(platform, "machine", lambda: host)
+    xml = DOMAIN.read_text().replace('"kvm"', f'"{kind}"').replace('"x86_64"', f'"{guest}"')
+    domain = etree.fromstring(pin(xml.encode(), TWO_CORES, "auto"))
+    assert domain.xpath("cpu/@mode | cpu/cache/@mode | cpu/model") == modes
+
+
 def test_the_hook_takes_every_cache_mode_that_the_webhook_passes_on():
     (flag,) = [param for param in command.params if param.name == "cache_mode"]
     assert tuple(flag.type.choices) == CACHE_MODES
@@ -185,3 +206,43 @@ def test_the_sidecar_speaks_kubevirts_protocol_and_ends_with_the_guest(
     assert wire.call(socket, f"{callbacks}/Shutdown") == {}
     assert sidecar.popen.wait(30) == 0
     assert not socket.exists()
+
+
+@pytest.mark.parametrize(
+    "domain", [None, b"<domain/>", DOMAIN.read_bytes()], ids=lambda d: d and d[:9].decode()
+)
+def test_the_sidecar_gives_up_its_cores_unless_it_has_pinned_in_time(
+    machine, short_folder, monkeypatch, domain
+):
+    async def play():
+        loop, hook = (
+            asyncio.get_running_loop(),
+            Hook(short_folder, [0, 8, 1, 9], machine.root, "auto"),
+        )
+        running = asyncio.create_task(hook.run())
+        real, skipped = loop.time, []
+        monkeypatch.setattr(loop, "time", lambda: real() + sum(skipped))
+
+        async def runs_after(seconds):
+            skipped.append(seconds)
+            await asyncio.wait([running], timeout=0.05)
+            return not running.done()
+
+        assert await runs_after(0)
+        assert await runs_after(3600), "the launcher may be slow to start"
+        (socket,) = short_folder.iterdir()
+        await asyncio.to_thread(wire.call, socket, "/kubevirt.hooks.info.Info/Info")
+        define = socket, "/kubevirt.hooks.v1alpha3.Callbacks/OnDefineDomain", (1, domain)
+        if domain == b"<domain/>":
+            await asyncio.to_thread(wire.refusal, wire.call, *define)
+        elif domain:
+            await asyncio.to_thread(wire.call, *define)
+        assert await runs_after(500)
+        if domain == DOMAIN.read_bytes():
+            assert await runs_after(86400)
+        else:
+            skipped.append(100)
+            with pytest.raises(CannotRunError, match="no domain was pinned within 10 minutes"):
+                await asyncio.wait_for(running, 30)
+
+    asyncio.run(play())
