@@ -12,6 +12,7 @@ from superpod.cli import shapes
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, option, options, output, switch
 from superpod.controller.settings import ControllerSettings
+from superpod.runtime.logs import one_line
 from superpod.runtime.settings import UsageError
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def print_links(
         servers = sorted(graph.ranks[end].server_id or "" for end in (src, dst))
         if tuple(servers) in graph.cut_links:
             hint = f" The link between {' and '.join(servers)} is cut."
-        click.echo(f"Ranks {src} and {dst} have no link at layer {layer}{view}.{hint}")
+        click.echo(one_line(f"Ranks {src} and {dst} have no link at layer {layer}{view}.{hint}"))
     _print_notes(placed.notes)
 
 
@@ -164,7 +165,10 @@ def write_export(placed: "Placed", file: str, format: str | None, *inputs: str |
         causes = "; ".join(placed.gaps)
         raise UsageError(f"no rank table is written, as its ranks may not be the job's: {causes}")
     if file != "-":
-        notes = exporting.export(placed.graph, file, format)
+        try:
+            notes = exporting.export(placed.graph, file, format)
+        except exporting.WriteError as error:
+            raise click.ClickException(str(error)) from None
     elif format:
         pieces, notes = exporting.render(placed.graph, format)
         with click.open_file("-", "wb") as stdout:

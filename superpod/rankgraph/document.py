@@ -4,7 +4,7 @@ import json
 import os
 import re
 import socket
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -25,6 +25,7 @@ _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _WHOLE = re.compile(r"[-+]?[0-9]{1,20}")
 _EID = re.compile(r"[0-9a-fA-F]{32}")
+_ZEROS = ("0.0.0.0", "::", "0" * 32)
 _FAMILIES = {"IPV4": socket.AF_INET, "IPV6": socket.AF_INET6}
 _ADDRESSES = {"IPV4": "an IPv4 address", "IPV6": "an IPv6 address", "EID": "32 hex digits"}
 
@@ -174,6 +175,12 @@ class Fields:
     def warn(self, key: str, message: str, kind: str = "") -> None:
         self.findings.warning(self, key, message, kind or message)
 
+    def limit(self, key: str, count: int | None, most: int, noun: str) -> None:
+        """A file past a limit is not judged at all, so this is no finding."""
+        if count is not None and count > most:
+            cause = f"has {count} {noun}; the limit is {most}"
+            raise RankGraphError(f"{self.file}: {self.path(key)}: {cause}")
+
     def has(self, key: str) -> bool:
         return self.value.get(key) not in (None, "")
 
@@ -201,9 +208,15 @@ class Fields:
         return word if word is None or self._among(key, word, words) else None
 
     def address(self, key: str, *types: str, required: bool = True) -> str | None:
-        """In its one canonical spelling."""
+        """In its one canonical spelling. An address of zeros gives None."""
         text = self.text(key, required=required)
-        return None if text is None else self.as_address(key, text, *types)
+        address = None if text is None else self.as_address(key, text, *types)
+        return None if means_none(address) else address
+
+    def addresses(self, key: str, *types: str) -> list[str | None]:
+        """An optional list with commas. A wrong item is None, and one of zeros is kept."""
+        text = self.text(key, required=False)
+        return [self.as_address(key, item, *types) for item in split_addresses(text or "")]
 
     def as_address(self, key: str, text: str, *types: str) -> str | None:
         for kind in types:
@@ -304,6 +317,20 @@ def canonical(text: str, kind: str) -> str | None:
         return socket.inet_ntop(_FAMILIES[kind], socket.inet_pton(_FAMILIES[kind], text))
     except (OSError, ValueError):
         return None
+
+
+def split_addresses(text: str) -> list[str]:
+    return text.removesuffix(",").split(",") if text else []
+
+
+def means_none(address: str | None) -> bool:
+    """HCCL reads an address of zeros, and takes it for none. It must be in its usual spelling."""
+    return address in _ZEROS
+
+
+def join_addresses(addresses: Iterable[str | None]) -> str | None:
+    """Those that are addresses, as a `Rank` holds them."""
+    return ",".join(a for a in addresses if a and not means_none(a)) or None
 
 
 def check_rank_ids(places: Mapping[int, Fields], count: int) -> None:

@@ -1,5 +1,6 @@
 """Writing a graph as a picture, as GraphML or as a rank table 1.2."""
 
+import errno
 import itertools
 import json
 import os
@@ -26,6 +27,11 @@ _DEVICE_KEYS = (
     "backup_device_port",
     "host_port",
 )
+_STORAGE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
+
+
+class WriteError(RankGraphError):
+    """The graph and the path are right, but the storage failed."""
 
 
 def format_of(path: str | os.PathLike[str], format: str | None) -> str | None:
@@ -41,7 +47,8 @@ def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = 
     try:
         _write(target, pieces)
     except OSError as error:
-        raise RankGraphError(f"cannot write {target}: {error.strerror}") from None
+        kind = WriteError if error.errno in _STORAGE_FAILURES else RankGraphError
+        raise kind(f"cannot write {target}: {error.strerror}") from None
     return notes
 
 

@@ -76,6 +76,7 @@ class Rank(_Value, frozen=True, kw_only=True):
     local_id: int | None = None
     super_device_id: int | None = None
     device_ip: str | None = None
+    """One address, or several joined by commas. So is `backup_device_ip`."""
     device_port: int | None = None
     host_port: int | None = None
     backup_device_ip: str | None = None

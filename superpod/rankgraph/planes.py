@@ -15,6 +15,7 @@ from superpod.rankgraph.topo import SPARE, End, Topo
 MOST_PARALLEL = 256
 # A unit is 8 rows of 8 peers. The spare has a plane for each half of a row, and of a column.
 _ROW, _HALF = 8, 4
+_PCIE_PORT = "d2h"
 
 
 def check_peers(entries: Iterable[Entry], topo: Topo) -> None:
@@ -81,8 +82,8 @@ class PlaneBuilder(Builder):
                     pair
                     for near, far in edges
                     for pair in itertools.product(
-                        self._interfaces(rank, near, by_port[one]),
-                        self._interfaces(peers[other], far, by_port[other]),
+                        self._direct(rank, near, by_port[one]),
+                        self._direct(peers[other], far, by_port[other]),
                     )
                 )
                 for parallel, pair in enumerate(pairs, 1):
@@ -100,7 +101,7 @@ class PlaneBuilder(Builder):
                 (address.plane, _interface(rank, end, address))
                 for address in self._entries[rank].levels[layer].addresses
                 for end in ends
-                if not end.ports.isdisjoint(address.ports)
+                if address.text and not end.ports.isdisjoint(address.ports)
             )
             for parallel, (plane, interface) in enumerate(matches, 1):
                 self._spend(rank, parallel)
@@ -178,6 +179,13 @@ class PlaneBuilder(Builder):
             for port in address.ports:
                 found.setdefault(port, []).append(address)
         return found
+
+    def _direct(self, rank: int, end: End, by_port: dict[str, list[Address]]) -> list[Interface]:
+        """A PCIe edge needs no address in the table, since the driver gives it one."""
+        if not end.is_pcie:
+            return self._interfaces(rank, end, by_port)
+        rest = end.location, end.topo_instance, end.topo_type
+        return [Interface(rank, end.protocols, None, (_PCIE_PORT,), *rest)]
 
     @staticmethod
     def _interfaces(rank: int, end: End, by_port: dict[str, list[Address]]) -> list[Interface]:

@@ -1,12 +1,13 @@
 """The ranks of a gang: one for each NPU of its pods, in the order that the job gives them."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import msgspec
 
 from superpod.api.pod import Pod
-from superpod.rankgraph.document import canonical
+from superpod.rankgraph.document import canonical, join_addresses, split_addresses
 from superpod.rankgraph.model import MOST_RANKS, Rank, RankGraphError
 from superpod.topology.capacity import requests_of
 from superpod.topology.verdict import listing
@@ -14,6 +15,7 @@ from superpod.topology.verdict import listing
 _RANK_INDEX = "hccl/rankIndex"
 _TASK = "volcano.sh/task-spec"
 _ALLOCATED = "huawei.com/AscendReal"
+_VIRTUAL_CHIP = "127.0.0.1"
 _CONFIGURATIONS = [
     f"ascend.kubectl.kubernetes.io/ascend-{chip}-configuration" for chip in ("910", "310P")
 ]
@@ -52,7 +54,22 @@ def ranks_of(
         return without, [*notes, "No pod has NPUs, so each pod is one rank."]
     if without:
         notes.append(f"Without NPUs, so no ranks: {listing([r.pod or '' for r in without])}.")
-    return ranks, notes
+    return _without_filler_ids(ranks), notes
+
+
+def _without_filler_ids(ranks: list[Rank]) -> list[Rank]:
+    """The device plugin notes `super_device_id` 0 wherever the driver gives none.
+
+    A real 0 is the only one of its node, and the other NPUs of its gang have ids too.
+    """
+    zeros = Counter(rank.server_id for rank in ranks if rank.super_device_id == 0)
+    only_zeros = zeros.total() > 1 and not any(rank.super_device_id for rank in ranks)
+    return [
+        msgspec.structs.replace(rank, super_device_id=None)
+        if rank.super_device_id == 0 and (only_zeros or zeros[rank.server_id] > 1)
+        else rank
+        for rank in ranks
+    ]
 
 
 def number(text: object) -> int | None:
@@ -106,9 +123,11 @@ def _devices(pod: Pod, npu_resources: Collection[str], unreadable: list[str]) ->
 
 
 def _rank(device: _Device) -> Rank:
-    address = device.device_ip or ""
+    """A failed look-up leaves the address -1, and a negative `super_device_id` means none."""
+    given = map(str.strip, split_addresses(device.device_ip or ""))
+    addresses = (canonical(text, "IPV4") or canonical(text, "IPV6") for text in given)
     return Rank(
         device_id=device.device_id,
-        device_ip=canonical(address, "IPV4") or canonical(address, "IPV6"),
+        device_ip=join_addresses(a for a in addresses if a != _VIRTUAL_CHIP),
         super_device_id=number(device.super_device_id),
     )

@@ -28,6 +28,8 @@ _VERSIONS = ("1.0", "1.2", "2.0")
 _OTHER_LAYOUTS = {
     "group_list": "the old layout with group_list",
     "server_group_list": "MindCluster's global layout with server_group_list",
+    "prefill_device_list": "vLLM's layout with prefill_device_list, which has no rank ids",
+    "decode_device_list": "vLLM's layout with decode_device_list, which has no rank ids",
 }
 _NEEDS_TOPO = "a rank table 2.0 needs its topo file, from /usr/local/Ascend/driver/topo/"
 

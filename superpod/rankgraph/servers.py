@@ -43,7 +43,11 @@ class ServerBuilder(Builder):
 
     def add_network(self, layer: int) -> None:
         self.add_instance(layer, range(len(self._ranks)), TopoType.CLOS, "cluster")
-        ends = (Interface(n, _ROCE, rank.device_ip) for n, rank in enumerate(self._ranks))
+        ends = (
+            Interface(n, _ROCE, address or None)
+            for n, rank in enumerate(self._ranks)
+            for address in (rank.device_ip or "").split(",")
+        )
         self.add_fabric(layer, ends, _NETWORK)
 
 

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from superpod.rankgraph.document import Fields, check_rank_ids, shown
+from superpod.rankgraph.document import (
+    Fields,
+    check_rank_ids,
+    join_addresses,
+    means_none,
+    shown,
+    split_addresses,
+)
 from superpod.rankgraph.model import MOST_RANKS, Rank
 
 LONGEST_SERVER_ID = 64
@@ -18,11 +25,14 @@ class _Server:
     superpod: str | None = None
     devices: list[tuple[Fields, Rank]] = field(default_factory=list)
     rank_ids: list[int] = field(default_factory=list)
+    unaddressed: list[Fields] = field(default_factory=list)
+    """The devices whose `device_ip` is absent or means none."""
 
 
 def read_v1(root: Fields, version: str) -> list[Rank]:
     """By rank id. They are complete only if no error was reported."""
     extended = version == "1.2"
+    root.limit("server_list", root.length("server_list"), MOST_RANKS, "servers")
     root.choice("status", ("completed",))
     root.count("server_count", "server_list", 1, MOST_RANKS, required=not extended)
     servers, named = [], dict[str, Fields]()
@@ -30,9 +40,7 @@ def read_v1(root: Fields, version: str) -> list[Rank]:
         servers.append(_Server(place, place.text("server_id", LONGEST_SERVER_ID)))
         place.unique("server_id", servers[-1].id, named)
     count = sum(server.place.length("device") or 0 for server in servers)
-    if count > MOST_RANKS:
-        root.error("server_list", f"has {count} ranks; the limit is {MOST_RANKS}")
-        return []
+    root.limit("server_list", count, MOST_RANKS, "ranks")
     if extended and root.length("super_pod_list") != 0 and root.has("super_pod_list"):
         _read_superpods(root, servers, named)
     elif not extended and root.has("super_pod_list"):
@@ -88,8 +96,11 @@ def _read_devices(
         sdid = backup_ip = backup_port = None
         if extended:
             sdid = place.integer("super_device_id", 0, UINT32, required=False)
-            backup_ip = place.address("backup_device_ip", *_IP, required=False)
+            backup_ip = join_addresses(place.addresses("backup_device_ip", *_IP))
             backup_port = port(place, "backup_device_port")
+        addresses = place.addresses("device_ip", *_IP)
+        if not place.has("device_ip") or (addresses and all(map(means_none, addresses))):
+            server.unaddressed.append(place)
         rank = Rank(
             server_id=server.id,
             super_pod_id=server.superpod,
@@ -97,7 +108,7 @@ def _read_devices(
             hardware_type=hardware if known and hardware else None,
             device_id=place.integer("device_id", 0, UINT32),
             super_device_id=sdid,
-            device_ip=place.address("device_ip", *_IP, required=False),
+            device_ip=join_addresses(addresses),
             device_port=port(place, "device_port"),
             host_port=port(place, "host_port"),
             backup_device_ip=backup_ip,
@@ -150,17 +161,29 @@ def _superpod_mode(root: Fields, servers: list[_Server]) -> bool:
 def _check_addresses(servers: list[_Server], *, superpod_mode: bool) -> None:
     parts = {s.superpod for s in servers if s.superpod} if superpod_mode else servers
     several = "SuperPods" if superpod_mode else "servers"
+    for place in (place for server in servers for place in server.unaddressed):
+        given = place.has("device_ip")
+        state = f"is {shown(place.value['device_ip'])}, which means none" if given else "is missing"
+        if len(parts) > 1:
+            place.error("device_ip", f"{state}, and a table with several {several} needs it")
+        elif given:
+            cause = f"{state}; leave it out, since HCCL refuses a repeated one"
+            place.warn("device_ip", cause, "no address")
     devices = [device for server in servers for device in server.devices]
-    addresses: dict[str, Fields] = {}
+    places: dict[str, Fields] = {}
+    owners: dict[str, Rank] = {}
     for place, rank in devices:
-        if len(parts) > 1 and not place.has("device_ip"):
-            place.error("device_ip", f"is missing, and a table with several {several} needs it")
-        place.unique("device_ip", rank.device_ip, addresses)
-    owners = {rank.device_ip: rank for _, rank in devices if rank.device_ip}
+        for address in split_addresses(rank.device_ip or ""):
+            if owners.get(address) is rank:
+                place.error("device_ip", f"has {shown(address)} twice")
+            else:
+                place.unique("device_ip", address, places)
+            owners[address] = rank
     for place, rank in devices:
-        other = owners.get(rank.backup_device_ip or "")
-        if other is None or rank.device_id is None:
+        if rank.backup_device_ip is None or rank.device_id is None:
             continue
         # The two dies of an NPU are devices 2n and 2n + 1.
-        if (other.server_id, other.device_id) != (rank.server_id, rank.device_id ^ 1):
+        twin = rank.server_id, rank.device_id ^ 1
+        others = filter(None, map(owners.get, split_addresses(rank.backup_device_ip)))
+        if any((other.server_id, other.device_id) != twin for other in others):
             place.error("backup_device_ip", "must be the address of the other die of the same NPU")

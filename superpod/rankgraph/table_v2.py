@@ -13,7 +13,8 @@ _ADDRESS_TYPES = ("EID", "IPV4", "IPV6")
 
 class Address(NamedTuple):
     place: Fields
-    text: str
+    text: str | None
+    """None if it is all zeros."""
     ports: tuple[str, ...]
     plane: str
 
@@ -34,6 +35,7 @@ class Entry(NamedTuple):
 
 def read_v2(root: Fields) -> list[Entry]:
     """By rank id. They are complete only if no error was reported."""
+    root.limit("rank_list", root.length("rank_list"), MOST_RANKS, "ranks")
     root.choice("status", ("completed",), required=False)
     if not isinstance(root.value.get("detour"), bool):
         root.choice("detour", ("true", "false"), required=False)
@@ -60,15 +62,18 @@ def _read_rank(place: Fields) -> Entry:
     )
     replaces = place.integer("replaced_local_id", 0, SPARE - 1) if rank.local_id == SPARE else None
     levels: dict[int, Level] = {}
+    place.limit("level_list", place.length("level_list"), MOST_LAYERS, "layers")
     for index, level in enumerate(place.objects("level_list", 1, MOST_LAYERS)):
         layer = level.integer("net_layer", 0, MOST_LAYERS - 1)
         instance = level.text("net_instance_id")
-        net_type = level.choice("net_type", ("TOPO_FILE_DESC", "CLOS"))
+        net_type = level.choice("net_type", ("TOPO_FILE_DESC", "CLOS"), required=False)
         addresses = _read_addresses(level)
         if layer is None:
             continue
         if net_type not in (None, wanted := "CLOS" if layer else "TOPO_FILE_DESC"):
             level.error("net_type", f"must be {wanted} at layer {layer}")
+        elif not (layer or level.has("net_type")):
+            level.error("net_type", f"is missing, which means CLOS, but layer 0 must be {wanted}")
         if index == 0 and layer:
             level.error("net_layer", f"the first layer must be 0, not {layer}")
         elif levels and layer <= max(levels):
@@ -95,7 +100,7 @@ def _read_addresses(level: Fields) -> list[Address]:
             for index, backup in enumerate(place.texts("backup_addr", 0, 16, 64)):
                 place.as_address(f"backup_addr[{index}]", backup, "IPV4", "IPV6")
         plane = place.text("plane_id", required=False) or "0"
-        addresses.append(Address(place, text or "", ports, plane))
+        addresses.append(Address(place, text, ports, plane))
     return addresses
 
 

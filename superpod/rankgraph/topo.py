@@ -19,6 +19,7 @@ _PROTOCOLS = {
     "UB_RTP": Protocol.UB_RTP,
     "UBG": Protocol.UB_RTP,
 }
+_FROM_PCIE_ON = frozenset((Protocol.PCIE, Protocol.UBOE, Protocol.UB_RTP))
 _TYPES = {
     "CLOS": TopoType.CLOS,
     "1DMESH": TopoType.MESH_1D,
@@ -36,6 +37,11 @@ class End(NamedTuple):
     location: Location
     topo_instance: int
     topo_type: TopoType
+
+    @property
+    def is_pcie(self) -> bool:
+        """HCCL looks only at the protocol that comes first in its own order."""
+        return Protocol.PCIE in self.protocols and _FROM_PCIE_ON.issuperset(self.protocols)
 
 
 @dataclass
@@ -58,6 +64,7 @@ def read_topo(root: Fields) -> Topo:
     root.count("edge_count", "edge_list", 0, UINT32)
     if not root.has("edge_list") and root.value.get("edge_count") not in (0, "0"):
         root.error("edge_list", "is missing")
+    root.limit("edge_list", root.length("edge_list"), MOST_EDGES, "edges")
     for place in root.objects("edge_list", 0, MOST_EDGES):
         _read_edge(place, topo)
     return topo
@@ -82,10 +89,9 @@ def _read_edge(place: Fields, topo: Topo) -> None:
             place.warn("local_b", "has no effect on a PEER2NET edge")
         if one is None or end in topo[one].to_fabric:
             return
-        if len(topo[one].to_fabric) < MOST_FABRIC_EDGES:
-            topo[one].to_fabric.append(end)
-        else:
-            place.error("", f"peer {one} is past the limit of {MOST_FABRIC_EDGES} PEER2NET edges")
+        topo[one].to_fabric.append(end)
+        edges = f"PEER2NET edges of peer {one} up to here"
+        place.limit("", len(topo[one].to_fabric), MOST_FABRIC_EDGES, edges)
     elif link_type == "PEER2PEER":
         other = _peer(place, "local_b", topo)
         far = end._replace(ports=frozenset(place.texts("local_b_ports", 1, 64, LONGEST_PORT)))

@@ -19,7 +19,7 @@ from superpod.cli.rankgraph import rankgraph
 from superpod.cli.root import superpod as product
 from superpod.rankgraph import RankGraphError, export, exporting, load
 from superpod.runtime import tables
-from tests.rankgraph.tables import EXAMPLES, example, meshes, table_v1
+from tests.rankgraph.tables import EXAMPLES, edge, example, meshes, table_v1, table_v2, topo
 
 ROOT = EXAMPLES.parents[1]
 PAGE = (ROOT / "docs/rank-graph.md").read_text()
@@ -108,6 +108,30 @@ def test_bad_input_is_one_line(run, tmp_path, args, cause):
     status, out, err = run(*args)
     assert (status, out, err.count("\n"), cause in err) == (2, "", 1, True), err
     assert list(tmp_path.iterdir()) == []
+
+
+ONE_SERVER = {"server_id": "s", "device": [{}] * 65_537}
+PAST_A_LIMIT = {
+    "65537 ranks": ("--rank-table", table_v1([[1]]) | {"server_list": [ONE_SERVER]}),
+    "65537 servers": ("--rank-table", table_v1([[1]]) | {"server_list": [{}] * 65_537}),
+    "rank_list: has 65537": ("--rank-table", table_v2([]) | {"rank_list": [{}] * 65_537}),
+    "9 layers": ("--rank-table", table_v2([(0, [{}] * 9)])),
+    "8193 edges": ("--topo", topo([0], [{}] * 8193)),
+    "65 PEER2NET edges": ("--topo", topo([0], [edge(0, [f"0/{n}"]) for n in range(65)])),
+}
+
+
+@pytest.mark.parametrize("cause", PAST_A_LIMIT)
+def test_a_file_past_a_limit_is_not_checked(run, tmp_path, cause):
+    flag, content = PAST_A_LIMIT[cause]
+    (tmp_path / "t").write_text(json.dumps(content))
+    status, out, err = run("validate", flag, "t")
+    assert (status, out, cause in err, "the limit is" in err) == (2, "", True, True), err
+
+
+def test_a_full_disk_is_a_failure_and_no_bad_input(run):
+    status, _, err = run("export", A3, "--format=svg", "/dev/full")
+    assert (status, "No space left" in err) == (1, True)
 
 
 @pytest.mark.parametrize("job", ["a/b", "train", "Nightly build"])

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from superpod.rankgraph import RankGraphError, document, load, planes, validate
+from superpod.rankgraph.exporting import rank_table
 from tests.rankgraph.tables import address, edge, example, level, meshes, table_v1, table_v2, topo
 
 GONE = object()
@@ -54,6 +55,11 @@ RULES = {
         (f"{DEVICE}.device_ip", "", "several SuperPods needs it"),
         (f"{DEVICE}.device_ip", "192.0.2.10", "must be unique"),
         (f"{DEVICE}.device_ip", "192.0.2.256", "IPv4 address or an IPv6 address"),
+        (f"{DEVICE}.device_ip", "192.0.2.99,192.0.2.10", '"192.0.2.10" must be unique'),
+        (f"{DEVICE}.device_ip", "192.0.2.99,192.0.2.99", '"192.0.2.99" twice'),
+        (f"{DEVICE}.device_ip", "192.0.2.99,x", 'an IPv6 address, not "x"'),
+        (f"{DEVICE}.device_ip", "0.0.0.0", "means none, and a table with several SuperPods"),
+        (f"{DEVICE}.backup_device_ip", "192.0.2.99,192.0.2.10", "other die"),
         (f"{DEVICE}.device_port", "65536", "1 to 65535"),
         (f"{DEVICE}.super_device_id", "0", "unique in its SuperPod"),
         (f"{DEVICE}.super_device_id", GONE, "other devices have one"),
@@ -70,7 +76,7 @@ RULES = {
         (f"{RANK}.local_id", 2, "not in the topo file"),
         (f"{RANK}.device_id", 65, "0 to 64"),
         (f"{RANK}.host_port", 0, "1 to 65535"),
-        (f"{RANK}.level_list", [{}] * 9, "1 to 8 items"),
+        (f"{RANK}.level_list[0].net_type", GONE, "means CLOS, but layer 0 must be TOPO_FILE_DESC"),
         (f"{RANK}.level_list[0].net_type", "CLOS", "TOPO_FILE_DESC at layer 0"),
         (f"{LEVEL}.net_layer", 8, "0 to 7"),
         (f"{LEVEL}.net_type", "TOPO_FILE_DESC", "CLOS at layer 1"),
@@ -216,6 +222,49 @@ def test_what_is_legal_but_likely_to_hang_is_a_warning(name, changes, path, caus
     assert (where, cause in message) == (path, True), message
 
 
+def test_a_level_without_a_net_type_is_clos():
+    bare = changed("ub-table", {f"$.rank_list[{n}].level_list[1].net_type": GONE for n in range(4)})
+    assert validate(bare, example("ub-topo")) == []
+    assert load(bare, example("ub-topo")) == load(example("ub-table"), example("ub-topo"))
+
+
+def test_each_address_of_a_device_is_an_endpoint_and_is_exported():
+    table = changed("two-superpods", {f"{DEVICE}.device_ip": "192.0.2.98, 2001:DB8::1,0.0.0.0"})
+    graph = load(table)
+    assert validate(table) == []
+    assert [link.src.address for link in graph.links(2, 3, 4)] == ["192.0.2.98", "2001:db8::1"]
+    assert graph.ranks[3].device_ip == "192.0.2.98,2001:db8::1"
+    assert load(rank_table(graph)[0]) == graph
+
+
+@pytest.mark.parametrize("zeros", ["0.0.0.0", "0::0"])
+def test_a_device_address_of_zeros_means_none(zeros):
+    table = table_v1([[2]])
+    table["server_list"][0]["host_ip"] = "0.0.0.0"
+    for device in table["server_list"][0]["device"]:
+        device["device_ip"] = zeros
+    assert [(rank.device_ip, rank.host_ip) for rank in load(table).ranks] == [(None, None)] * 2
+    assert [(f.severity, "means none" in f.message) for f in validate(table)] == [("warning", True)]
+
+
+def test_an_address_of_zeros_joins_no_fabric():
+    zeros = {f"{RANK}.level_list[{n}].rank_addr_list[0].addr": "0.0.0.0" for n in (0, 1)}
+    graph = load(changed("ub-table", zeros), example("ub-topo"))
+    assert (graph.links(1, 1, 2), len(graph.links(1, 0, 2))) == ([], 2)
+    assert {link.src.address for link in graph.links(0, 1, 0)} == {None}
+
+
+@pytest.mark.parametrize("addresses", [[], [address("192.0.2.1", "0/0")]])
+def test_a_direct_pcie_edge_is_a_link_without_an_address(addresses):
+    table = table_v2([(n, [level(0, "u", *addresses)]) for n in (0, 1)])
+    wiring = topo([0, 1], [edge(0, ["0/0"], 1, ["0/0"], ["PCIE"])])
+    (link,) = load(table, wiring).links(0, 0, 1)
+    assert (link.protocol, link.hop, validate(table, wiring)) == ("PCIE", 1, [])
+    assert {(end.ports, end.address) for end in (link.src, link.dst)} == {(("d2h",), None)}
+    mixed = topo([0, 1], [edge(0, ["0/1"], 1, ["0/1"], ["PCIE", "UB_CTP"])])
+    assert load(table, mixed).links(0, 0, 1) == []
+
+
 SAVED = {
     "bom and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
@@ -250,6 +299,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, names, save):
         (b'{"version": "1.1", "server_list": []}', 'unsupported version "1.1"'),
         (b'{"status": "completed", "group_list": []}', "unsupported layout: the old"),
         (b'{"version": "1.2", "server_group_list": []}', "unsupported layout: MindCluster's"),
+        (b'{"version": "1.2", "prefill_device_list": []}', "unsupported layout: vLLM's"),
+        (b'{"version": "1.2", "decode_device_list": []}', "unsupported layout: vLLM's"),
         (b'{"version": "2.0", "peer_list": []}', "this is a topo file"),
         (b'{"status": "initializing"}', "still initializing"),
         (json.dumps(example("ub-table")).encode(), "needs its topo file"),
@@ -274,11 +325,13 @@ def test_limits(tmp_path, monkeypatch):
         load(path)
     table = table_v1([[1, 1]])
     table["server_list"][0]["device"] = [{}] * 65_536
-    assert "has 65537 ranks; the limit is 65536" in validate(table)[0].message
+    with pytest.raises(RankGraphError, match="has 65537 ranks; the limit is 65536"):
+        validate(table)
     table["server_list"][0]["device"] = [{}] * 6000
     assert validate(table)[10_000].message == "checking stopped after 10000 errors"
     fabrics = topo([0], [edge(0, [f"0/{n}"]) for n in range(65)])
-    assert [finding.path for finding in validate(None, fabrics)] == ["$.edge_list[64]"]
+    with pytest.raises(RankGraphError, match=r"edge_list\[64\]: has 65 PEER2NET edges of peer 0"):
+        validate(None, fabrics)
     crowded = table_v2([(n, [level(0, "u", *[address("192.0.2.1", "0/0")] * 17)]) for n in (0, 1)])
     with pytest.raises(RankGraphError, match="rank 0 is past the limit of 256 edges"):
         load(crowded, example("ub-topo"))

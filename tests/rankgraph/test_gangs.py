@@ -74,6 +74,36 @@ def test_npus_come_from_the_best_source_that_a_pod_has():
         ranks_of([pod("a", 10**12)], [], [NPU])
 
 
+def noted(name, *devices):
+    listed = [{"device_id": str(n)} | device for n, device in enumerate(devices)]
+    return pod(name, **{CONFIGURATION: json.dumps({"devices": listed})})
+
+
+def test_what_the_device_plugin_notes_for_no_address_is_none():
+    texts = ["-1", "127.0.0.1", "0.0.0.0", "", "192.0.2.1,192.0.2.2"]
+    ranks, _ = ranks_of([noted("a", *({"device_ip": text} for text in texts))], [], [NPU])
+    assert [rank.device_ip for rank in ranks] == [*[None] * 4, texts[-1]]
+
+
+@pytest.mark.parametrize(
+    ("by_pod", "expected"),
+    [
+        (["0 0", "0 0"], [None] * 4),
+        (["0", "0"], [None] * 2),
+        (["0 1", "0 0"], [0, 1, None, None]),
+        (["0", "7"], [0, 7]),
+        (["0"], [0]),
+        (["-2 -2"], [None] * 2),
+    ],
+)
+def test_what_the_device_plugin_notes_for_no_super_device_id_is_none(by_pod, expected):
+    pods = [
+        noted(f"w-{n}", *({"super_device_id": text} for text in ids.split()))
+        for n, ids in enumerate(by_pod)
+    ]
+    assert [rank.super_device_id for rank in ranks_of(pods, [], [NPU])[0]] == expected
+
+
 def member(name, linked, age=0, failed=(), urma=True):
     """`linked` is None for a Clos network, and False for no report."""
     topology = Topology(to_time(1000 - age), SLOTS[name], name)
