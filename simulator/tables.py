@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from superpod.api.text import one_line
+
 SUPERPOD_COLUMNS = {
     "name": "NAME",
     "superPodId": "SUPERPODID",
@@ -39,6 +41,6 @@ def table(columns: Mapping[str, str], rows: Iterable[Mapping[str, object]]) -> T
 
 def _cell(value: object) -> Text:
     if isinstance(value, Sequence) and not isinstance(value, str):
-        return Text(" ".join(map(str, value)))
-    text = "-" if value is None else str(value)
+        return Text(one_line(" ".join(map(str, value))))
+    text = "-" if value is None else one_line(str(value))
     return Text(text, _STYLES.get(text, ""))

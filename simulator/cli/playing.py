@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-import msgspec
 
+from superpod.cli.oneshot import echo_json
 from superpod.cli.options import option, output, switch
 from superpod.runtime.settings import UsageError
 
@@ -30,10 +30,6 @@ def _write(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
-
-
-def _print_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
 @contextlib.contextmanager
@@ -94,7 +90,7 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
         on_entry = functools.partial(summary.show_entry, console) if output == "table" else None
         result = virtual.run(play(scenario, on_entry, on_time))
     if output == "json":
-        _print_json(result)
+        echo_json(result)
     else:
         summary.show_result(console, result)
     if report:
@@ -132,7 +128,7 @@ def fuzz(runs: int, seed: int, jobs: int | None, save: Path | None, output: str)
             _write(path, dump(small))
             failure = campaign.Failure.of(small, result, str(path))
     if output == "json":
-        _print_json(found.summary(failure))
+        echo_json(found.summary(failure))
     else:
         click.echo(found.text(failure))
     return 0 if found.passed else 1

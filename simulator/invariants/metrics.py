@@ -6,6 +6,7 @@ from prometheus_client.samples import Sample
 
 from simulator.fabric import Server
 from simulator.hardware import Hardware
+from superpod.api.text import one_line
 
 Key = tuple[str, tuple[tuple[str, str], ...]]
 
@@ -28,7 +29,8 @@ def problems(
     wanted: dict[Key, float] = {_key("ubs_exporter_up", {}): 1}
 
     def expect(metric: str, value: float, /, **labels: str) -> None:
-        wanted[_key(f"ubs_{metric}", common | labels)] = value
+        spelt = {label: one_line(text) for label, text in labels.items()}
+        wanted[_key(f"ubs_{metric}", common | spelt)] = value
 
     expect("superpod_info", 1)
     expect("engine_mode", 1, mode="ai" if domain.ai else "clos" if domain.clos else "mesh")
@@ -61,10 +63,11 @@ def _expect_memory(
     expect("mem_numa_borrow_count", len(borrows))
     for name, borrow in borrows.items():
         lender = fabric.servers[borrow.lender]
-        shown = {s.labels.get("export_node") for s in samples if s.labels.get("name") == name}
+        series = [s.labels for s in samples if s.labels.get("name") == one_line(name)]
+        shown = {labels.get("export_node") for labels in series}
         # The host name stands in where the exporter has no way to learn the Node's name.
         findable = lender.powered and places.get(lender.name) in (label, str(server.reported_id))
-        stands_in = not findable and lender.host_name in shown
+        stands_in = not findable and one_line(lender.host_name) in shown
         expect(
             "mem_numa_borrow_bytes",
             borrow.size,
@@ -101,7 +104,7 @@ def _expect_links(
     for slot in peers.keys() | shown.keys():
         peer = peers.get(slot)
         if peer and peer.name in online:
-            host, count = peer.host_name, fabric.working_cables(server.name, peer.name)
+            host, count = one_line(peer.host_name), fabric.working_cables(server.name, peer.name)
         elif slot in shown or peer in never_absent:
             # Whether an offline slot is shown, and under which name, is up to the SuperPod.
             host = shown[slot]["peer_host"] if slot in shown else (peer and peer.host_name) or ""

@@ -9,11 +9,21 @@ from simulator.report.meshes import meshes
 from simulator.run.result import Result
 from simulator.run.summary import clock, facts
 from simulator.scenario.model import Scenario
+from superpod.api.text import one_line
+
+
+def _printable(value: object) -> object:
+    """What a macro gives is markup already, and its parts have been through here."""
+    return one_line(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
 def render(scenario: Scenario, result: Result) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        finalize=_printable,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     template = (resources.files("simulator.report") / "page.html").read_text(encoding="utf-8")
     end = lanes.horizon(result)

@@ -9,7 +9,7 @@ from simulator.run.journal import Entry
 from simulator.run.result import Result
 from simulator.scenario.values import show_duration
 from simulator.tables import SUPERPOD_COLUMNS, table
-from superpod.runtime.logs import one_line
+from superpod.api.text import one_line
 
 _STYLES = {"step": "bold", "violation": "bold red", "skipped": "yellow", "process": "dim"}
 _MOST_ROWS = 40
@@ -65,7 +65,7 @@ def show_result(console: Console, result: Result) -> None:
     if states[_MOST_ROWS:]:
         console.print(f"... and {len(states) - _MOST_ROWS} more SuperPods\n")
     for name, text in facts(result).items():
-        console.print(f"{name:<13} {text}", soft_wrap=True)
+        console.print(f"{name:<13} {one_line(text)}", soft_wrap=True)
     console.print(
         "\nPASSED" if result.passed else "\nFAILED", style="green" if result.passed else "red"
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 import msgspec
 
+from superpod.api.text import printable_json
 from superpod.cli.options import option, options
 
 if TYPE_CHECKING:
@@ -38,4 +39,4 @@ def with_cluster(
 
 
 def echo_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value)).decode())
+    click.echo(printable_json(msgspec.json.format(msgspec.json.encode(value)).decode()))

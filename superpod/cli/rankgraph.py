@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from superpod.api.text import one_line
 from superpod.cli import shapes
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, option, options, output, switch
 from superpod.controller.settings import ControllerSettings
-from superpod.runtime.logs import one_line
 from superpod.runtime.settings import UsageError
 
 if TYPE_CHECKING:

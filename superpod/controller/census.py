@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from superpod.api.names import Pair
 from superpod.api.pod import NOT_ENDED, Occupant
 from superpod.api.resources import OCCUPANTS
+from superpod.api.text import one_line
 from superpod.controller.caches import Caches
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.api import Api
@@ -68,16 +69,19 @@ class Census:
             # A stray copy, which is about to be deleted, would repeat the series.
             if not superpod.spec or Pair.of_id(superpod.spec.super_pod_id).superpod != name:
                 continue
-            key, members = [superpod.spec.super_pod_id], set(superpod.node_names)
+            key, members = [one_line(superpod.spec.super_pod_id)], set(superpod.node_names)
             ready = [n for n in members if (node := caches.nodes.items.get(n)) and node.usable]
             size.add_metric(key, len(members))
             usable.add_metric(key, len(ready))
             free.add_metric(key, sum(node not in self._workloads for node in ready))
-            for condition in {c.type: c for c in superpod.status.conditions}.values():
-                conditions.add_metric([*key, condition.type, condition.status, condition.reason], 1)
-            for fault in {f.key: f for f in superpod.status.open_faults}.values():
-                labels = [*key, fault.reason, ",".join(fault.nodes)]
-                faults.add_metric(labels, fault.since.timestamp())
+            for kind, state in {one_line(c.type): c for c in superpod.status.conditions}.items():
+                conditions.add_metric([*key, kind, state.status, one_line(state.reason)], 1)
+            starts = {
+                (one_line(fault.reason), one_line(",".join(fault.nodes))): fault.since
+                for fault in superpod.status.open_faults
+            }
+            for labels, since in starts.items():
+                faults.add_metric([*key, *labels], since.timestamp())
         yield from (size, usable, conditions, faults)
         if self._pods and self._pods.current:
             yield free

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from superpod.api.matrixmetric import Peer
+from superpod.api.text import one_line
 from superpod.exporter.reading import Outcome, Reading, Surroundings
 from superpod.exporter.rendering import Gauge, Series
 from superpod.topology.links import OwnLinks
@@ -18,6 +19,11 @@ UNKNOWN = "unknown"
 
 def lender_of(borrow: NumaBorrow) -> Peer:
     return Peer(borrow.export_node.slot_id, borrow.export_node.host_name)
+
+
+def _labels(*values: str | int) -> tuple[str, ...]:
+    """Names are escaped before they become keys, since two of them may then be equal."""
+    return tuple([one_line(str(value)) for value in values])
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ class Page:
         for borrow in borrows:
             lender = lender_of(borrow)
             name = self.lender_names.get(lender, lender.host_name)
-            sizes[name, str(lender.slot_id), str(borrow.numa_id), borrow.name] += borrow.size
+            sizes[_labels(name, lender.slot_id, borrow.numa_id, borrow.name)] += borrow.size
         yield self._gauge(
             "ubs_mem_numa_borrow_bytes",
             "Memory that this node has borrowed from export_node as a remote NUMA node.",
@@ -103,7 +109,7 @@ class Page:
         ]
         sizes = Counter[tuple[str, ...]]()
         for region in regions:
-            sizes[region.name,] += region.size
+            sizes[_labels(region.name)] += region.size
         yield self._gauge(
             "ubs_mem_shm_provide_bytes", "Shared memory that this node provides.", ("name",), sizes
         )
@@ -120,15 +126,15 @@ class Page:
             "ubs_urma_device_info",
             "A URMA device of this node. Always 1.",
             ("device_name", "hw_res_id"),
-            {(device.name, str(device.hw_res_id)): 1 for device in devices},
+            {_labels(device.name, device.hw_res_id): 1 for device in devices},
         )
         # Where two devices share a name, a fault must not be hidden, nor health add up to 2.
-        faulty = {device.name for device in devices if not device.healthy}
+        faulty = {_labels(device.name) for device in devices if not device.healthy}
         yield self._gauge(
             "ubs_urma_device_healthy",
             "1 if the URMA device is healthy, 0 if it is faulty.",
             ("device_name",),
-            {(device.name,): device.name not in faulty for device in devices},
+            {key: key not in faulty for key in (_labels(device.name) for device in devices)},
         )
 
     def _numa(self) -> Iterator[Gauge]:
@@ -142,7 +148,7 @@ class Page:
                 continue
             sizes = Counter[tuple[str, ...]]()
             for stat in self.surroundings.numa.value or ():
-                sizes[str(stat.numa_id), str(stat.socket_id)] += getattr(stat, field)
+                sizes[_labels(stat.numa_id, stat.socket_id)] += getattr(stat, field)
             yield self._gauge(
                 f"ubs_mem_numa_{name}_bytes", description, ("numa_id", "socket_id"), sizes
             )
@@ -154,8 +160,8 @@ class Page:
             OwnLinks(domain.topology, view, exact=domain.exact),
             ("peer_slot_id", "peer_host"),
         )
-        peers = {(str(p.slot_id), p.host_name): p for p in self.peers}
-        del peers[str(domain.topology.slot_id), domain.topology.host_name]
+        peers = {_labels(p.slot_id, p.host_name): p for p in self.peers}
+        del peers[_labels(domain.topology.slot_id, domain.topology.host_name)]
         counts: Series = {
             key: count for key, p in peers.items() if (count := links.cables(p.slot_id)) is not None
         }

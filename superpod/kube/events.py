@@ -11,6 +11,7 @@ from superpod.api.event import Event, EventSource, Notice, ObjectReference
 from superpod.api.meta import ObjectMeta, to_time
 from superpod.api.names import digest
 from superpod.api.resources import EVENTS
+from superpod.api.text import one_line
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.environment import Environment, monotonic
@@ -53,7 +54,7 @@ class Recorder:
             about,
             notice.type,
             notice.reason,
-            notice.message[:_LONGEST_MESSAGE],
+            one_line(notice.message)[:_LONGEST_MESSAGE],
             EventSource(self._component),
             self._component,
             self._instance[:128],

@@ -8,9 +8,9 @@ from xml.sax.saxutils import escape
 import msgspec
 import networkx as nx
 
+from superpod.api.text import one_line
 from superpod.rankgraph.layer import Hub
 from superpod.rankgraph.model import MOST_EDGES, MOST_LAYERS, Interface, Rank, RankGraphError
-from superpod.runtime.logs import one_line
 
 if TYPE_CHECKING:
     from superpod.rankgraph.graph import RankGraph

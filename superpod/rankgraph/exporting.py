@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from superpod.api.text import printable_json
 from superpod.rankgraph.elements import graphml
 from superpod.rankgraph.graph import RankGraph
 from superpod.rankgraph.model import RankGraphError
@@ -59,7 +60,7 @@ def render(graph: RankGraph, format: str) -> tuple[Iterable[str], list[str]]:
         return graphml(graph), []
     if format == "rank-table":
         table, notes = rank_table(graph)
-        return [json.dumps(table, indent=2, ensure_ascii=False), "\n"], notes
+        return [printable_json(json.dumps(table, indent=2, ensure_ascii=False)), "\n"], notes
     raise RankGraphError(f"the formats are {', '.join(_SUFFIXES.values())}, not {format!r}")
 
 

@@ -4,12 +4,12 @@ import math
 import unicodedata
 from collections.abc import Iterator
 
+from superpod.api.text import one_line
 from superpod.rankgraph.elements import xml_text
 from superpod.rankgraph.graph import RankGraph
 from superpod.rankgraph.model import Instance
 from superpod.rankgraph.sketch import Sketch, sketch
 from superpod.rankgraph.text import counted, spans
-from superpod.runtime.logs import one_line
 
 MOST_CARDS = 16
 _MOST_FABRICS = 4

@@ -4,16 +4,10 @@ import logging
 import sys
 import time
 
+from superpod.api.text import one_line
 from superpod.runtime.environment import monotonic
 
 _REPEAT_AFTER = 300.0
-
-
-def one_line(text: str) -> str:
-    """Escape line ends and control characters, so that nobody's text can pose as a log line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def first_cause(error: BaseException) -> BaseException:

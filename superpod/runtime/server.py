@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import uvicorn
 
+from superpod.api.text import one_line
 from superpod.runtime.settings import Address, UsageError
 
 _TEXT = b"text/plain; charset=utf-8"
@@ -50,7 +51,7 @@ async def _answer(endpoints: Endpoints, method: str, path: str) -> tuple[int, by
             # Only a shutdown cancels a request, which then ends with this answer.
             return 503, _TEXT, b"shutting down\n"
     if path == "/readyz" and (cause := endpoints.why_not_ready()):
-        return 503, _TEXT, f"{cause}\n".encode()
+        return 503, _TEXT, f"{one_line(cause)}\n".encode()
     if path in ("/healthz", "/readyz"):
         return 200, _TEXT, b"ok\n"
     return 404, _TEXT, b"not found; try /metrics, /healthz or /readyz\n"

@@ -5,7 +5,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from superpod.runtime.logs import one_line
+from superpod.api.text import one_line
 
 _GAP = 2
 
@@ -48,7 +48,7 @@ def _folded(lines: list[list[str]], width: int) -> str:
 
 def paragraph(text: str, indent: int = 0, first: str = "") -> str:
     """`first` stands in the indent of the first line."""
-    start, text = first.ljust(indent), one_line(text)
+    start, text = one_line(first).ljust(indent), one_line(text)
     if (width := screen_width()) is None:
         return start + text
     return textwrap.fill(

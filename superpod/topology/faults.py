@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from superpod.api.meta import to_time
 from superpod.api.superpod import LINK_DEGRADED, AcceptedCabling, FaultStatus
+from superpod.api.text import one_line
 from superpod.topology.fabric import Fabric, Fault
 
 _ENDED_FAULTS = 20
@@ -25,7 +26,9 @@ def fault_history(
         known = before.pop((reason, nodes), None)
         since = known.since if known else to_time(now)
         across_split &= known is None or known.across_split
-        open_.append(FaultStatus(reason, nodes, message, since, across_split=across_split))
+        open_.append(
+            FaultStatus(reason, nodes, one_line(message), since, across_split=across_split)
+        )
     for fault in before.values():
         explained = fault.across_split and not set(fault.nodes).isdisjoint(fabric.cut_off)
         if explained or fabric.can_judge(*fault.key):

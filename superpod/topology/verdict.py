@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from superpod.api.meta import Condition, ConditionStatus, to_time
+from superpod.api.text import one_line
 
 _NAMED = 5
 _ITEM_LENGTH = 300
@@ -20,7 +21,7 @@ class Verdict(NamedTuple):
         since = to_time(now)
         if previous and previous.status == self.status:
             since = previous.last_transition_time
-        return Condition(kind, self.status, self.reason, self.message, since)
+        return Condition(kind, self.status, self.reason, one_line(self.message), since)
 
 
 def listing(items: Sequence[str], separator: str = ", ") -> str:

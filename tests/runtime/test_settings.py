@@ -1,6 +1,6 @@
 import pytest
 
-from superpod.runtime.logs import one_line
+from superpod.api.text import one_line
 from superpod.runtime.settings import parse_address, parse_boolean, parse_duration
 
 

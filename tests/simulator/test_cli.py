@@ -148,8 +148,10 @@ def test_the_report_is_self_contained_marks_faults_and_keeps_names_as_text(sim, 
     scenario = {"version": 1, "name": NASTY, "description": NASTY, "superPods": [{"nodes": nodes}]}
     result = sim("run", "-", "--report=r.html", stdin=json.dumps(scenario | {"timeline": timeline}))
     assert '"><img src=x>[red]\\x1b[2J' in result.stdout
-    page = Page((tmp_path / "r.html").read_text())
+    page = Page(html := (tmp_path / "r.html").read_text())
     assert page.text.count(NASTY) == 4
+    assert '"><img src=x>[red]\\x1b[2J' in page.text
+    assert html.replace("\n", "").isprintable()
     assert {"script", "img", "link", "a", "iframe"}.isdisjoint(tag for tag, _ in page.tags)
     assert page.classes("line") == ["bad", "ok", "ok", "ok", "ok", "was"]
     assert (page.classes("circle"), page.classes("rect")) == (["ok", "ok", "was"], ["bad"])
