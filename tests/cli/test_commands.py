@@ -67,7 +67,7 @@ def assert_refused(result, cause):
         ("doctor --relabel n1=a/b", {}, "is not a label value"),
         ("doctor --relabel n1=1 --relabel n1=2", {}, "two ids"),
         ("ubse reboot", {}, "local-node"),
-        ("ubse link-list --slot 1", {}, "numa-stats only"),
+        ("ubse link-list --slot 1", {}, "numa-stats and node-state only"),
         ("agent", {}, "--node-name (NODE_NAME)"),
         ("agent --node-name ../x", {}, "not a Kubernetes name"),
         ("agent --node-name n --memory-threshold nan", {}, "not a percentage"),

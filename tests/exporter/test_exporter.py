@@ -226,7 +226,8 @@ async def test_records_with_equal_labels_add_up_but_health_does_not(running):
 async def test_names_stay_text(running):
     name = 'a"} 1\nubs_exporter_up{x="\\ 内存'
     running.fabric.share("node1", name, GI, [])
-    assert (await series(running, "ubs_mem_shm_provide_bytes", "name"))[name] == GI
+    spelt = name.replace("\n", "\\n")
+    assert (await series(running, "ubs_mem_shm_provide_bytes", "name"))[spelt] == GI
     assert await series(running, "ubs_exporter_up") == 1
 
 
