@@ -33,7 +33,7 @@ async def writes_in_an_hour(nodes):
                 world.storage.create(
                     "matrixmetrics", fleet.report(index, 8, nodes, world.env.now())
                 )
-        world.start_controller(ControllerSettings(hypernode_enabled=True))
+        world.start_controller(ControllerSettings(hypernode_enabled=True, leader_elect=False))
         beating = asyncio.create_task(heartbeats(world, nodes))
         await asyncio.sleep(100)
         assert len(world.storage.objects("hypernodes")) == len(world.fabric.domains)

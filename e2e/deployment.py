@@ -72,9 +72,8 @@ class Site:
         self.delete_nodes()
         self.kubectl("delete", "crd", "--all")
         self.core.delete_collection_namespaced_event("default")
-        self.kubectl(
-            "delete", "lease", "superpod-controller", "superpod-elastic", "--ignore-not-found"
-        )
+        for name in ("superpod-controller", "superpod-elastic"):
+            self.kubectl("delete", "leases", "-A", f"--field-selector=metadata.name={name}")
         for daemon in self.daemons:
             print(f"--- {daemon.log_path.name}\n{daemon.log}")
         assert statuses == [0] * len(running)
@@ -126,15 +125,15 @@ class Site:
     def token_file(self, command, node=None):
         return self.folder / f"{command}-{node or ''}.token"
 
-    def start(self, command, *args, node=None, port=None, **variables):
-        """A daemon under its chart's service account."""
+    def start(self, command, *args, node=None, port=None, admin=False, **variables):
+        """A daemon under its chart's service account, or as the administrator."""
         if not self.token_file(command, node).exists():
             self.issue_token(command, node)
         name = f"{command}-{node or ''}-{next(self._numbers)}"
         user = {"tokenFile": self.token_file(command, node).name}
         kubeconfig = self.cluster.write_kubeconfig(self.folder / f"{name}.kubeconfig", user, port)
         flags = [
-            f"--kubeconfig={kubeconfig}",
+            f"--kubeconfig={self.cluster.kubeconfig if admin else kubeconfig}",
             "--listen=127.0.0.1:0",
             *self._flags.get(command, ()),
             *args,
@@ -194,8 +193,9 @@ class Site:
         return [(event.reason, event.message) for event in listed]
 
     def requests(self, command, *verbs):
+        """All but those for its Lease, which never end."""
         account = f"system:serviceaccount:kube-system:{ACCOUNTS[command]}"
-        events = self.cluster.requests()
+        events = [e for e in self.cluster.requests() if "/leases" not in e["requestURI"]]
         return [e for e in events if e["user"]["username"] == account and e["verb"] in verbs]
 
 

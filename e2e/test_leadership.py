@@ -61,7 +61,7 @@ def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_and_exits(site, 
 
         def writes():
             sent = site.requests("controller", "create", "update", "patch", "delete")
-            return [r for r in sent if r["objectRef"]["resource"] not in ("leases", "events")]
+            return [r for r in sent if r["objectRef"]["resource"] != "events"]
 
         before = writes()
     finally:
@@ -69,3 +69,21 @@ def test_a_leader_that_was_frozen_past_its_lease_writes_nothing_and_exits(site, 
     assert leader.popen.wait(60) == 1
     assert "lost Lease kube-system/superpod-controller" in leader.log
     assert writes() == before
+
+
+def test_a_bare_controller_in_another_namespace_stands_by_and_then_takes_over(site):
+    site.add_domain(None, "a1 a2", label="0")
+    site.add_domain(None, "b1", label="1")
+    leader = site.start("controller", "--hypernode-enabled")
+    site.reaches(BEFORE)
+    uids = site.uids()
+    stray = site.start("controller", "--namespace=default", admin=True).wait_until_ready()
+    wait_for(lambda: "holds Lease kube-system/superpod-controller" in stray.log)
+    site.label("a2", "1")
+    site.reaches(AFTER)
+    assert scrape(stray, "superpod_controller_writes_total") == []
+    assert site.uids() == uids
+    assert leader.stop() == 0
+    wait_for(lambda: values(stray, "superpod_controller_leader") == [1])
+    back = site.start("controller", "--hypernode-enabled")
+    wait_for(lambda: "holds Lease default/superpod-controller" in back.log)

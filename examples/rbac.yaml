@@ -43,6 +43,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [superpods.matrix.openfuyao.cn, hypernodes.topology.volcano.sh]
     verbs: [list, watch]
+  # To stand by while a controller leads in another namespace.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [superpod-controller]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -264,6 +264,16 @@ class Contract:
         )
         assert sorted(status for status, _ in answers) == [200, 409, 409, 409]
 
+    async def test_a_name_selects_the_leases_of_every_namespace(self, api):
+        everywhere = "/apis/coordination.k8s.io/v1/leases"
+        elsewhere = LEASES.replace("kube-system", "default")
+        for path, name in ((LEASES, "twin"), (elsewhere, "twin"), (elsewhere, "other-twin")):
+            await api.ok("POST", path, {"metadata": {"name": name}, "spec": {}})
+        listed = await api.ok("GET", everywhere, fieldSelector="metadata.name=twin")
+        assert [i["metadata"]["namespace"] for i in listed["items"]] == ["default", "kube-system"]
+        for path, name in ((LEASES, "twin"), (elsewhere, "twin"), (elsewhere, "other-twin")):
+            await api.ok("DELETE", f"{path}/{name}")
+
     async def test_selectors_narrow_a_list_and_a_watch(self, api):
         for name, label in (("a", "x"), ("b", "y")):
             made = await api.ok("POST", NODES, {"metadata": {"name": name, "labels": {"k": label}}})

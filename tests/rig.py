@@ -88,7 +88,9 @@ class Rig(World):
         self.agent(node)
 
     def controller(self, **settings):
-        return self.start_controller(ControllerSettings(**{"hypernode_enabled": True} | settings))
+        """With linkage, and without the Lease, whose renewals would count among its writes."""
+        usual = {"hypernode_enabled": True, "leader_elect": False}
+        return self.start_controller(ControllerSettings(**usual | settings))
 
     def all(self, plural):
         return self.storage.objects(plural)

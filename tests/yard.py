@@ -32,7 +32,7 @@ class Yard(Rig):
                 self.agent(name)
 
     def elastic(self, **settings):
-        return self.start_elastic(ElasticSettings(**settings))
+        return self.start_elastic(ElasticSettings(**{"leader_elect": False} | settings))
 
     def submit(self, replicas, name="train", edit=lambda job: None, **spec):
         job = jobs.job_object(JobSpec(name=name, replicas=replicas, **spec))

@@ -149,7 +149,7 @@ class Rest:
             if version < collection.oldest:
                 raise expired("the provided continue parameter is too old")
         else:
-            keys = collection.objects.keys() & {route.key} if route.key else collection.objects
+            keys = _named(collection.objects, route.key) if route.key else collection.objects
             version, items = self._storage.version, [collection.objects[k] for k in sorted(keys)]
             items = list(filter(route.selection.matches, items)) if route.selection else items
         limit = int(params.get("limit", len(items)))
@@ -158,3 +158,8 @@ class Rest:
             meta["continue"] = str(next(self._tokens))
             self._pages[meta["continue"]] = version, items[limit:]
         return {"kind": f"{collection.kind}List", "metadata": meta, "items": items[:limit]}
+
+
+def _named(objects: dict[str, Json], key: str) -> list[str]:
+    """A name without a namespace selects the objects of that name in every namespace."""
+    return [key] if key in objects else [other for other in objects if other.endswith(f"/{key}")]

@@ -12,7 +12,7 @@ from superpod.api.configmap import ConfigMap
 from superpod.api.definition import Definition
 from superpod.api.event import Event
 from superpod.api.hypernode import HyperNode
-from superpod.api.lease import Lease
+from superpod.api.lease import Lease, NamespacedLease
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
 from superpod.api.node import FullNode, Node
@@ -82,6 +82,7 @@ GROUP = "matrix.openfuyao.cn"
 NODES = Resource(Node, "", "v1", "Node", "nodes")
 EVENTS = Resource(Event, "", "v1", "Event", "events")
 LEASES = Resource(Lease, "coordination.k8s.io", "v1", "Lease", "leases")
+ALL_LEASES = Resource(NamespacedLease, "coordination.k8s.io", "v1", "Lease", "leases")
 DEFINITIONS = Resource(
     Definition,
     "apiextensions.k8s.io",

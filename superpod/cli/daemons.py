@@ -53,8 +53,12 @@ def daemon_options(listen: str | None, watch_timeout: float) -> Callable[[F], F]
 
 
 leader_options = options(
-    switch("--leader-elect", "Write only while holding the Lease, so that replicas can run."),
-    option("--namespace", type=NAME, help="Of its own objects. Without it: the credentials' own."),
+    switch(
+        "--leader-elect",
+        "Write only while holding the Lease, and while nobody holds it in another namespace.",
+        default=True,
+    ),
+    option("--namespace", type=NAME, help="Of its Lease. Without it: the credentials' own."),
 )
 
 

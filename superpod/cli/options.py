@@ -91,9 +91,9 @@ def option(*flags: str, **attributes: Any) -> Callable[[F], F]:
     )
 
 
-def switch(flag: str, description: str) -> Callable[[F], F]:
-    """A boolean that is off by default. Its `--no-` form overrides the variable."""
-    return option(f"{flag}/--no-{flag.removeprefix('--')}", default=False, help=description)
+def switch(flag: str, description: str, *, default: bool | None = False) -> Callable[[F], F]:
+    """A boolean with a `--no-` form. Either form overrides the variable."""
+    return option(f"{flag}/--no-{flag.removeprefix('--')}", default=default, help=description)
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

@@ -63,4 +63,4 @@ class Controller:
         return generate_latest(self._metrics.registry)
 
     def why_not_ready(self) -> str | None:
-        return self._caches.why_not_synced()
+        return self._caches.why_not_synced() or (self._election.refusal if self._election else None)

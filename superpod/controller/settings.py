@@ -12,6 +12,6 @@ class ControllerSettings:
     memory_interval: float = 30.0
     watch_timeout: float = 60.0
     capacity_metrics: bool = False
-    leader_elect: bool = False
+    leader_elect: bool = True
     namespace: str = "kube-system"
     identity: str = "controller"

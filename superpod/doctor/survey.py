@@ -25,7 +25,6 @@ from superpod.kube.port import ApiError
 from superpod.topology.membership import Inputs, Membership
 
 VOLCANO_NAMESPACE = "volcano-system"
-_LEASES = Resource(NamespacedLease, "coordination.k8s.io", "v1", "Lease", "leases")
 _DEPLOYMENTS = Resource(Deployment, "apps", "v1", "Deployment", "deployments")
 
 
@@ -142,7 +141,7 @@ async def installation(api: Api, scheduler_config: str | None) -> Installation:
     }
     return Installation(
         crds,
-        await read(api, _LEASES, **_named(CONTROLLER_LEASE)),
+        await read(api, kinds.ALL_LEASES, **_named(CONTROLLER_LEASE)),
         await read(api, _DEPLOYMENTS, **_named("kube-matrix-controller")),
         await _scheduler_configs(api, scheduler_config),
     )

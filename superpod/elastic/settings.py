@@ -21,6 +21,6 @@ class ElasticSettings:
     resync: float = 300.0
     stale_after: float = 900.0
     watch_timeout: float = 60.0
-    leader_elect: bool = False
+    leader_elect: bool = True
     namespace: str = "kube-system"
     identity: str = "elastic"

@@ -16,6 +16,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [superpods.matrix.openfuyao.cn, hypernodes.topology.volcano.sh]
     verbs: [list, watch]
+  # To stand by while a controller leads in another namespace.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [superpod-controller]
+    verbs: [list]
   {{- if .Values.capacityMetrics }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- end }}
