@@ -211,6 +211,20 @@ tests:
             exp_annotations:
               summary: "SuperPod a: the server host8 is online but is no Node."
               runbook: docs/alerts.md#superpodfabricunhealthy
+  # A failure that outlasts a day has not ended.
+  - interval: 4m
+    input_series:
+      - {series: 'ubs_exporter_up{instance="a"}', values: 1x400}
+      - {series: 'ubs_exporter_collector_success{instance="a",collector="shm"}', values: 1 0x379 1x20}
+    alert_rule_test:
+      - alertname: UbsCollectorFailing
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, collector: shm}
+            exp_annotations:
+              summary: "The shm metrics of a are missing."
+              runbook: docs/alerts.md#ubscollectorfailing
+      - {alertname: UbsCollectorFailing, eval_time: 26h}
   # AI mode raises nothing, even on a node whose collectors worked before.
   - interval: 1m
     input_series:

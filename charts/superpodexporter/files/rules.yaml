@@ -13,10 +13,14 @@ groups:
         annotations:
           summary: UBS Engine does not answer on {{ or $labels.node $labels.instance }}.
           runbook: docs/alerts.md#ubsenginedown
+      # A call that has never worked is a feature that the hardware lacks. The alert remembers that one did.
       - alert: UbsCollectorFailing
         expr: |-
           ubs_exporter_collector_success == 0
-          and max_over_time(ubs_exporter_collector_success[1d]) == 1
+          and on (instance, collector) (
+            max_over_time(ubs_exporter_collector_success[1d]) == 1
+            or max_over_time(ALERTS{alertname="UbsCollectorFailing"}[1d])
+          )
           and ignoring (collector) ubs_exporter_up == 1
           unless on (instance) ubs_engine_mode{mode="ai"}
         for: 15m
