@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import signal
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,8 +21,14 @@ SEED = click.IntRange(0, 2**63 - 1)
 
 def _check_writable(path: Path, flag: str) -> None:
     """Before the work, so that it is not lost."""
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        cause = "it is a folder" if path.is_dir() else "its folder is missing or not writable"
+    try:
+        cause = "it is a folder" if stat.S_ISDIR(path.stat().st_mode) else None
+        cause = cause or (None if os.access(path, os.W_OK) else "it is not writable")
+    except FileNotFoundError:
+        cause = None if os.access(path.parent, os.W_OK) else "its folder is missing or not writable"
+    except OSError as error:
+        cause = error.strerror
+    if cause:
         raise UsageError(f"{flag}: cannot write {path}: {cause}")
 
 

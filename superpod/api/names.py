@@ -31,6 +31,10 @@ def is_object_name(name: str) -> bool:
     return len(name) <= 253 and _OBJECT_NAME.fullmatch(name) is not None
 
 
+def is_namespace(name: str) -> bool:
+    return len(name) <= 63 and re.fullmatch(_DNS_LABEL, name) is not None
+
+
 def short_host(name: str) -> str:
     """Return the host name without its domain, in lower case."""
     return name.lower().partition(".")[0]

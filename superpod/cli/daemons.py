@@ -13,8 +13,10 @@ from superpod.cli.options import (
     ADDRESS,
     DURATION,
     NAME,
+    NAMESPACE,
     PERCENT,
     PERIOD,
+    SOCKET,
     F,
     log_level,
     option,
@@ -58,7 +60,7 @@ leader_options = options(
         "Write only while holding the Lease, and while nobody holds it in another namespace.",
         default=True,
     ),
-    option("--namespace", type=NAME, help="Of its Lease. Without it: the credentials' own."),
+    option("--namespace", type=NAMESPACE, help="Of its Lease. Without it: the credentials' own."),
 )
 
 
@@ -69,9 +71,7 @@ def replica_identity() -> str:
 def _node_options(ubse_timeout: float) -> Callable[[F], F]:
     return options(
         option("--node-name", type=NAME, required=True, help="The Node that this runs on."),
-        option(
-            "--ubse-socket", metavar="PATH", default=DEFAULT_SOCKET, help="UBS Engine's socket."
-        ),
+        option("--ubse-socket", type=SOCKET, default=DEFAULT_SOCKET, help="UBS Engine's socket."),
         option("--ubse-timeout", type=PERIOD, default=ubse_timeout, help="Deadline of one call."),
     )
 

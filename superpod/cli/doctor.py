@@ -52,7 +52,7 @@ def _all_or_nothing() -> Iterator[None]:
 )
 @option(
     "--node-selector",
-    type=Parsed("labels", shapes.parse_pairs),
+    type=Parsed("labels", shapes.parse_labels),
     help="Those pods need nodes with these labels: KEY=VALUE,...",
 )
 @_stale_after

@@ -7,7 +7,7 @@ import click
 
 from superpod.cli.daemons import daemon_options, leader_options, replica_identity
 from superpod.cli.launch import launch
-from superpod.cli.options import DURATION, NAME, PERIOD, Parsed, option, switch
+from superpod.cli.options import DURATION, NAMESPACE, PERIOD, Parsed, option, switch
 from superpod.elastic.settings import ElasticSettings
 from superpod.runtime.environment import Environment
 from superpod.runtime.settings import Address
@@ -46,7 +46,7 @@ def _resources(text: str) -> tuple[str, ...]:
 )
 @option(
     "--volcano-namespace",
-    type=NAME,
+    type=NAMESPACE,
     default=ElasticSettings.volcano_namespace,
     help="Where the scheduler's ConfigMap is.",
 )

@@ -10,13 +10,14 @@ from typing import Any, NoReturn, TypeVar
 import click
 from click.core import ParameterSource
 
-from superpod.api.names import is_object_name
+from superpod.api.names import is_namespace, is_object_name
 from superpod.api.text import one_line
 from superpod.runtime.settings import UsageError, parse_address, parse_boolean, parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+_LONGEST_SOCKET_PATH = 107
 
 
 class Parsed(click.ParamType[Any]):
@@ -53,11 +54,25 @@ def _name(text: str) -> str:
     return text
 
 
+def _namespace(text: str) -> str:
+    if not is_namespace(text):
+        raise ValueError(f"{text!r} is not a namespace: use up to 63 of a-z, 0-9 and '-'")
+    return text
+
+
+def _socket(text: str) -> str:
+    if len(os.fsencode(text)) > _LONGEST_SOCKET_PATH:
+        raise ValueError(f"a socket's path has at most {_LONGEST_SOCKET_PATH} bytes")
+    return text
+
+
 DURATION = Parsed("duration", parse_duration)
 PERIOD = Parsed("duration", _period)
 PERCENT = Parsed("percent", _percent)
 ADDRESS = Parsed("host:port", parse_address)
 NAME = Parsed("name", _name)
+NAMESPACE = Parsed("name", _namespace)
+SOCKET = Parsed("path", _socket)
 
 
 class _Option(click.Option):

@@ -2,7 +2,7 @@
 
 import re
 
-from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
+from superpod.api.names import LABEL_VALUE_PATTERN, is_namespace, is_object_name
 from superpod.api.pod import Toleration
 from superpod.api.quantity import thousandths
 
@@ -18,6 +18,16 @@ def parse_pairs(text: str) -> dict[str, str]:
         if pairs.setdefault(key, value) != value:
             raise ValueError(f"{key} is given twice")
     return pairs
+
+
+def parse_labels(text: str) -> dict[str, str]:
+    return {key: _label_value(value) for key, value in parse_pairs(text).items()}
+
+
+def _label_value(text: str) -> str:
+    if not re.match(LABEL_VALUE_PATTERN, text):
+        raise ValueError(f"{text!r} is not a label value: use up to 63 of A-Z a-z 0-9 - _ .")
+    return text
 
 
 def parse_requests(text: str) -> dict[str, int]:
@@ -44,13 +54,11 @@ def parse_move(text: str) -> tuple[str, str]:
     node, sign, superpod_id = text.partition("=")
     if not (sign and is_object_name(node)):
         raise ValueError(f"{text!r} is not NODE=ID")
-    if not re.match(LABEL_VALUE_PATTERN, superpod_id):
-        raise ValueError(f"{superpod_id!r} is not a label value: use up to 63 of A-Z a-z 0-9 - _ .")
-    return node, superpod_id
+    return node, _label_value(superpod_id)
 
 
 def parse_key(text: str) -> str:
     namespace, _, name = text.partition("/")
-    if not (is_object_name(namespace) and is_object_name(name)):
+    if not (is_namespace(namespace) and is_object_name(name)):
         raise ValueError(f"{text!r} is not NAMESPACE/NAME")
     return text

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from superpod.cli.oneshot import echo_json
-from superpod.cli.options import PERIOD, option, output
+from superpod.cli.options import PERIOD, SOCKET, option, output
 from superpod.runtime.settings import UsageError
 from superpod.runtime.tables import paragraph, screen_width, table
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
@@ -40,7 +40,7 @@ class _Probe(msgspec.Struct):
     type=click.IntRange(0, 2**32 - 1),
     help="For numa-stats and node-state. Without it: this node.",
 )
-@option("--ubse-socket", metavar="PATH", default=DEFAULT_SOCKET, help="UBS Engine's socket.")
+@option("--ubse-socket", type=SOCKET, default=DEFAULT_SOCKET, help="UBS Engine's socket.")
 @option("--ubse-timeout", type=PERIOD, default=5.0, help="Deadline of one call.")
 @output("table", "json")
 def ubse(call: str, slot: int | None, ubse_socket: str, ubse_timeout: float, output: str) -> None:

@@ -72,6 +72,11 @@ def assert_refused(result, cause):
         ("agent --node-name ../x", {}, "not a Kubernetes name"),
         ("agent --node-name n --memory-threshold nan", {}, "not a percentage"),
         ("exporter --node-name n --listen 9102", {}, "not HOST:PORT"),
+        ("status --fits cpu=1 --node-selector a=b/c", {}, "'b/c' is not a label value"),
+        ("controller --namespace a.b", {}, "'a.b' is not a namespace"),
+        ("doctor --scheduler-config a.b/c", {}, "is not NAMESPACE/NAME"),
+        ("agent --node-name n", {"UBSE_SOCKET": "x" * 108}, "at most 107 bytes"),
+        ("ubse local-node", {"UBSE_SOCKET": "x" * 108}, "at most 107 bytes"),
         ("crds -o xml", {}, "'xml' is not one of"),
     ],
 )

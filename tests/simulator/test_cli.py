@@ -101,6 +101,8 @@ def test_progress_shows_on_a_terminal_and_stays_out_of_the_result(tmp_path):
         ("serve bad.yaml --sockets s", "bad.yaml:2:1"),
         ("run relabel --report nowhere/r.html", "--report: cannot write"),
         ("run good.yaml --report good.yaml", "is the scenario itself"),
+        ("run relabel --report good.yaml/r.html", "Not a directory"),
+        pytest.param(f"fuzz --save {'x' * 300}", "File name too long", id="long name"),
         ("scenarios relable", "did you mean 'relabel'?"),
         ("generate --superpods 5000 --nodes 8", "limit of 10000"),
         ("generate --nodes 0", "--nodes"),
