@@ -240,6 +240,18 @@ class Draw:
             (gap, operator.SetLabel(node=node, value=self.superpod_id())) for gap in gaps
         ]
 
+    def race_of_a_newcomer(self) -> Moves:
+        """A node joins a HyperNode in a write whose reply is lost, and moves on at once."""
+        stale = control.ApiStep(
+            fault="stale-watch", client="controller", kind="HyperNode", for_=45.0
+        )
+        unsure = replace(stale, fault="lost-reply", requests="writes", for_=20.0)
+        for _, added in self.add_node():
+            if isinstance(added, fabric.AddNode):
+                moved = operator.SetLabel(node=added.node, value=self.superpod_id())
+                return [(0.0, stale), (0.0, unsure), (0.0, added), (8.0, moved)]
+        return []
+
     def restart_during_hold(self) -> Moves:
         """The controller is replaced while a node's id has turned to 0."""
         lost = engine.Ubse(fault="zero-id", node=self.node(), for_=self.pick(100.0, 200.0))
@@ -286,6 +298,7 @@ MAKERS: dict[Callable[[Draw], Moves], float] = {
 
 CONTROLLER_MAKERS: dict[Callable[[Draw], Moves], float] = {
     Draw.race: 10,
+    Draw.race_of_a_newcomer: 2,
     Draw.restart_during_hold: 2,
     Draw.unlabel: 1,
 }
