@@ -240,6 +240,11 @@ def test_the_admission_policy_can_be_left_out(cluster, release):
     assert "ValidatingAdmissionPolicy" not in page
 
 
+def test_the_controller_gets_its_policy_from_reused_values_that_lack_it(cluster):
+    page = cluster.helm("template", CHARTS["matrixcontroller"], "--set=admissionPolicy=null")
+    assert "ValidatingAdmissionPolicy" in page
+
+
 def test_the_example_accounts_have_the_permissions_of_the_charts(cluster):
     def rules(text):
         return sorted(

@@ -19,6 +19,8 @@ COPIES = {
     "elastic": [PARTS / "_common.tpl"],
     "cpupin": [PARTS / "_common.tpl"],
 }
+# `helm upgrade --reuse-values` leaves out what the installed chart did not have.
+OPTIONAL = {("matrixcontroller", "admissionPolicy"), *((chart, "global") for chart in COPIES)}
 
 
 def closed(schema):
@@ -45,7 +47,7 @@ def shared_files():
                 own = text.replace('"superpod.', f'"superpod.{chart}.')
                 files[folder / "templates" / source.name] = own
         # Helm drops a value that is set to null, and the templates need these.
-        values = [(k, v) for k, v in properties[chart].items() if k != "global"]
+        values = [(k, v) for k, v in properties[chart].items() if (chart, k) not in OPTIONAL]
         required = [k for k, v in values if k in ("port", "replicas") or "properties" in v]
         schema = closed({"type": "object", "required": required, "properties": properties[chart]})
         files[folder / "values.schema.json"] = json.dumps(schema, indent=2) + "\n"

@@ -6,9 +6,13 @@ global:
     imagePullSecrets: []
 
 # Each part also takes the values of its own chart, such as matrixcontroller.hypernodeEnabled.
+# Leave inUmbrella as it is: it lets a part see an alias that a parent gives to this chart.
 matrixagent:
   enabled: true
+  inUmbrella: true
 matrixcontroller:
   enabled: true
+  inUmbrella: true
 superpod-exporter:
   enabled: true
+  inUmbrella: true

@@ -67,11 +67,13 @@ superpod:
 
 matrixagent:
   <<: [*pod, *node]
+  inUmbrella: *flag
   images: {type: object, required: [matrixagent], properties: {matrixagent: *image}}
   admissionPolicy: &policy {type: object, properties: {enabled: *flag}}
 
 matrixcontroller:
   <<: *pod
+  inUmbrella: *flag
   images: {type: object, required: [matrixcontroller], properties: {matrixcontroller: *image}}
   hypernodeEnabled: {type: [boolean, "null"]}
   capacityMetrics: *flag
@@ -91,6 +93,7 @@ elastic:
 
 superpodexporter:
   <<: [*pod, *node]
+  inUmbrella: *flag
   image: *image
   hostNetwork: *flag
   labelledNodesOnly: *flag

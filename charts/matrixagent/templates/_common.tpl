@@ -5,11 +5,19 @@ charts under one parent share those names. The templates `name` and `selector` a
 
 {{/*
 Takes the root and the chart's own name. Gives the end of each object's name, which is empty unless a
-parent has given the chart an alias. An alias that is no legal end of a name is told apart by a hash.
+parent has given an alias to the chart, or to the umbrella chart above it. An alias that is no legal
+end of a name is told apart by a hash.
 */}}
 {{- define "superpod.matrixagent.suffix" -}}
-{{- $alias := (index . 0).Chart.Name }}
-{{- if eq $alias (index . 1) }}
+{{- $root := index . 0 }}
+{{- $alias := $root.Chart.Name }}
+{{- $own := index . 1 }}
+{{- if $root.Values.inUmbrella }}
+  {{- /* The path ends in UMBRELLA/charts/CHART/templates. */}}
+  {{- $alias = $root.Template.BasePath | dir | dir | dir | base }}
+  {{- $own = "superpod" }}
+{{- end }}
+{{- if eq $alias $own }}
 {{- else if regexMatch "^[-a-z0-9]{0,23}[a-z0-9]$" $alias -}}
 -{{ $alias }}
 {{- else -}}

@@ -1,4 +1,4 @@
-{{- if .Values.admissionPolicy.enabled }}
+{{- if ne (toString (.Values.admissionPolicy).enabled) "false" }}
 {{- $label := "matrix.openfuyao.cn/superpod" }}
 {{- $message := printf "the controller may change only the label %s of a Node" $label }}
 # RBAC cannot narrow `patch` on Nodes to one label.

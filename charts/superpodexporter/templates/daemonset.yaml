@@ -1,4 +1,4 @@
-{{- $scope := dict "Values" (deepCopy .Values) "Release" .Release "Chart" .Chart }}
+{{- $scope := set (omit . "Values") "Values" (deepCopy .Values) }}
 {{- if .Values.labelledNodesOnly }}
   {{- $key := "requiredDuringSchedulingIgnoredDuringExecution" }}
   {{- $affinity := .Values.affinity | default dict }}
