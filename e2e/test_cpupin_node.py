@@ -93,7 +93,7 @@ def test_the_pods_are_confined_and_the_example_pod_runs(node):
         print(workload, re.search(r"VmHWM.*", status)[0])
         assert re.search(r"CapEff:\s+0{16}\n(.*\n)*NoNewPrivs:\s+1\nSeccomp:\s+2", status)
         assert re.search(r"^overlay / overlay ro,", status, re.MULTILINE)
-        assert "serviceaccount" not in status
+        assert ("serviceaccount" in status) == (workload != PLUGIN)
     node.offers(8)
     example = yaml.safe_load((EXAMPLES / "pod.yaml").read_text())
     example["spec"]["containers"][0]["image"] = IMAGE
@@ -132,6 +132,18 @@ def test_a_launcher_pod_gets_its_allocation_in_the_sidecar(node):
     wire.call(short, f"{callbacks}/Shutdown")
     (volume / "end").touch()
     wait_for(lambda: node.pod(metadata["name"])["status"]["phase"] == "Succeeded")
+
+
+def test_a_crashed_launcher_gives_its_cores_back_and_keeps_its_logs(node):
+    wait_for_webhook(node.cluster)
+    pod = launcher(create(node.cluster, guest("crashing", cores=8)), IMAGE)
+    pod["spec"]["containers"][0]["command"] = ["sh", "-c", "echo last words; exit 1"]
+    pod["spec"]["terminationGracePeriodSeconds"] = 1
+    name = create(node.cluster, pod)["metadata"]["name"]
+    wait_for(lambda: node.pod(name)["status"]["phase"] == "Failed", 120, lambda: node.pod(name))
+    assert node.pod(name)["status"]["reason"] == "DeadlineExceeded"
+    assert node.sh(f"kubectl logs -ndefault {name} -c compute") == "last words\n"
+    assert node.start("next", 8)["phase"] == "Running"
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,8 @@ webhook:
   # Where the API server calls the pods.
   securePort: 8443
   certificate:
-    # A kubernetes.io/tls Secret for superpod-cpupin.NAMESPACE.svc. Without it, the chart makes one,
-    # and keeps it through upgrades. `helm template` and Argo CD cannot keep it, so they need this.
+    # A kubernetes.io/tls Secret for superpod-cpupin.NAMESPACE.svc. Without it, the webhook makes
+    # and renews its own certificate.
     existingSecret: ""
     # Its issuer's certificate, as PEM and not in base64. Or let a tool fill it in, by an annotation.
     caBundle: ""

@@ -1,12 +1,15 @@
 """`superpod cpupin`. Each command imports its part only when it runs."""
 
 import importlib.util
+import logging
 import os
 from pathlib import Path
+from random import Random
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from superpod.cli.launch import launch
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import ADDRESS, PERIOD, Parsed, log_level, option, options, output, switch
 from superpod.runtime.settings import Address, UsageError
@@ -14,6 +17,9 @@ from superpod.runtime.signals import hold_signals
 
 if TYPE_CHECKING:
     from superpod.cpupin.model import Core
+    from superpod.kube.client import KubeTransport
+
+log = logging.getLogger(__name__)
 
 _PATH = click.Path(path_type=Path, readable=False)
 _EXTRA = {"grpc": "grpcio", "google.protobuf": "protobuf", "lxml": "lxml"}
@@ -215,26 +221,60 @@ def hook(
 )
 @_per_socket
 @option("--webhook-listen", type=ADDRESS, default=":8443", help="Serve /mutate, over TLS.")
-@option("--tls-cert-file", type=_PATH, metavar="FILE", required=True, help="PEM; read on change.")
-@option("--tls-key-file", type=_PATH, metavar="FILE", required=True, help="PEM; read on change.")
+@option(
+    "--tls-cert-file",
+    type=_PATH,
+    metavar="FILE",
+    help="PEM; read on change. Without it, the webhook keeps its own certificate in a Secret.",
+)
+@option("--tls-key-file", type=_PATH, metavar="FILE", help="PEM; read on change.")
+@option(
+    "--kubeconfig",
+    metavar="FILE",
+    help="Without it: the pod's service account, else ~/.kube/config.",
+)
 @_daemon_options
 def webhook(
     webhook_listen: Address,
-    tls_cert_file: Path,
-    tls_key_file: Path,
+    tls_cert_file: Path | None,
+    tls_key_file: Path | None,
+    kubeconfig: str | None,
     listen: Address | None,
     log_level: str,
     **rules: Any,
 ) -> int:
     """Give labelled guests their core request and the sidecar."""
+    if (tls_cert_file is None) != (tls_key_file is None):
+        raise UsageError("give both --tls-cert-file and --tls-key-file, or neither")
     hold_signals()
-    from superpod.cpupin.certificate import Certificate
     from superpod.cpupin.guests import GuestRules
+    from superpod.cpupin.names import CERTIFICATE_SECRET, SERVICE
+    from superpod.cpupin.pods import LauncherPods
     from superpod.cpupin.running import run_daemon
     from superpod.cpupin.webhook import Webhook
+    from superpod.kube.api import Api
+    from superpod.kube.credentials import find_credentials
+    from superpod.webhook.managed import ManagedCertificate
+    from superpod.webhook.supplied import SuppliedCertificate
 
-    def build() -> Webhook:
-        certificate = Certificate(tls_cert_file, tls_key_file)
-        return Webhook(webhook_listen, certificate, GuestRules(**rules))
+    supplied = tls_cert_file and tls_key_file and SuppliedCertificate(tls_cert_file, tls_key_file)
 
-    return run_daemon("webhook", build, listen, log_level)
+    def with_cluster(transport: "KubeTransport") -> Webhook:
+        api, random, namespace = Api(transport), Random(), transport.credentials.namespace
+        certificate = supplied or ManagedCertificate(
+            api, random, namespace, SERVICE, CERTIFICATE_SECRET
+        )
+        return Webhook(webhook_listen, certificate, GuestRules(**rules), LauncherPods(api, random))
+
+    if supplied and not kubeconfig:
+        try:
+            find_credentials(None)
+        except UsageError as error:
+            cause = str(error)
+
+            def alone() -> Webhook:
+                log.warning("the pods of crashed guests will not be ended: %s", cause)
+                return Webhook(webhook_listen, supplied, GuestRules(**rules), None)
+
+            return run_daemon("webhook", alone, listen, log_level)
+    return launch("superpod-cpupin-webhook", with_cluster, kubeconfig, listen, log_level)

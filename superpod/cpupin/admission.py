@@ -1,33 +1,17 @@
-"""Answering an AdmissionReview. No I/O."""
+"""Judging what the API server asks the webhook about. No I/O."""
 
-import base64
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
 
-from superpod.cpupin.guests import GuestRules, admit_guest
+from superpod.cpupin.guests import NO_MIGRATION, GuestRules, admit_guest
 from superpod.cpupin.launchers import admit_launcher
 from superpod.cpupin.model import RefusalError
-from superpod.cpupin.names import LABEL
+from superpod.cpupin.names import GUEST, LABEL
+from superpod.webhook.review import AdmissionRequest, Verdict
 
-GUEST, POD = "VirtualMachineInstance", "Pod"
-
-
-class _Kind(msgspec.Struct):
-    kind: str
-
-
-class AdmissionRequest(msgspec.Struct, rename="camel"):
-    uid: str
-    kind: _Kind
-    operation: str
-    namespace: str = ""
-    object: dict[str, Any] | None = None
-    old_object: dict[str, Any] | None = None
-
-
-class _Review(msgspec.Struct):
-    request: AdmissionRequest
+POD, MIGRATION = "Pod", "VirtualMachineInstanceMigration"
+KINDS = (GUEST, POD, MIGRATION)
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -40,22 +24,18 @@ class _Object(msgspec.Struct):
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
 
 
-class Verdict(msgspec.Struct):
-    name: str = ""
-    refusal: str | None = None
-    changes: dict[str, Any] = {}
-    warnings: list[str] = []
+class _MigrationSpec(msgspec.Struct, rename="camel"):
+    vmi_name: str = ""
 
 
-def decode(body: bytes) -> AdmissionRequest:
-    """Raises `ValueError`."""
-    try:
-        return msgspec.json.decode(body, type=_Review).request
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"this is no AdmissionReview: {error}") from None
+class _Migration(msgspec.Struct):
+    spec: _MigrationSpec = msgspec.field(default_factory=_MigrationSpec)
 
 
-def judge(request: AdmissionRequest, rules: GuestRules) -> Verdict:
+def judge(
+    request: AdmissionRequest, rules: GuestRules, pinned: Callable[[], set[str]] = set
+) -> Verdict:
+    """`pinned` gives the pinned guests, as NAMESPACE/NAME."""
     verdict, obj, kind = Verdict(), request.object or {}, request.kind.kind
     try:
         metadata = msgspec.convert(obj, _Object).metadata
@@ -64,6 +44,10 @@ def judge(request: AdmissionRequest, rules: GuestRules) -> Verdict:
             before = msgspec.convert(request.old_object or {}, _Object).metadata.labels or {}
             if before.get(LABEL, "false") != labels.get(LABEL, "false"):
                 raise RefusalError(f"{LABEL} cannot change on a guest that exists; restart it")
+        elif (kind, request.operation) == (MIGRATION, "CREATE"):
+            # Its target pod would be refused, which would leave the migration pending.
+            if f"{request.namespace}/{msgspec.convert(obj, _Migration).spec.vmi_name}" in pinned():
+                raise RefusalError(f"{NO_MIGRATION}; restart it instead")
         elif request.operation == "CREATE" and _opted_in(labels):
             if kind == GUEST:
                 verdict.changes, verdict.warnings = admit_guest(obj, rules)
@@ -79,17 +63,3 @@ def _opted_in(labels: dict[str, str]) -> bool:
     if (value := labels.get(LABEL, "false")) not in ("true", "false"):
         raise RefusalError(f'the label {LABEL} is {value!r}; use "true" or "false"')
     return value == "true"
-
-
-def encode(request: AdmissionRequest, verdict: Verdict) -> bytes:
-    response: dict[str, Any] = {"uid": request.uid, "allowed": verdict.refusal is None}
-    if verdict.refusal is not None:
-        response["status"] = {"code": 403, "reason": "Forbidden", "message": verdict.refusal}
-    if verdict.changes:
-        patch = [{"op": "add", "path": path, "value": v} for path, v in verdict.changes.items()]
-        response["patchType"] = "JSONPatch"
-        response["patch"] = base64.b64encode(msgspec.json.encode(patch)).decode()
-    if verdict.warnings:
-        response["warnings"] = verdict.warnings
-    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
-    return msgspec.json.encode(review | {"response": response})

@@ -5,10 +5,10 @@ import logging
 from pathlib import Path
 
 from superpod.cpupin import protocols
-from superpod.cpupin.files import read_if_present
 from superpod.cpupin.names import is_ours
 from superpod.cpupin.protocols import messages
 from superpod.cpupin.running import CannotRunError
+from superpod.runtime.files import read_if_present
 from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)

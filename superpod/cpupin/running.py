@@ -1,4 +1,4 @@
-"""The life of the three daemons' processes. None of them talks to the API server."""
+"""The life of a daemon's process that does not talk to the API server."""
 
 import asyncio
 import logging

@@ -34,11 +34,17 @@ def launcher(vmi, image="launcher", **labels):
     ):
         name = f"hook-sidecar-{index}"
         containers.append(hook | {"name": name, "volumeMounts": [sockets | {"subPath": name}]})
+    owner = {"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance"}
+    owner |= {"name": vmi["metadata"]["name"], "uid": vmi["metadata"].get("uid", "1")}
     labels |= vmi["metadata"].get("labels", {}) | {"kubevirt.io": "virt-launcher"}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": f"virt-launcher-{vmi['metadata']['name']}", "labels": labels},
+        "metadata": {
+            "name": f"virt-launcher-{owner['name']}",
+            "labels": labels,
+            "ownerReferences": [owner],
+        },
         "spec": {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
@@ -47,6 +53,19 @@ def launcher(vmi, image="launcher", **labels):
             "volumes": [{"name": sockets["name"], "emptyDir": {}}],
         },
     }
+
+
+def exited(code):
+    """The status of a launcher pod whose sidecar has outlived `compute`."""
+    states = {"compute": {"terminated": {"exitCode": code}}, "hook-sidecar-0": {"running": {}}}
+    fields = {"image": "", "imageID": "", "ready": False, "restartCount": 0}
+    statuses = [{"name": name, "state": state} | fields for name, state in states.items()]
+    return {"phase": "Running", "containerStatuses": statuses}
+
+
+def migration(name):
+    kind = {"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstanceMigration"}
+    return kind | {"metadata": {"name": name}, "spec": {"vmiName": name}}
 
 
 def policy_wheel(path, entry_points=None, source=None):

@@ -10,6 +10,7 @@ import yaml
 
 from superpod.cpupin import admission
 from superpod.cpupin.guests import GuestRules
+from superpod.webhook.review import decode, encode
 from tests.cpupin.machines import EXAMPLES, samples
 from tests.cpupin.objects import CORES, LABEL, SIDECARS, guest, launcher
 
@@ -23,9 +24,9 @@ def review(obj, old=None):
 
 
 def answer(obj, old=None, **rules):
-    request = admission.decode(review(obj, old))
+    request = decode(review(obj, old))
     verdict = admission.judge(request, GuestRules("superpod:1", **rules))
-    return json.loads(admission.encode(request, verdict))["response"]
+    return json.loads(encode(request, verdict))["response"]
 
 
 def admitted(obj, **rules):
@@ -193,6 +194,14 @@ def test_the_hook_image_is_checked_before_any_guest_gets_it(cpupin, tmp_path, im
     assert (status, "is not an image" in error) == (2, True)
 
 
+def test_the_webhook_needs_both_files_or_a_cluster(cpupin, daemon, tmp_path):
+    flags = "webhook", "--hook-image=x", "--webhook-listen=127.0.0.1:0"
+    error = "give both --tls-cert-file and --tls-key-file, or neither"
+    assert cpupin(*flags, f"--tls-key-file={tmp_path}/k") == (2, "", error)
+    alone = daemon(*flags)
+    assert (alone.popen.wait(30), "no cluster to talk to" in alone.log) == (2, True)
+
+
 def test_the_server_survives_bad_requests_and_takes_a_renewed_certificate(daemon, tmp_path):
     cert, key = tmp_path / "tls.crt", tmp_path / "tls.key"
     flags = ["webhook", "--hook-image=x", "--webhook-listen=127.0.0.1:0"]
@@ -208,7 +217,9 @@ def test_the_server_survives_bad_requests_and_takes_a_renewed_certificate(daemon
         return result
 
     old, new = trustme.CA(), trustme.CA()
-    first, second = old.issue_cert("127.0.0.1"), new.issue_cert("127.0.0.1")
+    # The old certificate must also go where the new one has another type of key.
+    first = old.issue_cert("127.0.0.1")
+    second = new.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA)
     first.cert_chain_pems[0].write_to_path(cert)
     second.private_key_pem.write_to_path(key)
     failed = daemon(*flags)
@@ -217,6 +228,7 @@ def test_the_server_survives_bad_requests_and_takes_a_renewed_certificate(daemon
 
     first.private_key_pem.write_to_path(key)
     webhook = daemon(*flags).wait_until_ready()
+    webhook.logs("crashed guests will not be ended: no cluster to talk to")
     address = webhook.logs(r"https://(\S+)/mutate")[1]
     for body in (b"", b"{}", b"\xff", b'{"request":{"object":{"a":' + b"[" * 100_000):
         assert post(body, old)[0] == 400

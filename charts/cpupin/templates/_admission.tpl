@@ -1,21 +1,27 @@
-{{/* Takes the webhook's scope and the issuer's certificate in base64. */}}
 {{- define "cpupin.admission" -}}
-{{- $scope := index . 0 }}
 {{- $label := "matrix.openfuyao.cn/cpu-pinning" }}
-{{- $client := dict "service" (dict "name" "superpod-cpupin" "namespace" $scope.Release.Namespace "path" "/mutate") }}
-{{- with index . 1 }}{{ $_ := set $client "caBundle" . }}{{ end -}}
+{{- $given := .Values.certificate }}
+{{- $client := dict "service" (dict "name" "superpod-cpupin" "namespace" .Release.Namespace "path" "/mutate") }}
+{{- with $given.caBundle }}{{ $_ := set $client "caBundle" (b64enc .) }}{{ end }}
+{{- $annotations := deepCopy ($given.annotations | default dict) }}
+{{- $domain := "cpupin.matrix.openfuyao.cn" }}
+{{- if not $given.existingSecret }}
+{{- $_ := set $annotations "matrix.openfuyao.cn/certificate-secret" (printf "%s/superpod-cpupin-certificate" .Release.Namespace) }}
+{{- /* Under the same names, Helm 4 would refuse to replace a caBundle that the webhook has set. */}}
+{{- $domain = printf "self-signed.%s" $domain }}
+{{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   # Webhooks run in the order of these names. We must see a guest before virt-api-mutator adds defaults.
   name: superpod-cpupin
   labels:
-    {{- include "superpod.cpupin.labels" $scope | nindent 4 }}
-  {{- with $scope.Values.certificate.annotations }}
+    {{- include "superpod.cpupin.labels" . | nindent 4 }}
+  {{- with $annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 webhooks:
-  - name: guests.cpupin.matrix.openfuyao.cn
+  - name: guests.{{ $domain }}
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -36,7 +42,7 @@ webhooks:
           request.operation == 'CREATE' ||
           object.metadata.?labels[?'{{ $label }}'].orValue('false') !=
           oldObject.metadata.?labels[?'{{ $label }}'].orValue('false')
-  - name: launchers.cpupin.matrix.openfuyao.cn
+  - name: launchers.{{ $domain }}
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -45,4 +51,16 @@ webhooks:
       matchLabels: {kubevirt.io: virt-launcher, {{ $label }}: "true"}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  # A migration lacks its guest's labels, so we are asked about all, and must not hold them up.
+  - name: migrations.{{ $domain }}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig: {{ toJson $client }}
+    rules:
+      - apiGroups: [kubevirt.io]
+        apiVersions: [v1]
+        resources: [virtualmachineinstancemigrations]
+        operations: [CREATE]
 {{- end }}

@@ -18,12 +18,12 @@ app.kubernetes.io/name: cpupin{{ include "superpod.cpupin.alias" . }}
 {{- $part := index . 1 }}
 {{- $values := merge (deepCopy (get $root.Values $part)) (omit $root.Values "plugin" "webhook") }}
 {{- $scope := dict "Part" $part "Values" $values "Release" $root.Release "Chart" $root.Chart "Files" $root.Files -}}
-# Neither part talks to the API server, so the account has no role and no token.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "superpod.cpupin.namespaced" $scope | nindent 2 }}
-automountServiceAccountToken: false
+# The plugin does not talk to the API server.
+automountServiceAccountToken: {{ eq $part "webhook" }}
 ---
 {{ include (index . 2) $scope }}
 ---

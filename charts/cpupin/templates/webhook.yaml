@@ -1,6 +1,5 @@
 {{- define "cpupin.webhook" -}}
 {{- $given := .Values.certificate }}
-{{- $issuer := $given.caBundle | default "" | b64enc }}
 {{- $image := include "superpod.cpupin.image" (list . .Values.image) | fromYaml }}
 {{- if eq (int .Values.port) (int .Values.securePort) }}
 {{- fail "webhook.port and webhook.securePort must differ" }}
@@ -11,23 +10,21 @@
 {{- fail "webhook.certificate.caBundle needs existingSecret" }}
 {{- else if and $given.caBundle (not (contains "-----BEGIN CERTIFICATE-----" $given.caBundle)) }}
 {{- fail "webhook.certificate.caBundle must be the PEM text itself, not base64 or a path: use --set-file" }}
-{{- else if not $given.existingSecret }}
-{{- $certificate := include "cpupin.certificate" . | fromJson }}
-{{- $issuer = get $certificate "ca.crt" }}
-{{- $annotations := dict "matrix.openfuyao.cn/issuer-hash" (sha256sum $issuer | trunc 16) }}
-{{- $_ := set .Values "podAnnotations" (merge $annotations (.Values.podAnnotations | default dict)) -}}
+{{- else if not $given.existingSecret -}}
+# The webhook fills it in. RBAC could not limit it to creating only this Secret.
 apiVersion: v1
 kind: Secret
 metadata:
-  name: superpod-cpupin-tls
+  name: superpod-cpupin-certificate
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "superpod.cpupin.labels" . | nindent 4 }}
-type: kubernetes.io/tls
-data: {{ toJson $certificate }}
+type: Opaque
 {{- end }}
 ---
-{{ include "cpupin.admission" (list . $issuer) }}
+{{ include "cpupin.access" . }}
+---
+{{ include "cpupin.admission" . }}
 ---
 apiVersion: v1
 kind: Service
@@ -76,18 +73,22 @@ spec:
             - {name: THREADS_PER_CORE, value: {{ int . | quote }}}
             {{- end }}
             - {name: WEBHOOK_LISTEN, value: ":{{ int .Values.securePort }}"}
+            {{- if $given.existingSecret }}
             - {name: TLS_CERT_FILE, value: /tls/tls.crt}
             - {name: TLS_KEY_FILE, value: /tls/tls.key}
+            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
+      {{- with $given.existingSecret }}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - name: tls
           secret:
-            secretName: {{ $given.existingSecret | default "superpod-cpupin-tls" | toJson }}
+            secretName: {{ toJson . }}
             defaultMode: 288
+      {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

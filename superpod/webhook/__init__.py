@@ -1,0 +1,1 @@
+"""What every admission webhook needs: reviews, HTTPS and a certificate."""

@@ -1,0 +1,53 @@
+"""Reading an AdmissionReview, and writing its answer. No I/O."""
+
+import base64
+from typing import Any
+
+import msgspec
+
+
+class _Kind(msgspec.Struct):
+    kind: str
+
+
+class AdmissionRequest(msgspec.Struct, rename="camel"):
+    uid: str
+    kind: _Kind
+    operation: str
+    namespace: str = ""
+    object: dict[str, Any] | None = None
+    old_object: dict[str, Any] | None = None
+
+
+class _Review(msgspec.Struct):
+    request: AdmissionRequest
+
+
+class Verdict(msgspec.Struct):
+    name: str = ""
+    refusal: str | None = None
+    changes: dict[str, Any] = {}
+    """New values by JSON pointer."""
+    warnings: list[str] = []
+
+
+def decode(body: bytes) -> AdmissionRequest:
+    """Raises `ValueError`."""
+    try:
+        return msgspec.json.decode(body, type=_Review).request
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"this is no AdmissionReview: {error}") from None
+
+
+def encode(request: AdmissionRequest, verdict: Verdict) -> bytes:
+    response: dict[str, Any] = {"uid": request.uid, "allowed": verdict.refusal is None}
+    if verdict.refusal is not None:
+        response["status"] = {"code": 403, "reason": "Forbidden", "message": verdict.refusal}
+    if verdict.changes:
+        patch = [{"op": "add", "path": path, "value": v} for path, v in verdict.changes.items()]
+        response["patchType"] = "JSONPatch"
+        response["patch"] = base64.b64encode(msgspec.json.encode(patch)).decode()
+    if verdict.warnings:
+        response["warnings"] = verdict.warnings
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+    return msgspec.json.encode(review | {"response": response})
