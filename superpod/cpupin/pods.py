@@ -10,7 +10,7 @@ import logging
 from random import Random
 from typing import Any
 
-from superpod.api.meta import Model, NamespacedMeta
+from superpod.api.meta import Model, WorkloadMeta
 from superpod.api.pod import NOT_ENDED
 from superpod.api.resources import Resource
 from superpod.cpupin.names import GUEST, LABEL
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 # After a clean end the other containers follow by themselves, and the pod should succeed.
 CLEAN_END_GRACE = 30.0
 _RETRY = 5.0
+# Such a pod only binds volumes. KubeVirt deletes it, and would fail the guest if it failed.
+_TEMPORARY = "kubevirt.io/ephemeral-provisioning"
 
 
 class _Terminated(Model, frozen=True):
@@ -50,16 +52,18 @@ class _Spec(Model, frozen=True):
 
 
 class _Launcher(Model, frozen=True):
-    metadata: NamespacedMeta
+    metadata: WorkloadMeta
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
     def grace(self) -> float | None:
-        """How long it may still run. None if its guest is alive, or it is being ended."""
+        """How long it may still run. None if its guest is alive, or it is not ours to end."""
         if self.spec.restart_policy == "Never" and self.spec.active_deadline_seconds != 1:
             for container in self.status.container_statuses:
                 if container.name == "compute" and (end := container.state.terminated):
-                    return 0.0 if end.exit_code else CLEAN_END_GRACE
+                    if end.exit_code:
+                        return 0.0
+                    return None if _TEMPORARY in self.metadata.annotations else CLEAN_END_GRACE
         return None
 
 
@@ -100,7 +104,7 @@ class LauncherPods:
             self._timers.set(pod.metadata.key, grace)
             self._troubles.forget(f"ending the pod {pod.metadata.key}")
 
-    async def _end(self, pod: NamespacedMeta) -> None:
+    async def _end(self, pod: WorkloadMeta) -> None:
         pods = dataclasses.replace(_LAUNCHERS, namespace=pod.namespace)
         patch: dict[str, Any] = {"metadata": {"uid": pod.uid}, "spec": {"activeDeadlineSeconds": 1}}
         try:

@@ -22,9 +22,9 @@ async def server():
     await asyncio.wait([running])
 
 
-def add(server, name, status, label="true", **spec):
+def add(server, name, status, label="true", annotations=(), **spec):
     pod = launcher(guest(name, label))
-    pod["metadata"]["namespace"] = "home"
+    pod["metadata"] |= {"namespace": "home", "annotations": dict(annotations)}
     server.storage.create("pods", pod | {"spec": pod["spec"] | spec, "status": status})
 
 
@@ -44,6 +44,7 @@ async def test_only_pods_whose_launcher_has_exited_are_ended_and_each_once(serve
     add(server, "limited", exited(1), activeDeadlineSeconds=9999)
     add(server, "lingering", exited(0))
     add(server, "finishing", exited(0))
+    add(server, "temporary", exited(0), annotations={"kubevirt.io/ephemeral-provisioning": "true"})
     add(server, "alive", {"phase": "Running"})
     add(server, "unpinned", exited(1), label="false")
     add(server, "restarting", exited(1), restartPolicy="Always")
