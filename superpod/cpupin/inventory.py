@@ -19,7 +19,7 @@ class Inventory:
     def __init__(self, sysfs: Sysfs, per_socket: bool) -> None:
         self._sysfs, self._per_socket = sysfs, per_socket
         self._troubles = Troubles(log)
-        self._online = sysfs.online()
+        self._online, self._smt_off = sysfs.online(), sysfs.smt_is_off()
         self._known = {core.id: core for core in sysfs.cores()}
         self._stale = False
         self._faults: dict[str, str] = {}
@@ -48,8 +48,9 @@ class Inventory:
     def refresh(self) -> None:
         """Cheap unless the set of online CPUs has changed."""
         try:
-            if (online := self._sysfs.online()) != self._online or self._stale:
-                self._online, self._stale = online, True
+            state = self._sysfs.online(), self._sysfs.smt_is_off()
+            if state != (self._online, self._smt_off) or self._stale:
+                (self._online, self._smt_off), self._stale = state, True
                 self._learn(self._sysfs.cores())
                 self._stale = False
         except UsageError as error:
@@ -74,8 +75,11 @@ class Inventory:
             overlapping = {owners[cpu] for cpu in core.cpus if cpu in owners}
             if not overlapping:
                 self._known.setdefault(core.id, core)
-            elif len(overlapping) == 1 and set((known := overlapping.pop()).cpus) <= set(core.cpus):
-                self._known[known.id] = dataclasses.replace(core, id=known.id)
+            elif len(overlapping) == 1:
+                known = overlapping.pop()
+                # A lost thread is a fault, unless SMT has been turned off.
+                if self._smt_off or set(known.cpus) <= set(core.cpus):
+                    self._known[known.id] = dataclasses.replace(core, id=known.id)
 
     def _find_faults(self) -> dict[str, str]:
         faults = {}

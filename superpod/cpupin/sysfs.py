@@ -58,6 +58,9 @@ class Sysfs:
             if _read(self._system / f"cpu/cpu{cpu}/online", _integer) != 0
         )
 
+    def smt_is_off(self) -> bool:
+        return _read(self._system / "cpu/smt/control", str) in ("off", "forceoff")
+
     def cores(self) -> tuple[Core, ...]:
         """The online ones, sorted."""
         online = self.online()

@@ -123,6 +123,23 @@ def test_offline_cores_are_unhealthy_until_they_return(kubelet, start, machine):
     wait_for(lambda: kubelet.unhealthy() == [])
 
 
+def test_turning_smt_off_and_on_loses_no_core(machine):
+    inventory = Inventory(Sysfs(machine.root), per_socket=False)
+
+    def usable(control):
+        write(machine.system / "cpu/smt/control", f"{control}\n")
+        inventory.refresh()
+        return {core.id: core.cpus for core in inventory.usable()}
+
+    before = usable("on")
+    # The kernel takes the threads offline first.
+    machine.set_offline(*range(8, 16))
+    assert usable("on") == {}
+    assert usable("off") == {name: cpus[:1] for name, cpus in before.items()}
+    machine.set_offline()
+    assert usable("on") == before
+
+
 @pytest.mark.parametrize(
     ("held", "offline", "withheld"),
     [("cpu1", [1], ["cpu9"]), ("cpu9", [], ["cpu1"]), ("cpu1", [9], []), ("cpu1", [1, 9], [])],
