@@ -8,12 +8,16 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from superpod.api.text import one_line
 from superpod.runtime.settings import Address, UsageError
 
 _TEXT = b"text/plain; charset=utf-8"
 _METRICS = b"text/plain; version=0.0.4; charset=utf-8"
+_IDLE_TIME = 5
+# For a request to arrive and be answered, on top of the time that a connection may stay idle.
+_REQUEST_TIME = 25.0
 
 
 class Endpoints(Protocol):
@@ -34,7 +38,39 @@ def bind(address: Address, flag: str = "--listen") -> socket.socket:
         raise UsageError(f"cannot listen on {address} ({flag}): {cause}") from None
 
 
+class _Connection(H11Protocol):
+    """Ends unless answers keep being completed. uvicorn limits only the silence after an answer."""
+
+    _stall_timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._restart_timer()
+
+    def on_response_complete(self) -> None:
+        self._restart_timer()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._stall_timer:
+            self._stall_timer.cancel()
+        super().connection_lost(exc)
+
+    def _restart_timer(self) -> None:
+        if self._stall_timer:
+            self._stall_timer.cancel()
+        # `close` would wait for ever for a peer that does not read.
+        limit = self.timeout_keep_alive + _REQUEST_TIME
+        self._stall_timer = self.loop.call_later(limit, self.transport.abort)
+
+
 class Server(uvicorn.Server):
+    """uvicorn inside a daemon. It closes connections that stall."""
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self.config.http_protocol_class = _Connection
+        await super().startup(sockets)
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are the daemon's business."""
@@ -82,6 +118,7 @@ async def serve(listener: socket.socket, endpoints: Endpoints) -> None:
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        timeout_keep_alive=_IDLE_TIME,
         timeout_graceful_shutdown=10,
     )
     server = Server(config)
