@@ -1,10 +1,13 @@
 """Child processes for tests, and waiting for conditions in real time."""
 
+import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -41,11 +44,26 @@ def http_get(url):
         return error.code, error.read().decode()
 
 
+@contextlib.contextmanager
+def _default_signals():
+    """A child inherits the signals that `nohup` and `&` ignore, but never a handler."""
+    ignored = [n for n in (signal.SIGHUP, signal.SIGINT) if signal.getsignal(n) is signal.SIG_IGN]
+    if threading.current_thread() is not threading.main_thread():
+        ignored = []
+    for number in ignored:
+        signal.signal(number, lambda *_: None)
+    try:
+        yield
+    finally:
+        for number in ignored:
+            signal.signal(number, signal.SIG_IGN)
+
+
 class Process:
     def __init__(self, command, log_path, **variables):
         self.log_path = log_path
         environment = clean_environment(log_path.parent, **variables)
-        with log_path.open("wb") as log:
+        with log_path.open("wb") as log, _default_signals():
             self.popen = subprocess.Popen(
                 list(map(str, command)),
                 stdin=subprocess.DEVNULL,

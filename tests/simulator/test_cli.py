@@ -167,6 +167,15 @@ def is_online(socket):
         return False
 
 
+@pytest.fixture
+def as_under_nohup():
+    """So that the result does not depend on how the tests were started."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("as_under_nohup")
 def test_serve_plays_the_timeline_on_sockets_and_cleans_up(sim, tmp_path):
     (tmp_path / "s.yaml").write_text(
         "version: 1\nsuperPods: [{superPodId: 4, nodes: 3}]\ntimeline:\n"
