@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import looptime
 
 from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.loop import run as run_for_result
 
 T = TypeVar("T")
 
@@ -41,8 +42,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     # Thousands of daemons live for the whole run, and the collector would walk them all the time.
     gc.set_threshold(100_000, 20)
     try:
-        with asyncio.Runner(loop_factory=new_loop) as runner:
-            return runner.run(work)
+        return run_for_result(work, new_loop)
     finally:
         gc.set_threshold(*thresholds)
 

@@ -1,6 +1,5 @@
 """What the commands share that read a cluster once."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -9,6 +8,7 @@ import msgspec
 
 from superpod.api.text import printable_json
 from superpod.cli.options import option, options
+from superpod.runtime import loop
 
 if TYPE_CHECKING:
     from superpod.kube.api import Api
@@ -33,7 +33,7 @@ def with_cluster(
             return await work(Api(transport))
 
     try:
-        return asyncio.run(connected())
+        return loop.run(connected())
     except ApiError as error:
         raise click.ClickException(str(error)) from None
 

@@ -1,6 +1,5 @@
 """`superpod ubse`."""
 
-import asyncio
 from typing import Any
 
 import click
@@ -8,6 +7,7 @@ import msgspec
 
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import PERIOD, SOCKET, option, output
+from superpod.runtime import loop
 from superpod.runtime.settings import UsageError
 from superpod.runtime.tables import paragraph, screen_width, table
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
@@ -61,7 +61,7 @@ def ubse(call: str, slot: int | None, ubse_socket: str, ubse_timeout: float, out
         return await getattr(client, call)()
 
     try:
-        answer = asyncio.run(ask())
+        answer = loop.run(ask())
     except UbseError as error:
         raise click.ClickException(str(error)) from None
     if output == "json":
