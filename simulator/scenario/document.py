@@ -13,6 +13,7 @@ from simulator.scenario.errors import ScenarioError, quoted
 LARGEST_FILE = 1024 * 1024
 DEEPEST = 20
 MOST_VALUES = 200_000
+MOST_TEXT = 16 * LARGEST_FILE
 
 _TOO_DEEP = f"nested deeper than the limit of {DEEPEST} levels"
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -34,6 +35,8 @@ class Item:
     weight: int = 1
     """The values in it, counting each alias as what it stands for."""
     height: int = 1
+    characters: int = 0
+    """The length of all its text, counted in the same way."""
 
     def walk(self) -> Iterator["Item"]:
         yield self
@@ -103,7 +106,7 @@ class _Builder:
     def __init__(self, text: str) -> None:
         self._events = yaml.parse(text, _Parser)
         self._anchors: dict[str, Item] = {}
-        self._values = 0
+        self._values = self._characters = 0
 
     def documents(self) -> Iterator[Item]:
         for event in self._events:
@@ -121,10 +124,10 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if alias is None:
                 raise ScenarioError(f"no anchor &{event.anchor} is complete before this", place)
-            self._count(alias.weight, place)
+            self._count(alias.weight, alias.characters, place)
             return alias
-        before = self._values
-        self._count(1, place)
+        before, text_before = self._values, self._characters
+        self._count(1, len(getattr(event, "value", "")), place)
         value: str | list[Item] | dict[str, tuple[Item, Item]] | None
         children = [] if isinstance(event, yaml.ScalarEvent) else self._children(depth)
         if isinstance(event, yaml.ScalarEvent):
@@ -133,7 +136,8 @@ class _Builder:
         else:
             value = children if isinstance(event, yaml.SequenceStartEvent) else _mapping(children)
         height = 1 + max((child.height for child in children), default=0)
-        item = Item(place.line, place.column, value, self._values - before, height)
+        characters = self._characters - text_before
+        item = Item(place.line, place.column, value, self._values - before, height, characters)
         if event.anchor:
             self._anchors[event.anchor] = item
         return item
@@ -144,8 +148,12 @@ class _Builder:
             children.append(self._item(event, depth + 1))
         return children
 
-    def _count(self, values: int, place: Item) -> None:
+    def _count(self, values: int, characters: int, place: Item) -> None:
         self._values += values
+        self._characters += characters
+        if self._characters > MOST_TEXT:
+            message = f"more than the limit of {MOST_TEXT >> 20} MiB of text, with aliases expanded"
+            raise ScenarioError(message, place)
         if self._values > MOST_VALUES:
             message = f"more than the limit of {MOST_VALUES} values, with aliases expanded"
             raise ScenarioError(message, place)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-import yaml
 
+from superpod.api.documents import first_document
 from superpod.api.meta import Model
 
 _KEY = "volcano-scheduler.conf"
@@ -35,18 +35,6 @@ class SchedulerConfig(Model, frozen=True):
         return [name.strip() for name in (self.actions or "").split(",") if name.strip()]
 
 
-class _Loader(yaml.SafeLoader):
-    """Nested aliases can stand for more values than any memory holds."""
-
-    aliases = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.aliases += self.check_event(yaml.AliasEvent)
-        if self.aliases > 20:
-            raise ValueError("it has more than 20 aliases")
-        return super().compose_node(parent, index)
-
-
 def config_key(data: Mapping[str, str]) -> str | None:
     return _KEY if _KEY in data else next((k for k in sorted(data) if k.endswith(".conf")), None)
 
@@ -56,10 +44,8 @@ def parse_scheduler_config(data: Mapping[str, str]) -> SchedulerConfig:
     if (key := config_key(data)) is None:
         raise ValueError(f"there is no key {_KEY}")
     try:
-        documents = yaml.load_all(data[key], _Loader)
-        return msgspec.convert(next(documents, None) or {}, SchedulerConfig)
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"{key} is not valid YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        return msgspec.convert(first_document(data[key]) or {}, SchedulerConfig)
+    except msgspec.ValidationError as error:
         raise ValueError(f"{key}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{key} is {error}") from None

@@ -151,6 +151,7 @@ BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" fo
         (HEAD + "#" * 2**20, "limit of 1 MiB"),
         ("[" * 500_000, "limit of 20 levels"),
         (BOMB, "limit of 200000 values"),
+        (f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 1000}]", "limit of 16 MiB of text"),
         (
             "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)),
             "20 levels",
