@@ -24,13 +24,13 @@ cluster_options = options(
 def with_cluster(
     kubeconfig: str | None, context: str | None, work: Callable[["Api"], Awaitable[T]]
 ) -> T:
-    from superpod.kube.api import Api
     from superpod.kube.client import connect
     from superpod.kube.port import ApiError
+    from superpod.kube.retries import RetryingApi
 
     async def connected() -> T:
         async with connect(kubeconfig, "superpod", context) as transport:
-            return await work(Api(transport))
+            return await work(RetryingApi(transport))
 
     try:
         return loop.run(connected())

@@ -1,14 +1,10 @@
-"""The port on a real API server: kr8s for credentials and transport, through `call_api` only."""
+"""The port on a real API server, through kr8s's `call_api`."""
 
 import asyncio
 import contextlib
-import functools
 import logging
-import os
-import ssl
-import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
@@ -16,106 +12,127 @@ import kr8s
 import kr8s.asyncio
 
 from superpod import __version__
-from superpod.kube.credentials import PEM_FIELDS, Credentials, checked_token, find_credentials
-from superpod.kube.plugin import run_plugin
-from superpod.kube.port import ApiError, Request, Response
+from superpod.kube.credentials import Credentials, find_credentials
+from superpod.kube.login import Login, Logins
+from superpod.kube.port import ApiError, DroppedError, Request, Response
+from superpod.kube.proxies import choose_proxy
+from superpod.kube.session import FAILURES, cause_of, new_session, was_dropped
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
 from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 
-_TOKEN_FILE_PERIOD = 60.0
-_RELOAD_GAP = 1.0
 _GATHER = 0.1
-_TIMEOUT = httpx.Timeout(None, connect=10.0)
+
+
+class _Connections(kr8s.asyncio.Api):
+    """kr8s on our own session, for one TLS setup. Its reading of a kubeconfig is not kubectl's."""
+
+    def __init__(self, login: Login) -> None:
+        # kr8s's factory would ask the server for its version, with no timeout.
+        nowhere: Any = {"clusters": []}
+        super().__init__(bypass_factory=True, kubeconfig=nowhere, serviceaccount="")
+        self._route = login.context, login.cluster.proxy, login.cluster.server
+        self._session = new_session(*self._route)
+        self.requests = 0
+
+    def suit(self, login: Login) -> bool:
+        return self._route == (login.context, login.cluster.proxy, login.cluster.server)
+
+    def _construct_url(
+        self, version: str = "", base: str = "", namespace: str | None = None, url: str = ""
+    ) -> str:
+        """Our paths are complete."""
+        return url
+
+    async def _create_session(self) -> None:
+        """kr8s calls this once the session is closed."""
+        raise ApiError("the client is closed")
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.aclose()
 
 
 class KubeTransport:
-    """Follows rotated credentials: a token file each minute, and any kind after a 401."""
+    """Sends each request with the present credentials, and once more if a 401 brings new ones."""
 
-    def __init__(
-        self,
-        find: Callable[[], Credentials],
-        credentials: Credentials,
-        api: kr8s.asyncio.Api,
-        program: str,
-    ) -> None:
-        self.credentials = credentials
-        self._find = find
-        self._api = api
+    def __init__(self, logins: Logins, first: Login, program: str) -> None:
+        self._logins = logins
+        self._connections = _Connections(first)
         self._user_agent = f"{program}/{__version__}"
-        self._token_read_at = monotonic()
-        self._reloaded_at = float("-inf")
-        self._reloading = asyncio.Lock()
-        self._troubles = Troubles(log)
+
+    @property
+    def credentials(self) -> Credentials:
+        return self._logins.credentials
 
     @contextlib.asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Response]:
-        if monotonic() >= self._token_read_at + _TOKEN_FILE_PERIOD:
-            await self._refresh(after_refusal=False)
-        used = self._api, self._api.auth.token
-        async with self._send(request) as response:
+        used = login = await self._logins.current()
+        async with self._send(request, used) as response:
             if response.status == 401:
-                await self._refresh(after_refusal=True)
-            if response.status != 401 or used == (self._api, self._api.auth.token):
+                login = await self._logins.after_refusal(used)
+            if login == used:
                 yield response
                 return
-        async with self._send(request) as response:
+        async with self._send(request, login) as response:
             yield response
 
     async def close(self) -> None:
-        await _close(self._api)
+        await self._logins.close()
+        await self._connections.close()
 
     @contextlib.asynccontextmanager
-    async def _send(self, request: Request) -> AsyncIterator[Response]:
-        headers = {"Accept": "application/json", "User-Agent": self._user_agent}
-        if request.method == "PATCH":
-            headers["Content-Type"] = "application/merge-patch+json"
-        # kr8s's session keeps sending the token that it started with.
-        if token := self._api.auth.token:
-            headers["Authorization"] = f"Bearer {token}"
-        base, _, url = request.path.removeprefix("/").partition("/")
+    async def _send(self, request: Request, login: Login) -> AsyncIterator[Response]:
         try:
-            async with self._api.call_api(
-                request.method,
-                version="",
-                base=f"/{base}",
-                url=url,
-                params=dict(request.params),
-                content=request.body,
-                headers=headers,
-                timeout=_TIMEOUT,
-                # With this on, one 403 makes kr8s close the connections of all our watches.
-                raise_for_status=False,
-                stream=True,
-            ) as answer:
+            async with (
+                self._connections_for(login) as connections,
+                connections.call_api(
+                    request.method,
+                    url=request.path,
+                    params=dict(request.params),
+                    content=request.body,
+                    headers=self._headers(request, login),
+                    # With this on, one 403 makes kr8s close the connections of all our watches.
+                    raise_for_status=False,
+                    stream=True,
+                ) as answer,
+            ):
                 chunks = answer.aiter_bytes()
                 chunks = _in_batches(chunks) if "watch" in request.params else chunks
-                header = answer.headers.get
-                yield Response(answer.status_code, chunks, header("Retry-After"), header("Date"))
-        except (httpx.RequestError, kr8s.APITimeoutError, ssl.SSLError) as error:
-            server = self.credentials.server
-            raise ApiError(f"no connection to the API server {server}: {_cause(error)}") from error
+                delay = answer.headers.get("Retry-After")
+                # To our callers, no delay means that no retry was asked for.
+                delay = "1" if delay == "0" else delay
+                yield Response(answer.status_code, chunks, delay, answer.headers.get("Date"))
+        except kr8s.APITimeoutError as error:
+            raise _no_connection(login, error.__cause__ or error) from error
+        except FAILURES as error:
+            raise _no_connection(login, error) from error
 
-    async def _refresh(self, *, after_refusal: bool) -> None:
-        activity = "reloading credentials"
-        async with self._reloading:
-            self._token_read_at = monotonic()
-            try:
-                if token := self.credentials.read_token_file():
-                    self._api.auth.token = token
-                elif after_refusal and monotonic() >= self._reloaded_at + _RELOAD_GAP:
-                    # A new session, since the certificate may be new. Open watches will resume.
-                    self._reloaded_at = monotonic()
-                    credentials = self._find()
-                    old, self._api = self._api, await _log_in(credentials)
-                    self.credentials = credentials
-                    await _close(old)
-            except UsageError as error:
-                self._troubles.report(activity, error)
-            else:
-                self._troubles.clear(activity)
+    def _headers(self, request: Request, login: Login) -> list[tuple[str, bytes]]:
+        kind = "merge-patch+json" if request.method == "PATCH" else "json"
+        headers = {
+            "Accept": "application/json",
+            "Accept-Encoding": "gzip" if login.cluster.compression else "identity",
+            "Content-Type": f"application/{kind}",
+            "User-Agent": self._user_agent,
+        }
+        return [(name, value.encode()) for name, value in (*headers.items(), *login.headers)]
+
+    @contextlib.asynccontextmanager
+    async def _connections_for(self, login: Login) -> AsyncIterator[_Connections]:
+        """A new certificate needs new connections. Requests under way finish on the old ones."""
+        old = self._connections
+        used = self._connections = old if old.suit(login) else _Connections(login)
+        used.requests += 1
+        try:
+            if not old.requests:
+                await old.close()
+            yield used
+        finally:
+            used.requests -= 1
+            if not used.requests and used is not self._connections:
+                await used.close()
 
 
 @contextlib.asynccontextmanager
@@ -123,13 +140,26 @@ async def connect(
     kubeconfig: str | None, program: str, context: str | None = None
 ) -> AsyncIterator[KubeTransport]:
     """Raises `UsageError` for unusable credentials. Sends nothing, so the server may be down."""
-    find = functools.partial(find_credentials, kubeconfig, context)
-    credentials = find()
-    transport = KubeTransport(find, credentials, await _log_in(credentials), program)
+    credentials = find_credentials(kubeconfig, context)
+    if proxy := choose_proxy(credentials.server, credentials.cluster.proxy):
+        log.info("reaching %s through the proxy %s", credentials.server, proxy)
+    logins = Logins(credentials)
+    try:
+        transport = KubeTransport(logins, await logins.first(), program)
+    except httpx.InvalidURL as error:
+        raise UsageError(f"{credentials.origin}: the server is not a URL: {error}") from None
     try:
         yield transport
     finally:
         await transport.close()
+
+
+def _no_connection(login: Login, error: BaseException) -> ApiError:
+    server = login.cluster.server
+    proxy = choose_proxy(server, login.cluster.proxy)
+    route = f"{server} through the proxy {proxy}" if proxy else server
+    kind = DroppedError if was_dropped(error) else ApiError
+    return kind(f"no connection to the API server {route}: {cause_of(error)}")
 
 
 async def _in_batches(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -142,57 +172,3 @@ async def _in_batches(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         if idle > 0.001:
             await asyncio.sleep(_GATHER)
         asked, used = monotonic(), time.process_time()
-
-
-async def _log_in(credentials: Credentials) -> kr8s.asyncio.Api:
-    cluster, user = dict(credentials.cluster), dict(credentials.user)
-    if plugin := user.pop("exec", None):
-        user |= await run_plugin(plugin, credentials)
-    try:
-        with contextlib.ExitStack() as files:
-            _write_inline_files(cluster, files)
-            _write_inline_files(user, files)
-            kubeconfig: Any = {
-                "current-context": "only",
-                "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-                "clusters": [{"name": "only", "cluster": cluster}],
-                "users": [{"name": "only", "user": user}],
-            }
-            # kr8s's factory would ask the server for its version, with no timeout.
-            api = kr8s.asyncio.Api(bypass_factory=True, kubeconfig=kubeconfig, serviceaccount="")
-            await api.auth.reauthenticate()
-            await api._create_session()
-    except Exception as error:  # kr8s lets whatever the input provokes escape
-        raise UsageError(f"{credentials.origin}: unusable credentials: {_cause(error)}") from None
-    if token := credentials.read_token_file() or api.auth.token:
-        api.auth.token = checked_token(token, credentials.origin)
-    return api
-
-
-def _write_inline_files(fields: dict[str, Any], files: contextlib.ExitStack) -> None:
-    """`ssl` reads keys from files only, and kr8s would leave its own copies behind."""
-    for key in PEM_FIELDS:
-        if pem := fields.pop(f"{key}-data", None):
-            file = files.enter_context(tempfile.NamedTemporaryFile("w"))  # noqa: SIM115
-            file.write(pem)
-            file.flush()
-            fields[key] = file.name
-
-
-async def _close(api: kr8s.asyncio.Api) -> None:
-    if api._session:
-        await api._session.aclose()
-
-
-def _cause(error: BaseException) -> str:
-    """The innermost reason: httpx's own messages are vague or empty."""
-    inner: BaseException | None = error
-    # A TLS stream waits by catching these two, so they are the context of any later error.
-    while inner and not isinstance(inner, ssl.SSLWantReadError | ssl.SSLWantWriteError):
-        if isinstance(inner, ssl.SSLError):
-            return f"TLS: {getattr(inner, 'verify_message', None) or inner.reason or inner}"
-        if isinstance(inner, OSError) and inner.errno:
-            text = os.strerror(inner.errno) if inner.errno > 0 else str(inner.strerror)
-            return f"{inner.filename}: {text}" if inner.filename else text
-        inner = inner.__cause__ or inner.__context__
-    return " ".join(str(error).split()) or f"the connection was closed ({type(error).__name__})"

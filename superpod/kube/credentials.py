@@ -1,180 +1,236 @@
-"""Finding credentials, and saying plainly what is wrong with them.
-
-kr8s would fall through from a bad kubeconfig to some other cluster, and skips or misreads some
-fields. So it is handed one checked context, and looks nowhere itself.
-"""
+"""Finding a cluster and a user by kubectl's rules, and saying plainly what is wrong with them."""
 
 import base64
-import contextlib
+import logging
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-import yaml
-
+from superpod.kube.kubeconfig import Fields, Kubeconfig, Pem
+from superpod.kube.proxies import Proxy, choose_proxy, is_loopback, parse_proxy
 from superpod.runtime.settings import Address, UsageError
 
+log = logging.getLogger(__name__)
+
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_LARGEST_KUBECONFIG = 16 * 1024 * 1024
-PEM_FIELDS = ("certificate-authority", "client-certificate", "client-key")
-_TYPES = {"insecure-skip-tls-verify": bool, "tls-server-name": str, "proxy-url": str, "exec": dict}
-# Ignoring these would mean acting as somebody else than the file says.
-_UNSUPPORTED = ("as", "as-uid", "as-groups", "as-user-extra", "username", "password")
+_PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
+_TLS_FIELDS = (
+    "certificate-authority",
+    "certificate-authority-data",
+    "insecure-skip-tls-verify",
+    "tls-server-name",
+)
+
+Headers = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    server: str
+    """A URL without a password, a query or a final slash."""
+    authority: Pem = field(default_factory=Pem)
+    insecure: bool = False
+    server_name: str = ""
+    proxy: Proxy | None = None
+    compression: bool = True
+    plugin_config: Any = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class User:
+    name: str = ""
+    token: str = ""
+    token_file: Path | None = None
+    basic: str = ""
+    """The `Authorization` header for a user name and a password."""
+    certificate: Pem = field(default_factory=Pem)
+    key: Pem = field(default_factory=Pem)
+    plugin: Fields | None = None
+    oidc: Fields | None = None
+    impersonation: Headers = ()
 
 
 @dataclass(frozen=True)
 class Credentials:
     origin: str
     """Where they came from, for messages."""
-    cluster: Mapping[str, Any]
-    user: Mapping[str, Any]
+    cluster: Cluster
+    user: User
     namespace: str
+    files: tuple[Path, ...] = ()
+    context: str = ""
 
     @property
     def server(self) -> str:
-        return str(self.cluster["server"])
+        return self.cluster.server
 
-    def read_token_file(self) -> str | None:
-        """The token as the file has it now, if there is a file."""
-        if "tokenFile" not in self.user:
-            return None
-        path = Path(self.user["tokenFile"])
-        try:
-            return checked_token(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
-        except OSError as error:
-            raise UsageError(f"cannot read the token file {path}: {error.strerror}") from None
+    def read_again(self) -> "Credentials":
+        """The same context as the files have it now, whichever has become the current one."""
+        # A pipe can be read only once.
+        if not self.files or any(path.exists() and not path.is_file() for path in self.files):
+            return self
+        found = _from_files(self.files, self.context)
+        if found.server != self.server:
+            raise UsageError(f"{self.origin} now names {found.server}; restart to use that server")
+        return found
 
 
-def checked_token(token: object, origin: str) -> str:
+def checked_token(token: str, origin: str) -> str:
     """Refuse here what an HTTP library would refuse later, with the secret in its message."""
-    text = str(token).strip()
+    text = token.strip()
     if not (text and text.isascii() and text.isprintable()):
         raise UsageError(f"{origin}: the token is empty, or is not one line of ASCII")
     return text
+
+
+def basic_authorization(name: str, password: str) -> str:
+    return f"Basic {base64.b64encode(f'{name}:{password}'.encode()).decode()}"
 
 
 def find_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
     """The kubeconfig given, else the pod's service account, else ~/.kube/config."""
     if kubeconfig:
         paths = [Path(os.path.expanduser(p)) for p in kubeconfig.split(os.pathsep) if p]  # noqa: PTH111
-        # As with kubectl, a list may name files that do not exist.
-        existing = [path for path in paths if os.path.lexists(path)]
-        return _from_files(existing or paths or [Path()], context)
-    if not context and (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
-        return _from_service_account(host, os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+        return _from_files(tuple(paths) or (Path(),), context)
     default = Path(os.path.expanduser("~/.kube/config"))  # noqa: PTH111
+    host = None if context else os.environ.get("KUBERNETES_SERVICE_HOST")
+    # Every pod has the variable, also one that has no account mounted.
+    if host and (os.path.lexists(SERVICE_ACCOUNT / "token") or not os.path.lexists(default)):
+        return _from_service_account(host, os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
     if not os.path.lexists(default):
         raise UsageError("no cluster to talk to: pass --kubeconfig, set KUBECONFIG or run in a pod")
-    return _from_files([default], context)
+    return _from_files((default,), context)
 
 
 def _from_service_account(host: str, port: str) -> Credentials:
+    origin = "the pod's service account"
+    authority, home = SERVICE_ACCOUNT / "ca.crt", SERVICE_ACCOUNT / "namespace"
     try:
-        namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
         server = f"https://{Address(host, int(port))}"
+        namespace = home.read_text().strip() if home.exists() else os.environ.get("POD_NAMESPACE")
+        trusted = Pem(path=authority if authority.exists() else None, subject="cannot read")
     except (OSError, ValueError) as error:
-        raise UsageError(f"cannot use the pod's service account: {error}") from None
-    cluster = {"server": server, "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt")}
-    user = {"tokenFile": str(SERVICE_ACCOUNT / "token")}
-    return Credentials("the pod's service account", cluster, user, namespace)
+        raise UsageError(f"cannot use {origin}: {error}") from None
+    user = User(token_file=SERVICE_ACCOUNT / "token")
+    return Credentials(origin, Cluster(server, trusted), user, namespace or "default")
 
 
-def _from_files(paths: list[Path], chosen: str | None) -> Credentials:
-    origin = f"kubeconfig {os.pathsep.join(map(str, paths))}"
-    files = {path: _read(path) for path in paths}
+def _from_files(paths: tuple[Path, ...], chosen: str | None) -> Credentials:
+    # A list may name files that do not exist.
+    config = Kubeconfig([path for path in paths if not _is_absent(path)] or paths)
+    if not (name := chosen or config.current_context):
+        raise UsageError(f"{config.origin}: current-context is not set")
+    context = config.entry("context", name)
+    fields = config.entry("cluster", context.text("cluster"))
+    user_name = context.text("user")
+    entry = config.find("user", user_name)
+    user = _user(user_name, entry) if entry else User()
+    has_secret = user != User(user.name, impersonation=user.impersonation)
+    url = _server(fields, "https" if has_secret or any(map(fields.has, _TLS_FIELDS)) else "http")
+    cluster = _cluster(fields, url)
+    if url.scheme == "https" and user_name:
+        config.entry("user", user_name)
+    if has_secret and not _is_private(url, cluster.proxy):
+        log.warning("%s is not https, so it gets no credentials", cluster.server)
+        user = User(user.name, impersonation=user.impersonation)
+    if url.username is not None:
+        basic = basic_authorization(unquote(url.username), unquote(url.password or ""))
+        user = replace(user, basic=basic, token="", token_file=None, plugin=None, oidc=None)
+    namespace = context.text("namespace") or "default"
+    return Credentials(config.origin, cluster, user, namespace, paths, name)
 
-    def entry(kind: str, name: object) -> dict[str, Any]:
-        for path, config in files.items():
-            entries = config.get(f"{kind}s")
-            for item in entries if isinstance(entries, list) else ():
-                if isinstance(item, dict) and str(item.get("name")) == str(name):
-                    return _resolved(item.get(kind), path, origin)
-        raise UsageError(f"{origin}: there is no {kind} named {str(name)!r}")
 
-    names = (config.get("current-context") for config in files.values())
-    current = chosen or next((name for name in names if name not in (None, "")), None)
-    if current is None:
-        raise UsageError(f"{origin}: current-context is not set")
-    context = entry("context", current)
-    cluster = entry("cluster", context.get("cluster", ""))
-    user = entry("user", context["user"]) if "user" in context else {}
-    _check_user(user, origin)
-    cluster["server"] = _checked_server(cluster.get("server", ""), origin)
-    return Credentials(origin, cluster, user, str(context.get("namespace", "default")))
-
-
-def _read(path: Path) -> dict[str, Any]:
+def _is_absent(path: Path) -> bool:
     try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST_KUBECONFIG + 1)
-        if len(data) > _LARGEST_KUBECONFIG:
-            raise UsageError(f"kubeconfig {path}: larger than the limit of 16 MiB")
-        # JSON may be indented with tabs, which YAML forbids.
-        if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-            data = data.replace(b"\t", b" ")
-        config: object = next((doc for doc in yaml.safe_load_all(data) if doc is not None), {})
-    except OSError as error:
-        raise UsageError(f"kubeconfig {path}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        # The library's own message quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}" if mark else ""
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "cannot be parsed")
-        raise UsageError(f"kubeconfig {path}: not valid YAML{place}: {cause}") from None
-    if not isinstance(config, dict):
-        raise UsageError(f"kubeconfig {path}: expected a mapping with clusters, users and contexts")
-    return config
+        path.stat()
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
-def _resolved(body: object, path: Path, origin: str) -> dict[str, Any]:
-    """An entry without its empty fields, and with file names taken relative to its file."""
-    given = body.items() if isinstance(body, dict) else ()
-    fields = {key: value for key, value in given if value not in (None, "")}
-    for key, kind in _TYPES.items():
-        if key in fields and not isinstance(fields[key], kind):
-            wanted = {bool: "true or false, without quotes", str: "text", dict: "a mapping"}[kind]
-            raise UsageError(f"{origin}: its {key} must be {wanted}")
-    for key in (*PEM_FIELDS, "tokenFile"):
-        if f"{key}-data" in fields:
-            fields.pop(key, None)
-            fields[f"{key}-data"] = _pem(fields[f"{key}-data"], f"{origin}: its {key}-data")
-        elif key in fields:
-            fields[key] = str(path.absolute().parent / str(fields[key]))
-            if "\0" in fields[key] or not os.access(fields[key], os.R_OK):
-                raise UsageError(f"{origin}: cannot read its {key} {fields[key]}")
-    if os.sep in (command := str(fields.get("exec", {}).get("command"))):
-        fields["exec"] = fields["exec"] | {"command": str(path.absolute().parent / command)}
-    return fields
+def _is_private(url: SplitResult, proxy: Proxy | None) -> bool:
+    """Whether what is sent there stays hidden from the network."""
+    direct = url.scheme == "http" and choose_proxy(url.geturl(), proxy) is None
+    return url.scheme == "https" or (direct and is_loopback(url.hostname or ""))
 
 
-def _pem(data: object, subject: str) -> str:
-    with contextlib.suppress(ValueError):
-        text = str(data) if "-----" in str(data) else base64.b64decode(str(data)).decode()
-        if "-----" in text:
-            return text
-    raise UsageError(f"{subject} is not base64 of a PEM file")
-
-
-def _check_user(user: Mapping[str, Any], origin: str) -> None:
-    for key in _UNSUPPORTED:
-        if user.get(key):
-            raise UsageError(f"{origin}: the user's field {key!r} is not supported")
-    halves = {key.removesuffix("-data") for key in user} & {"client-certificate", "client-key"}
-    if len(halves) == 1:
-        raise UsageError(f"{origin}: the user needs both client-certificate and client-key")
-
-
-def _checked_server(value: object, origin: str) -> str:
-    server = str(value).strip()
-    if "@" in server:
-        raise UsageError(f"{origin}: a user name or password in the server's URL is not supported")
+def _server(fields: Fields, default_scheme: str) -> SplitResult:
+    server = fields.text("server").strip()
     try:
-        url = urlsplit(server if "://" in server else f"https://{server}")
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in server:
-            return url.geturl()
+        url = urlsplit(server if "://" in server else f"{default_scheme}://{server}")
+        valid = bool(url.scheme in ("http", "https") and url.hostname and url.port != 0)
     except ValueError:
-        pass
-    raise UsageError(f"{origin}: the server {server!r} is not a URL such as https://host:6443")
+        valid = False
+    if not valid or not server.isprintable() or " " in server:
+        shown = server.rpartition("@")[2]
+        fields.refuse(f"the server {shown!r} is not a URL such as https://host:6443")
+    return url
+
+
+def _cluster(fields: Fields, url: SplitResult) -> Cluster:
+    try:
+        proxy = parse_proxy(fields.text("proxy-url")) if fields.has("proxy-url") else None
+    except ValueError as error:
+        fields.refuse(f"its proxy-url {error}")
+    extensions = {e.text("name"): e for e in fields.parts("extensions")}
+    extension = extensions.get(_PLUGIN_EXTENSION)
+    cluster = Cluster(
+        f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}",
+        proxy=proxy,
+        compression=not fields.flag("disable-compression"),
+        plugin_config=extension.value("extension") if extension else None,
+    )
+    if url.scheme == "http":
+        return cluster
+    authority = fields.pem("certificate-authority")
+    insecure = fields.flag("insecure-skip-tls-verify")
+    if authority and insecure:
+        fields.refuse("it has a certificate-authority and insecure-skip-tls-verify; remove one")
+    name = fields.text("tls-server-name")
+    return replace(cluster, authority=authority, insecure=insecure, server_name=name)
+
+
+def _user(name: str, fields: Fields) -> User:
+    token, token_file = fields.text("token"), fields.path("tokenFile")
+    login, password = fields.text("username"), fields.text("password")
+    if login and (token or token_file):
+        fields.refuse("the user has both a token and a username; remove one")
+    certificate = fields.pem("client-certificate")
+    key = fields.pem("client-key") if certificate else Pem()
+    if certificate and not key:
+        fields.refuse("the user needs both client-certificate and client-key")
+    if fields.has("exec") and fields.has("auth-provider"):
+        fields.refuse("the user has both exec and auth-provider; remove one")
+    provider = fields.part("auth-provider")
+    if fields.has("auth-provider") and provider.text("name") != "oidc":
+        fields.refuse(f"kubectl has no auth-provider {provider.text('name')!r}; use an exec plugin")
+    has_header = bool(token or token_file or login)
+    return User(
+        name,
+        token,
+        token_file,
+        basic_authorization(login, password) if login else "",
+        certificate,
+        key,
+        fields.part("exec") if fields.has("exec") and not (has_header or certificate) else None,
+        provider.part("config") if fields.has("auth-provider") and not has_header else None,
+        _impersonation(fields),
+    )
+
+
+def _impersonation(fields: Fields) -> Headers:
+    extra = fields.part("as-user-extra")
+    headers = [("Impersonate-Uid", fields.text("as-uid"))] if fields.has("as-uid") else []
+    headers += [("Impersonate-Group", group) for group in fields.texts("as-groups")]
+    for key in extra.values:
+        header = "Impersonate-Extra-" + quote(str(key), safe="!#$&'*+^`|")
+        headers += [(header, value) for value in extra.texts(key)]
+    if fields.has("as"):
+        headers.insert(0, ("Impersonate-User", fields.text("as")))
+    elif headers:
+        fields.refuse("the user's as-uid, as-groups and as-user-extra need the field `as`")
+    if any(character < " " for _, value in headers for character in value):
+        fields.refuse("a name to impersonate has a control character")
+    return tuple((header, value.strip(" ")) for header, value in headers)

@@ -1,62 +1,163 @@
-"""Running a kubeconfig's `exec` plugin. kr8s's own runner cannot stop one that hangs."""
+"""Running a kubeconfig's `exec` plugin."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import os
+import shutil
 import signal
-from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from superpod.kube.credentials import Credentials
+import msgspec
+
+from superpod.api.documents import first_document
+from superpod.api.meta import Model
+from superpod.kube.credentials import Cluster, checked_token
+from superpod.kube.kubeconfig import Fields
+from superpod.kube.tls import unnamed_file
 from superpod.runtime.settings import UsageError
 
-_TIMEOUT = 30.0
-_FIELDS = {
-    "token": "token",
-    "clientCertificateData": "client-certificate-data",
-    "clientKeyData": "client-key-data",
-}
+_TIMEOUT = 300.0
+_LARGEST_OUTPUT = 1024 * 1024
 
 
-async def run_plugin(plugin: Mapping[str, Any], credentials: Credentials) -> dict[str, str]:
-    """What it issued, as fields of a kubeconfig's user."""
-    subject = f"{credentials.origin}: its exec plugin {plugin.get('command')}"
-    spec: dict[str, Any] = {"interactive": False}
-    if plugin.get("provideClusterInfo"):
-        spec["cluster"] = {"server": credentials.server}
+@dataclass(frozen=True, repr=False)
+class Issued:
+    """Credentials that last for a time."""
+
+    token: str = ""
+    certificate: bytes = b""
+    key: bytes = b""
+    expires: float = float("inf")
+    """Unix time."""
+
+
+class _Status(Model, frozen=True):
+    token: str | None = None
+    client_certificate_data: str | None = None
+    client_key_data: str | None = None
+    expiration_timestamp: datetime | None = None
+
+
+class _ExecCredential(Model, frozen=True):
+    status: _Status | None = None
+
+
+async def run_plugin(plugin: Fields, cluster: Cluster) -> Issued:
+    name = plugin.text("command")
+    if not (name and plugin.has("apiVersion")):
+        plugin.refuse("its exec plugin needs apiVersion and command")
+    command = str(plugin.path("command")) if os.sep in name else name
+    subject = f"kubeconfig {plugin.file}: its exec plugin {command}"
+    interactive = _is_interactive(plugin, subject)
+    spec: dict[str, Any] = {"interactive": interactive}
+    if plugin.flag("provideClusterInfo"):
+        spec = {"cluster": _cluster_info(cluster)} | spec
+    info = {"kind": "ExecCredential", "apiVersion": plugin.text("apiVersion"), "spec": spec}
+    variables = {item.text("name"): item.text("value") for item in plugin.parts("env")}
+    variables["KUBERNETES_EXEC_INFO"] = json.dumps(info, separators=(",", ":"))
     try:
-        info = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
-        variables = {str(item["name"]): str(item["value"]) for item in plugin.get("env") or ()}
-        process = await asyncio.create_subprocess_exec(
-            *map(str, [plugin["command"], *(plugin.get("args") or ())]),
-            env=os.environ | variables | {"KUBERNETES_EXEC_INFO": json.dumps(info)},
-            stdin=DEVNULL,
-            stdout=PIPE,
-            stderr=PIPE,
-            start_new_session=True,
-        )
-    except (KeyError, TypeError, ValueError):
-        raise UsageError(
-            f"{subject} needs apiVersion and command, and lists for the rest"
-        ) from None
+        # Our own PATH is searched first, whatever the plugin is given.
+        program = shutil.which(command) or command
+        output = await _run([program, *plugin.texts("args")], variables, interactive, subject)
+    except ValueError:
+        raise UsageError(f"{subject} has a NUL character, or a bad name in its env") from None
     except OSError as error:
-        raise UsageError(f"{subject} cannot be run: {error.strerror}") from None
+        hint = plugin.text("installHint") if isinstance(error, FileNotFoundError) else ""
+        cause = f"{error.strerror}. {' '.join(hint.split())}".removesuffix(". ")
+        raise UsageError(f"{subject} cannot be run: {cause}") from None
+    return _issued(output, subject)
+
+
+def _is_interactive(plugin: Fields, subject: str) -> bool:
+    mode = plugin.text("interactiveMode") or "IfAvailable"
+    if mode not in ("Never", "IfAvailable", "Always"):
+        raise UsageError(f"{subject}: interactiveMode must be Never, IfAvailable or Always")
+    if mode == "Always" and not os.isatty(0):
+        raise UsageError(f"{subject} has interactiveMode Always, but standard input is no terminal")
+    return mode != "Never" and os.isatty(0)
+
+
+def _cluster_info(cluster: Cluster) -> dict[str, Any]:
+    info = {
+        "server": cluster.server,
+        "tls-server-name": cluster.server_name,
+        "insecure-skip-tls-verify": cluster.insecure,
+        "certificate-authority-data": base64.b64encode(cluster.authority.read()).decode(),
+        "proxy-url": cluster.proxy and cluster.proxy.given,
+        "disable-compression": not cluster.compression,
+    }
+    return {key: value for key, value in info.items() if value} | {"config": cluster.plugin_config}
+
+
+async def _run(
+    command: list[str], variables: dict[str, str], interactive: bool, subject: str
+) -> bytes:
+    """At a terminal a person may be logging in: the plugin shares it, and has no time limit."""
+    attended = os.isatty(0) or os.isatty(2)
+    # Not a pipe: a helper that the plugin leaves running would hold it open.
+    with unnamed_file() as complaints:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            env=os.environ | variables,
+            stdin=None if interactive else DEVNULL,
+            stdout=PIPE,
+            stderr=None if attended else complaints,
+            start_new_session=not attended,
+        )
+        try:
+            async with asyncio.timeout(None if attended else _TIMEOUT):
+                output = await _output_of(process, subject)
+                await process.wait()
+        except BaseException as error:
+            await _stop(process, group=not attended)
+            if isinstance(error, TimeoutError):
+                raise UsageError(f"{subject} did not finish within {_TIMEOUT:g}s") from None
+            raise
+        if process.returncode:
+            complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 500))
+            said = complaints.read(500).decode(errors="replace").strip()
+            cause = f"exited with {process.returncode}: {said}".removesuffix(": ")
+            raise UsageError(f"{subject} {cause}")
+    return output
+
+
+async def _output_of(process: asyncio.subprocess.Process, subject: str) -> bytes:
+    assert process.stdout
     try:
-        output, complaint = await asyncio.wait_for(process.communicate(), _TIMEOUT)
-    except (TimeoutError, asyncio.CancelledError) as error:
-        with contextlib.suppress(ProcessLookupError):
+        await process.stdout.readexactly(_LARGEST_OUTPUT + 1)
+    except asyncio.IncompleteReadError as end:
+        return end.partial
+    raise UsageError(f"{subject} printed more than {_LARGEST_OUTPUT >> 20} MiB")
+
+
+async def _stop(process: asyncio.subprocess.Process, *, group: bool) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        if group:
             os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
-        if isinstance(error, TimeoutError):
-            raise UsageError(f"{subject} did not finish within {_TIMEOUT:g}s") from None
-        raise
-    if process.returncode:
-        said = complaint.decode(errors="replace").strip()[-500:]
-        raise UsageError(f"{subject} exited with {process.returncode}: {said}")
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        status = json.loads(output)["status"]
-        if issued := {field: str(status[key]) for key, field in _FIELDS.items() if key in status}:
-            return issued
-    raise UsageError(f"{subject} printed no ExecCredential with a token or a certificate")
+        else:
+            process.kill()
+    # A child of the plugin may hold its output open.
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(process.communicate(), 1)
+
+
+def _issued(output: bytes, subject: str) -> Issued:
+    try:
+        status = msgspec.convert(first_document(output), _ExecCredential).status or _Status()
+    except ValueError as error:
+        raise UsageError(f"{subject} printed no ExecCredential: {error}") from None
+    certificate, key = status.client_certificate_data or "", status.client_key_data or ""
+    if not (status.token or certificate or key):
+        raise UsageError(f"{subject} printed no ExecCredential with a token or a certificate")
+    if bool(certificate) != bool(key):
+        raise UsageError(f"{subject} printed only one of a certificate and its key")
+    token = checked_token(status.token, subject) if status.token else ""
+    expires = status.expiration_timestamp
+    return Issued(
+        token, certificate.encode(), key.encode(), expires.timestamp() if expires else float("inf")
+    )

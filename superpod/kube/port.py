@@ -25,6 +25,10 @@ class ApiError(Exception):
         return 400 <= self.status < 500
 
 
+class DroppedError(ApiError):
+    """The peer closed the connection before its answer was complete."""
+
+
 @dataclass(frozen=True)
 class Request:
     method: str

@@ -6,8 +6,9 @@ import sys
 import tempfile
 
 import pytest
+import trustme
 
-from superpod.kube import client, plugin
+from superpod.kube import client, login, plugin
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.settings import UsageError
@@ -78,7 +79,7 @@ async def test_a_rotated_token_is_taken_up_after_one_refusal(stub, kubeconfig, t
 
 
 async def test_a_token_file_is_reread_before_it_is_refused(stub, kubeconfig, tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "_TOKEN_FILE_PERIOD", 0)
+    monkeypatch.setattr(login, "_FILE_PERIOD", 0)
     stub.accepted = {"first", "second"}
     (tmp_path / "token").write_text("first")
     async with client.connect(kubeconfig({"tokenFile": "token"}), "test") as transport:
@@ -118,9 +119,11 @@ async def test_a_refused_token_and_a_closed_port_are_named(stub, kubeconfig):
     ("user", "cluster"),
     [
         ({"client-key-data": "LS0tLS0=", "client-certificate-data": "LS0tLS0="}, {}),
-        ({}, {"certificate-authority-data": "not base64"}),
+        ({}, {"server": "https://127.0.0.1", "certificate-authority-data": "not base64"}),
+        ({}, {"server": "https://127.0.0.1", "tls-server-name": "a..b"}),
+        ({}, {"server": "https://127.0.0.256"}),
         ({"token": "two\nlines"}, {}),
-        ({"username": "admin", "password": "x"}, {}),
+        ({"username": "admin", "password": "x", "token": "first"}, {}),
         ({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "./absent"}}, {}),
     ],
 )
@@ -135,15 +138,24 @@ async def test_unusable_credentials_are_refused_and_leave_no_key_behind(
     assert list((tmp_path / "tmp").iterdir()) == []
 
 
+async def test_a_key_is_loaded_without_a_folder_to_write_in(kubeconfig, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "/absent")
+    pem = trustme.CA().issue_cert("a").private_key_and_cert_chain_pem.bytes().decode()
+    user = {"client-certificate-data": pem, "client-key-data": pem}
+    async with client.connect(kubeconfig(user), "test") as transport:
+        assert transport.credentials.user.key
+
+
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
         ("sleep 600 & wait", "did not finish within 1s"),
         (
             'echo "$KUBERNETES_EXEC_INFO $A" >&2; exit 3',
-            'exited with 3: .*"interactive": false}} b',
+            'exited with 3: .*"interactive":false}} b',
         ),
         ("echo {}", "printed no ExecCredential"),
+        ("yes", "printed more than 1 MiB"),
     ],
 )
 async def test_a_failing_plugin_is_stopped_and_named(kubeconfig, monkeypatch, script, cause):

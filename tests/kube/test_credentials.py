@@ -1,10 +1,13 @@
+import asyncio
 import json
 
 import pytest
+import trustme
 import yaml
 
 from superpod.kube import credentials
 from superpod.kube.credentials import find_credentials
+from superpod.kube.login import Logins
 from superpod.runtime.settings import UsageError
 
 CLEAN = """\
@@ -19,11 +22,18 @@ users:
 """
 
 
+def authorization(found):
+    async def first():
+        return dict((await Logins(found).first()).headers)["Authorization"]
+
+    return asyncio.run(first())
+
+
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
-    (tmp_path / "ca.crt").touch()
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.crt")
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbfsecret\r\n")
     return tmp_path / "config"
 
@@ -44,8 +54,8 @@ def test_a_kubeconfig_as_people_save_it(path, data):
     path.write_bytes(data)
     found = find_credentials(str(path))
     assert (found.server, found.namespace) == ("https://127.0.0.1:6443", "ops")
-    assert found.cluster["certificate-authority"] == str(path.with_name("ca.crt"))
-    assert found.read_token_file() == "secret"
+    assert found.cluster.authority.path == path.with_name("ca.crt")
+    assert authorization(found) == "Bearer secret"
 
 
 def test_several_files_are_merged_and_the_first_wins(path):
@@ -69,12 +79,18 @@ def test_several_files_are_merged_and_the_first_wins(path):
         (CLEAN.replace("6443", "port"), "is not a URL"),
         (CLEAN.replace("https", "ftp"), "is not a URL"),
         (CLEAN.replace("ca.crt", "gone.crt"), "cannot read its certificate-authority"),
-        (CLEAN.replace("https://", "https://u:s3cret@"), "password in the server's URL"),
-        (CLEAN.replace("tokenFile:", "as: nobody, tokenFile:"), "'as' is not supported"),
+        (CLEAN.replace("https://", "ftp://u:s3cret@"), "is not a URL"),
+        (CLEAN.replace("ca.crt", "ca.crt, proxy-url: 'ftp://u:s3cret@a'"), "proxy-url is not"),
+        (CLEAN.replace("ca.crt", "ca.crt, insecure-skip-tls-verify: true"), "remove one"),
+        (CLEAN.replace("name: other", "name: test"), "two contexts named 'test'"),
+        (CLEAN.replace("tokenFile: token", "token: [s3cret]"), "its token must be text"),
+        (CLEAN.replace("tokenFile: token", "auth-provider: {name: gcp}"), "use an exec plugin"),
+        (CLEAN.replace("tokenFile:", 'as: "a\\nb", tokenFile:'), "control character"),
+        (CLEAN.replace("tokenFile:", "as-groups: [a], tokenFile:"), "need the field `as`"),
         (CLEAN.replace("tokenFile:", "client-certificate:"), "needs both"),
-        (CLEAN.replace("ca.crt", "ca.crt, tls-server-name: 5"), "must be text"),
+        (CLEAN.replace("ca.crt", "ca.crt, tls-server-name: [5]"), "must be text"),
         (CLEAN.replace("ca.crt", "ca.crt, insecure-skip-tls-verify: 'false'"), "without quotes"),
-        ("current-context: x\ncontexts: 5", "no context named 'x'"),
+        ("current-context: x\ncontexts: 5", "its contexts must be a list"),
     ],
     ids=lambda value: value[:30],
 )
@@ -102,7 +118,32 @@ def test_the_order_of_sources_and_no_fall_through_from_a_bad_one(path, monkeypat
     path.with_name("namespace").write_text("kube-system")
     in_pod = find_credentials(None)
     assert (in_pod.server, in_pod.namespace) == ("https://[::1]:443", "kube-system")
-    assert in_pod.read_token_file() == "secret"
+    assert authorization(in_pod) == "Bearer secret"
 
     with pytest.raises(UsageError, match="No such file"):
         find_credentials(str(path))
+
+
+def test_a_pod_without_a_mounted_account_uses_the_kubeconfig_in_its_home(path, monkeypatch):
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", path.parent / "not-mounted")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
+    with pytest.raises(UsageError, match="cannot read the token file"):
+        authorization(find_credentials(None))
+    (path.parent / ".kube").mkdir()
+    (path.parent / ".kube/config").write_text(CLEAN.replace(": ca.", ": ../ca."))
+    assert find_credentials(None).server == "https://127.0.0.1:6443"
+
+
+def test_an_account_needs_only_its_token(path, monkeypatch):
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", path.parent)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
+    monkeypatch.setenv("POD_NAMESPACE", "ops")
+    path.with_name("ca.crt").unlink()
+    found = find_credentials(None)
+    assert (found.namespace, authorization(found)) == ("ops", "Bearer secret")
+
+
+@pytest.mark.parametrize("token", ["0123", "1e3", "1_000", "yes", "12:30", "2030-01-01"])
+def test_text_without_quotes_keeps_its_spelling(path, token):
+    path.write_text(CLEAN.replace("tokenFile: token", f"token: {token} "))
+    assert authorization(find_credentials(str(path))) == f"Bearer {token}"

@@ -1,0 +1,24 @@
+"""Retries for a command that reads once. A daemon has its own, without end."""
+
+import asyncio
+from collections.abc import Mapping
+
+from superpod.kube.api import Api
+from superpod.kube.port import ApiError, DroppedError
+
+_RETRIES = 10
+
+
+class RetryingApi(Api):
+    """Repeats a read as kubectl does: when the server asks for that, or drops the connection."""
+
+    async def read(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
+        for _ in range(_RETRIES):
+            try:
+                return await self.exchange("GET", path, params or {})
+            except ApiError as error:
+                asked = error.status == 429 or (error.status >= 500 and error.retry_after > 0)
+                if not (asked or isinstance(error, DroppedError)):
+                    raise
+                await asyncio.sleep(error.retry_after or 1.0)
+        return await self.exchange("GET", path, params or {})

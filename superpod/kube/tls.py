@@ -1,0 +1,126 @@
+"""TLS as Go's client has it: what is trusted, which name is checked and what we present."""
+
+import contextlib
+import os
+import re
+import ssl
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from superpod.runtime.settings import UsageError
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
+# Where distributions keep their roots. Python's OpenSSL may have been built for another one.
+_SYSTEM_FILES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
+_SYSTEM_FOLDERS = "/etc/ssl/certs:/etc/pki/tls/certs"
+# Level 1 admits the RSA keys of 1,024 bits that Go admits.
+_CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:@SECLEVEL=1"
+
+
+@dataclass(frozen=True)
+class Tls:
+    authority: bytes | None = None
+    """It replaces the system's roots."""
+    insecure: bool = False
+    server_name: str = ""
+    certificate: bytes = b""
+    key: bytes = field(default=b"", repr=False)
+
+
+class _Context(ssl.SSLContext):
+    """Sets the name here, where it holds for a connection through any kind of proxy as well."""
+
+    server_name = ""
+
+    def wrap_bio(
+        self,
+        incoming: ssl.MemoryBIO,
+        outgoing: ssl.MemoryBIO,
+        server_side: bool = False,
+        server_hostname: str | bytes | None = None,
+        session: ssl.SSLSession | None = None,
+    ) -> ssl.SSLObject:
+        name = (self.server_name or os.fsdecode(server_hostname or "")).removesuffix(".")
+        try:
+            return super().wrap_bio(incoming, outgoing, server_side, name, session)
+        except (ValueError, TypeError):
+            raise ssl.SSLError(0, f"{name!r} is not a host name") from None
+
+
+def new_context(tls: Tls, origin: str) -> ssl.SSLContext:
+    context = _Context(ssl.PROTOCOL_TLS_CLIENT)
+    context.server_name = tls.server_name
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers(_CIPHERS)
+    context.hostname_checks_common_name = False
+    # Whatever certificate is given is trusted, also an intermediate one or the server's own.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        context.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost")
+    except ssl.SSLError:
+        raise UsageError(f"{origin}: its tls-server-name is not a host name") from None
+    if tls.insecure:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    elif tls.authority is None:
+        _trust(context, b"\n".join(_system_roots()))
+    elif not _trust(context, tls.authority):
+        raise UsageError(f"{origin}: its certificate authority holds no PEM certificate")
+    if tls.certificate:
+        _present(context, tls, origin)
+    return context
+
+
+def unnamed_file() -> IO[bytes]:
+    """In memory, so that no key reaches a disk and no folder needs to be writable."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("superpod"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+def _trust(context: ssl.SSLContext, pem: bytes) -> bool:
+    """Comments, other blocks and damaged certificates are passed over."""
+    loaded = False
+    for certificate in dict.fromkeys(_CERTIFICATE.findall(pem)):
+        with contextlib.suppress(ssl.SSLError):
+            context.load_verify_locations(cadata=certificate.decode())
+            loaded = True
+    return loaded
+
+
+def _system_roots() -> Iterator[bytes]:
+    chosen = os.environ.get("SSL_CERT_FILE")
+    paths = [Path(chosen)] if chosen else [p for p in map(Path, _SYSTEM_FILES) if p.exists()][:1]
+    for folder in filter(None, (os.environ.get("SSL_CERT_DIR") or _SYSTEM_FOLDERS).split(":")):
+        with contextlib.suppress(OSError):
+            paths += sorted(Path(folder).iterdir())
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if path.is_file():
+                yield path.read_bytes()
+
+
+def _present(context: ssl.SSLContext, tls: Tls, origin: str) -> None:
+    def refuse_to_ask() -> str:
+        raise UsageError(f"{origin}: the client key is encrypted")
+
+    # `ssl` reads keys from files only.
+    with unnamed_file() as certificate, unnamed_file() as key:
+        for file, pem in ((certificate, tls.certificate), (key, tls.key)):
+            file.write(pem)
+            file.seek(0)
+        try:
+            paths = f"/dev/fd/{certificate.fileno()}", f"/dev/fd/{key.fileno()}"
+            context.load_cert_chain(*paths, password=refuse_to_ask)
+        except OSError as error:
+            mismatch = "MISMATCH" in str(error) or "NO_CERTIFICATE_ASSIGNED" in str(error)
+            cause = "do not belong together" if mismatch else "are not usable PEM files"
+            raise UsageError(f"{origin}: the client certificate and its key {cause}") from None
