@@ -11,7 +11,18 @@ import click
 
 from superpod.cli.launch import launch
 from superpod.cli.oneshot import echo_json
-from superpod.cli.options import ADDRESS, PERIOD, Parsed, log_level, option, options, output, switch
+from superpod.cli.options import (
+    ADDRESS,
+    NAME,
+    PERIOD,
+    Parsed,
+    log_level,
+    option,
+    options,
+    output,
+    switch,
+)
+from superpod.cpupin.names import SERVICE
 from superpod.runtime.settings import Address, UsageError
 from superpod.runtime.signals import hold_signals
 
@@ -222,6 +233,12 @@ def hook(
 @_per_socket
 @option("--webhook-listen", type=ADDRESS, default=":8443", help="Serve /mutate, over TLS.")
 @option(
+    "--webhook-service",
+    type=NAME,
+    default=SERVICE,
+    help="Of its Service and its configuration. Its own certificate is in NAME-certificate.",
+)
+@option(
     "--tls-cert-file",
     type=_PATH,
     metavar="FILE",
@@ -236,6 +253,7 @@ def hook(
 @_daemon_options
 def webhook(
     webhook_listen: Address,
+    webhook_service: str,
     tls_cert_file: Path | None,
     tls_key_file: Path | None,
     kubeconfig: str | None,
@@ -248,7 +266,6 @@ def webhook(
         raise UsageError("give both --tls-cert-file and --tls-key-file, or neither")
     hold_signals()
     from superpod.cpupin.guests import GuestRules
-    from superpod.cpupin.names import CERTIFICATE_SECRET, SERVICE
     from superpod.cpupin.pods import LauncherPods
     from superpod.cpupin.running import run_daemon
     from superpod.cpupin.webhook import Webhook
@@ -262,7 +279,7 @@ def webhook(
     def with_cluster(transport: "KubeTransport") -> Webhook:
         api, random, namespace = Api(transport), Random(), transport.credentials.namespace
         certificate = supplied or ManagedCertificate(
-            api, random, namespace, SERVICE, CERTIFICATE_SECRET
+            api, random, namespace, webhook_service, f"{webhook_service}-certificate"
         )
         return Webhook(webhook_listen, certificate, GuestRules(**rules), LauncherPods(api, random))
 

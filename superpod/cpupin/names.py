@@ -4,7 +4,6 @@ import re
 
 SERVICE = "superpod-cpupin"
 """Also the name of the MutatingWebhookConfiguration."""
-CERTIFICATE_SECRET = "superpod-cpupin-certificate"
 GUEST = "VirtualMachineInstance"
 RESOURCE = "matrix.openfuyao.cn/cores"
 LABEL = "matrix.openfuyao.cn/cpu-pinning"

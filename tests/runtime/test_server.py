@@ -80,3 +80,11 @@ async def test_a_connection_in_use_outlives_the_limit(address):
         writer.write(PROBE)
         await reader.readuntil(b"ok\n")
     writer.close()
+
+
+async def test_the_cause_at_readyz_is_one_line(address, monkeypatch):
+    monkeypatch.setattr(Endpoints, "why_not_ready", lambda _: "a\x1b[2J\nok")
+    reader, writer = await asyncio.open_connection(*address)
+    writer.write(b"GET /readyz HTTP/1.0\r\n\r\n")
+    assert b"a\\x1b[2J\\nok\n" in await reader.read()
+    writer.close()

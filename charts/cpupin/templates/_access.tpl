@@ -11,7 +11,7 @@ rules:
   {{- if $managed }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [superpod-cpupin]
+    resourceNames: [{{ include "superpod.cpupin.service" . }}]
     verbs: [list, watch, patch]
   {{- end }}
 ---
@@ -53,7 +53,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [superpod-cpupin-certificate]
+    resourceNames: [{{ include "superpod.cpupin.service" . }}-certificate]
     verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,12 +1,13 @@
 {{- define "cpupin.admission" -}}
 {{- $label := "matrix.openfuyao.cn/cpu-pinning" }}
 {{- $given := .Values.certificate }}
-{{- $client := dict "service" (dict "name" "superpod-cpupin" "namespace" .Release.Namespace "path" "/mutate") }}
+{{- $service := include "superpod.cpupin.service" . }}
+{{- $client := dict "service" (dict "name" $service "namespace" .Release.Namespace "path" "/mutate") }}
 {{- with $given.caBundle }}{{ $_ := set $client "caBundle" (b64enc .) }}{{ end }}
 {{- $annotations := deepCopy ($given.annotations | default dict) }}
 {{- $domain := "cpupin.matrix.openfuyao.cn" }}
 {{- if not $given.existingSecret }}
-{{- $_ := set $annotations "matrix.openfuyao.cn/certificate-secret" (printf "%s/superpod-cpupin-certificate" .Release.Namespace) }}
+{{- $_ := set $annotations "matrix.openfuyao.cn/certificate-secret" (printf "%s/%s-certificate" .Release.Namespace $service) }}
 {{- /* Under the same names, Helm 4 would refuse to replace a caBundle that the webhook has set. */}}
 {{- $domain = printf "self-signed.%s" $domain }}
 {{- end -}}
@@ -14,7 +15,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   # Webhooks run in the order of these names. We must see a guest before virt-api-mutator adds defaults.
-  name: superpod-cpupin
+  name: {{ $service }}
   labels:
     {{- include "superpod.cpupin.labels" . | nindent 4 }}
   {{- with $annotations }}

@@ -7,6 +7,11 @@
 superpod-cpupin-{{ .Part }}{{ include "superpod.cpupin.alias" . }}
 {{- end }}
 
+{{/* Of the webhook's Service and configuration. It also starts the name of its Secret. */}}
+{{- define "superpod.cpupin.service" -}}
+superpod-cpupin{{ include "superpod.cpupin.alias" . }}
+{{- end }}
+
 {{- define "superpod.cpupin.selector" -}}
 app: superpod-cpupin-{{ .Part }}
 app.kubernetes.io/name: cpupin{{ include "superpod.cpupin.alias" . }}

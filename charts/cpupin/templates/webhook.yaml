@@ -15,7 +15,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: superpod-cpupin-certificate
+  name: {{ include "superpod.cpupin.service" . }}-certificate
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "superpod.cpupin.labels" . | nindent 4 }}
@@ -29,7 +29,7 @@ type: Opaque
 apiVersion: v1
 kind: Service
 metadata:
-  name: superpod-cpupin
+  name: {{ include "superpod.cpupin.service" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "superpod.cpupin.labels" . | nindent 4 }}
@@ -72,6 +72,7 @@ spec:
             {{- with .Values.threadsPerCore }}
             - {name: THREADS_PER_CORE, value: {{ int . | quote }}}
             {{- end }}
+            - {name: WEBHOOK_SERVICE, value: {{ include "superpod.cpupin.service" . }}}
             - {name: WEBHOOK_LISTEN, value: ":{{ int .Values.securePort }}"}
             {{- if $given.existingSecret }}
             - {name: TLS_CERT_FILE, value: /tls/tls.crt}
