@@ -87,6 +87,34 @@ def stuck_controller(site):
     start_controller(site)
 
 
+@case(
+    "write-refused SuperPod/superpod-1",
+    "objects-outdated SuperPod/superpod-1",
+    "report-missing Node/b3",
+)
+def policy_that_freezes_superpods(site):
+    def is_frozen():
+        probe = ("annotate", "--dry-run=server", "superpod/superpod-1", "probe=1")
+        return not site.kubectl(*probe, check=False)
+
+    named = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "freeze"}}
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["superpods"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule | {"operations": ["UPDATE"]}]},
+        "validations": [{"expression": "false", "message": "frozen for the holidays"}],
+    }
+    binding = {"policyName": "freeze", "validationActions": ["Deny"]}
+    with existing(
+        site,
+        named | {"kind": "ValidatingAdmissionPolicy", "spec": policy},
+        named | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    ):
+        wait_for(is_frozen)
+        add_node(site, "b3", "1")
+        yield "frozen for the holidays"
+        site.core.delete_node("b3")
+
+
 @case("node-unassigned Node/stray")
 def node_without_label_or_report(site):
     add_node(site, "stray", None)
@@ -224,6 +252,22 @@ def nodes_in_two_hypernodes(site):
 def parent_of_a_deleted_hypernode(site):
     with existing(site, other_hypernode("spine", child("hn-t1-9"))):
         yield "hn-t1-9"
+
+
+@case("hypernode-vacant HyperNode/spine")
+def parent_of_an_emptied_hypernode(site):
+    add_node(site, "c1", "2")
+    site.reaches(LAYOUT | {"2": "c1"})
+    with existing(site, other_hypernode("spine", child("hn-t1-2"))):
+        site.core.delete_node("c1")
+        yield "hn-t1-2 have no nodes"
+
+
+@case("crd-missing CustomResourceDefinition/superpodconfigs.matrix.openfuyao.cn")
+def nowhere_to_store_the_settings(site):
+    site.kubectl("delete", "crd", "superpodconfigs.matrix.openfuyao.cn")
+    yield "cannot store its settings"
+    site.install_our_crds()
 
 
 @case("hypernode-not-ready SuperPod/superpod-1")

@@ -241,6 +241,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'superpod_condition{superpod_name="a",type="NodesLabelled",status="False",reason="WriteFailed"}', values: 1x60}
+      - {series: 'superpod_condition{superpod_name="a",type="UpToDate",status="False",reason="TooLarge"}', values: 1x60}
       - {series: 'superpod_condition{superpod_name="b",type="ReportsCurrent",status="False",reason="ReportStale"}', values: 1x60}
     alert_rule_test:
       - {alertname: SuperPodNodesNotLabelled, eval_time: 14m}
@@ -251,6 +252,14 @@ tests:
             exp_annotations:
               summary: "The controller cannot label the Nodes of SuperPod a."
               runbook: docs/alerts.md#superpodnodesnotlabelled
+      - {alertname: SuperPodNotUpToDate, eval_time: 14m}
+      - alertname: SuperPodNotUpToDate
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a}
+            exp_annotations:
+              summary: "The API server refuses to store SuperPod a."
+              runbook: docs/alerts.md#superpodnotuptodate
   # Without a controller: n3 is cut off, and no cable works between n1 and n2.
   - interval: 1m
     input_series:

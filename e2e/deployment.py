@@ -127,7 +127,7 @@ class Site:
 
     def start(self, command, *args, node=None, port=None, admin=False, **variables):
         """A daemon under its chart's service account, or as the administrator."""
-        if not self.token_file(command, node).exists():
+        if not (admin or self.token_file(command, node).exists()):
             self.issue_token(command, node)
         name = f"{command}-{node or ''}-{next(self._numbers)}"
         user = {"tokenFile": self.token_file(command, node).name}

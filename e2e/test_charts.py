@@ -60,7 +60,7 @@ def test_any_order_installs_and_no_upgrade_or_uninstall_loses_a_superpod(bare_si
     assert cluster.get(kinds, "-A", "-lapp.kubernetes.io/part-of=superpod") == []
 
 
-def test_an_upgrade_keeps_the_linkage_unless_its_value_changes(cluster, helm):
+def test_an_upgrade_without_the_value_keeps_what_kubectl_has_set(cluster, helm):
     def upgrade(*args):
         helm("upgrade", "matrixcontroller", *args)
         return linkage(cluster)
@@ -72,10 +72,6 @@ def test_an_upgrade_keeps_the_linkage_unless_its_value_changes(cluster, helm):
     helm("rollback", "matrixcontroller", "1")
     assert linkage(cluster) == ["true"]
     assert upgrade("--set=hypernodeEnabled=false", *overriding(cluster)) == ["false"]
-    cluster.kubectl("set", "env", CONTROLLER, "HYPERNODE_ENABLED=true")
-    assert upgrade("--set=hypernodeEnabled=false") == ["true"]
-    assert upgrade("--reuse-values") == ["true"]
-    assert upgrade("--reset-values") == ["true"]
 
 
 def overriding(cluster):
@@ -86,9 +82,8 @@ def overriding(cluster):
 def test_the_value_sets_the_linkage(cluster, helm):
     helm("install", "matrixcontroller", "--set=hypernodeEnabled=true")
     assert linkage(cluster) == ["true"]
-    for _ in range(2):
-        helm("upgrade", "matrixcontroller", "--reset-values")
-        assert linkage(cluster) == ["true"]
+    helm("upgrade", "matrixcontroller", "--reset-values")
+    assert linkage(cluster) == []
     helm("upgrade", "matrixcontroller", "--set=hypernodeEnabled=false")
     assert linkage(cluster) == ["false"]
 
@@ -96,7 +91,7 @@ def test_the_value_sets_the_linkage(cluster, helm):
 def test_editing_the_template_sets_the_linkage(cluster, tmp_path):
     chart = shutil.copytree(CHARTS["matrixcontroller"], tmp_path / "chart")
     template = chart / "templates/deploy.yaml"
-    template.write_text(template.read_text().replace(':= "false"', ':= "true"'))
+    template.write_text(template.read_text().replace(':= ""', ':= "true"'))
     assert '{"name":"HYPERNODE_ENABLED","value":"true"}' in cluster.helm("template", chart)
 
 
@@ -142,12 +137,20 @@ def test_a_tag_that_yaml_reads_as_a_number_is_refused(cluster):
     assert '"localhost/superpod:20"' in cluster.helm("template", chart, "--set=image.tag=20")
 
 
-def test_a_reinstall_keeps_our_hypernodes(bare_site, helm):
+def test_default_values_keep_our_hypernodes(bare_site, helm):
     bare_site.install_hypernode_crd()
     kind = {"apiVersion": "topology.volcano.sh/v1alpha1", "kind": "HyperNode"}
     bare_site.cluster.apply(hypernode("hn-t1-0", ["n1"], labels=OURS) | kind)
+    bare_site.add_domain(None, "n1", label="0")
+    uid = bare_site.all("hypernodes")["hn-t1-0"]["metadata"]["uid"]
     helm("install", "matrixcontroller")
-    assert linkage(bare_site.cluster) == ["true"]
+    assert linkage(bare_site.cluster) == []
+    assert "HYPERNODE_ENABLED" not in bare_site.cluster.helm("template", CHARTS["matrixcontroller"])
+    controller = bare_site.start("controller", admin=True)
+    bare_site.shows("superpod-0", HyperNodeReady="InSync")
+    controller.logs("stored")
+    assert bare_site.uids()["hn-t1-0"] == uid
+    assert bare_site.cluster.get("superpodconfig", "cluster")["spec"] == {"hypernodeEnabled": True}
 
 
 @pytest.mark.parametrize("release", ["matrixagent", "matrixcontroller"])

@@ -41,7 +41,7 @@ def test_a_restart_of_the_api_server_with_a_node_deleted_unseen(site):
         site.cluster.apiserver.popen.kill()
         site.cluster.apiserver.popen.wait()
         site.cluster.start_apiserver()
-        controller.logs("watching nodes: listing afresh after 410")
+        controller.logs("watching nodes failed and will be retried")
         site.reaches({"0": "n1"})
         assert site.uids() == uids
         assert controller.stop() == 0

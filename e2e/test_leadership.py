@@ -85,5 +85,8 @@ def test_a_bare_controller_in_another_namespace_stands_by_and_then_takes_over(si
     assert site.uids() == uids
     assert leader.stop() == 0
     wait_for(lambda: values(stray, "superpod_controller_leader") == [1])
+    site.label("a2", "0")
+    site.reaches(BEFORE)
+    assert site.uids() == uids
     back = site.start("controller", "--hypernode-enabled")
     wait_for(lambda: "holds Lease default/superpod-controller" in back.log)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.ailments import child, existing, other_hypernode
 from e2e.volcano import CONFIGURATION, add_node, example
 from tests.processes import wait_for
 
@@ -93,6 +94,57 @@ def test_placement_follows_when_a_superpod_changes_all_its_nodes(volcano):
     volcano.catch_up()
     submit(volcano)
     assert racks(volcano) == ["b", "b", "c"]
+
+
+def is_vacant(site, name):
+    return site.hypernodes().get(name, "").startswith("superpod-vacant-")
+
+
+def spine():
+    parent = other_hypernode("spine", child("hn-t1-0"))
+    parent["spec"]["members"].append(child("hn-t1-1"))
+    return parent
+
+
+@pytest.mark.parametrize("tier", [1, 2])
+def test_the_scheduler_survives_an_emptied_child_and_places_nothing_in_it(volcano, tier):
+    site = volcano.site
+    arrange(volcano, {"0": "a1 a2", "1": "b1 b2 b3"})
+    with existing(site, spine()):
+        volcano.catch_up()
+        for node in ("b1", "b2", "b3"):
+            site.label(node, None)
+        wait_for(lambda: site.layout() == {"0": "a1 a2"})
+        volcano.catch_up()
+        submit(volcano, HARD | {"highestTierAllowed": tier})
+        assert_pending(volcano)
+        assert is_vacant(site, "1")
+        site.label("b1", "0")
+        assert sorted(volcano.placed().values()) == ["a1", "a2", "b1"]
+    site.reaches({"0": "a1 a2 b1"})
+
+
+def test_a_bare_controller_keeps_a_gang_constrained_and_only_false_ends_linkage(volcano):
+    def replace_controller(*flags, **options):
+        running = [daemon for daemon in site.daemons if daemon.popen.returncode is None]
+        new = site.start("controller", *flags, **options).wait_until_ready()
+        assert [daemon.stop() for daemon in running] == [0]
+        new.logs("leading as")
+
+    site = volcano.site
+    arrange(volcano, TWO_AND_TWO)
+    try:
+        replace_controller("--namespace=default", admin=True)
+        submit(volcano)
+        assert_pending(volcano)
+        with existing(site, spine()):
+            replace_controller("--no-hypernode-enabled")
+            wait_for(lambda: is_vacant(site, "0") and is_vacant(site, "1"))
+            # Volcano still has HyperNodes, none of which has room.
+            assert_pending(volcano)
+        assert set(racks(volcano)) == {"a", "b"}
+    finally:
+        replace_controller("--hypernode-enabled")
 
 
 def test_without_the_plugin_a_hard_constraint_is_void(volcano):

@@ -36,6 +36,10 @@ rules:
     resources: [superpods]
     verbs: [get, list, watch, create, update, delete]
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods/status], verbs: [update]}
+  # It stores the last explicit choice of linkage.
+  - apiGroups: [matrix.openfuyao.cn]
+    resources: [superpodconfigs]
+    verbs: [list, watch, create, patch]
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]
     verbs: [get, list, watch, create, update, delete]

@@ -14,6 +14,20 @@ def members_of(obj: Json | None) -> list[str]:
     return [member["selector"]["exactMatch"]["name"] for member in spec.get("members", ())]
 
 
+def children_of(hypernode: Json | None) -> list[str]:
+    members = hypernode["spec"].get("members", ()) if hypernode else ()
+    return [m["selector"]["exactMatch"]["name"] for m in members if m["type"] == "HyperNode"]
+
+
+def is_vacant(hypernode: Json) -> bool:
+    return [name.startswith("superpod-vacant-") for name in members_of(hypernode)] == [True]
+
+
+def linkage_of(config: Json | None) -> bool | None:
+    chosen: bool | None = (config or {}).get("spec", {}).get("hypernodeEnabled")
+    return chosen
+
+
 def conditions_of(obj: Json | None) -> dict[str, Json]:
     return {c["type"]: c for c in (obj or {}).get("status", {}).get("conditions", ())}
 

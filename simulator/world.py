@@ -17,7 +17,7 @@ from simulator.nodes import node_object, set_label
 from simulator.processes import start_as
 from superpod.agent.daemon import Agent
 from superpod.agent.settings import AgentSettings
-from superpod.api.resources import DEFINITIONS, HYPERNODES, MATRIXMETRICS, NODES, SUPERPODS
+from superpod.api.resources import CONFIGS, DEFINITIONS, HYPERNODES, MATRIXMETRICS, NODES, SUPERPODS
 from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
 from superpod.elastic.daemon import Elastic
@@ -28,7 +28,7 @@ from superpod.runtime.daemon import Daemon
 from superpod.runtime.environment import Environment, monotonic
 from superpod.ubse import UbseClient
 
-ALL_CRDS = (MATRIXMETRICS.plural, SUPERPODS.plural, HYPERNODES.plural)
+ALL_CRDS = (MATRIXMETRICS.plural, SUPERPODS.plural, HYPERNODES.plural, CONFIGS.plural)
 
 
 @dataclass(frozen=True)

@@ -274,6 +274,38 @@ class Contract:
         for path, name in ((LEASES, "twin"), (elsewhere, "twin"), (elsewhere, "other-twin")):
             await api.ok("DELETE", f"{path}/{name}")
 
+    async def test_a_watch_from_a_version_to_come_is_accepted_and_stays_silent(self, api):
+        now = int(version(await api.ok("GET", NODES)))
+        async with api.watch(NODES, str(now + 1000), allowWatchBookmarks="true") as events:
+            await api.ok("POST", NODES, {"metadata": {"name": "n"}})
+        assert events == []
+
+    async def test_the_version_of_a_short_list_is_that_of_the_whole_store(self, api):
+        made = await api.ok("POST", SUPERPODS, superpod("a"))
+        cached = await api.ok("GET", NODES, resourceVersion="0", fieldSelector="metadata.name=-")
+        assert cached["items"] == []
+        for selector in ({}, {"fieldSelector": "metadata.name=absent"}):
+            listed = await api.ok("GET", NODES, limit="1", **selector)
+            assert int(version(listed)) >= max(int(version(made)), int(version(cached)))
+
+    async def test_objects_and_annotations_have_a_largest_size(self, api):
+        def sized(name, kib):
+            groups = [{"name": "g" * kib * 1024, "tier": 1}]
+            return changed(superpod(name), spec={"groups": groups})
+
+        await api.ok("POST", SUPERPODS, sized("a", 1534))
+        status, answer = await api.call("POST", SUPERPODS, sized("b", 1537))
+        assert (status, answer["message"]) == (500, "etcdserver: request is too large")
+        noted = superpod("b", annotations={"k": "v" * 256 * 1024})
+        status, answer = await api.call("POST", SUPERPODS, noted)
+        assert (status, "annotations: Too long" in answer["message"]) == (422, True)
+
+    async def test_a_label_that_is_absent_differs_from_every_value(self, api):
+        for name, labels in (("a", {"k": "x"}), ("b", {"k": "y"}), ("c", {})):
+            await api.ok("POST", SUPERPODS, superpod(name, labels=labels))
+        listed = await api.ok("GET", SUPERPODS, labelSelector="k!=x")
+        assert [item["metadata"]["name"] for item in listed["items"]] == ["b", "c"]
+
     async def test_selectors_narrow_a_list_and_a_watch(self, api):
         for name, label in (("a", "x"), ("b", "y")):
             made = await api.ok("POST", NODES, {"metadata": {"name": name, "labels": {"k": label}}})

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+from simulator import objects
 from simulator.invariants.faults import open_faults
 from simulator.world import World
 from superpod.agent.settings import AgentSettings
@@ -104,7 +105,7 @@ class Rig(World):
     def layout(self):
         """The members of each SuperPod, by id."""
         return {
-            s["spec"]["superPodId"]: " ".join(n["name"] for n in s["spec"]["groups"][0]["nodes"])
+            s["spec"]["superPodId"]: " ".join(objects.members_of(s))
             for s in self.all("superpods").values()
             if s["spec"]["groups"]
         }
@@ -165,5 +166,5 @@ class Rig(World):
         return self.api.count(client, plural=plural) - before
 
     def uids(self):
-        objects = self.all("superpods") | self.all("hypernodes")
-        return {name: obj["metadata"]["uid"] for name, obj in objects.items()}
+        stored = self.all("superpods") | self.all("hypernodes")
+        return {name: obj["metadata"]["uid"] for name, obj in stored.items()}

@@ -13,7 +13,7 @@ from tests.rig import DEBOUNCE, until
 
 SIZES = pytest.mark.parametrize("superpods", [2, 50])
 WATCHED = {"nodes": 1, "matrixmetrics": 1, "superpods": 1, "hypernodes": 1}
-WATCHED["customresourcedefinitions"] = 2
+WATCHED |= {"customresourcedefinitions": 2, "superpodconfigs": 1}
 
 
 async def converged(rig, superpods):

@@ -39,9 +39,8 @@ MUTANTS = [
     Mutant(
         "no-relist-on-410",
         "kube/informer.py",
-        "        except ApiError as error:\n            # Resuming",
-        "        except ApiError as error:\n            if error.status == 410:\n"
-        "                return\n            # Resuming",
+        "                raise status_error(event.object)\n",
+        "                return\n",
     ),
     Mutant(
         "relist-keeps-deleted-objects",
@@ -54,6 +53,42 @@ MUTANTS = [
         "kube/informer.py",
         "_WATCH_GRACE = 5.0",
         "_WATCH_GRACE = 1e6",
+    ),
+    Mutant(
+        "watch-resumed-after-restore",
+        "kube/informer.py",
+        "self._must_list |= error.status != 429",
+        "self._must_list |= error.status not in (0, 429)",
+    ),
+    Mutant(
+        "no-lease-by-default",
+        "controller/settings.py",
+        "leader_elect: bool = True",
+        "leader_elect: bool = False",
+    ),
+    Mutant(
+        "lease-of-own-namespace-only",
+        "kube/lease.py",
+        "            if namespace != own:\n",
+        "            if False:\n",
+    ),
+    Mutant(
+        "unset-linkage-is-off",
+        "controller/caches.py",
+        "Choices(hypernode_enabled=settings.hypernode_enabled)",
+        "Choices(hypernode_enabled=bool(settings.hypernode_enabled))",
+    ),
+    Mutant(
+        "child-deleted-under-parent",
+        "controller/reconciler.py",
+        "        parents_read = False\n        while",
+        "        parents_read = True\n        while",
+    ),
+    Mutant(
+        "vacant-child-keeps-its-nodes",
+        "topology/hypernodes.py",
+        "    return _set_members(snapshot, stored.metadata.name, [])",
+        "    return None",
     ),
     Mutant(
         "debounce-restarts",

@@ -7,8 +7,7 @@ images:
 imagePullSecrets: []
 
 # HYPERNODE_ENABLED: keep a Volcano HyperNode for each SuperPod. false deletes the ones that we made.
-# null keeps what the cluster has, and is off at first. A value applies when it changes, so an
-# upgrade does not undo `kubectl set env`.
+# null follows the last choice, which the controller stores in the cluster, and is off at first.
 hypernodeEnabled: null
 
 # Serve superpod_free_nodes. The controller then watches, and may read, all Pods.

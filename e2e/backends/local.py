@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -54,19 +55,47 @@ class LocalCluster(Cluster):
 
     def start(self):
         self.etcd_url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        command = [
-            self.assets / "etcd",
+        self._member = [
             f"--data-dir={self.folder / 'etcd'}",
-            f"--listen-client-urls={self.etcd_url}",
-            f"--advertise-client-urls={self.etcd_url}",
-            f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
         ]
-        self.etcd = Process(command, self.folder / "etcd.log", ETCD_UNSUPPORTED_ARCH="arm64")
+        self._etcd_command = [
+            self.assets / "etcd",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
+            f"--listen-peer-urls={peer}",
+            *self._member,
+        ]
+        self._start_etcd()
         self.start_apiserver()
         # A controller manager would make it.
         self.kubectl("create", "serviceaccount", "default", "-ndefault")
+
+    def _start_etcd(self):
+        log = self.folder / "etcd.log"
+        self.etcd = Process(self._etcd_command, log, ETCD_UNSUPPORTED_ARCH="arm64")
+
+    def save_etcd(self, snapshot):
+        if not (self.assets / "etcdctl").exists():
+            raise UnavailableError("KUBEBUILDER_ASSETS must name a folder with etcdctl")
+        self.run(
+            self.assets / "etcdctl", f"--endpoints={self.etcd_url}", "snapshot", "save", snapshot
+        )
+
+    def restore_etcd(self, snapshot, *, stop_apiserver=True):
+        """Kubernetes' manual says to stop the API server, which not everybody does."""
+        if stop_apiserver:
+            self.apiserver.stop()
+        self.etcd.stop()
+        shutil.rmtree(self.folder / "etcd")
+        # The command moved to etcdutl in etcd 3.5.
+        tool = next(p for name in ("etcdutl", "etcdctl") if (p := self.assets / name).exists())
+        self.run(tool, "snapshot", "restore", snapshot, *self._member)
+        self._start_etcd()
+        if stop_apiserver:
+            self.start_apiserver()
+        wait_for(lambda: self.kubectl("get", "--raw", "/api/v1/nodes", check=False))
 
     def start_apiserver(self):
         command = [

@@ -61,7 +61,9 @@ class Collection:
     """The lowest version that a watch can resume from."""
     objects: dict[str, Json] = field(default_factory=dict)
     _history: deque[_Commit] = field(default_factory=deque)
-    _listeners: dict[str | None, dict[Listener, Selection | None]] = field(default_factory=dict)
+    _listeners: dict[str | None, dict[Listener, tuple[int, Selection | None]]] = field(
+        default_factory=dict
+    )
 
     def commit(self, kind: str, key: str, obj: Json) -> None:
         old = self.objects.get(key)
@@ -74,8 +76,10 @@ class Collection:
         if len(self._history) > _HISTORY:
             self.oldest = self._history.popleft().version
         for group in (None, key):
-            for listener, selection in list(self._listeners.get(group, {}).items()):
-                commit.tell(listener, selection)
+            for listener, (since, selection) in list(self._listeners.get(group, {}).items()):
+                # A watch from a version that is yet to come hears nothing until then.
+                if commit.version > since:
+                    commit.tell(listener, selection)
 
     def subscribe(
         self, listener: Listener, since: int, key: str | None, selection: Selection | None
@@ -86,7 +90,7 @@ class Collection:
         for commit in reversed(list(news)):
             if key in (None, commit.key):
                 commit.tell(listener, selection)
-        self._listeners.setdefault(key, {})[listener] = selection
+        self._listeners.setdefault(key, {})[listener] = since, selection
 
     def unsubscribe(self, listener: Listener, key: str | None) -> None:
         self._listeners.get(key, {}).pop(listener, None)

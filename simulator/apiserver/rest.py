@@ -60,6 +60,8 @@ class Route:
         selector = re.fullmatch(r"metadata\.name=([^,]+)", params.get("fieldSelector", ""))
         verb = _VERBS.get((request.method, bool(path and path["name"])))
         known = _PARAMETERS | {"dryRun"} if verb == "create" else _PARAMETERS
+        if verb == "list" and params.get("resourceVersion") == "0" and "watch" not in params:
+            known = known | {"resourceVersion"}
         if verb == "list" and params.get("watch") == "true" and params.get("resourceVersion"):
             verb, known = "watch", known | _WATCH_PARAMETERS
         if not (path and verb) or params.keys() - known:
@@ -92,15 +94,19 @@ class Rest:
         """Feed the watch. Raises `StatusError` for an unknown kind."""
         collection, params = self._storage.collection(route.plural), route.request.params
 
+        since = int(params["resourceVersion"])
+
         def time_out() -> None:
             collection.unsubscribe(watch, route.key)
-            if params.get("allowWatchBookmarks"):
+            # A real server is never idle, since it renews Leases of its own.
+            self._storage.version += 1
+            if params.get("allowWatchBookmarks") and self._storage.version >= since:
                 bookmark = {"metadata": {"resourceVersion": str(self._storage.version)}}
                 watch.send(event_line("BOOKMARK", msgspec.json.encode(bookmark)))
             watch.end()
 
         try:
-            collection.subscribe(watch, int(params["resourceVersion"]), route.key, route.selection)
+            collection.subscribe(watch, since, route.key, route.selection)
         except StatusError as error:
             watch.expired = True
             watch.send(event_line("ERROR", error.body))

@@ -104,7 +104,7 @@ class ApiServer:
         watches = self.watches(client, plural)
         self.storage.compact()
         for watch in watches:
-            watch.reset()
+            watch.end()
 
     @contextlib.asynccontextmanager
     async def send(self, client: str, request: Request) -> AsyncIterator[Response]:

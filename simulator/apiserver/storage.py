@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
+
 from simulator.apiserver.collection import Collection, Json
 from simulator.apiserver.errors import StatusError, conflict, invalid, not_found
 from simulator.apiserver.managers import managed_fields
@@ -25,7 +27,10 @@ from superpod.api.resources import (
 from superpod.elastic.objects import CLAIMS
 
 OPERATOR = "operator"
+ETCD = "etcd"
+"""The actor of the changes that a restore makes."""
 _EVENT_TTL = 3600.0
+_ANNOTATION_BYTES, _OBJECT_BYTES = 256 * 1024, 1536 * 1024
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 FOREGROUND = "foregroundDeletion"
 
@@ -170,6 +175,33 @@ class Storage:
         for collection in self.collections.values():
             collection.compact(self.version)
 
+    def restore(self, version: int, snapshot: dict[str, dict[str, Json]]) -> None:
+        """Go back to an earlier version, at which these kinds had these objects.
+
+        Other kinds stay as they are, as if all their later writes had been made again at once.
+        """
+        self.version, changes = version, []
+        for plural, collection in self.collections.items():
+            before = dict(collection.objects)
+            after = {
+                k: self._renumbered(v, version) for k, v in snapshot.get(plural, before).items()
+            }
+            collection.objects.clear()
+            collection.objects.update(after)
+            for key in before | after if plural in snapshot else ():
+                if before.get(key) != after.get(key):
+                    changes.append(Change(ETCD, plural, key, before.get(key), after.get(key)))
+        self.compact()
+        for change in changes:
+            for observer in list(self.observers):
+                observer(change)
+
+    def _renumbered(self, obj: Json, after: int) -> Json:
+        if int(obj["metadata"]["resourceVersion"]) <= after:
+            return obj
+        self.version += 1
+        return obj | {"metadata": obj["metadata"] | {"resourceVersion": str(self.version)}}
+
     def _record_manager(self, plural: str, old: Json | None, new: Json, actor: str) -> None:
         """The product reads `managedFields` only on reports, so no other kind has them here."""
         if plural == MATRIXMETRICS.plural:
@@ -197,6 +229,7 @@ class Storage:
         body = _without(obj, "apiVersion", "kind", "metadata")
         if collection.schema is not None:
             body = admit(body, collection.schema)
+        _check_size(meta, body)
         return {
             "apiVersion": collection.api_version,
             "kind": collection.kind,
@@ -239,6 +272,14 @@ class Storage:
 
     def _timestamp(self, ago: float = 0.0) -> str:
         return to_time(self._now() - ago).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _check_size(meta: Json, body: Json) -> None:
+    if sum(len(k) + len(v) for k, v in meta.get("annotations", {}).items()) > _ANNOTATION_BYTES:
+        cause = f"Too long: may not be more than {_ANNOTATION_BYTES} bytes"
+        raise invalid(f"metadata.annotations: {cause}")
+    if len(msgspec.json.encode([meta, body])) > _OBJECT_BYTES:
+        raise StatusError(500, "", "etcdserver: request is too large")
 
 
 def _lingers(pod: Json, grace: int | None) -> bool:

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from simulator.apiserver.collection import Json
 from simulator.apiserver.storage import Change, Storage
 from simulator.fabric import CABLES, Fabric, Server
-from simulator.objects import label_of
+from simulator.objects import label_of, linkage_of
 from superpod.runtime.environment import monotonic
 
 T = TypeVar("T")
@@ -53,7 +53,8 @@ class History:
         """None while there is no Node, and empty while it has no label."""
         self.mindcluster: dict[str, Timeline[str | None]] = {}
         self.reports: dict[str, Timeline[Said]] = {}
-        self.linkage = Timeline(linkage)
+        self.linkage_flag = Timeline[bool | None](linkage)
+        self.stored_linkage = Timeline[bool | None](None)
         self.recabled = False
         """Some server has been moved, added or removed."""
         self._fabric = fabric
@@ -65,8 +66,14 @@ class History:
         self._cabled = defaultdict[str, set[tuple[int, str]]](set)
         storage.observers.append(self._changed)
 
-    def set_linkage(self, enabled: bool) -> None:
-        self.linkage.set(enabled)
+    @property
+    def linkage(self) -> bool:
+        flag = self.linkage_flag.latest
+        return bool(self.stored_linkage.latest) if flag is None else flag
+
+    def was_unlinked(self, since: float) -> bool:
+        """Tell whether somebody has asked for our HyperNodes to be removed."""
+        return False in self.linkage_flag.between(since) + self.stored_linkage.between(since)
 
     def observe(self) -> None:
         """Call this at the start, and after each change of the hardware."""
@@ -102,6 +109,8 @@ class History:
             self.reports.setdefault(name, Timeline(Said()))
         elif change.plural == "matrixmetrics":
             self._reported(name, change.new)
+        elif change.plural == "superpodconfigs":
+            self.stored_linkage.set(linkage_of(change.new))
 
     def _reported(self, name: str, metric: Json | None) -> None:
         spec, server = (metric or {}).get("spec", {}), self._fabric.servers.get(name)

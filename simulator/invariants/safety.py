@@ -6,7 +6,7 @@ from simulator.apiserver.storage import Change
 from simulator.fabric import Server
 from simulator.invariants.disturbances import Disturbances
 from simulator.invariants.history import History, Said
-from simulator.objects import MANAGED, is_foreign, is_ours, members_of
+from simulator.objects import MANAGED, is_foreign, is_ours, is_vacant, members_of
 from simulator.run.journal import Journal
 from simulator.scenario.model import Scenario
 from simulator.world import World
@@ -81,7 +81,7 @@ class Safety:
             for node in sorted(after - set(members_of(change.old))):
                 if others := sorted(self._holders.get(node, set()) - {name}):
                     self._violate("one-hypernode", f"{node} joined {name} while in {others[0]}")
-            if change.new is None and not all(self._history.linkage.between(since)):
+            if (change.new is None or is_vacant(change.new)) and self._history.was_unlinked(since):
                 return
         if change.plural == "superpods" and (pair := self._of_two_meshes(after, after - before)):
             self._violate(

@@ -9,7 +9,14 @@ from simulator.fabric import Server
 from simulator.invariants.faults import Fault, SettledFaults, open_faults, separate_meshes
 from simulator.invariants.history import History
 from simulator.invariants.places import Places
-from simulator.objects import conditions_of, is_foreign, members_of, our_hypernodes
+from simulator.objects import (
+    children_of,
+    conditions_of,
+    is_foreign,
+    is_vacant,
+    members_of,
+    our_hypernodes,
+)
 from simulator.world import World
 from superpod.api.names import Pair
 from superpod.api.quantity import format_bytes
@@ -44,12 +51,16 @@ class Truth:
                 yield from self._superpod(superpod_id, superpods[pair.superpod], servers)
             else:
                 yield f"{pair.superpod} is missing"
+        named = {c for h in self._storage.objects("hypernodes").values() for c in children_of(h)}
         for name in sorted((superpods.keys() | hypernodes.keys()) - wanted):
-            yield f"{name} should not exist"
+            if name not in named:
+                yield f"{name} should not exist"
+            elif not is_vacant(hypernodes[name]):
+                yield f"{name} should be vacant"
 
     def _linkage(self, pair: Pair) -> str | None:
         """The reason that HyperNodeReady must give."""
-        if not self._history.linkage.latest:
+        if not self._history.linkage:
             return None
         if "hypernodes" not in self._storage.collections:
             return "CRDMissing"
@@ -99,6 +110,7 @@ class Truth:
             "FabricHealthy": self._health(servers, faults, listed),
             "MembershipConsistent": self._consistency(superpod_id, servers),
             "NodesLabelled": ["absent"],
+            "UpToDate": ["absent"],
         }
         for kind, statuses in allowed.items():
             if (status := conditions.get(kind, {}).get("status", "absent")) not in statuses:

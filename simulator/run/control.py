@@ -1,16 +1,21 @@
 """What steps can do to the simulated control plane."""
 
+import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from simulator.apiserver.collection import Json
 from simulator.apiserver.errors import StatusError
 from simulator.apiserver.server import ApiFault
 from simulator.invariants.disturbances import Disturbances
+from simulator.objects import VOLCANO_SOURCE
+from simulator.run.etcd import take_snapshot
 from simulator.run.journal import Entry, Journal, now
 from simulator.run.replicas import ControllerReplicas
 from simulator.stage import NoEffectError
 from simulator.world import World
+
+_RESTORE_TIME = 15.0
 
 
 @contextlib.contextmanager
@@ -47,6 +52,21 @@ class ControlPlane:
     def delete(self, plural: str, name: str) -> None:
         with _if_possible():
             self._world.storage.delete(plural, name)
+
+    def add_parent(self, name: str, children: Iterable[str]) -> Callable[[], None]:
+        """Returns the function that deletes it, if it is still there."""
+        present = [c for c in children if c in self._world.storage.objects("hypernodes")]
+        if not present:
+            raise NoEffectError("none of the children exists")
+        members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": c}}} for c in present]
+        meta = {"name": name, "labels": {VOLCANO_SOURCE: "ufm"}}
+        self.create("hypernodes", {"metadata": meta, "spec": {"tier": 2, "members": members}})
+
+        def delete() -> None:
+            with contextlib.suppress(NoEffectError):
+                self.delete("hypernodes", name)
+
+        return delete
 
     def install_crd(self, plural: str) -> None:
         self._world.install_crd(plural)
@@ -87,6 +107,16 @@ class ControlPlane:
         end = self.inject(ApiFault("unreachable"))
         self._world.storage.compact()
         return end
+
+    def snapshot_etcd(self) -> Callable[[], None]:
+        """Returns the function that restores it, with the API server stopped meanwhile."""
+        restore = take_snapshot(self._world.storage)
+
+        def stop_and_restore() -> None:
+            asyncio.get_running_loop().call_later(_RESTORE_TIME, self.restart_api())
+            restore()
+
+        return stop_and_restore
 
     def expire_watches(self, client: str, plural: str) -> None:
         self._api.expire_watches(client, plural)

@@ -124,11 +124,36 @@ class ControllerReplicas(Replicas):
         super().__init__(world, "controller", launch, MANAGED, journal, disturbances)
         flags = {key: value for key, value in asdict(spec).items() if key != "replicas"}
         self.settings = ControllerSettings(**flags)
-        self.on_linkage: Callable[[bool], None] = lambda _: None
+        self.on_linkage: Callable[[bool | None], None] = lambda _: None
+        self._strays: set[str] = set()
 
-    def set_linkage(self, *, enabled: bool) -> None:
+    def set_linkage(self, *, enabled: bool | None) -> None:
         self.settings = replace(self.settings, hypernode_enabled=enabled)
         self.on_linkage(enabled)
         for name in self._running():
             self._world.signal(name)
             self._start_after(1.0)
+
+    def start_stray(self, namespace: str, *, killed: bool) -> Callable[[], None]:
+        """Start one that no Deployment looks after. Returns the function that ends it."""
+        bare = ControllerSettings()
+        settings = replace(
+            self.settings,
+            namespace=namespace,
+            hypernode_enabled=bare.hypernode_enabled,
+            leader_elect=bare.leader_elect,
+        )
+        name = self._world.start_controller(settings)
+        self._strays.add(name)
+        self._note(f"{name} is started by hand, in the namespace {namespace}")
+        # If it comes to lead, the replicas' flags wait for it to end.
+        calm = self._disturbances.begin()
+
+        def end() -> None:
+            self._world.signal(name, kill=killed)
+            calm()
+
+        return end
+
+    def _running(self) -> list[str]:
+        return [name for name in super()._running() if name not in self._strays]

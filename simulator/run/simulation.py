@@ -11,6 +11,7 @@ from simulator.invariants.convergence import Convergence
 from simulator.invariants.disturbances import Disturbances
 from simulator.invariants.faults import NoFalseFaults
 from simulator.invariants.history import History
+from simulator.invariants.linkage import Linkage
 from simulator.invariants.promptness import Promptness
 from simulator.invariants.safety import Safety
 from simulator.objects import conditions_of, members_of
@@ -48,10 +49,11 @@ class Simulation:
         self._history = history = History(world.storage, world.fabric, linkage=linkage)
         self._faults = NoFalseFaults(world, history, self.journal)
         Safety(world, scenario, history, disturbances, self.journal)
+        Linkage(world, history, disturbances, self.journal)
         Promptness(world.storage, disturbances, self.journal)
         world.on_exit.append(functools.partial(report_crash, self.journal))
         self._replicas = ControllerReplicas(world, scenario.controller, self.journal, disturbances)
-        self._replicas.on_linkage = history.set_linkage
+        self._replicas.on_linkage = history.linkage_flag.set
         self._control = ControlPlane(world, self._replicas, self.journal, disturbances)
         self.stage = VirtualStage(scenario, world, self._control)
         self._training = Training(scenario, world, self.journal) if scenario.jobs else None
@@ -73,6 +75,7 @@ class Simulation:
                 self._control.note_missing(plural)
             else:
                 self.world.install_crd(plural, tier_name=state != "old")
+        self.world.install_crd("superpodconfigs")
         self.stage.build()
         self._history.observe()
         self._faults.observe(starting=True)

@@ -199,12 +199,34 @@ class Draw:
         marked = self.pick(True, True, False)
         return _now(operator.AddHyperNode(name=name, nodes=(self.node(),), marked=marked))
 
+    def add_parent(self) -> Moves:
+        """Somebody builds a tier on ours, and a child may then lose its nodes or its linkage."""
+        domain = self.server().domain
+        ids = {domain.name, str(domain.super_pod_id or 0), self.superpod_id()}
+        step = operator.AddParent(
+            name=f"spine-{next(self._serial)}",
+            children=tuple(Pair.of_id(id_).hypernode for id_ in sorted(ids)),
+            for_=self.length_or_for_good(),
+        )
+        stale = control.ApiStep(
+            fault="stale-watch", client="controller", kind="HyperNode", for_=45.0
+        )
+        emptied: Moves = [
+            (0.0, operator.SetLabel(node=n, value="9")) for n in domain.slots.values()
+        ]
+        unlinked = _now(operator.SetLinkage(enabled=False))
+        return (
+            self.pick([], _now(stale))
+            + _now(step)
+            + self.pick([], emptied[:8], emptied[:8], unlinked)
+        )
+
     def change_crd(self) -> Moves:
         removal = operator.RemoveCrd(kind=self.any_of(get_args(operator.Kind)), for_=self.length())
         return _now(self.any_of([removal, operator.InstallCrd(kind="HyperNode")]))
 
     def set_linkage(self) -> Moves:
-        return _now(operator.SetLinkage(enabled=self.pick(True, True, False)))
+        return _now(operator.SetLinkage(enabled=self.pick(True, True, False, None, None)))
 
     def api(self) -> Moves:
         fault = self.any_of(get_args(control.ApiFaultKind))
@@ -257,6 +279,22 @@ class Draw:
         lost = engine.Ubse(fault="zero-id", node=self.node(), for_=self.pick(100.0, 200.0))
         return [(0.0, lost), (self.pick(40.0, 60.0), control.KillController())]
 
+    def restore_etcd(self) -> Moves:
+        """Labels change before the restore, which loses them, and again after it."""
+        step = control.RestoreEtcd(for_=self.length())
+        later = [(self.pick(20.0, 60.0), move) for _, move in self.label()]
+        return _now(step) + self.label_several() + self.pick([], later)
+
+    def stray_controller(self) -> Moves:
+        if not self.stage.scenario.controller.leader_elect:
+            return []
+        step = control.StrayController(
+            namespace=self.pick("default", "default", "kube-system"),
+            killed=self.pick(False, True),
+            for_=self.length(),
+        )
+        return _now(step) + self.pick([], self.label_several(), self.break_controller())
+
     def break_controller(self) -> Moves:
         if self.stage.scenario.controller.leader_elect and self.random.random() < 0.3:
             return _now(control.LoseLease()) + self.pick([], self.label_several())
@@ -289,7 +327,10 @@ MAKERS: dict[Callable[[Draw], Moves], float] = {
     Draw.tamper: 4,
     Draw.add_hypernode: 1,
     Draw.change_crd: 1,
-    Draw.set_linkage: 0.5,
+    Draw.set_linkage: 1,
+    Draw.add_parent: 1.5,
+    Draw.restore_etcd: 1.5,
+    Draw.stray_controller: 1.5,
     Draw.api: 8,
     Draw.race: 2,
     Draw.break_controller: 4,

@@ -15,7 +15,12 @@ from simulator.scenario.values import (
 
 Members = Annotated[int, integer(0, 10_000)] | tuple[Name, ...]
 ConditionType = Literal[
-    "ReportsCurrent", "FabricHealthy", "MembershipConsistent", "HyperNodeReady", "NodesLabelled"
+    "ReportsCurrent",
+    "FabricHealthy",
+    "MembershipConsistent",
+    "HyperNodeReady",
+    "NodesLabelled",
+    "UpToDate",
 ]
 MetricName = Literal[
     "ubs_exporter_up",
@@ -46,7 +51,7 @@ Outcome = Literal[
     "Healthy", "LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing",
     "NotApplicable", "LinksUnknown", "UrmaUnknown",
     "Consistent", "LabelDisagrees", "IdsDisagree", "RepeatedSlots", "DisjointPeers", "NoReports",
-    "InSync", "CRDMissing", "NameClash", "WriteFailed", "NodeHeldBack", "ListFailed",
+    "InSync", "CRDMissing", "NameClash", "WriteFailed", "TooLarge", "NodeHeldBack", "ListFailed",
 ]  # fmt: skip
 
 

@@ -13,8 +13,8 @@ Schema = dict[str, Any]
 
 
 def our_crds() -> str:
-    """The MatrixMetric and SuperPod CRDs, as one YAML stream."""
-    return "---\n".join(map(_text, ("matrixmetrics", "superpods")))
+    """Our CRDs, as one YAML stream."""
+    return "---\n".join(map(_text, ("matrixmetrics", "superpodconfigs", "superpods")))
 
 
 def _text(plural: str) -> str:

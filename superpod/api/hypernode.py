@@ -33,9 +33,17 @@ class HyperNode(Model, frozen=True):
     @property
     def node_names(self) -> list[str]:
         """The Nodes that it names outright."""
+        return self._named("Node")
+
+    @property
+    def child_names(self) -> list[str]:
+        """The HyperNodes that it names outright. Volcano links a child in no other way."""
+        return self._named("HyperNode")
+
+    def _named(self, kind: str) -> list[str]:
         members = self.spec.members if self.spec else ()
         return [
             member.selector.exact_match.name
             for member in members
-            if member.type == "Node" and member.selector.exact_match
+            if member.type == kind and member.selector.exact_match
         ]

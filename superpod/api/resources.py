@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from superpod.api.config import SuperPodConfig
 from superpod.api.configmap import ConfigMap
 from superpod.api.definition import Definition
 from superpod.api.event import Event
@@ -94,6 +95,7 @@ MATRIXMETRICS = Resource(
     MatrixMetric, GROUP, "v1", "MatrixMetric", "matrixmetrics", quick_decode=decode_report
 )
 SUPERPODS = Resource(SuperPod, GROUP, "v1", "SuperPod", "superpods")
+CONFIGS = Resource(SuperPodConfig, GROUP, "v1", "SuperPodConfig", "superpodconfigs")
 HYPERNODES = Resource(HyperNode, "topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes")
 FULL_NODES = Resource(FullNode, "", "v1", "Node", "nodes")
 PODS = Resource(Pod, "", "v1", "Pod", "pods")

@@ -9,6 +9,7 @@ FABRIC_HEALTHY = "FabricHealthy"
 MEMBERSHIP_CONSISTENT = "MembershipConsistent"
 HYPERNODE_READY = "HyperNodeReady"
 NODES_LABELLED = "NodesLabelled"
+UP_TO_DATE = "UpToDate"
 
 Source = Literal["label", "report", "mindcluster", "peers"]
 # The reasons of faults, the gravest first.

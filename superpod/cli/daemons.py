@@ -123,7 +123,11 @@ def agent(
 
 
 @click.command()
-@switch("--hypernode-enabled", "Keep a Volcano HyperNode for each SuperPod. Off removes ours.")
+@switch(
+    "--hypernode-enabled",
+    "Keep a Volcano HyperNode for each SuperPod, or remove ours. Without it: the last choice.",
+    default=None,
+)
 @option(
     "--debounce",
     type=DURATION,

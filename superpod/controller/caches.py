@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
+from superpod.api.config import Choices
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
@@ -21,11 +22,14 @@ from superpod.api.resources import (
     T,
 )
 from superpod.api.superpod import SuperPod
+from superpod.controller.choices import StoredChoices
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.kube.schema import SchemaGuard
+from superpod.topology.hypernodes import holds_nodes
 from superpod.topology.membership import Inputs
+from superpod.topology.ownership import is_ours
 from superpod.topology.snapshot import Claims
 
 _LONGEST_RETRY = 10.0
@@ -45,8 +49,8 @@ class Caches:
         self.changes = Changes()
         self.on_change: Callable[[], None] = lambda: None
         self.claims = Claims()
+        self.parents = Claims()
         self._under_way: dict[str, list[str]] = {}
-        self._linkage = settings.hypernode_enabled
 
         def informer(
             resource: Resource[T], on_change: Callable[[T | None, T | None], None], **options: Any
@@ -66,7 +70,9 @@ class Caches:
         self.reports = informer(MATRIXMETRICS, self._report_changed)
         self.superpods = informer(SUPERPODS, self._superpod_changed)
         # Watched with linkage off too, to remove the HyperNodes that we made while it was on.
-        self.hypernodes = informer(HYPERNODES, self._hypernode_changed, optional=not self._linkage)
+        self.hypernodes = informer(
+            HYPERNODES, self._hypernode_changed, optional=not settings.hypernode_enabled
+        )
         self._hypernode_crd = informer(
             DEFINITIONS, lambda *_: self.note_everything(), name=HYPERNODES.full_name, optional=True
         )
@@ -78,12 +84,22 @@ class Caches:
             watch_timeout=settings.watch_timeout,
             longest_retry=_LONGEST_RETRY,
         )
+        self.choices = StoredChoices(
+            api,
+            Choices(hypernode_enabled=settings.hypernode_enabled),
+            random,
+            self.note_everything,
+            watch_timeout=settings.watch_timeout,
+            longest_retry=_LONGEST_RETRY,
+        )
         self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
-        self.essential: list[Informer[Any]] = [self.nodes, self.reports, self.superpods]
-        self.all = [*self.essential, self.hypernodes, self.schema.informer]
-        if self._linkage:
-            self.essential.append(self.hypernodes)
-            self.all.append(self._hypernode_crd)
+        self.all: list[Informer[Any]] = [self.nodes, self.reports, self.superpods, self.hypernodes]
+        self.all += [self.schema.informer, self._hypernode_crd, self.choices.informer]
+
+    @property
+    def essential(self) -> list[Informer[Any]]:
+        linked = [self.hypernodes] if self.choices.linkage else []
+        return [self.nodes, self.reports, self.superpods, *linked]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -146,7 +162,11 @@ class Caches:
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
         self._update_claims(_name(old, new))
-        self.changes.pairs.add(Pair.of_hypernode(_name(old, new)))
+        self.parents.set(_name(old, new), new.child_names if new else ())
+        children = {*(old.child_names if old else ())} ^ {*(new.child_names if new else ())}
+        self.changes.pairs.update(map(Pair.of_hypernode, (_name(old, new), *children)))
+        if new and is_ours(new.metadata) and holds_nodes(new):
+            self.choices.note_hypernodes()
         self.on_change()
 
 

@@ -1,7 +1,9 @@
 """The controller as a daemon."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 from prometheus_client import generate_latest
 
@@ -12,10 +14,21 @@ from superpod.controller.metrics import ControllerMetrics, LeaderMetrics
 from superpod.controller.reconciler import Reconciler
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.api import Api
+from superpod.kube.informer import Informer
 from superpod.kube.lease import Election
 from superpod.kube.metrics import CacheMetrics
 from superpod.kube.port import Transport
 from superpod.runtime.environment import Environment
+
+
+@dataclass(frozen=True)
+class _Essential:
+    """The informers that matter at each scrape, since linkage can change while we run."""
+
+    caches: Caches
+
+    def __iter__(self) -> Iterator[Informer[Any]]:
+        return iter(self.caches.essential)
 
 
 class Controller:
@@ -34,7 +47,7 @@ class Controller:
             api, self._caches, settings, env, self._metrics, may_write=lambda: self.leading
         )
         register = self._metrics.registry.register
-        register(CacheMetrics("superpod_controller", self._caches.essential))
+        register(CacheMetrics("superpod_controller", _Essential(self._caches)))
         register(LeaderMetrics(lambda: self.leading, self._reconciler.unassigned_nodes))
         self._census = Census(api, self._caches, settings, env.random, lambda: self.leading)
         register(self._census)
@@ -63,4 +76,5 @@ class Controller:
         return generate_latest(self._metrics.registry)
 
     def why_not_ready(self) -> str | None:
-        return self._caches.why_not_synced() or (self._election.refusal if self._election else None)
+        refusal = self._election.refusal if self._election else None
+        return self._caches.why_not_synced() or refusal or self._caches.choices.why_not_in_force()

@@ -22,7 +22,7 @@ from superpod.runtime.workqueue import WorkQueue
 from superpod.topology.membership import Membership
 from superpod.topology.placement import recall
 from superpod.topology.plan import plan, plan_without_inputs
-from superpod.topology.snapshot import Plan, Sight, Snapshot, Target, Write
+from superpod.topology.snapshot import PARTS, Plan, Sight, Snapshot, Target, Write
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,7 @@ class Reconciler:
                 tasks.create_task(self._resync())
                 tasks.create_task(self._events.run(self._may_write))
                 tasks.create_task(self._labeller.run(self._may_write))
+                tasks.create_task(self._caches.choices.run(self._may_store_choices))
                 while True:
                     await self._debouncer.wait()
                     self._take_in_changes()
@@ -87,6 +88,9 @@ class Reconciler:
     def unassigned_nodes(self) -> int | None:
         """As of the last debounce window, and None before the first."""
         return self._unassigned
+
+    def _may_store_choices(self) -> bool:
+        return self._may_write() and self._caches.superpods_writable
 
     def _changed(self) -> None:
         if self._membership is None:
@@ -107,7 +111,7 @@ class Reconciler:
 
     def _take_in_changes(self) -> None:
         caches = self._caches
-        for informer in caches.essential:
+        for informer in (caches.nodes, caches.reports, caches.hypernodes):
             left = informer.state_since + _OUTAGE_GRACE - monotonic()
             self._outages.set(
                 informer.resource.kind, None if informer.current or left < 0 else left
@@ -167,11 +171,13 @@ class Reconciler:
             caches.superpods.items,
             caches.hypernodes.items,
             caches.claims,
-            self._settings.hypernode_enabled,
+            caches.choices.linkage,
             self._sight(),
             caches.stores_tier_name,
             self._writer.failures,
             self._labeller.failure,
+            caches.parents,
+            self._writer.refusals,
         )
         return plan(snapshot, pair)
 
@@ -195,6 +201,7 @@ class Reconciler:
     async def _settle(self, pair: Pair) -> None:
         """Plan and write in turn, until nothing more can be done for now."""
         accepted: Write | None = None
+        parents_read = False
         while self._may_write() and (planned := self._plan(pair)):
             if accepted and any(map(accepted.repeats, planned.writes)):
                 cause = "the API server accepted the write but stored something else"
@@ -208,12 +215,16 @@ class Reconciler:
             if write.memory_only and self._queue.has_urgent:
                 self._queue.add(pair, urgent=False)
                 return
+            if not write.memory_only and monotonic() > self._way_clear_at + _RIGHT_OF_WAY:
+                self._way_clear_at = monotonic() + _RIGHT_OF_WAY
+            if write.verb == "delete" and write.resource is HYPERNODES and not parents_read:
+                parents_read = await self._writer.read_parents(write.target)
+                continue
             accepted = write if await self._send(pair, write) else None
+            parents_read = False
 
     async def _send(self, pair: Pair, write: Write) -> bool:
         stored = self._caches.hypernodes.items.get(pair.hypernode)
-        if not write.memory_only and monotonic() > self._way_clear_at + _RIGHT_OF_WAY:
-            self._way_clear_at = monotonic() + _RIGHT_OF_WAY
         accepted = await self._writer.apply(write)
         if accepted and write.memory_only:
             self._memory_written[pair] = monotonic()
@@ -229,7 +240,8 @@ class Reconciler:
         return due
 
     def _rest(self, pair: Pair, planned: Plan) -> None:
-        targets = {Target(SUPERPODS.kind, pair.superpod), Target(HYPERNODES.kind, pair.hypernode)}
+        targets = {Target(SUPERPODS.kind, pair.superpod, part) for part in PARTS}
+        targets.add(Target(HYPERNODES.kind, pair.hypernode))
         for target in targets - {write.target for write in planned.writes}:
             self._writer.settled(target)
         if pair.superpod not in self._caches.superpods.items:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class ControllerSettings:
-    hypernode_enabled: bool = False
+    hypernode_enabled: bool | None = None
+    """None follows the choice that is stored in the cluster."""
     debounce: float = 5.0
     resync: float = 300.0
     stale_after: float = 900.0

@@ -1,6 +1,7 @@
 """Sending one write, and keeping the caches truthful whatever comes of it."""
 
 import logging
+import re
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from superpod.api.event import Notice, ObjectReference
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
 from superpod.controller.metrics import ControllerMetrics
@@ -19,14 +21,17 @@ from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
 from superpod.topology.notices import notices
-from superpod.topology.snapshot import Target, Write
+from superpod.topology.snapshot import Refusal, Target, Write
 from superpod.topology.verdict import moves
 
 log = logging.getLogger(__name__)
 
 _LONGEST_RETRY = 30.0
+# If the status that tells of a refusal is refused too, the retries of the first write will do.
+_ALL_REFUSED_RETRY = 300.0
 # Volcano writes a HyperNode's status after each of our writes, so a few conflicts are routine.
 _ROUTINE_CONFLICTS = 3
+_TOO_LARGE = re.compile("too large|larger than max|annotations: Too long")
 
 
 @dataclass
@@ -44,6 +49,8 @@ class Writer:
         self, api: Api, caches: Caches, metrics: ControllerMetrics, events: Recorder, random: Random
     ) -> None:
         self.failures: dict[Target, str] = {}
+        self.refusals: dict[Target, Refusal] = {}
+        """The failures that came from the API server itself, and that waiting may not cure."""
         self._api = api
         self._caches = caches
         self._metrics = metrics
@@ -60,11 +67,15 @@ class Writer:
         """The object needs no write, so its earlier failures no longer matter."""
         if self._setbacks.pop(target, None):
             self.failures.pop(target, None)
+            self._forget_refusal(target)
             self._troubles.forget(f"writing {target}")
 
     def failed(self, target: Target, cause: str, retry_after: float = 0.0) -> None:
         setback = self._setback(target)
-        setback.retry_at = monotonic() + setback.backoff.next(retry_after)
+        delay = setback.backoff.next(retry_after)
+        if target.part and {target, target._replace(part="")} <= self.refusals.keys():
+            delay = _ALL_REFUSED_RETRY
+        setback.retry_at = monotonic() + delay
         # A HyperNode's failure shows in a condition, which has its own Event.
         if target.kind == SUPERPODS.kind and setback.cause != cause:
             stored = self._caches.superpods.items.get(target.name)
@@ -73,6 +84,25 @@ class Writer:
         self.failures[target] = setback.cause = cause
         self._metrics.errors.inc()
         self._troubles.report(f"writing {target}", cause)
+
+    async def read_parents(self, child: Target) -> bool:
+        """Bring the cache up to date on who names a HyperNode, and tell whether that worked.
+
+        A watch may lag, and a child that is deleted under its parent crashes Volcano's scheduler.
+        """
+        others = {"labelSelector": f"{MANAGED_BY_LABEL}!={MANAGER}"}
+        try:
+            listed = await self._api.list(HYPERNODES, others)
+        except ApiError as error:
+            self.failed(child, f"cannot see who names it: {error}", error.retry_after)
+            return False
+        parents = [found for found in listed.items.values() if child.name in found.child_names]
+        for parent in parents:
+            self._caches.hypernodes.store.assume(parent)
+        if parents and not self._caches.parents.holders(child.name):
+            self.failed(child, f"{parents[0].metadata.name} may still name it")
+            return False
+        return True
 
     async def apply(self, write: Write) -> bool:
         """Whether the server accepted it."""
@@ -97,6 +127,8 @@ class Writer:
                 await self._read_back(informer, write.target.name, before, error)
             setback = self._setback(write.target)
             setback.conflicts += error.outdated
+            if refusal := _as_refusal(error):
+                self.refusals[write.target] = refusal
             if not error.outdated or setback.conflicts > _ROUTINE_CONFLICTS:
                 self.failed(write.target, str(error), error.retry_after)
             return False
@@ -105,6 +137,7 @@ class Writer:
         else:
             informer.store.assume(result)
         self.failures.pop(write.target, None)
+        self._forget_refusal(write.target)
         self._count(write, "ok")
         _log_write(write, before.node_names if before else [])
         if write.resource is SUPERPODS and not write.memory_only:
@@ -134,11 +167,23 @@ class Writer:
             for other in self._caches.all:
                 other.relist()
 
+    def _forget_refusal(self, target: Target) -> None:
+        if self.refusals.pop(target, None) and not target.part:
+            self.settled(target._replace(part="status"))
+
     def _setback(self, target: Target) -> _Setback:
         return self._setbacks.setdefault(target, _Setback(Backoff(self._random, _LONGEST_RETRY)))
 
     def _count(self, write: Write, result: str) -> None:
         self._metrics.writes.labels(write.resource.kind, write.verb, result).inc()
+
+
+def _as_refusal(error: ApiError) -> Refusal | None:
+    # What etcd or its client will not take comes back as a 500.
+    sized = error.status in (422, 500) and _TOO_LARGE.search(str(error))
+    if sized or error.status == 413:
+        return Refusal(str(error), too_large=True)
+    return Refusal(str(error)) if error.status in (400, 403, 422, 500) else None
 
 
 def _log_write(write: Write, before: list[str]) -> None:

@@ -137,7 +137,7 @@ async def survey(api: Api, stale_after: float, *extras: str) -> Survey:
 async def installation(api: Api, scheduler_config: str | None) -> Installation:
     crds = {
         kind.plural: await read(api, kinds.DEFINITIONS, **_named(kind.full_name))
-        for kind in (kinds.MATRIXMETRICS, kinds.SUPERPODS, kinds.HYPERNODES)
+        for kind in (kinds.MATRIXMETRICS, kinds.SUPERPODS, kinds.CONFIGS, kinds.HYPERNODES)
     }
     return Installation(
         crds,

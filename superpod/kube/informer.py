@@ -1,4 +1,9 @@
-"""List, then watch, for as long as the process lives. A watch that ends is routine."""
+"""List, then watch, for as long as the process lives. A watch that ends is routine.
+
+After etcd has been restored from a snapshot, the API server accepts a watch from a version that is
+yet to come, and leaves out every event until then. So a watch is resumed only if it ended properly,
+and if the server's own version is not behind ours.
+"""
 
 import asyncio
 import contextlib
@@ -15,7 +20,7 @@ from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
 from superpod.kube.api import Api, ListMeta, decode, status_error
 from superpod.kube.port import ApiError
-from superpod.kube.store import Store
+from superpod.kube.store import Store, version_number
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
@@ -26,6 +31,8 @@ log = logging.getLogger(__name__)
 _WATCH_GRACE = 5.0
 # A watch that ends sooner than this is reopened with backoff, not in a tight loop.
 _SHORT_WATCH = 1.0
+# While watches cannot be trusted, this many lists take the place of each.
+_POLLS = 4
 
 
 class State(Enum):
@@ -35,7 +42,9 @@ class State(Enum):
     FAILING = auto()
 
 
-class _Bookmark(Model, frozen=True):
+class _Dated(Model, frozen=True):
+    """A bookmark, or a list without its items."""
+
     metadata: ListMeta
 
 
@@ -46,6 +55,10 @@ class _Event(Model, frozen=True):
 
 def _ignore(*_: object) -> None:
     pass
+
+
+def _named(name: str | None) -> str:
+    return f"metadata.name={name or '-'}"
 
 
 class Informer(Generic[T]):
@@ -84,9 +97,7 @@ class Informer(Generic[T]):
         """When the server last sent a list, an event or a bookmark, or ended a watch properly."""
         self._api = api
         self._random = random
-        self._selector = (
-            {"fieldSelector": f"metadata.name={name}"} if name else {**(selector or {})}
-        )
+        self._selector = {"fieldSelector": _named(name)} if name else {**(selector or {})}
         self._optional = optional
         self._watch_timeout = watch_timeout
         self._on_state = on_state
@@ -95,6 +106,13 @@ class Informer(Generic[T]):
         self._troubles = Troubles(log)
         self._activity = f"watching {resource.full_name}"
         self._must_list = True
+        self._name = name
+        self._reached = 0
+        """The version that we had before the last list."""
+        self._in_doubt = False
+        """The last watch ended early, or never got beyond the version that it started from."""
+        self._rolled_back = False
+        """The server's version has gone back, and its watches have yet to prove sound."""
         self._scope: asyncio.Timeout | None = None
 
     @property
@@ -137,8 +155,12 @@ class Informer(Generic[T]):
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._scope:
-                    if self._must_list or not self.store.version:
+                    if self._must_list or not self.store.version or await self._is_ahead():
                         await self._list()
+                    if self._rolled_back and not await self._watches_are_sound():
+                        await asyncio.sleep(self._watch_timeout / _POLLS)
+                        self._must_list = True
+                        return 0.0
                     if await self._watch() < _SHORT_WATCH:
                         return self._backoff.next()
         finally:
@@ -147,13 +169,40 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         self._must_list = False
+        self._reached = version_number(self.store.version) or self._reached
         self.store.begin_list()
         listed = await self._api.list(self.resource, self._selector)
         for name, problem in (dict.fromkeys(self.problems) | listed.problems).items():
             self._note_problem(name, problem)
         self.store.finish_list(listed.items, listed.version)
+        if 0 < version_number(listed.version) < self._reached:
+            log.warning("%s: versions have gone back, so etcd has been restored", self._activity)
+            self._rolled_back = True
         self.forbidden, self.heard_at = False, monotonic()
         self._now_current()
+
+    async def _is_ahead(self) -> bool:
+        ours = version_number(self.store.version)
+        return self._in_doubt and 0 < await self._server_version() < ours
+
+    async def _watches_are_sound(self) -> bool:
+        """An API server that ran through the restore serves watches from the history it lost."""
+        # Its cache ignores `limit`, so ask for a name that no object can have.
+        cached = await self._server_version(resourceVersion="0", fieldSelector=_named(self._name))
+        self._rolled_back = cached > await self._server_version()
+        if self._rolled_back:
+            cause = "the API server's cache is ahead of etcd; listing instead until it is restarted"
+            self._troubles.report(self._activity, cause)
+        return not self._rolled_back
+
+    async def _server_version(self, **params: str) -> int:
+        # An account may be allowed only the one name.
+        narrowed = {"fieldSelector": _named(self._name)} if self._name else {}
+        body = await self._api.read(self.resource.path(), narrowed | {"limit": "1"} | params)
+        try:
+            return version_number(msgspec.json.decode(body, type=_Dated).metadata.resource_version)
+        except ValueError as error:
+            raise ApiError(f"the answer is not a list: {error}") from None
 
     async def _watch(self) -> float:
         """Returns how long it stayed open."""
@@ -174,6 +223,7 @@ class Informer(Generic[T]):
         finally:
             if (lasted := monotonic() - started) >= _SHORT_WATCH:
                 self._backoff.reset()
+        self._in_doubt = lasted < seconds - 1 or self.store.version == params["resourceVersion"]
         return lasted
 
     def _opened(self) -> None:
@@ -187,17 +237,12 @@ class Informer(Generic[T]):
                 raise status_error(event.object)
             self.heard_at = monotonic()
             if event.type == "BOOKMARK":
-                bookmark = msgspec.json.decode(event.object, type=_Bookmark)
+                bookmark = msgspec.json.decode(event.object, type=_Dated)
                 self.store.version = bookmark.metadata.resource_version
                 return
             obj, problem = decode(self.resource, event.object)
         except ValueError as error:
-            self._must_list = True
             raise ApiError(f"unreadable watch event: {error}") from None
-        except ApiError as error:
-            # Resuming from the same version would only bring the same event again.
-            self._must_list |= error.status != 429
-            raise
         deleted = event.type == "DELETED"
         self._note_problem(obj.metadata.key, None if deleted else problem)
         self.store.event(obj, deleted=deleted)
@@ -210,8 +255,8 @@ class Informer(Generic[T]):
             log.warning("%s %s is malformed: %s", self.resource.kind, name, problem)
 
     def _note_failure(self, error: ApiError) -> None:
-        # 504 is also how a server refuses a version from before its etcd was restored.
-        self._must_list |= error.status in (400, 404, 410, 504)
+        # While we were out of touch, etcd may have been restored and have passed our version again.
+        self._must_list |= error.status != 429
         no_crd = error.status == 404
         cause = "its CRD is not installed" if no_crd else str(error)
         self.forbidden = error.status == 403

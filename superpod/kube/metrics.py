@@ -1,6 +1,6 @@
 """How fresh a daemon's caches are, as metrics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ class CacheMetrics:
     """A prometheus-client collector, for informers of different kinds."""
 
     prefix: str
-    informers: Sequence[Informer[Any]]
+    informers: Iterable[Informer[Any]]
 
     def collect(self) -> Iterator[Metric]:
         age = GaugeMetricFamily(

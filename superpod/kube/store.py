@@ -1,4 +1,4 @@
-"""A cache of one kind of object, which never moves back in time."""
+"""A cache of one kind of object, which only a list can move back in time."""
 
 from collections.abc import Callable
 from typing import Generic
@@ -6,7 +6,7 @@ from typing import Generic
 from superpod.api.resources import T
 
 
-def _number(resource_version: str) -> int:
+def version_number(resource_version: str) -> int:
     """API servers give rising integers. With anything else, the stream simply always wins."""
     return int(resource_version) if resource_version.isdecimal() else 0
 
@@ -43,8 +43,8 @@ class Store(Generic[T]):
 
     def assume(self, obj: T) -> None:
         """Take in an object that a request returned, unless we already know better."""
-        name, number = obj.metadata.key, _number(obj.metadata.resource_version)
-        if number > _number(self.version) and number >= self._ahead.get(name, 0):
+        name, number = obj.metadata.key, version_number(obj.metadata.resource_version)
+        if number > version_number(self.version) and number >= self._ahead.get(name, 0):
             self._ahead[name] = number
             self._put(name, obj)
 
@@ -53,11 +53,11 @@ class Store(Generic[T]):
         name = obj.metadata.key
         cached = self.items.get(name)
         if cached and cached.metadata.uid == obj.metadata.uid:
-            self._ahead[name] = _number(cached.metadata.resource_version) + 1
+            self._ahead[name] = version_number(cached.metadata.resource_version) + 1
             self._put(name, None)
 
     def _follow(self, name: str, obj: T | None, version: str) -> None:
-        if not 0 < _number(version) < self._ahead.get(name, 0):
+        if not 0 < version_number(version) < self._ahead.get(name, 0):
             self._ahead.pop(name, None)
             self._put(name, obj)
 

@@ -29,14 +29,19 @@ def placeholder(hypernode: str) -> str:
     """A member that names no Node, which Volcano's scheduler ignores.
 
     Volcano refuses an empty HyperNode, and deleting one unties the jobs that run in it. This
-    keeps it valid while all of its nodes have left and the new ones are still in another.
+    keeps it valid while all of its nodes have left and the new ones are still in another, and
+    for as long as a parent names it.
     """
     return f"superpod-vacant-{digest(hypernode, 8)}"
 
 
+def holds_nodes(hypernode: HyperNode) -> bool:
+    return hypernode.node_names not in ([], [placeholder(hypernode.metadata.name)])
+
+
 def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
     stored = snapshot.hypernodes.get(pair.hypernode)
-    if stored and not _is_managed(snapshot, stored):
+    if snapshot.linkage is None or (stored and not _is_managed(snapshot, stored)):
         return HyperNodeStep()
     if not (snapshot.linkage and pair in snapshot.membership):
         return HyperNodeStep(_retire(snapshot, stored) if stored else None)
@@ -65,7 +70,7 @@ def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
 def _is_managed(snapshot: Snapshot, hypernode: HyperNode) -> bool:
     """Whether it is ours already, or is about to be adopted."""
     meta = hypernode.metadata
-    wanted = snapshot.linkage and Pair.of_hypernode(meta.name) in snapshot.membership
+    wanted = bool(snapshot.linkage) and Pair.of_hypernode(meta.name) in snapshot.membership
     return is_ours(meta) or (wanted and foreign_mark(meta) is None)
 
 
@@ -82,9 +87,10 @@ def _other_holders(snapshot: Snapshot, node: str, name: str) -> list[str]:
 
 
 def _retire(snapshot: Snapshot, stored: HyperNode) -> Write | None:
-    if stored.metadata.deletion_timestamp is None:
+    # Volcano's scheduler crashes on a child that is deleted while its parent names it.
+    if not (snapshot.parents.holders(stored.metadata.name) or stored.metadata.deletion_timestamp):
         return Write("delete", HYPERNODES, stored)
-    # Somebody's finalizer keeps it, and Volcano goes on offering its nodes.
+    # A parent or a finalizer keeps it, and Volcano would go on offering its nodes.
     return _set_members(snapshot, stored.metadata.name, [])
 
 

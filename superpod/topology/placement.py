@@ -5,16 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from superpod.api.hypernode import HyperNode
-from superpod.api.meta import ObjectMeta
-from superpod.api.names import (
-    DERIVED_ID_PREFIX,
-    NODE_HASH_ANNOTATION,
-    REPORTED_ANNOTATION,
-    Pair,
-    node_hash,
-)
+from superpod.api.names import DERIVED_ID_PREFIX, NODE_HASH_ANNOTATION, Pair, node_hash
 from superpod.api.superpod import MemberStatus, Source, SuperPod
 from superpod.topology.ownership import is_ours
+from superpod.topology.reported import reported_members
 from superpod.topology.server import Server
 
 # What a daemon reports when its firmware has no id, or has yet to fill it in.
@@ -93,7 +87,7 @@ def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> di
         meta = hypernode.metadata
         if is_ours(meta) and (superpod_id := Pair.of_hypernode(meta.name).plain_id):
             placement = Placement(superpod_id, _hardware_source(superpod_id))
-            placements |= dict.fromkeys(_reported(meta), placement)
+            placements |= dict.fromkeys(reported_members(meta, hypernode.node_names), placement)
     unconfirmed: dict[str, Placement] = {}
     for superpod in sorted(superpods, key=lambda s: s.metadata.name):
         for name, placement, confirmed in _recall_superpod(superpod):
@@ -109,7 +103,8 @@ def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]
     if not superpod_id:
         return
     known = {member.name: member for member in superpod.status.members}
-    reported, source = _reported(superpod.metadata), _hardware_source(superpod_id)
+    reported = reported_members(superpod.metadata, superpod.node_names)
+    source = _hardware_source(superpod_id)
     # The hash tells the member list that we wrote from somebody's edit.
     written = superpod.metadata.annotations.get(NODE_HASH_ANNOTATION)
     intact = is_ours(superpod.metadata) and written == node_hash(superpod.node_names)
@@ -123,7 +118,3 @@ def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]
 
 def _hardware_source(superpod_id: str) -> Source:
     return "peers" if superpod_id.startswith(DERIVED_ID_PREFIX) else "report"
-
-
-def _reported(meta: ObjectMeta) -> set[str]:
-    return set(meta.annotations.get(REPORTED_ANNOTATION, "").split(",")) - {""}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import (
@@ -14,11 +14,29 @@ from superpod.api.names import (
     node_hash,
 )
 from superpod.api.resources import HYPERNODES, SUPERPODS
-from superpod.api.superpod import HYPERNODE_READY, NODES_LABELLED, REPORTS_CURRENT, SuperPod
+from superpod.api.superpod import (
+    HYPERNODE_READY,
+    NODES_LABELLED,
+    REPORTS_CURRENT,
+    UP_TO_DATE,
+    SuperPod,
+    SuperPodSpec,
+    SuperPodStatus,
+)
 from superpod.topology.hypernodes import HyperNodeStep, next_step
 from superpod.topology.membership import Member
 from superpod.topology.ownership import foreign_mark, is_ours
-from superpod.topology.snapshot import Plan, Sight, Snapshot, Target, Write, marked, with_sources
+from superpod.topology.size import LIMIT, fitted
+from superpod.topology.snapshot import (
+    Plan,
+    Refusal,
+    Sight,
+    Snapshot,
+    Target,
+    Write,
+    marked,
+    with_sources,
+)
 from superpod.topology.superpods import render_spec, render_status, without_figures
 from superpod.topology.verdict import Verdict, listing
 
@@ -45,10 +63,8 @@ def plan_without_inputs(stored: SuperPod | None, cause: str, now: float) -> Plan
     if new == previous:
         return Plan()
     conditions = tuple(new if c is previous else c for c in stored.status.conditions)
-    status = msgspec.structs.replace(stored.status, conditions=conditions)
-    return Plan(
-        (Write("update_status", SUPERPODS, msgspec.structs.replace(stored, status=status)),)
-    )
+    status = replace(stored.status, conditions=conditions)
+    return Plan((Write("update_status", SUPERPODS, replace(stored, status=status)),))
 
 
 def _review_at(snapshot: Snapshot, members: Sequence[Member]) -> float | None:
@@ -68,39 +84,88 @@ def _superpod_writes(
     spec = render_spec(members, pair.hypernode if _is_linked(snapshot, pair) else None)
     meta = stored.metadata if stored else ObjectMeta(pair.superpod)
     meta = marked(meta, NODE_HASH_ANNOTATION, node_hash(member.name for member in members))
+    refusal = snapshot.refusals.get(Target(SUPERPODS.kind, pair.superpod))
     if stored is None:
-        return [Write("create", SUPERPODS, SuperPod(with_sources(meta, members), spec))]
+        create = Write("create", SUPERPODS, SuperPod(with_sources(meta, members), spec))
+        return [create, _without_members(meta, spec)] if refusal and refusal.too_large else [create]
     desired = SuperPod(with_sources(meta, members), spec, stored.status)
-    if (
+    outdated = (
         meta != stored.metadata
         or stored.spec is None
         or (spec != stored.spec and without_figures(spec) != without_figures(stored.spec))
-    ):
+    )
+    if outdated and refusal is None:
         return [Write("update", SUPERPODS, desired)]
 
-    writes = []
     verdicts = _nodes_labelled(snapshot, members)
-    if snapshot.linkage:
+    if _shows_linkage(snapshot, stored):
         verdicts[HYPERNODE_READY] = _hypernode_ready(snapshot, pair, step, stored)
+    accepting = ACCEPT_CABLING_ANNOTATION in meta.annotations
+    if refusal and (outdated or accepting or spec != stored.spec):
+        verdicts[UP_TO_DATE] = _not_up_to_date(refusal, "its spec")
     status = render_status(snapshot.membership, stored, verdicts, snapshot.now)
-    if status != stored.status:
-        writes.append(Write("update_status", SUPERPODS, SuperPod(meta, stored.spec, status)))
-    elif ACCEPT_CABLING_ANNOTATION in meta.annotations:
+    if outdated:
+        # The members of the status go with the spec that is stored.
+        status = replace(status, node_count=len(stored.node_names), members=stored.status.members)
+        status_writes = _status_writes(snapshot, stored, fitted(status, stored, desired))
+        return [Write("update", SUPERPODS, desired), *status_writes]
+
+    writes = _status_writes(snapshot, stored, fitted(status, stored, desired))
+    if accepting and not writes:
         # The status has the acceptance by now. Left in place, this would accept the next cut too.
         answered = marked(meta, ACCEPT_CABLING_ANNOTATION, "")
-        writes.append(Write("update", SUPERPODS, SuperPod(answered, stored.spec, status)))
+        writes.append(Write("update", SUPERPODS, replace(stored, metadata=answered)))
     if spec != stored.spec:
         writes.append(Write("update", SUPERPODS, desired, memory_only=True))
     return writes
 
 
+def _status_writes(snapshot: Snapshot, stored: SuperPod, status: SuperPodStatus) -> list[Write]:
+    if status == stored.status:
+        return []
+    writes = [Write("update_status", SUPERPODS, replace(stored, status=status))]
+    if (refusal := snapshot.refusals.get(writes[0].target)) and refusal.too_large:
+        # The conditions alone may still be taken.
+        previous = stored.status.condition(UP_TO_DATE)
+        own = _not_up_to_date(refusal, "its status").as_condition(
+            UP_TO_DATE, previous, snapshot.now
+        )
+        conditions = (*(c for c in status.conditions if c.type != UP_TO_DATE), own)
+        if conditions != stored.status.conditions:
+            short = replace(stored, status=replace(stored.status, conditions=conditions))
+            writes.append(Write("update_status", SUPERPODS, short, stand_in=True))
+    return writes
+
+
+def _without_members(meta: ObjectMeta, spec: SuperPodSpec) -> Write:
+    """A SuperPod that is too large to be created needs an object for its conditions."""
+    empty = replace(spec, groups=tuple(replace(group, nodes=()) for group in spec.groups))
+    meta = marked(meta, NODE_HASH_ANNOTATION, node_hash(()))
+    return Write("create", SUPERPODS, SuperPod(meta, empty), stand_in=True)
+
+
+def _not_up_to_date(refusal: Refusal, part: str) -> Verdict:
+    """This condition exists only while something is wrong, so that it costs no write."""
+    if refusal.too_large:
+        return Verdict("False", "TooLarge", f"cannot write {part}: {refusal.cause}; {LIMIT}")
+    return Verdict("False", "WriteFailed", f"cannot write {part}: {refusal.cause}")
+
+
+def _shows_linkage(snapshot: Snapshot, stored: SuperPod | None) -> bool:
+    """With no choice known, linkage was on if the SuperPod says so and nothing says otherwise."""
+    if snapshot.linkage is not None:
+        return snapshot.linkage
+    unseen = snapshot.sight in (Sight.INTERRUPTED, Sight.LOST)
+    return unseen and bool(stored and stored.status.condition(HYPERNODE_READY))
+
+
 def _is_linked(snapshot: Snapshot, pair: Pair) -> bool:
-    if not snapshot.linkage or snapshot.sight is Sight.NO_CRD:
+    stored = snapshot.superpods.get(pair.superpod)
+    if not _shows_linkage(snapshot, stored) or snapshot.sight is Sight.NO_CRD:
         return False
     if snapshot.sight is Sight.CURRENT:
         hypernode = snapshot.hypernodes.get(pair.hypernode)
         return hypernode is not None and is_ours(hypernode.metadata)
-    stored = snapshot.superpods.get(pair.superpod)
     return bool(stored and stored.spec and stored.spec.hyper_node_ref == pair.hypernode)
 
 

@@ -3,25 +3,36 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import MANAGED_BY_LABEL, MANAGER, REPORTED_ANNOTATION
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import Resource
 from superpod.api.superpod import SuperPod
 from superpod.topology.index import Index
 from superpod.topology.membership import Member, Membership
+from superpod.topology.reported import reported_annotations
+
+Part = Literal["", "status", "stand-in"]
+PARTS: tuple[Part, ...] = get_args(Part)
 
 
 class Target(NamedTuple):
     kind: str
     name: str
+    part: Part = ""
+    """Each part fails on its own, so that one can tell of the refusal of another."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
+
+
+class Refusal(NamedTuple):
+    cause: str
+    too_large: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,10 +43,14 @@ class Write:
     resource: Resource[Any]
     object: SuperPod | HyperNode
     memory_only: bool = False
+    stand_in: bool = False
+    """It holds just enough to show that the whole write was refused."""
 
     @property
     def target(self) -> Target:
-        return Target(self.resource.kind, self.object.metadata.name)
+        part: Part = "status" if self.verb == "update_status" else ""
+        name = self.object.metadata.name
+        return Target(self.resource.kind, name, "stand-in" if self.stand_in else part)
 
     def repeats(self, other: "Write") -> bool:
         """Whether both ask for the same, whichever version of the object they start from."""
@@ -57,7 +72,7 @@ class Plan:
 
 
 class Claims:
-    """For each node, the HyperNodes that name it or that a write under way may add it to."""
+    """For each member, the HyperNodes that name it or that a write under way may add it to."""
 
     def __init__(self) -> None:
         self._nodes: dict[str, frozenset[str]] = {}
@@ -93,7 +108,8 @@ class Snapshot:
     superpods: Mapping[str, SuperPod]
     hypernodes: Mapping[str, HyperNode]
     claims: Claims
-    linkage: bool
+    linkage: bool | None
+    """None while nobody is known to have chosen."""
     sight: Sight = Sight.CURRENT
     stores_tier_name: bool = True
     """Before Volcano 1.14 the CRD prunes `tierName`, and its absence is then no reason to write."""
@@ -101,6 +117,9 @@ class Snapshot:
     """Why the last write to an object failed."""
     label_failure: Callable[[str], str | None] = lambda _: None
     """Gives the reason why a node's output label is not what it should be."""
+    parents: Claims = field(default_factory=Claims)
+    """For each HyperNode, those that name it as their child."""
+    refusals: Mapping[Target, Refusal] = field(default_factory=dict)
 
 
 def marked(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
@@ -117,5 +136,7 @@ def with_sources(meta: ObjectMeta, members: Iterable[Member]) -> ObjectMeta:
 
     This rides along with each change of members, and is itself no reason to write.
     """
-    reported = ",".join(m.name for m in members if m.placement.by_hardware)
-    return marked(meta, REPORTED_ANNOTATION, reported)
+    reported = {member.name: member.placement.by_hardware for member in members}
+    for annotation, value in reported_annotations(reported).items():
+        meta = marked(meta, annotation, value)
+    return meta

@@ -12,6 +12,8 @@ async def two(rig):
     rig.labelled("1", "b1 b2")
     rig.controller()
     await rig.reaches({"0": "a1 a2", "1": "b1 b2"})
+    # The Events and the Nodes' labels follow.
+    await asyncio.sleep(1)
     return rig
 
 
@@ -180,7 +182,13 @@ async def test_a_crd_that_prunes_tier_name_causes_no_write(rig, crd_readable):
     rig.labelled("0", "n1")
     rig.controller()
     await asyncio.sleep(700)
-    assert rig.writes() == {"hypernodes": 1, "superpods": 2, "events": 2, "nodes": 1}
+    assert rig.writes() == {
+        "hypernodes": 1,
+        "superpods": 2,
+        "events": 2,
+        "nodes": 1,
+        "superpodconfigs": 1,
+    }
     await rig.stop("controller-1")
     name = rig.controller()
     assert await rig.writes_during(700) == 0
@@ -225,7 +233,7 @@ async def test_without_linkage_volcano_need_not_exist(rig, caplog):
     rig.labelled("0", "n1")
     name = rig.controller(hypernode_enabled=False)
     await asyncio.sleep(700)
-    assert rig.writes() == {"superpods": 2, "events": 2, "nodes": 1}
+    assert rig.writes() == {"superpods": 2, "events": 2, "nodes": 1, "superpodconfigs": 1}
     assert rig.ready(name)
     assert caplog.text == ""
 

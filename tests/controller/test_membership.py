@@ -238,6 +238,7 @@ async def test_a_thousand_unchanged_nodes_cost_no_request_in_two_resyncs_and_a_r
     rig.controller()
     await asyncio.sleep(30)
     assert rig.writes() == {
+        "superpodconfigs": 1,
         "hypernodes": 125,
         "superpods": 2 * 125,
         "events": 2 * 125,

@@ -196,7 +196,7 @@ async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(yard):
         (label(fault_scheduling="off"), "NotResizable", "grace or force"),
         (label(elastic_scheduling="true"), "NotResizable", "in quotes"),
         (annotate("matrix.openfuyao.cn/elastic-policy", "Fit"), "NotResizable", "halve or fit"),
-        (annotate("note", "x" * 600_000), "NotResizable", "larger than 500 kB"),
+        (lambda job: job["spec"].update(note="x" * 600_000), "NotResizable", "larger than 500 kB"),
         *[
             (annotate("minReplicas", v), "InvalidMinReplicas", "from 1 to 4")
             for v in ("0", "5", "two", "1.5", "", "-1", "٢")

@@ -30,7 +30,7 @@ class Recorder:
                 yield Response(response.status, rechunked(response.chunks), response.retry_after)
 
     def lists(self):
-        return [p for p in self.params if "watch" not in p]
+        return [p for p in self.params if "watch" not in p and p["limit"] != "1"]
 
     def watches(self):
         return [p["resourceVersion"] for p in self.params if "watch" in p]
@@ -110,11 +110,10 @@ async def test_resumes_from_bookmarks_without_listing_again(rig, wire, informer)
 
 
 async def test_a_410_brings_a_fresh_list_and_the_version_is_not_reused(rig, wire, informer):
-    fault = rig.api.inject(ApiFault("unreachable"))
+    rig.api.watches()[0].end()
     await asyncio.sleep(0)
     rig.storage.delete("nodes", "n2")
     rig.storage.compact()
-    rig.api.clear(fault)
     wire.params.clear()
     await until(lambda: "n2" not in informer.items)
     await sees_relabel(rig, informer, "1")
@@ -122,10 +121,56 @@ async def test_a_410_brings_a_fresh_list_and_the_version_is_not_reused(rig, wire
     assert int(expired) < int(fresh)
 
 
-async def test_a_silent_watch_is_abandoned_and_resumed(rig, wire, informer):
+async def test_a_silent_watch_is_abandoned_for_a_fresh_list(rig, wire, informer):
     rig.api.watches()[0].silent = True
-    assert await sees_relabel(rig, informer, "1", within=66) > 28
-    assert len(wire.lists()) == 1
+    assert await sees_relabel(rig, informer, "1", within=67) > 28
+    assert len(wire.lists()) == 2
+
+
+def lose_writes(rig):
+    """Returns the function that restores the Nodes as they are now, 50 writes later."""
+    version, snapshot = rig.storage.version, {"nodes": dict(rig.all("nodes"))}
+    for number in range(50):
+        rig.label("n2", f"lost{number}")
+    return lambda: rig.storage.restore(version, snapshot)
+
+
+@pytest.mark.parametrize("later_writes", [0, 100], ids=["behind", "caught up"])
+async def test_a_restore_of_etcd_during_an_outage_is_noticed(rig, informer, later_writes):
+    restore = lose_writes(rig)
+    await until(lambda: informer.items["n2"].label == "lost49")
+    fault = rig.api.inject(ApiFault("unreachable"))
+    restore()
+    for number in range(later_writes):
+        rig.label("n1", str(number))
+    rig.api.clear(fault)
+    await sees_relabel(rig, informer, "new")
+    assert informer.items["n2"].label == "0"
+
+
+async def test_a_restore_of_etcd_between_two_watches_is_noticed(rig, informer, caplog):
+    restore = lose_writes(rig)
+    await until(lambda: informer.items["n2"].label == "lost49")
+    rig.api.watches()[0].end()
+    restore()
+    await sees_relabel(rig, informer, "new")
+    assert informer.items["n2"].label == "0"
+    assert "etcd has been restored" in caplog.text
+    assert await sees_relabel(rig, informer, "newer") < 0.2
+
+
+async def test_lists_replace_watches_while_the_servers_cache_is_ahead_of_etcd(rig, wire, informer):
+    restore = lose_writes(rig)
+    await asyncio.sleep(61)
+    cached = json.dumps({"metadata": {"resourceVersion": str(rig.storage.version)}}).encode()
+    wire.intercept = lambda request: request.params.get("resourceVersion") == "0" and (200, cached)
+    restore()
+    await sees_relabel(rig, informer, "new", within=61)
+    await sees_relabel(rig, informer, "newer", within=16)
+    assert informer.current
+    assert rig.api.watches() == []
+    wire.intercept = lambda request: None
+    await until(rig.api.watches, within=16)
 
 
 async def test_a_clean_close_and_then_a_truncated_line_are_both_resumed(rig, wire, informer):

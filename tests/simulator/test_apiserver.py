@@ -20,7 +20,7 @@ class TestTheModel(Contract):
         ("PATCH", NODES, {}),
         ("DELETE", NODES, {}),
         ("GET", NODES, {"labelSelector": "a in (b)"}),
-        ("GET", NODES, {"resourceVersion": "0"}),
+        ("GET", NODES, {"resourceVersion": "7"}),
         ("GET", NODES, {"watch": "true"}),
         ("PUT", f"{NODES}/n", {"dryRun": "All"}),
         ("GET", "/version", {}),

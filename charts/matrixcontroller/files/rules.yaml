@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: The controller cannot label the Nodes of SuperPod {{ $labels.superpod_name }}.
           runbook: docs/alerts.md#superpodnodesnotlabelled
+      - alert: SuperPodNotUpToDate
+        expr: max by (superpod_name) (superpod_condition{type="UpToDate",status="False"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server refuses to store SuperPod {{ $labels.superpod_name }}.
+          runbook: docs/alerts.md#superpodnotuptodate
       - alert: SuperPodNodesUnusable
         expr: max by (superpod_name) (superpod_nodes - superpod_usable_nodes) > 0
         for: 30m

@@ -1,12 +1,12 @@
 {{- /* Change this to "true" to turn it on by editing the chart. The value hypernodeEnabled wins. */}}
-{{- $HYPERNODE_ENABLED := "false" }}
-{{- $linkage := include "superpod.matrixcontroller.linkage" (list . $HYPERNODE_ENABLED) | fromJson -}}
+{{- $HYPERNODE_ENABLED := "" }}
+{{- if kindIs "bool" .Values.hypernodeEnabled }}
+{{- $HYPERNODE_ENABLED = toString .Values.hypernodeEnabled }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
-  annotations:
-    matrix.openfuyao.cn/chart-hypernode-enabled: {{ $linkage.memo | quote }}
 spec:
   replicas: {{ int .Values.replicas }}
   selector:
@@ -27,8 +27,8 @@ spec:
           {{- include "superpod.matrixcontroller.container" (list . "controller") | nindent 10 }}
           {{- include "superpod.matrixcontroller.confined" list | nindent 10 }}
           env:
-            {{- with $linkage.setting }}
-            - {{ set . "name" "HYPERNODE_ENABLED" | toJson }}
+            {{- with $HYPERNODE_ENABLED }}
+            - {{ dict "name" "HYPERNODE_ENABLED" "value" . | toJson }}
             {{- end }}
             - {name: LEADER_ELECT, value: "true"}
             {{- if .Values.capacityMetrics }}

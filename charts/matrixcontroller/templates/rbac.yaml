@@ -7,6 +7,10 @@ rules:
     resources: [superpods]
     verbs: [get, list, watch, create, update, delete]
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods/status], verbs: [update]}
+  # It stores the last explicit choice of linkage.
+  - apiGroups: [matrix.openfuyao.cn]
+    resources: [superpodconfigs]
+    verbs: [list, watch, create, patch]
   # With linkage off too: to remove ours, and so that `kubectl set env` can turn it on.
   - apiGroups: [topology.volcano.sh]
     resources: [hypernodes]

@@ -8,7 +8,7 @@ from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
 from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
 from simulator.scenario.steps.operator import plural
-from simulator.scenario.values import Duration, integer
+from simulator.scenario.values import Duration, ObjectName, Switch, integer
 
 if TYPE_CHECKING:
     from simulator.stage import Stage
@@ -74,6 +74,35 @@ class ApiStep(Lasting):
             case "lost-reply":
                 return control.inject(ApiFault("lose_reply", client, kind, verbs))
         return control.inject(ApiFault("status", client, kind, verbs, status=int(self.fault)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreEtcd(Lasting):
+    """Takes a snapshot of etcd. Afterwards it is restored, which loses the writes in between."""
+
+    needs = Reach.CONTROL_PLANE
+    transient = True
+
+    def apply(self, stage: "Stage") -> Undo:
+        return stage.control.snapshot_etcd()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrayController(Lasting):
+    """Starts a further controller by hand, with no flag for linkage or for the Lease."""
+
+    needs = Reach.CONTROL_PLANE
+    transient = True
+
+    namespace: ObjectName = documented("that of its credentials", "default")
+    killed: Switch = documented("it ends by SIGKILL, and so leaves its Lease behind", False)
+
+    def check(self, stage: "Stage") -> None:
+        if not stage.scenario.controller.leader_elect:
+            raise ScenarioError("it would have no Lease to yield to, since leaderElect is off")
+
+    def apply(self, stage: "Stage") -> Undo:
+        return stage.control.replicas.start_stray(self.namespace, killed=self.killed)
 
 
 @dataclass(frozen=True, kw_only=True)

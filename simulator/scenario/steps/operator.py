@@ -169,6 +169,23 @@ class AddHyperNode(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AddParent(Lasting):
+    """Creates somebody else's HyperNode of tier 2, over those of the children that exist."""
+
+    needs = Reach.CONTROL_PLANE
+
+    name: ObjectName
+    children: tuple[ObjectName, ...]
+
+    def check(self, stage: "Stage") -> None:
+        if not self.children:
+            raise ScenarioError("Volcano refuses a HyperNode without members")
+
+    def apply(self, stage: "Stage") -> Undo:
+        return stage.control.add_parent(self.name, self.children)
+
+
+@dataclass(frozen=True, kw_only=True)
 class InstallCrd(Step):
     """Installs or upgrades a CRD."""
 
@@ -195,11 +212,11 @@ class RemoveCrd(Lasting):
 
 @dataclass(frozen=True, kw_only=True)
 class SetLinkage(Step):
-    """Restarts the controllers with HYPERNODE_ENABLED on or off."""
+    """Restarts the controllers with HYPERNODE_ENABLED on, off or unset."""
 
     needs = Reach.CONTROL_PLANE
 
-    enabled: Switch
+    enabled: Switch | None = documented("by default unset", None)
 
     def apply(self, stage: "Stage") -> None:
         stage.control.replicas.set_linkage(enabled=self.enabled)

@@ -6,10 +6,11 @@ from datetime import datetime
 from superpod.api.definition import our_definition
 from superpod.api.lease import NamespacedLease
 from superpod.api.names import SUPERPOD_LABEL, Pair
-from superpod.api.resources import MATRIXMETRICS, SUPERPODS
+from superpod.api.resources import CONFIGS, MATRIXMETRICS, SUPERPODS
 from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Installation, Survey, before_upgrade
+from superpod.topology.hypernodes import holds_nodes
 from superpod.topology.ownership import is_ours
 from superpod.topology.verdict import listing, moves
 
@@ -27,6 +28,11 @@ def crds(survey: Survey, installation: Installation) -> Iterator[Finding]:
             yield finding("crd-missing", subject, "the CRD is not installed", _APPLY)
         else:
             present.append((kind, subject))
+    if survey.superpods.found and not before_upgrade(survey, installation):
+        subject = f"CustomResourceDefinition/{CONFIGS.full_name}"
+        if not installation.crds[CONFIGS.plural].items:
+            message = "the CRD is not installed, so the controller cannot store its settings"
+            yield finding("crd-missing", subject, message, _APPLY, "warning")
     for kind, subject in present:
         for crd in installation.crds[kind.plural].items.values():
             ours = our_definition(kind.plural)
@@ -102,7 +108,10 @@ def _outdated(survey: Survey) -> Iterator[tuple[str, str]]:
         lists = {f"SuperPod/{pair.superpod}": stored.node_names if stored else []}
         linked = stored and stored.status.condition(HYPERNODE_READY)
         if hypernode and is_ours(hypernode.metadata):
-            lists[f"HyperNode/{pair.hypernode}"] = hypernode.node_names
+            if holds_nodes(hypernode):
+                lists[f"HyperNode/{pair.hypernode}"] = hypernode.node_names
+            elif linked:
+                lists[f"HyperNode/{pair.hypernode}"] = []
         elif linked and linked.status == "True" and not (hypernode or survey.hypernodes.failure):
             lists[f"HyperNode/{pair.hypernode}"] = []
         for subject, names in lists.items():

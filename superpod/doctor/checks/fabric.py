@@ -10,6 +10,7 @@ from superpod.api.superpod import (
     NODE_OFFLINE,
     NODES_LABELLED,
     SERVER_MISSING,
+    UP_TO_DATE,
     URMA_FAULT,
     SuperPodStatus,
 )
@@ -116,6 +117,11 @@ def superpods(survey: Survey) -> Iterator[Finding]:
         if unlabelled := status.condition(NODES_LABELLED):
             fix = "upgrade the matrixcontroller chart, or else allow its account to patch nodes"
             yield finding("nodes-not-labelled", subject, unlabelled.message, fix)
+        if refused := status.condition(UP_TO_DATE):
+            fix = "see that no admission policy or quota is in the controller's way"
+            if refused.reason == "TooLarge":
+                fix = f"divide its nodes among several values of {SUPERPOD_LABEL}"
+            yield finding("write-refused", subject, refused.message, fix)
 
 
 def _reason(fault: Fault) -> str:

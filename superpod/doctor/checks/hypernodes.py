@@ -11,7 +11,9 @@ from superpod.api.selector import LabelSelector
 from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Survey
+from superpod.topology.hypernodes import holds_nodes
 from superpod.topology.index import Index
+from superpod.topology.ownership import is_ours
 from superpod.topology.verdict import listing
 
 _FIXES = {
@@ -35,9 +37,14 @@ def tree(survey: Survey) -> Iterator[Finding]:
         except (re.error, msgspec.ValidationError) as error:
             message = f"not checked for overlap: cannot evaluate its selector: {error}"
             yield finding("check-skipped", subject, message, "compare its nodes yourself")
-        members = hypernode.spec.members if hypernode.spec else ()
-        children = [m.selector.exact_match for m in members if m.type == "HyperNode"]
-        if gone := [child.name for child in children if child and child.name not in hypernodes]:
+        children = [hypernodes[child] for child in hypernode.child_names if child in hypernodes]
+        if vacant := [
+            c.metadata.name for c in children if is_ours(c.metadata) and not holds_nodes(c)
+        ]:
+            message = f"its members {listing(vacant)} have no nodes, and stay because it names them"
+            fix = "take them out of its members, and the controller deletes them"
+            yield finding("hypernode-vacant", subject, message, fix)
+        if gone := [child for child in hypernode.child_names if child not in hypernodes]:
             message = f"its members {listing(gone)} do not exist, which can crash the scheduler"
             yield finding("hypernode-dangling", subject, message, "take them out of its members")
     for node in holders:

@@ -1,0 +1,39 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: superpodconfigs.matrix.openfuyao.cn
+spec:
+  group: matrix.openfuyao.cn
+  scope: Cluster
+  names:
+    kind: SuperPodConfig
+    listKind: SuperPodConfigList
+    plural: superpodconfigs
+    singular: superpodconfig
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: HyperNodes, type: boolean, jsonPath: .spec.hypernodeEnabled}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            The last explicit choice for each setting of the controller that can remove something.
+            A controller that is started without the flag follows it.
+          type: object
+          x-kubernetes-validations:
+            - rule: self.metadata.name == 'cluster'
+              message: the only SuperPodConfig is named cluster
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                hypernodeEnabled:
+                  description: Keep a Volcano HyperNode for each SuperPod. False removes ours.
+                  type: boolean

@@ -1,0 +1,69 @@
+"""What must hold of the leader, of the stored choice of linkage, and of others' parents."""
+
+from simulator.apiserver.server import is_client
+from simulator.apiserver.storage import ETCD, Change
+from simulator.invariants.disturbances import Disturbances
+from simulator.invariants.history import History
+from simulator.objects import MANAGED, children_of, linkage_of
+from simulator.run.journal import Journal
+from simulator.world import World
+from superpod.runtime.environment import monotonic
+
+# No client can see a parent that is created between its last look and its delete.
+_LAST_LOOK = 0.1
+# A leader renews every 2 s, and may write for 10 s after that.
+_LEADING = 10.0
+
+
+class Linkage:
+    def __init__(
+        self, world: World, history: History, disturbances: Disturbances, journal: Journal
+    ) -> None:
+        self._history = history
+        self._disturbances = disturbances
+        self._violate = journal.violate
+        self._named_since: dict[str, dict[str, float]] = {}
+        """For each parent, when it began to name each child."""
+        self._renewals: dict[str, tuple[str, float]] = {}
+        """For each Lease whose holder has renewed it, who that is and when."""
+        world.storage.observers.append(self._changed)
+
+    def _changed(self, change: Change) -> None:
+        if change.plural == "leases" and change.name.endswith("/superpod-controller"):
+            self._note_lease(change)
+        if change.plural == "hypernodes":
+            before = self._named_since.pop(change.name, {})
+            if children := children_of(change.new):
+                self._named_since[change.name] = {c: before.get(c, monotonic()) for c in children}
+        if not is_client(change.actor, "controller"):
+            return
+        if change.plural == "superpodconfigs":
+            self._check_choice(change)
+        if change.plural in MANAGED:
+            self._check_leader(change)
+        if change.plural == "hypernodes" and change.new is None:
+            self._check_parents(change.name)
+
+    def _note_lease(self, change: Change) -> None:
+        spec = change.new["spec"] if change.new and change.actor != ETCD else {}
+        self._renewals.pop(change.name, None)
+        if spec.get("holderIdentity") and spec["renewTime"] != spec["acquireTime"]:
+            self._renewals[change.name] = spec["holderIdentity"], monotonic()
+
+    def _check_leader(self, change: Change) -> None:
+        for lease, (holder, at) in self._renewals.items():
+            if holder != change.actor and monotonic() < at + _LEADING:
+                cause = f"{change.actor} wrote {change.name} while {holder} led under {lease}"
+                self._violate("one-writer", cause)
+
+    def _check_choice(self, change: Change) -> None:
+        """Without a flag, a controller may only note that linkage is on where nothing is stored."""
+        old, new = linkage_of(change.old), linkage_of(change.new)
+        flags = self._history.linkage_flag.between(self._disturbances.horizon(monotonic()))
+        if new not in flags and (old, new) != (None, True):
+            self._violate("choice-kept", f"{change.actor} stored {new}, which nobody has chosen")
+
+    def _check_parents(self, child: str) -> None:
+        for parent, children in self._named_since.items():
+            if children.get(child, monotonic()) < monotonic() - _LAST_LOOK:
+                self._violate("no-dangling", f"{child} was deleted while {parent} named it")

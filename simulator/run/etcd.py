@@ -1,0 +1,32 @@
+"""Snapshots of the simulated etcd: our objects, the Leases and the labels of the Nodes."""
+
+from collections.abc import Callable
+
+from simulator.apiserver.collection import Json
+from simulator.apiserver.storage import Storage
+
+_KINDS = ("nodes", "matrixmetrics", "superpodconfigs", "superpods", "hypernodes", "leases")
+
+
+def take_snapshot(storage: Storage) -> Callable[[], None]:
+    """Returns the function that restores it.
+
+    Kubelets and the garbage collector are taken to catch up at once, so the same Nodes exist
+    afterwards as before, with their present status, and no report outlives its Node.
+    """
+    version, saved = storage.version, {kind: dict(storage.objects(kind)) for kind in _KINDS}
+
+    def restore() -> None:
+        nodes = dict(storage.objects("nodes"))
+        same = {name for name, old in saved["nodes"].items() if _uid(nodes.get(name)) == _uid(old)}
+        for name in same:
+            labels = {"labels": saved["nodes"][name]["metadata"]["labels"]}
+            nodes[name] = nodes[name] | {"metadata": nodes[name]["metadata"] | labels}
+        reports = {name: obj for name, obj in saved["matrixmetrics"].items() if name in same}
+        storage.restore(version, saved | {"nodes": nodes, "matrixmetrics": reports})
+
+    return restore
+
+
+def _uid(obj: Json | None) -> str | None:
+    return obj["metadata"]["uid"] if obj else None

@@ -1,0 +1,16 @@
+"""SuperPodConfig: the last explicit choice for each setting that can remove something."""
+
+from superpod.api.meta import Model, ObjectMeta
+
+CONFIG_NAME = "cluster"
+
+
+class Choices(Model, frozen=True):
+    """Each field is named after its flag, and is None while nobody has chosen."""
+
+    hypernode_enabled: bool | None = None
+
+
+class SuperPodConfig(Model, frozen=True):
+    metadata: ObjectMeta
+    spec: Choices = Choices()

@@ -1,0 +1,135 @@
+"""The settings that outlive a controller, so that an omitted flag destroys nothing."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from random import Random
+
+import msgspec
+
+from superpod.api.config import CONFIG_NAME, Choices, SuperPodConfig
+from superpod.api.meta import ObjectMeta
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER
+from superpod.api.resources import CONFIGS
+from superpod.kube.api import Api
+from superpod.kube.informer import Informer
+from superpod.kube.port import ApiError
+from superpod.runtime.backoff import Backoff
+from superpod.runtime.logs import Troubles
+
+log = logging.getLogger(__name__)
+
+_LONGEST_RETRY = 30.0
+_POLL = 0.2
+_ACTIVITY = f"storing its settings in {CONFIGS.kind} {CONFIG_NAME}"
+
+
+class StoredChoices:
+    """Follows the SuperPodConfig. Somebody has to run its `informer`, and the leader `run`."""
+
+    def __init__(
+        self,
+        api: Api,
+        flags: Choices,
+        random: Random,
+        on_change: Callable[[], None],
+        **timing: float,
+    ) -> None:
+        self._api = api
+        self._flags = flags
+        self._on_change = on_change
+        self._was_linked = False
+        """Linkage is known to have been on, which stands in for a choice that is not stored."""
+        self._changed = asyncio.Event()
+        self._backoff = Backoff(random, _LONGEST_RETRY)
+        self._troubles = Troubles(log)
+        self._failure: str | None = None
+        self.informer = Informer(
+            api,
+            CONFIGS,
+            random,
+            name=CONFIG_NAME,
+            optional=True,
+            on_change=self._config_changed,
+            on_state=self._notify,
+            watch_timeout=timing["watch_timeout"],
+            longest_retry=timing["longest_retry"],
+        )
+
+    @property
+    def linkage(self) -> bool | None:
+        """None while nobody is known to have chosen. HyperNodes are then left as they are."""
+        flag, stored = self._flags.hypernode_enabled, self._stored.hypernode_enabled
+        if flag is not None:
+            # The flag is stored first, or the next controller would undo what this one does.
+            return flag if stored in (None, flag) else None
+        if stored is None:
+            return self._was_linked or None
+        return stored if stored or self.informer.current else None
+
+    def note_hypernodes(self) -> None:
+        """Call this when a HyperNode of ours holds a node: somebody once turned linkage on."""
+        if not self._was_linked and self._stored.hypernode_enabled is None:
+            self._was_linked = True
+            self._notify()
+
+    def why_not_in_force(self) -> str | None:
+        """Tell why a flag cannot replace another choice that is stored."""
+        blocked = self._flags.hypernode_enabled is not None and self.linkage is None
+        return f"{_ACTIVITY} fails: {self._failure}" if blocked and self._failure else None
+
+    async def run(self, may_write: Callable[[], bool]) -> None:
+        while True:
+            self._changed.clear()
+            if not (self.informer.current and (news := self._unstored())):
+                await self._changed.wait()
+            elif may_write():
+                await self._store(news)
+            else:
+                await asyncio.sleep(_POLL)
+
+    @property
+    def _stored(self) -> Choices:
+        config = self.informer.items.get(CONFIG_NAME)
+        return config.spec if config else Choices()
+
+    def _unstored(self) -> dict[str, object]:
+        """The fields to set, by their JSON keys."""
+        implied = Choices(hypernode_enabled=self._was_linked or None)
+        known, stored, flags = map(msgspec.to_builtins, (implied, self._stored, self._flags))
+        return {k: v for k, v in (known | stored | flags).items() if stored.get(k) != v}
+
+    async def _store(self, news: dict[str, object]) -> None:
+        try:
+            if CONFIG_NAME in self.informer.items:
+                # A patch keeps the choices that only a later release knows of.
+                config = await self._api.patch(CONFIGS, CONFIG_NAME, {"spec": news})
+            else:
+                meta = ObjectMeta(CONFIG_NAME, labels={MANAGED_BY_LABEL: MANAGER})
+                wanted = SuperPodConfig(meta, msgspec.convert(news, Choices))
+                config = await self._api.create(CONFIGS, wanted)
+        except ApiError as error:
+            if error.outdated:
+                self.informer.relist()
+            return await self._back_off(str(error), error.retry_after)
+        self.informer.store.assume(config)
+        if self._unstored() == news:
+            return await self._back_off("the API server kept something else")
+        self._failure = None
+        self._backoff.reset()
+        self._troubles.clear(_ACTIVITY)
+        return log.info("stored %s", msgspec.json.encode(news).decode())
+
+    async def _back_off(self, cause: str, retry_after: float = 0.0) -> None:
+        self._failure = cause
+        self._troubles.report(_ACTIVITY, cause)
+        await asyncio.sleep(self._backoff.next(retry_after))
+
+    def _config_changed(self, _: SuperPodConfig | None, new: SuperPodConfig | None) -> None:
+        if new and new.spec.hypernode_enabled is not None:
+            self._was_linked = new.spec.hypernode_enabled
+        self._notify()
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._on_change()

@@ -1,0 +1,51 @@
+"""Keeping a large SuperPod within what etcd stores as one object."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from superpod.api.superpod import SuperPod, SuperPodSpec, SuperPodStatus
+
+LIMIT = "a SuperPod holds 5,000 nodes with names of up to 63 characters"
+# etcd takes 1.5 MiB by default. The rest is for the API server's own fields, and for conditions.
+_ROOM = 1536 * 1024 - 24 * 1024
+# Memory figures change all the time. They count as the longest, so that the status does not.
+_LONGEST_MEMORY = len('"memory":{"total":"1234567890123","used":"1234567890123"},')
+
+
+def fitted(status: SuperPodStatus, *beside: SuperPod) -> SuperPodStatus:
+    """The most detailed form of the status that leaves room for each of these other objects."""
+    room = _ROOM - max(_size(s.metadata.annotations) + _spec_size(s.spec) for s in beside)
+    for form in _forms(status):
+        if _status_size(form) <= room:
+            return form
+    # Open faults come first, the oldest in front, so what stays is the same from write to write.
+    room -= _status_size(replace(form, faults=()))
+    kept = [fault for fault in form.faults if (room := room - _size(fault) - 1) >= 0]
+    return replace(form, faults=tuple(kept))
+
+
+def _forms(status: SuperPodStatus) -> Iterator[SuperPodStatus]:
+    """First go the details that each member's MatrixMetric has too."""
+    yield status
+    members = tuple(replace(member, host_name=None) for member in status.members)
+    yield replace(status, members=members)
+    members = tuple(m if m.seen_with_peers else replace(m, slot_id=None) for m in members)
+    yield replace(status, members=members)
+
+
+def _status_size(status: SuperPodStatus) -> int:
+    return _size(replace(status, conditions=()))
+
+
+def _spec_size(spec: SuperPodSpec | None) -> int:
+    nodes = [node for group in (spec.groups if spec else ()) for node in group.nodes]
+    return sum(
+        len(f'{{"name":"{node.name}","ip":"{node.ip}"}},') + bool(node.memory) * _LONGEST_MEMORY
+        for node in nodes
+    )
+
+
+def _size(value: object) -> int:
+    return len(msgspec.json.encode(value))
