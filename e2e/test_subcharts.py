@@ -191,3 +191,9 @@ def test_a_pinning_webhook_under_an_alias_keeps_its_own_certificate(bare_site, p
         assert cluster.get("secret/superpod-cpupin-b-certificate")["data"]
     finally:
         cluster.helm("uninstall", "ub")
+
+
+@pytest.mark.parametrize("chart", release.CHARTS, ids=lambda chart: chart.name)
+def test_a_chart_renders_the_same_twice_and_whatever_the_cluster_holds(cluster, chart):
+    assert cluster.helm("template", chart) == cluster.helm("template", chart)
+    assert [p.name for p in chart.glob("templates/*") if "lookup " in p.read_text()] == []
