@@ -181,6 +181,30 @@ def test_an_agent_may_write_only_its_own_report(site):
     assert create("n1", "n1") == ""
 
 
+def test_a_tenant_cannot_hold_the_controllers_lease(bare_site):
+    def create(name, *flags):
+        lease = {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name},
+        }
+        command = ("kubectl", "create", "-ndefault", "--dry-run=server", "-f-", *flags)
+        return cluster.run(*command, stdin=json.dumps(lease), check=False)
+
+    cluster = bare_site.cluster
+    cluster.set_accounts(present=True)
+    cluster.kubectl("create", "role", "tenant", "-ndefault", "--verb=create", "--resource=leases")
+    cluster.kubectl(
+        "create", "rolebinding", "tenant", "-ndefault", "--role=tenant", "--user=tenant"
+    )
+    try:
+        wait_for(lambda: "update SuperPods" in create("superpod-controller", "--as=tenant").stderr)
+        assert create("its-own", "--as=tenant").returncode == 0
+        assert create("superpod-controller").returncode == 0
+    finally:
+        cluster.kubectl("delete", "-ndefault", "role/tenant", "rolebinding/tenant")
+
+
 def test_the_controller_may_change_only_its_own_label_of_a_node(bare_site):
     site, cluster = bare_site, bare_site.cluster
     owner = {"apiVersion": "v1", "kind": "Node", "name": "other", "uid": "1"}

@@ -13,7 +13,8 @@ hypernodeEnabled: null
 # Serve superpod_free_nodes. The controller then watches, and may read, all Pods.
 capacityMetrics: false
 
-# Lets the controller change nothing on a Node but the label matrix.openfuyao.cn/superpod.
+# Lets the controller change nothing on a Node but the label matrix.openfuyao.cn/superpod, and keeps
+# its Lease, in every namespace, for those who may update SuperPods.
 admissionPolicy:
   enabled: true
 

@@ -34,6 +34,8 @@ _CLAIM_TIMEOUT = 6.0
 _RIVAL_PERIOD = 10.0
 # Where the charts and examples/rbac.yaml put the Lease.
 _USUAL_NAMESPACE = "kube-system"
+# A Lease there belongs to a Node that happens to have the name.
+_NODE_LEASES = "kube-node-lease"
 
 
 class LeaseLostError(Exception):
@@ -215,7 +217,9 @@ class Election:
             listed = await self._api.list(
                 ALL_LEASES, {"fieldSelector": f"metadata.name={self._name}"}
             )
-            return {lease.metadata.namespace: lease.spec for lease in listed.items.values()}
+            found = {lease.metadata.namespace: lease.spec for lease in listed.items.values()}
+            found.pop(_NODE_LEASES, None)
+            return found
         except ApiError as error:
             if error.status != 403:
                 raise

@@ -89,6 +89,12 @@ async def test_a_dead_lease_elsewhere_is_waited_out_whatever_it_says(candidates,
     await until(lambda: candidates.working, within=2.5)
 
 
+async def test_the_lease_of_a_node_of_that_name_is_no_rival(candidates):
+    candidates.abandon("kube-node-lease")
+    candidates.start("only", "kube-system")
+    await candidates.led_by("only", within=1)
+
+
 async def test_a_leader_that_is_cut_off_stops_before_one_elsewhere_starts(candidates):
     candidates.start("first", "one")
     await candidates.led_by("first")

@@ -49,4 +49,40 @@ metadata:
 spec:
   policyName: {{ include "superpod.matrixcontroller.name" . }}
   validationActions: [Deny]
+---
+# The controller yields to its Lease in any namespace, where a tenant could otherwise forge one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-matrix-controller-lease
+  labels:
+    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        resources: [leases]
+        resourceNames: [superpod-controller]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    # A Node of that name has its Lease there, which the controller does not heed.
+    - name: not-of-a-node
+      expression: request.namespace != 'kube-node-lease'
+  validations:
+    - expression: >-
+        authorizer.group('matrix.openfuyao.cn').resource('superpods').check('update').allowed()
+      message: the Lease superpod-controller is only for those who may update SuperPods
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-matrix-controller-lease
+  labels:
+    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
+spec:
+  policyName: kube-matrix-controller-lease
+  validationActions: [Deny]
 {{- end }}

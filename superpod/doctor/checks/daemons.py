@@ -61,7 +61,7 @@ def controller(survey: Survey, installation: Installation) -> Iterator[Finding]:
             )
         return
     if leases:
-        cause = f"nobody has renewed the Lease {min(leases)} in the last minute"
+        cause = f"nobody has renewed the Lease {listing(sorted(leases), ' or ')} in the last minute"
         fix += "; if your controller runs with --no-leader-elect, delete that Lease"
     elif deployments and not any(d.status.ready_replicas for d in deployments.values()):
         cause = "no replica is ready"
