@@ -54,7 +54,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kube-matrix-controller-lease
+  name: {{ include "superpod.matrixcontroller.name" . }}-lease
   labels:
     {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
 spec:
@@ -79,10 +79,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kube-matrix-controller-lease
+  name: {{ include "superpod.matrixcontroller.name" . }}-lease
   labels:
     {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
 spec:
-  policyName: kube-matrix-controller-lease
+  policyName: {{ include "superpod.matrixcontroller.name" . }}-lease
   validationActions: [Deny]
 {{- end }}
