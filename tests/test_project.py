@@ -82,6 +82,7 @@ def test_a_scenario_can_expect_every_reason_that_the_controller_gives():
 
 def test_the_charts_have_current_copies_and_our_version():
     assert [path for path, text in shared_files().items() if path.read_text() != text] == []
+    assert set(ROOT.glob("charts/*/crds/*")) <= shared_files().keys()
     for path in ROOT.glob("charts/*/Chart.yaml"):
         chart = yaml.safe_load(path.read_text())
         assert chart["version"] == chart["appVersion"] == superpod.__version__
