@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 from simulator.apiserver.collection import Json
@@ -33,6 +34,11 @@ class Truth:
         self.members: dict[str, list[Server]] = {}
         for name, superpod_id in self.places.items():
             self.members.setdefault(superpod_id, []).append(self._fabric.servers[name])
+        self._last_places = defaultdict[str, list[str]](list)
+        """For each domain, the servers without power whose last report was made in it."""
+        for name, server in self._fabric.servers.items():
+            if not server.powered and (place := history.reports[name].latest.place):
+                self._last_places[place[0]].append(name)
 
     def problems(self) -> Iterator[str]:
         yield from self._places.problems()
@@ -161,8 +167,11 @@ class Truth:
         )
         if self._host_names_are_unique() and (parted or separate_meshes(hardware, servers)):
             return ["False"]
+        # Nobody can tell that a server has been taken away while it had no power.
+        last_seen_here = self._last_places[domain.name]
         elsewhere = any(
-            self.places.get(n, superpod_id) != superpod_id for n in domain.slots.values()
+            self.places.get(n, superpod_id) != superpod_id
+            for n in (*domain.slots.values(), *last_seen_here)
         )
         if elsewhere or any(server.domain is not domain for server in servers):
             return ["True", "False", "Unknown"]
