@@ -336,7 +336,16 @@ tests:
       - {series: 'superpod_elastic_resize_overdue_seconds{job_namespace="ml",job_name="b"}', values: 0x60}
       - {series: 'superpod_elastic_nodes{health="unknown"}', values: 0x5 1x55}
       - {series: 'superpod_elastic_nodes{health="faulty"}', values: 1x60}
+      - {series: 'superpod_elastic_records_not_imported{instance="a"}', values: 0x5 2x55}
     alert_rule_test:
+      - {alertname: SuperPodElasticRecordNotImported, eval_time: 10m}
+      - alertname: SuperPodElasticRecordNotImported
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A record of release 0.1.0 waits for an administrator, and its Job may be missing.
+              runbook: docs/alerts.md#superpodelasticrecordnotimported
       - {alertname: SuperPodElasticAbsent, eval_time: 14m}
       - alertname: SuperPodElasticAbsent
         eval_time: 17m

@@ -97,7 +97,8 @@ def test_editing_the_template_sets_the_linkage(cluster, tmp_path):
 
 @pytest.mark.parametrize("release", ["matrixagent", "matrixcontroller"])
 def test_helm_shows_the_crds_of_superpod(cluster, release):
-    shown = yaml.safe_load_all(cluster.helm("show", "crds", CHARTS[release]))
+    charts = (ALL_CHARTS["superpod-elastic"], CHARTS[release])
+    shown = [crd for c in charts for crd in yaml.safe_load_all(cluster.helm("show", "crds", c))]
     assert list(filter(None, shown)) == list(yaml.safe_load_all(our_crds()))
 
 

@@ -1,5 +1,6 @@
 """Replacing a Job on a real API server, with no Volcano, kubelet or garbage collector to help."""
 
+import json
 import time
 
 import pytest
@@ -8,7 +9,8 @@ from e2e.backends.base import ROOT
 from e2e.deployment import values
 from e2e.training import Training
 from e2e.volcano import remove_workloads, workload_crds
-from simulator.training import devices, jobs
+from simulator.apiserver.crds import crd
+from simulator.training import devices
 from tests.processes import wait_for
 
 pytestmark = pytest.mark.no_kubelet
@@ -32,8 +34,8 @@ spec: {policyName: large-jobs, validationActions: [Deny]}
 
 @pytest.fixture
 def training(bare_site):
-    """Without our own CRDs, so that it has only the labels to go by."""
-    bare_site.install_crds(workload_crds())
+    """Without SuperPods and reports, so that it has only the labels to go by."""
+    bare_site.install_crds(f"{workload_crds()}\n---\n{json.dumps(crd('elasticrecords'))}")
     with Training(bare_site) as training:
         training.callback(remove_workloads, bare_site)
         training.rack("0", "a1 a2 a3 a4")
@@ -44,7 +46,7 @@ def training(bare_site):
 
 def test_a_kill_in_the_middle_loses_nothing_and_the_pods_have_their_time(training):
     site = training.site
-    first = site.start("elastic").wait_until_ready()
+    first = site.start("elastic", "--no-leader-elect").wait_until_ready()
     training.put(
         devices.configmap(
             "mindx-dl",
@@ -52,7 +54,7 @@ def test_a_kill_in_the_middle_loses_nothing_and_the_pods_have_their_time(trainin
             {"NodeInfo": devices.sealed("NodeInfo", {"NodeStatus": "UnHealthy"})},
         )
     )
-    wait_for(lambda: jobs.is_deleted(training.job()))
+    training.stopped()
     deleted = time.monotonic()
     first.popen.kill()
     first.popen.wait()
@@ -90,18 +92,55 @@ def test_the_dry_run_meets_admission_before_anything_is_deleted(training):
     assert (training.job(), training.records()) == (before, [])
 
 
-def test_the_documented_command_cancels_a_resize(training):
-    site = training.site
-    training.put(devices.grace_configmap(3600))
+def test_what_the_chart_may_not_pass_on_keeps_a_job_as_it_is(training):
+    site, before = training.site, training.job()
+    training.own("ServiceAccount")
     training.break_npus("a2", 3)
     site.start("elastic")
-    wait_for(lambda: jobs.is_deleted(training.job()))
-    site.kubectl(
-        "annotate",
-        "-ndefault",
-        "jobs.batch.volcano.sh/train",
-        "matrix.openfuyao.cn/elastic-cancel=true",
-    )
-    training.says("ResizeCancelled")
-    wait_for(lambda: not training.job())
-    assert training.records() == []
+    assert "its ServiceAccount train-extra cannot pass" in training.says("NotResizable")
+    assert (training.job(), training.records()) == (before, [])
+    kinds = "--set=ownedResources={serviceaccounts,widgets.example.org}"
+    page = site.cluster.helm("template", ROOT / "charts/elastic", kinds, "-stemplates/rbac.yaml")
+    assert '{apiGroups: [""], resources: ["serviceaccounts"], verbs: [patch]}' in page
+    assert '{apiGroups: ["example.org"], resources: ["widgets"], verbs: [patch]}' in page
+
+
+def test_in_the_moment_of_its_replacement_a_deletion_is_refused(training):
+    site, job = training.site, ("-ndefault", "jobs.batch.volcano.sh/train")
+    site.cluster.set_accounts(present=True)
+    site.kubectl("annotate", *job, "matrix.openfuyao.cn/elastic-replacing=1")
+    trial = ("kubectl", "delete", "--dry-run=server", *job)
+    wait_for(lambda: "again in a moment" in site.cluster.run(*trial, check=False).stderr)
+    site.start("elastic")
+    wait_for(lambda: site.cluster.run(*trial, check=False).returncode == 0)
+
+
+def test_records_of_version_1_are_imported_once_or_by_an_administrator(training):
+    def store(uid):
+        configmap = json.loads((ROOT / "fixtures/elastic/record-version-1.json").read_text())
+        record = json.loads(configmap["data"]["record.json"]) | {"uid": uid}
+        training.put(configmap | {"data": {"record.json": json.dumps(record)}})
+        return configmap["metadata"]["name"]
+
+    site, job = training.site, ("-ndefault", "jobs.batch.volcano.sh/train")
+    training.break_npus("a2", 3)
+    name = store(training.job()["metadata"]["uid"])
+    finalizer = '{"metadata":{"finalizers":["matrix.openfuyao.cn/elastic-resize"]}}'
+    site.kubectl("patch", *job, "--type=merge", "-p", finalizer)
+    site.kubectl("delete", *job, "--cascade=foreground", "--wait=false")
+    site.kubectl("delete", "pods", "--all", "-ndefault", "--force")
+    daemon = site.start("elastic").wait_until_ready()
+    training.has_size(2)
+    assert name not in site.kubectl("get", "configmaps", "-nkube-system")
+
+    site.kubectl("delete", *job)
+    wait_for(lambda: not training.records())
+    store("gone")
+    wait_for(lambda: values(daemon, "superpod_elastic_records_not_imported") == [1])
+    shown = site.command("accept-record", "--dry-run", "-nkube-system", name)
+    assert json.loads(shown.stdout)["resize"]["size"] == {"replicas": 2, "npus": 8}
+    assert (training.job(), training.records()) == (None, [])
+    assert site.command("accept-record", "-nkube-system", name).returncode == 0
+    training.has_size(2)
+    again = site.command("accept-record", "-nkube-system", name)
+    assert (again.returncode, "no such ConfigMap" in again.stderr) == (2, True)

@@ -15,7 +15,7 @@ helm install superpod-elastic ubs-k8s.elastic.chart.${VERSION}.aarch64.tgz \
 """  # noqa: E501
 
 
-def test_its_pods_resize_a_job_and_keep_their_records_to_themselves(bare_site):
+def test_its_pods_resize_a_job(bare_site):
     site, sh = bare_site, Operator(bare_site.cluster)
     site.cluster.set_accounts(present=False)
     site.install_crds(workload_crds())
@@ -28,7 +28,7 @@ def test_its_pods_resize_a_job_and_keep_their_records_to_themselves(bare_site):
         training.submit_with_pods()
         training.break_npus("a2", 3)
         training.has_size(2)
-        assert [r["metadata"]["namespace"] for r in training.records()] == ["superpod-elastic"]
+        assert [record["spec"]["name"] for record in training.records()] == ["train"]
         training.break_npus("a2")
         training.has_size(4)
         wait_for(lambda: "finalizers" not in training.job()["metadata"])

@@ -2,7 +2,9 @@
 
 import pytest
 
+from e2e.deployment import values
 from e2e.training import Training
+from simulator.training import devices
 from tests.processes import wait_for
 
 pytestmark = pytest.mark.volcano
@@ -21,12 +23,12 @@ def training(elastic, volcano):
         yield training
 
 
-def start(training, volcano, layout):
+def start(training, volcano, layout, edit=lambda job: None):
     for label, nodes in layout.items():
         training.rack(label, nodes)
     volcano.site.reaches(layout)
     volcano.catch_up()
-    training.submit()
+    training.submit(edit)
     return training.has_size(4, "Running")
 
 
@@ -58,3 +60,107 @@ def test_with_a_spare_node_the_same_fault_causes_no_resize(training, volcano):
     wait_for(lambda: training.nodes() == others, what=training.nodes)
     assert training.has_size(4, "Running")["metadata"]["uid"] == first["metadata"]["uid"]
     assert training.records() == []
+
+
+def with_plugins(job):
+    """Also with policies that would end and remove it, if its pods' end counted as a failure."""
+    job["spec"] |= {
+        "plugins": {"svc": [], "ssh": []},
+        "policies": [{"event": "PodEvicted", "action": "TerminateJob"}],
+        "ttlSecondsAfterFinished": 0,
+    }
+
+
+@pytest.mark.parametrize("collector", ["prompt", "late"])
+def test_the_replacement_owns_all_that_the_job_did(training, volcano, collector):
+    if collector == "prompt":
+        training.run_collector()
+    start(training, volcano, {"0": "a1 a2 a3 a4"}, with_plugins)
+    training.own("ConfigMap")
+    training.own("Secret")
+    names = training.owned().keys()
+    assert {"Service/train", "Secret/train-ssh", "ConfigMap/train-svc"} < names
+    training.break_npus("a2", 3)
+    uid = training.has_size(2, "Running")["metadata"]["uid"]
+    if collector == "late":
+        training.run_collector()
+    wait_for(lambda: training.owned() == {name: {uid} for name in names}, what=training.owned)
+    volcano.cluster.kubectl("delete", "-ndefault", "jobs.batch.volcano.sh/train")
+    wait_for(lambda: not training.owned(), what=training.owned)
+
+
+def test_the_claim_that_volcano_made_is_the_replacements_too(training, volcano):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    volume = {"mountPath": "/checkpoints", "volumeClaim": claim | {"volumeName": "checkpoints"}}
+    disk = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "hostPath": {"path": "/checkpoints"},
+    }
+    meta = {"name": "checkpoints"}
+    volcano.cluster.apply(
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": meta, "spec": disk}
+    )
+    training.callback(volcano.cluster.kubectl, "delete", "pv/checkpoints", "--wait=false")
+    training.run_collector()
+    start(training, volcano, {"0": "a1 a2 a3 a4"}, lambda job: job["spec"].update(volumes=[volume]))
+    (name,) = training.owned()
+    training.break_npus("a2", 3)
+    uid = training.has_size(2, "Running")["metadata"]["uid"]
+    assert training.owned() == {name: {uid}}
+    volcano.cluster.kubectl("delete", "-ndefault", "jobs.batch.volcano.sh/train")
+    wait_for(lambda: not training.owned(), what=training.owned)
+
+
+def stop_with_a_dead_node(training, volcano):
+    """The resize then waits, since one pod does not end."""
+    training.put(devices.grace_configmap(3600))
+    first = start(training, volcano, {"0": "a1 a2 a3 a4"}, with_plugins)
+    training.dead.add("a2")
+    training.break_npus("a2", 3)
+    training.stopped()
+    wait_for(lambda: training.nodes() == ["a2"])
+    return first
+
+
+def test_a_plain_deletion_during_a_resize_stands(training, volcano):
+    stop_with_a_dead_node(training, volcano)
+    volcano.cluster.kubectl("delete", "-ndefault", "jobs.batch.volcano.sh/train")
+    training.dead.clear()
+    assert "its owner has deleted it" in training.says("ResizeCancelled")
+    assert (training.job(), training.records()) == (None, [])
+
+
+def test_a_resize_that_is_given_up_lets_the_job_run_again(training, volcano):
+    first = stop_with_a_dead_node(training, volcano)
+    job = ("-ndefault", "jobs.batch.volcano.sh/train")
+    volcano.cluster.kubectl("label", "--overwrite", *job, "elastic-scheduling=off")
+    wait_for(lambda: not training.records())
+    training.dead.clear()
+    training.break_npus("a2")
+    again = training.has_size(4, "Running")
+    assert again["metadata"]["uid"] == first["metadata"]["uid"]
+    assert "retryCount" not in again["status"]
+    assert {"Service/train", "Secret/train-ssh"} <= training.owned().keys()
+
+
+def test_a_second_controller_during_a_resize_loses_nothing(training, volcano):
+    stop_with_a_dead_node(training, volcano)
+    stray = volcano.site.start("elastic", "--namespace=default", admin=True).wait_until_ready()
+    wait_for(lambda: "kube-system" in stray.log, what=lambda: stray.log)
+    stray.stop()
+    training.dead.clear()
+    training.has_size(2, "Running")
+    assert [r["spec"]["originalSize"]["replicas"] for r in training.records()] == [4]
+
+
+def test_a_short_fault_changes_nothing_and_a_block_follows_the_size(training, volcano, elastic):
+    def one_block(job):
+        job["metadata"]["annotations"]["sp-block"] = "32"
+
+    first = start(training, volcano, {"0": "a1 a2 a3 a4"}, one_block)
+    training.put(devices.device_info("a2", [3], levels={3: "RestartRequest"}))
+    wait_for(lambda: values(elastic, "superpod_elastic_nodes") == [3, 1, 0, 0])
+    assert (training.job()["status"], training.records()) == (first["status"], [])
+    training.put(devices.device_info("a2", [3], levels={3: "SeparateNPU"}))
+    assert training.has_size(2, "Running")["metadata"]["annotations"]["sp-block"] == "16"

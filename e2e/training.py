@@ -8,18 +8,25 @@ from kubernetes.client import ApiException
 from e2e.volcano import add_node, example
 from simulator.nodes import NPU
 from simulator.training import devices, jobs
-from tests.processes import wait_for
+from tests.processes import Process, wait_for
 
 JOBS = ("batch.volcano.sh", "v1alpha1", "default", "jobs")
-RECORDS = "-lmatrix.openfuyao.cn/elastic-record"
+OWNED = "configmaps,secrets,services,networkpolicies,persistentvolumeclaims,serviceaccounts"
+_CONTROLLERS = (
+    "garbage-collector-controller",
+    "persistentvolume-binder-controller",
+    "persistentvolume-protection-controller",
+    "persistentvolumeclaim-protection-controller",
+)
 
 
 class Training(contextlib.ExitStack):
     def __init__(self, site):
         super().__init__()
         self.site, self.cluster = site, site.cluster
-        self.callback(site.kubectl, "delete", "configmaps", "-A", "-le2e")
-        self.callback(site.kubectl, "delete", "configmaps", "-A", RECORDS)
+        self.dead = set()
+        self.callback(site.kubectl, "delete", OWNED, "-A", "-le2e", "--wait=false")
+        self.callback(site.kubectl, "delete", "elasticrecords", "--all", check=False)
 
     def rack(self, label, nodes):
         for node in nodes.split():
@@ -29,7 +36,7 @@ class Training(contextlib.ExitStack):
 
     def put(self, configmap):
         namespace = configmap["metadata"]["namespace"]
-        configmap["metadata"]["labels"] = {"e2e": "true"}
+        configmap["metadata"].setdefault("labels", {})["e2e"] = "true"
         self.cluster.kubectl("create", "namespace", namespace, check=False)
         self.cluster.apply(configmap, namespace=namespace)
 
@@ -40,9 +47,39 @@ class Training(contextlib.ExitStack):
         )
         self.put(devices.device_info(node, chips))
 
-    def submit(self):
-        self.cluster.apply(*example("elastic-job.yaml"))
+    def submit(self, edit=lambda job: None):
+        (job,) = example("elastic-job.yaml")
+        edit(job)
+        self.cluster.apply(job)
         return self.job()
+
+    def own(self, kind):
+        """An object of the core group, with the Job as its owner."""
+        meta = jobs.owned_by(self.job(), "-extra") | {"labels": {"e2e": "true"}}
+        self.cluster.apply({"apiVersion": "v1", "kind": kind, "metadata": meta})
+
+    def owned(self):
+        """The uids of each object's owners, for those named after the Job."""
+        return {
+            f"{obj['kind']}/{obj['metadata']['name']}": jobs.owners_of(obj)
+            for obj in self.cluster.get(OWNED, "-ndefault")
+            if obj["metadata"]["name"].startswith("train") and not jobs.is_deleted(obj)
+        }
+
+    def run_collector(self):
+        """Kubernetes' own, with the controllers of volumes, where the cluster has none."""
+        if not self.cluster.real_nodes:
+            command = [self.cluster.assets / "kube-controller-manager", "--secure-port=0"]
+            command += [f"--controllers={','.join(_CONTROLLERS)}", "--leader-elect=false"]
+            command += [f"--kubeconfig={self.cluster.kubeconfig}"]
+            self.callback(Process(command, self.site.folder / "collector.log").stop)
+        gone = {"apiVersion": "v1", "kind": "Secret", "name": "gone", "uid": "gone"}
+        meta = {"name": "train-garbage", "ownerReferences": [gone]}
+        self.cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": meta})
+        wait_for(lambda: "Secret/train-garbage" not in self.owned())
+
+    def stopped(self):
+        return wait_for(lambda: (job := self.job()) and jobs.phase_of(job).startswith("Abort"))
 
     def submit_with_pods(self):
         """On a1 to a4, where no Volcano would make them."""
@@ -76,10 +113,13 @@ class Training(contextlib.ExitStack):
         return wait_for(lambda: dict(self.site.events("train")).get(reason))
 
     def records(self):
-        return self.cluster.get("configmaps", "-A", RECORDS)
+        return self.cluster.get("elasticrecords")
 
     def run_kubelets(self):
-        """Start each pod that is bound, on all its node's chips, and end each that is deleted."""
+        """Start each pod that is bound, on all its node's chips, and end each that is deleted.
+
+        The nodes in `dead` do neither.
+        """
         stopping = threading.Event()
 
         def run():
@@ -95,6 +135,8 @@ class Training(contextlib.ExitStack):
 
     def _tend(self, pod):
         core, name, same = self.site.core, pod.metadata.name, {"uid": pod.metadata.uid}
+        if pod.spec.node_name in self.dead:
+            return
         if pod.metadata.deletion_timestamp:
             core.delete_namespaced_pod(
                 name, "default", body={"gracePeriodSeconds": 0, "preconditions": same}

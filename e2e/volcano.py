@@ -20,7 +20,7 @@ EXAMPLES = ROOT / "examples"
 CONFIGURATION = (EXAMPLES / "volcano-scheduler.conf").read_text()
 PODGROUPS = ("scheduling.volcano.sh", "v1beta1", "default", "podgroups")
 _CRDS = ("jobs", "commands", "numatopologies", "podgroups", "queues", "hypernodes")
-_CONTROLLERS = "job-controller,queue-controller,pg-controller,hyperNode-controller"
+_CONTROLLERS = "job-controller,queue-controller,pg-controller,hyperNode-controller,gc-controller"
 _ADMISSION = (
     ("MutatingWebhookConfiguration", "mutate", ["CREATE"]),
     ("ValidatingWebhookConfiguration", "validate", ["CREATE", "UPDATE"]),

@@ -48,6 +48,8 @@ class UrmaDevice:
 @dataclass
 class Npu:
     fault: Literal["chip", "network"] | None = None
+    level: str | None = None
+    """The device plugin's level for that fault, if it gives one."""
 
 
 @dataclass

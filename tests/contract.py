@@ -10,6 +10,7 @@ import pytest
 
 from simulator.apiserver.crds import crd
 from superpod.api import resources
+from superpod.elastic.dependents import Dependents
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError, Request
 
@@ -397,3 +398,26 @@ class Contract:
             await api.typed.patch(resources.NODES, "n", patch)
         assert refusal.value.outdated
         assert await api.ok("GET", f"{NODES}/n") == second
+
+    async def test_dependents_are_found_by_discovery_and_change_owner_by_a_patch(self, api):
+        owner = {"apiVersion": "v1", "kind": "Node", "name": "n", "uid": "old", "controller": True}
+        path = "/api/v1/namespaces/default/secrets"
+        await api.ok("POST", path, {"metadata": {"name": "owned", "ownerReferences": [owner]}})
+
+        def of(uid):
+            def write(method, path, body, params):
+                return api.typed.exchange(method, path, params or {}, body)
+
+            return Dependents(api.typed, write, "default", [uid])
+
+        (found,) = await of("old").find()
+        assert (str(found), found.kind.plural) == ("Secret owned", "secrets")
+        await of("old").pass_to({"uid": "new"}, found, dry_run=True)
+        assert await of("old").find() == [found]
+        await of("old").pass_to({"uid": "new"}, found)
+        (passed,) = await of("new").find()
+        assert passed.metadata.owner_references == (owner | {"uid": "new"},)
+        with pytest.raises(ApiError) as refusal:
+            await of("old").pass_to(None, found)
+        assert refusal.value.status == 409
+        await api.ok("DELETE", f"{path}/owned")

@@ -1,13 +1,13 @@
 """A simulated cluster with NPUs, Jobs and what runs them."""
 
 import asyncio
-import json
 
 from simulator.fabric import Npu
 from simulator.nodes import node_object, set_ready
 from simulator.scenario.model import JobSpec
 from simulator.training import devices, jobs
 from simulator.training.batch import Batch
+from simulator.training.policy import guard_replacement
 from superpod.elastic.settings import ElasticSettings
 from tests.rig import Rig, until
 
@@ -18,6 +18,8 @@ class Yard(Rig):
     def __init__(self):
         super().__init__()
         self.install_crd("jobs")
+        self.install_crd("elasticrecords")
+        self.storage.delete_admission = guard_replacement
         self.batch = Batch(self, GRACE)
         devices.put(self.storage, devices.grace_configmap(GRACE))
         self.controller(debounce=0.0)
@@ -48,10 +50,10 @@ class Yard(Rig):
         await asyncio.sleep(10)
         return name
 
-    def npu(self, node, fault, *chips):
+    def npu(self, node, fault, *chips, level=None):
         server = self.fabric.servers[node]
         for chip in chips or [3]:
-            server.npus[chip].fault = fault
+            server.npus[chip].fault, server.npus[chip].level = fault, level
         devices.publish(self.storage, server)
 
     def power(self, node, on):
@@ -86,10 +88,7 @@ class Yard(Rig):
         return ["{}x{}".format(*jobs.size_of(job)) for job in made]
 
     def records(self):
-        stored = self.all("configmaps").items()
-        return {
-            k: json.loads(c["data"]["record.json"]) for k, c in stored if "record.json" in c["data"]
-        }
+        return {name: stored["spec"] for name, stored in self.all("elasticrecords").items()}
 
     def said(self, reason, name="train"):
         events = (c.new for c in self.history if c.plural == "events" and c.new)
@@ -108,11 +107,7 @@ class Yard(Rig):
         left = [number]
 
         def count(change):
-            if change.actor.startswith("elastic") and change.plural in (
-                "jobs",
-                "pods",
-                "configmaps",
-            ):
+            if change.actor.startswith("elastic") and change.plural not in ("events", "leases"):
                 left[0] -= 1
                 if left[0] == 0:
                     action(change)

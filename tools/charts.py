@@ -10,13 +10,14 @@ import yaml
 
 ROOT = Path(__file__).parents[1]
 PARTS = ROOT / "tools/chart_parts"
-CRDS = sorted((ROOT / "superpod/api/crds").glob("*.yaml"))
+RECORDS_CRD = ROOT / "superpod/api/crds/elasticrecords.yaml"
+CRDS = sorted(set(RECORDS_CRD.parent.glob("*.yaml")) - {RECORDS_CRD})
 COPIES = {
     "superpod": CRDS,
     "matrixagent": [PARTS / "_common.tpl", PARTS / "_ubse.tpl", *CRDS],
     "matrixcontroller": [PARTS / "_common.tpl", *CRDS],
     "superpodexporter": [PARTS / "_common.tpl", PARTS / "_ubse.tpl"],
-    "elastic": [PARTS / "_common.tpl"],
+    "elastic": [PARTS / "_common.tpl", RECORDS_CRD],
     "cpupin": [PARTS / "_common.tpl"],
 }
 # `helm upgrade --reuse-values` leaves out what the installed chart did not have.
@@ -40,7 +41,7 @@ def shared_files():
         folder = ROOT / "charts" / chart
         for source in sources:
             text = source.read_text()
-            if source in CRDS:
+            if source.parent.name == "crds":
                 # Helm 3's `show crds` joins the files with nothing between them.
                 files[folder / "crds" / source.name] = "---\n" + text
             else:

@@ -278,14 +278,32 @@ MUTANTS = [
     Mutant(
         "job-deleted-before-its-record",
         "elastic/opening.py",
-        "filed = await desk.file(record, over)",
-        "await desk.delete_job(live); filed = await desk.file(record, over)",
+        "await desk.file(record, over)",
+        "await desk.delete_job(live); await desk.file(record, over)",
     ),
     Mutant(
         "restart-drops-a-begun-resize",
         "elastic/resizer.py",
-        'if resize.phase == "Committed":\n                await self._create',
-        'if "collector" in self._since:\n                await self._create',
+        "if not committed:",
+        "if not committed or not self._since:",
+    ),
+    Mutant(
+        "deleted-job-comes-back",
+        "elastic/resizer.py",
+        "if not committed:",
+        "if False:",
+    ),
+    Mutant(
+        "dependents-go-with-the-old-job",
+        "elastic/resizer.py",
+        "live = await desk.mark(live)\n            await self._hold(filed, found)",
+        "live = await desk.mark(live)",
+    ),
+    Mutant(
+        "stopped-job-never-resumed",
+        "elastic/desk.py",
+        '"Pending" if is_stopped(live.job) else state.phase',
+        "state.phase",
     ),
     Mutant(
         "pods-forced-at-once",
@@ -295,15 +313,15 @@ MUTANTS = [
     ),
     Mutant(
         "min-available-kept",
-        "elastic/sizes.py",
+        "elastic/replacement.py",
         "min(source[key], size.replicas)",
         "source[key]",
     ),
     Mutant(
         "original-size-forgotten",
         "elastic/planner.py",
-        "original = record.original_size if record else None",
-        "original = None",
+        "terms = terms_of(job, record,",
+        "terms = terms_of(job, None,",
     ),
     Mutant(
         "scales-out-at-once",

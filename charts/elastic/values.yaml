@@ -9,10 +9,15 @@ imagePullSecrets: []
 dryRun: false
 # A node is faulty once it has been NotReady, or without links, this long.
 notReadyDelay: 60s
+# An NPU fault that a restart may mend counts once it has lasted this long.
+recoveryDelay: 150s
 # A Job grows once the capacity for it has been steady this long.
 scaleOutDelay: 5m
 # The resources that are NPUs. Empty for Ascend's usual names.
 npuResources: []
+# What a Job owns passes to its replacement. The controller may do that for ConfigMaps, Secrets,
+# Services, NetworkPolicies and volume claims, and for these, such as deployments.apps.
+ownedResources: []
 
 # One decides, under a Lease. The others stand by with warm caches.
 replicas: 2

@@ -55,6 +55,7 @@ class Collection:
     kind: str
     plural: str
     has_status: bool = False
+    namespaced: bool = True
     schema: Json | None = None
     """None for a built-in kind."""
     oldest: int = 0

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import msgspec
 
 from simulator.apiserver.collection import Json, event_line
+from simulator.apiserver.discovery import ROOTS, discovery
 from simulator.apiserver.errors import StatusError, expired
 from simulator.apiserver.selection import Selection
 from simulator.apiserver.storage import Storage, key_of
@@ -56,10 +57,12 @@ class Route:
 
     @classmethod
     def of(cls, request: Request) -> Self:
+        if request.path in ROOTS and "as=APIGroupDiscoveryList" in request.accept:
+            return cls(request, "discover", "", None, None, status=False)
         path, params = _PATH.fullmatch(request.path), request.params
         selector = re.fullmatch(r"metadata\.name=([^,]+)", params.get("fieldSelector", ""))
         verb = _VERBS.get((request.method, bool(path and path["name"])))
-        known = _PARAMETERS | {"dryRun"} if verb == "create" else _PARAMETERS
+        known = _PARAMETERS | {"dryRun"} if verb in ("create", "patch") else _PARAMETERS
         if verb == "list" and params.get("resourceVersion") == "0" and "watch" not in params:
             known = known | {"resourceVersion"}
         if verb == "list" and params.get("watch") == "true" and params.get("resourceVersion"):
@@ -124,19 +127,21 @@ class Rest:
         body: Json = msgspec.json.decode(route.request.body or b"{}")
         if route.namespace and "metadata" in body:
             body["metadata"]["namespace"] = route.namespace
+        dry_run = "dryRun" in route.request.params
         match route.verb:
+            case "discover":
+                return discovery(route.request.path, storage.collections.values())
             case "list":
                 return self._list(route)
             case "get":
                 return storage.get(route.plural, route.key or "")
             case "create":
-                dry_run = "dryRun" in route.request.params
                 return storage.create(route.plural, body, actor, dry_run=dry_run)
             case "update":
                 return storage.update(route.plural, body, actor, status=route.status)
             case "patch":
                 return storage.patch(
-                    route.plural, route.key or "", body, actor, status=route.status
+                    route.plural, route.key or "", body, actor, status=route.status, dry_run=dry_run
                 )
         kept = storage.delete(
             route.plural,

@@ -24,7 +24,6 @@ from superpod.api.resources import (
     NODES,
     PODS,
 )
-from superpod.elastic.objects import CLAIMS
 
 OPERATOR = "operator"
 ETCD = "etcd"
@@ -33,6 +32,7 @@ _EVENT_TTL = 3600.0
 _ANNOTATION_BYTES, _OBJECT_BYTES = 256 * 1024, 1536 * 1024
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 FOREGROUND = "foregroundDeletion"
+_OTHER_KINDS = ("PersistentVolumeClaim", "Secret", "Service")
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,15 @@ class Storage:
         self.observers: list[Callable[[Change], None]] = []
         self.admission: Callable[[str, Json], None] = lambda plural, obj: None
         """Sees each object to be created, and may refuse it."""
+        self.delete_admission: Callable[[str, Json, str], None] = lambda plural, obj, actor: None
         self.collections = {
-            r.plural: Collection(r.api_version, r.kind, r.plural, has_status=r in (NODES, PODS))
-            for r in (NODES, LEASES, EVENTS, DEFINITIONS, PODS, CONFIGMAPS, CLAIMS)
+            r.plural: Collection(
+                r.api_version, r.kind, r.plural, r in (NODES, PODS), r not in (NODES, DEFINITIONS)
+            )
+            for r in (NODES, LEASES, EVENTS, DEFINITIONS, PODS, CONFIGMAPS)
         }
+        for kind in _OTHER_KINDS:
+            self.collections[f"{kind.lower()}s"] = Collection("v1", kind, f"{kind.lower()}s")
         self._now = now
         self._uids = itertools.count(1)
 
@@ -100,7 +105,13 @@ class Storage:
         return self._commit(collection, "ADDED", None, new, actor)
 
     def update(
-        self, plural: str, obj: Json, actor: str = OPERATOR, *, status: bool = False
+        self,
+        plural: str,
+        obj: Json,
+        actor: str = OPERATOR,
+        *,
+        status: bool = False,
+        dry_run: bool = False,
     ) -> Json:
         collection = self.collection(plural)
         old = self.get(plural, _key(obj))
@@ -115,8 +126,8 @@ class Storage:
         new = self._admitted(collection, obj)
         new["metadata"] |= _only(old["metadata"], *_SERVER_FIELDS)
         self._record_manager(plural, old, new, actor)
-        if new == old:
-            return old
+        if new == old or dry_run:
+            return old if new == old else new
         if (
             "deletionTimestamp" in new["metadata"]
             and "finalizers" in old["metadata"].keys() - new["metadata"]
@@ -127,7 +138,14 @@ class Storage:
         return self._commit(collection, "MODIFIED", old, new, actor)
 
     def patch(
-        self, plural: str, key: str, patch: Json, actor: str = OPERATOR, *, status: bool = False
+        self,
+        plural: str,
+        key: str,
+        patch: Json,
+        actor: str = OPERATOR,
+        *,
+        status: bool = False,
+        dry_run: bool = False,
     ) -> Json:
         """Apply a JSON merge patch."""
         old = self.get(plural, key)
@@ -136,7 +154,7 @@ class Storage:
             raise StatusError(400, "BadRequest", "the name of the object does not match the URL")
         if (uid := obj["metadata"].get("uid")) and uid != old["metadata"]["uid"]:
             raise invalid(f'metadata.uid: Invalid value: "{uid}": field is immutable')
-        return self.update(plural, obj, actor, status=status)
+        return self.update(plural, obj, actor, status=status, dry_run=dry_run)
 
     def edit(
         self, plural: str, key: str, change: Callable[[Json], object], *, status: bool = False
@@ -159,6 +177,7 @@ class Storage:
         """Returns the object if it stays: for its finalizers, or a pod for its kubelet."""
         collection, old = self.collection(plural), self.get(plural, key)
         _check_preconditions(preconditions or {}, old)
+        self.delete_admission(plural, old, actor)
         meta = {"deletionTimestamp": self._timestamp()} | old["metadata"]
         if foreground and FOREGROUND not in meta.get("finalizers", ()):
             meta["finalizers"] = [*meta.get("finalizers", ()), FOREGROUND]
@@ -263,6 +282,7 @@ class Storage:
         )
         collection = self.collections.setdefault(plural, fresh)
         collection.has_status = "status" in version.get("subresources", {})
+        collection.namespaced = spec["scope"] == "Namespaced"
         collection.schema = version["schema"]["openAPIV3Schema"]
         if not installed:
             for old in list(collection.objects.values()):

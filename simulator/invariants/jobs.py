@@ -1,6 +1,5 @@
 """What the elastic controller may do to Jobs, and where it must leave them."""
 
-import json
 import math
 from collections.abc import Iterator
 
@@ -40,12 +39,26 @@ class JobSafety:
                     yield "job-restored", f"{spec.name} has ended, and its record is still there"
             elif job is None:
                 yield "job-kept", f"{spec.name} has not come back"
+            elif jobs.phase_of(job) in ("Aborting", "Aborted"):
+                yield "job-kept", f"{spec.name} has been stopped, and has not started again"
             elif (size := jobs.size_of(job)) != original and self._has_room(job, original):
                 yield "job-restored", f"{spec.name} is {size[0]} x {size[1]}, with room for more"
+            if job and key not in self.ended and (lost := self._lacking(job)):
+                yield "job-owns", f"{spec.name} does not own its {lost}"
+            elif job is None and key + jobs.SETTINGS[1] in self._storage.objects(jobs.SETTINGS[0]):
+                yield "job-owns", f"{spec.name} is gone, and its ConfigMap is still there"
+
+    def _lacking(self, job: Json) -> str | None:
+        key, uid = jobs.job_key(job["metadata"]["name"]), job["metadata"]["uid"]
+        for plural, suffix in (jobs.SETTINGS, *jobs.PLUGIN_OBJECTS):
+            obj = self._storage.objects(plural).get(key + suffix)
+            if obj is None or jobs.owners_of(obj) != {uid}:
+                return f"{plural}/{job['metadata']['name']}{suffix}"
+        return None
 
     def _records(self) -> dict[str, Json]:
-        texts = (c["data"].get("record.json") for c in self._storage.objects("configmaps").values())
-        return {jobs.job_key(r["name"]): r for r in map(json.loads, filter(None, texts))}
+        records = (stored["spec"] for stored in self._storage.objects("elasticrecords").values())
+        return {jobs.job_key(record["name"]): record for record in records}
 
     def _has_room(self, job: Json, size: tuple[int, int]) -> bool:
         """With its own nodes, unless a Job that waits would get those during a resize."""
@@ -66,7 +79,7 @@ class JobSafety:
             self._check_pod(change)
         elif change.plural == "jobs" and change.new and not change.old:
             self._check_new(change, change.new)
-        if change.plural in ("jobs", "configmaps") and is_client(change.actor, "elastic"):
+        if change.plural in ("jobs", "elasticrecords") and is_client(change.actor, "elastic"):
             self._check_kept()
 
     def _check_kept(self) -> None:

@@ -41,9 +41,19 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
 
 def _fail_npu(draw: Draw) -> Moves:
     fault, length = draw.word("chip", "chip", "network"), draw.pick(draw.length(), 100.0, 400.0)
+    level = draw.word(None, None, None, "SeparateNPU", "RestartRequest")
+    npu = draw.pick(0, 0, 5)
     return [
-        (0.0, training.FailNpu(node=draw.node(), npu=draw.pick(0, 0, 5), fault=fault, for_=length))
+        (0.0, training.FailNpu(node=draw.node(), npu=npu, fault=fault, level=level, for_=length))
     ]
+
+
+def _meddle(draw: Draw) -> Moves:
+    """During a resize, most likely."""
+    length = draw.pick(20.0, 60.0, 200.0)
+    slow = training.SlowCollector(delay=draw.pick(20.0, 90.0), for_=length)
+    step = draw.any_of([slow, training.StrayElastic(for_=length)])
+    return [*_fail_npu(draw), (draw.pick(0.0, 5.5, 9.0), step)]
 
 
 def _flap(draw: Draw) -> Moves:
@@ -58,7 +68,7 @@ def _isolate(draw: Draw) -> Moves:
 
 
 def _kill(draw: Draw) -> Moves:
-    writes, down_for = draw.random.randint(0, 12), draw.pick(1.0, 5.0, 40.0)
+    writes, down_for = draw.random.randint(0, 16), draw.pick(1.0, 5.0, 40.0)
     return [(0.0, training.KillElastic(after_writes=writes, down_for=down_for)), *_fail_npu(draw)]
 
 
@@ -69,7 +79,7 @@ def _break_api(draw: Draw) -> Moves:
     step = control.ApiStep(
         fault=fault,
         client="elastic",
-        kind=draw.word(None, "Job", "Job", "Pod", "ConfigMap"),
+        kind=draw.word(None, "Job", "Job", "Pod", "ConfigMap", "ElasticRecord"),
         requests=draw.word(None, "writes") if fault in control.ON_REQUESTS else None,
         for_=None if fault in control.INSTANT else draw.pick(8.0, 20.0, 45.0),
     )
@@ -79,7 +89,8 @@ def _break_api(draw: Draw) -> Moves:
 def _end_job(draw: Draw) -> Moves:
     job = draw.any_of(draw.stage.scenario.jobs).name
     step = draw.any_of([training.DeleteJob(job=job), training.FinishJob(job=job)])
-    return [*draw.pick([], _kill(draw)), (draw.pick(0.0, 1.1, 5.05, 8.0, 15.0), step)]
+    before = draw.pick([], _kill(draw), _fail_npu(draw))
+    return [*before, (draw.pick(0.0, 1.1, 5.05, 8.0, 15.0, draw.random.uniform(0, 20)), step)]
 
 
 TRAINING_MAKERS: dict[Callable[[Draw], Moves], float] = {
@@ -88,7 +99,8 @@ TRAINING_MAKERS: dict[Callable[[Draw], Moves], float] = {
     _break_api: 4,
     _flap: 1,
     _isolate: 1,
-    _end_job: 1,
+    _meddle: 3,
+    _end_job: 2,
     Draw.lose_node: 3,
     Draw.ubse: 1,
     Draw.skew_clock: 0.5,

@@ -1,4 +1,4 @@
-"""A model of what runs Jobs: Volcano with Ascend's plugin, the kubelets and the garbage collector.
+"""A model of what runs Jobs: Volcano with Ascend's plugin, and the kubelets.
 
 It knows the hardware itself, so that it owes nothing to the elastic controller's reading of it.
 """
@@ -6,14 +6,16 @@ It knows the hardware itself, so that it owes nothing to the elastic controller'
 import asyncio
 
 from simulator.apiserver.collection import Json
-from simulator.apiserver.storage import FOREGROUND, Change
+from simulator.apiserver.storage import Change
 from simulator.training import jobs, room
+from simulator.training.collector import Collector
 from simulator.training.devices import chip_names
 from simulator.world import World
 from superpod.runtime.environment import monotonic
 
 _PERIOD = 1.0
 _STOPPING_TIME = 5.0
+_STOPPED = ("Deleting", "Aborting", "Aborted")
 _INPUTS = ("jobs", "pods", "nodes", "configmaps", "superpods", "matrixmetrics")
 
 
@@ -22,6 +24,7 @@ class Batch:
         """A pod on a fault is evicted after the delay, and on a dead node forced after `grace`."""
         self.grace = grace
         self.eviction_delay = eviction_delay
+        self.collector = Collector(world.storage)
         self._world = world
         self._storage = world.storage
         self._since: dict[tuple[str, str], float] = {}
@@ -30,6 +33,7 @@ class Batch:
         world.storage.observers.append(self._changed)
 
     def close(self) -> None:
+        self.collector.close()
         self._storage.observers.remove(self._changed)
         if self._timer:
             self._timer.cancel()
@@ -61,11 +65,14 @@ class Batch:
         elif jobs.is_deleted(pod):
             if server and server.powered and self._lasted(pod, "stopping", _STOPPING_TIME):
                 delete("pods", key, "kubelet", grace=0)
-            elif not (job and jobs.is_deleted(job)) and self._lasted(pod, "stuck", self.grace):
+            elif not (job and jobs.phase_of(job) in _STOPPED) and self._lasted(
+                pod, "stuck", self.grace
+            ):
                 delete("pods", key, "volcano", grace=0)
-        elif job is None or FOREGROUND in job["metadata"].get("finalizers", ()):
-            delete("pods", key, "collector")
-        elif server and pod["status"]["phase"] == "Running":
+        elif job and jobs.phase_of(job) in ("Aborting", "Aborted"):
+            if pod["status"]["phase"] not in ("Succeeded", "Failed"):
+                delete("pods", key, "volcano")
+        elif job and server and pod["status"]["phase"] == "Running":
             sound = room.sound_chips(server, jobs.size_of(job)[0])
             well = room.is_up(self._world.fabric, server) and jobs.chips_of(pod) <= sound
             if not well and self._lasted(pod, "hit", self.eviction_delay):
@@ -73,14 +80,13 @@ class Batch:
 
     def _tend_job(self, job: Json) -> None:
         storage, meta = self._storage, job["metadata"]
-        if jobs.is_deleted(job):
-            finalizers = meta["finalizers"]
-            if FOREGROUND in finalizers and not jobs.pods_of(storage, job):
-                rest = {"finalizers": [name for name in finalizers if name != FOREGROUND]}
-                storage.update("jobs", job | {"metadata": meta | rest}, "collector")
-            return
+        if jobs.phase_of(job) == "Aborting":
+            job = self._run_plugins(job, wanted=False)
+            if not jobs.pods_of(storage, job):
+                self.set_phase(job, "Aborted")
         if jobs.phase_of(job) not in ("Pending", "Running"):
             return
+        job = self._run_plugins(job, wanted=True)
         replicas, _ = jobs.size_of(job)
         for pod in (jobs.pod_object(job, index) for index in range(replicas)):
             if f"{meta['namespace']}/{pod['metadata']['name']}" not in storage.objects("pods"):
@@ -92,9 +98,29 @@ class Batch:
             self.set_phase(job, phase)
 
     def set_phase(self, job: Json, phase: str) -> None:
-        conditions = [*job.get("status", {}).get("conditions", ()), {"status": phase}]
-        status = {"state": {"phase": phase}, "conditions": conditions}
-        self._storage.update("jobs", job | {"status": status}, "volcano", status=True)
+        status = job.get("status", {})
+        conditions = [*status.get("conditions", ()), {"status": phase}]
+        self._set_status(
+            job, state=status.get("state", {}) | {"phase": phase}, conditions=conditions
+        )
+
+    def _set_status(self, job: Json, **fields: object) -> Json:
+        status = job.get("status", {}) | fields
+        return self._storage.update("jobs", job | {"status": status}, "volcano", status=True)
+
+    def _run_plugins(self, job: Json, *, wanted: bool) -> Json:
+        """Once for each start of the Job. An object that exists is used with the owner it has."""
+        if bool(job.get("status", {}).get("controlledResources")) == wanted:
+            return job
+        for plural, suffix in jobs.PLUGIN_OBJECTS:
+            meta = jobs.owned_by(job, suffix)
+            exists = (key := f"{meta['namespace']}/{meta['name']}") in self._storage.objects(plural)
+            if wanted and not exists:
+                self._storage.create(plural, {"metadata": meta}, "volcano")
+            elif exists and not wanted:
+                self._storage.delete(plural, key, "volcano")
+        made = {"plugin-svc": "svc", "plugin-ssh": "ssh"}
+        return self._set_status(job, controlledResources=made if wanted else {})
 
     def _schedule(self, job: Json) -> None:
         """All of a gang or none, in the smallest group that has room."""

@@ -1,22 +1,25 @@
 """The jobs of a scenario, with the elastic controller and what its steps can do to them."""
 
 import asyncio
+from dataclasses import replace
 
+from simulator.apiserver.errors import StatusError
 from simulator.invariants.disturbances import Disturbances
 from simulator.invariants.jobs import JobSafety
 from simulator.run.journal import Journal, now
 from simulator.run.replicas import Replicas
 from simulator.run.result import JobState
 from simulator.scenario.model import Scenario
+from simulator.scenario.steps.base import Undo
 from simulator.stage import NoEffectError
 from simulator.training import jobs
 from simulator.training.batch import Batch
 from simulator.training.devices import grace_configmap, put
+from simulator.training.policy import guard_replacement
 from simulator.world import World
-from superpod.elastic.objects import CANCEL_ANNOTATION
 from superpod.elastic.settings import ElasticSettings
 
-_WRITTEN = ("jobs", "pods", "configmaps")
+_WRITTEN = ("jobs", "pods", "configmaps", "secrets", "services", "elasticrecords")
 _POLL = 10.0
 # The longest wait of a Job that has relapsed, in scale-out delays, and time for all else.
 _DELAYS, _MARGIN = 16, 300.0
@@ -38,6 +41,7 @@ class Training:
         def launch() -> str:
             return world.start_elastic(settings)
 
+        self._settings = settings
         self._scenario = scenario
         self._world = world
         self._storage = world.storage
@@ -50,9 +54,15 @@ class Training:
 
     def start(self) -> None:
         self._world.install_crd("jobs")
+        self._world.install_crd("elasticrecords")
+        self._storage.delete_admission = guard_replacement
         put(self._storage, grace_configmap(self._scenario.elastic.grace_over_time))
         for spec in self._scenario.jobs:
-            self._storage.create("jobs", jobs.job_object(spec))
+            job, (plural, suffix) = (
+                self._storage.create("jobs", jobs.job_object(spec)),
+                jobs.SETTINGS,
+            )
+            self._storage.create(plural, {"metadata": jobs.owned_by(job, suffix), "data": {}})
         self.replicas.start(self._scenario.elastic.replicas)
 
     def close(self) -> None:
@@ -60,15 +70,24 @@ class Training:
         self._batch.close()
 
     def delete(self, name: str) -> None:
-        key, storage = jobs.job_key(name), self._storage
-        job = storage.objects("jobs").get(key)
-        if job is None:
+        if (key := jobs.job_key(name)) not in self._storage.objects("jobs"):
             raise NoEffectError("there is no such Job at this moment")
+        try:
+            self._storage.delete("jobs", key)
+        except StatusError as error:
+            raise NoEffectError(str(error)) from None
         self._safety.ended.add(key)
-        if job["metadata"].get("finalizers"):
-            cancel = {CANCEL_ANNOTATION: "true"}
-            storage.edit("jobs", key, lambda job: job["metadata"]["annotations"].update(cancel))
-        storage.delete("jobs", key)
+
+    def slow_collector(self, delay: float) -> Undo:
+        collector = self._batch.collector
+        collector.delay = delay
+        return lambda: setattr(collector, "delay", 0.0)
+
+    def start_stray(self) -> Undo:
+        """As somebody would start it by hand, in another namespace."""
+        settings = replace(self._settings, namespace="default", leader_elect=True)
+        name = self._world.start_elastic(settings)
+        return lambda: self._world.signal(name) if name in self._world.processes else None
 
     def finish(self, name: str) -> None:
         job = self._storage.objects("jobs").get(jobs.job_key(name))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from simulator.apiserver.collection import Json
 from simulator.apiserver.storage import Storage
@@ -25,8 +25,22 @@ def configmap(namespace: str, name: str, data: dict[str, str]) -> Json:
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}
 
 
-def device_info(node: str, broken: Iterable[int] = (), cut_off: Iterable[int] = ()) -> Json:
+def device_info(
+    node: str,
+    broken: Iterable[int] = (),
+    cut_off: Collection[int] = (),
+    levels: Mapping[int, str] | None = None,
+) -> Json:
     lists = {f"{NPU}-NetworkUnhealthy": chip_names(cut_off), f"{NPU}-Unhealthy": chip_names(broken)}
+    faults = [
+        {
+            "fault_type": "CardNetworkUnhealthy" if chip in cut_off else "CardUnhealthy",
+            "npu_name": chip_names([chip]),
+            "fault_handling": level,
+        }
+        for chip, level in (levels or {}).items()
+    ]
+    lists = ({f"{NPU}-Fault": json.dumps(faults)} if faults else {}) | lists
     text = sealed("DeviceInfo", {"DeviceList": lists, "UpdateTime": 1700000000})
     return configmap("kube-system", f"mindx-dl-deviceinfo-{node}", {"DeviceInfoCfg": text})
 
@@ -49,7 +63,8 @@ def publish(storage: Storage, server: Server) -> None:
         [chip for chip, npu in enumerate(server.npus) if npu.fault == fault]
         for fault in ("chip", "network")
     )
-    put(storage, device_info(server.name, broken, cut_off))
+    levels = {chip: npu.level for chip, npu in enumerate(server.npus) if npu.fault and npu.level}
+    put(storage, device_info(server.name, broken, cut_off, levels))
     left = {NPU: str(len(server.npus) - len(broken))}
     storage.edit(
         "nodes", server.name, lambda n: n["status"]["allocatable"].update(left), status=True

@@ -7,6 +7,10 @@ from simulator.scenario.model import JobSpec
 
 NAMESPACE = "default"
 CHIPS = "huawei.com/AscendReal"
+PLUGIN_OBJECTS = (("services", ""), ("secrets", "-ssh"))
+"""Of Volcano's `svc` and `ssh` plugins: the plural, and what follows the Job's name."""
+SETTINGS = ("configmaps", "-settings")
+"""What the owner of a scenario's Job has made for it."""
 
 
 def job_key(name: str) -> str:
@@ -40,16 +44,21 @@ def job_object(spec: JobSpec) -> Json:
     }
 
 
-def pod_object(job: Json, index: int) -> Json:
-    meta, task = job["metadata"], job["spec"]["tasks"][0]
+def owned_by(job: Json, suffix: str = "") -> Json:
+    """The metadata of an object that is named after it."""
+    meta = job["metadata"]
     owner = {key: job[key] for key in ("apiVersion", "kind")} | {"controller": True}
     return {
-        "metadata": {
-            "name": f"{meta['name']}-{task['name']}-{index}",
-            "namespace": meta["namespace"],
-            "labels": {"volcano.sh/job-name": meta["name"]},
-            "ownerReferences": [owner | {"name": meta["name"], "uid": meta["uid"]}],
-        },
+        "name": meta["name"] + suffix,
+        "namespace": meta["namespace"],
+        "ownerReferences": [owner | {"name": meta["name"], "uid": meta["uid"]}],
+    }
+
+
+def pod_object(job: Json, index: int) -> Json:
+    task, labels = job["spec"]["tasks"][0], {"volcano.sh/job-name": job["metadata"]["name"]}
+    return {
+        "metadata": owned_by(job, f"-{task['name']}-{index}") | {"labels": labels},
         "spec": task["template"]["spec"],
         "status": {"phase": "Pending"},
     }
@@ -73,6 +82,10 @@ def is_deleted(obj: Json) -> bool:
 
 def owner_of(pod: Json) -> str | None:
     return next((owner["uid"] for owner in pod["metadata"].get("ownerReferences", ())), None)
+
+
+def owners_of(obj: Json) -> set[str]:
+    return {owner["uid"] for owner in obj["metadata"].get("ownerReferences", ())}
 
 
 def node_of(pod: Json) -> str:

@@ -14,7 +14,8 @@ Schema = dict[str, Any]
 
 def our_crds() -> str:
     """Our CRDs, as one YAML stream."""
-    return "---\n".join(map(_text, ("matrixmetrics", "superpodconfigs", "superpods")))
+    plurals = ("elasticrecords", "matrixmetrics", "superpodconfigs", "superpods")
+    return "---\n".join(map(_text, plurals))
 
 
 def _text(plural: str) -> str:

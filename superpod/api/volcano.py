@@ -31,6 +31,7 @@ class PodGroupSpec(Model, frozen=True):
 
 class Phase(Model, frozen=True):
     phase: str = ""
+    reason: str = ""
 
 
 class PodGroup(Model, frozen=True):
@@ -60,19 +61,9 @@ class Task(Model, frozen=True):
     partition_policy: PartitionPolicy | None = None
 
 
-class Claim(Model, frozen=True):
-    pass
-
-
-class Volume(Model, frozen=True):
-    volume_claim_name: str = ""
-    volume_claim: Claim | None = None
-
-
 class JobSpec(Model, frozen=True):
     min_available: int = 0
     tasks: tuple[Task, ...] = ()
-    volumes: tuple[Volume, ...] = ()
     network_topology: NetworkTopology | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""`superpod elastic`."""
+"""`superpod elastic`, and `superpod accept-record`."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -7,10 +7,11 @@ import click
 
 from superpod.cli.daemons import daemon_options, leader_options, replica_identity
 from superpod.cli.launch import launch
-from superpod.cli.options import DURATION, NAMESPACE, PERIOD, Parsed, option, switch
+from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
+from superpod.cli.options import DURATION, NAME, NAMESPACE, PERIOD, Parsed, option, switch
 from superpod.elastic.settings import ElasticSettings
 from superpod.runtime.environment import Environment
-from superpod.runtime.settings import Address
+from superpod.runtime.settings import Address, UsageError
 
 if TYPE_CHECKING:
     from superpod.kube.client import KubeTransport
@@ -31,6 +32,12 @@ def _resources(text: str) -> tuple[str, ...]:
     type=DURATION,
     default=ElasticSettings.not_ready_delay,
     help="A node is faulty once it has been NotReady, or without links, this long.",
+)
+@option(
+    "--recovery-delay",
+    type=DURATION,
+    default=ElasticSettings.recovery_delay,
+    help="An NPU fault that a restart may mend counts once it has lasted this long.",
 )
 @option(
     "--scale-out-delay",
@@ -83,3 +90,29 @@ def elastic(
         return Elastic(transport, chosen, Environment())
 
     return launch("superpod-elastic", build, kubeconfig, listen, log_level)
+
+
+@click.command("accept-record")
+@click.argument("configmap", type=NAME)
+@click.option("-n", "--namespace", type=NAMESPACE, required=True, help="Of the ConfigMap.")
+@click.option("--dry-run", is_flag=True, help="Print the record, and change nothing.")
+@cluster_options
+def accept_record(
+    configmap: str, namespace: str, dry_run: bool, kubeconfig: str | None, context: str | None
+) -> None:
+    """Import an elastic record that release 0.1.0 left in a ConfigMap.
+
+    If it has a resize that is Committed, its replacement is then created as a Job.
+    """
+    from superpod.elastic.migration import accept
+
+    try:
+        record = with_cluster(
+            kubeconfig, context, lambda api: accept(api, namespace, configmap, dry_run=dry_run)
+        )
+    except ValueError as error:
+        raise UsageError(f"{namespace}/{configmap} cannot be imported: {error}") from None
+    if dry_run:
+        echo_json(record)
+    else:
+        click.echo(f"Imported the record of {record.key}.")

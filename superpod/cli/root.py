@@ -9,12 +9,23 @@ from superpod.api.definition import our_crds
 from superpod.cli.cpupin import cpupin
 from superpod.cli.daemons import agent, controller, exporter
 from superpod.cli.doctor import doctor, status
-from superpod.cli.elastic import elastic
+from superpod.cli.elastic import accept_record, elastic
 from superpod.cli.options import CONTEXT, output
 from superpod.cli.rankgraph import rankgraph
 from superpod.cli.ubse import ubse
 
-_COMMANDS = [agent, controller, exporter, status, doctor, ubse, elastic, rankgraph, cpupin]
+_COMMANDS = [
+    agent,
+    controller,
+    exporter,
+    status,
+    doctor,
+    ubse,
+    elastic,
+    accept_record,
+    rankgraph,
+    cpupin,
+]
 
 
 class _Group(click.Group):

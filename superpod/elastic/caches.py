@@ -19,14 +19,15 @@ from superpod.elastic.ledger import Pool
 from superpod.elastic.objects import (
     DEVICE_INFO_PREFIX,
     DEVICE_INFOS,
-    FINALIZER,
     NODE_INFO_PREFIX,
     NODE_INFOS,
     NPU_NODES,
+    VERSION_1_RECORDS,
     NpuNode,
+    has_our_marks,
     job_of,
 )
-from superpod.elastic.record import RECORD_LABEL, Record, read_record
+from superpod.elastic.record import RECORDS, ElasticRecord, Record, read_record
 from superpod.elastic.settings import ElasticSettings
 from superpod.elastic.terms import is_elastic
 from superpod.kube.api import Api
@@ -51,7 +52,7 @@ class Caches:
         self.health = Health(settings, monotonic)
         self.records: dict[str, Record] = {}
         self.unreadable: dict[str, str] = {}
-        """What is wrong with a record. Both go by the name of its ConfigMap."""
+        """What is wrong with a record. Both go by the name of its object."""
         self.gone: set[str] = set()
         """Nodes of the pool that were deleted."""
         self.used: dict[str, Amounts] = {}
@@ -81,15 +82,16 @@ class Caches:
         # Not by their label, which only some versions set.
         self.node_infos = informer(NODE_INFOS, self._info_changed)
         self.device_infos = informer(DEVICE_INFOS, self._info_changed)
-        self.stored = informer(
+        self.stored = informer(RECORDS, self._record_changed)
+        self.version_1 = informer(
             replace(CONFIGMAPS, namespace=settings.namespace),
-            self._record_changed,
-            selector={"labelSelector": RECORD_LABEL},
+            lambda *_: self.on_change(),
+            selector=VERSION_1_RECORDS,
         )
         self._superpods = informer(SUPERPODS, self._superpod_changed, optional=True)
         self._reports = informer(MATRIXMETRICS, self._report_changed, optional=True)
         self.essential: list[Informer[Any]] = [self.nodes, self.pods, self.jobs, self.stored]
-        self.all = [*self.essential, self.node_infos, self.device_infos]
+        self.all = [*self.essential, self.node_infos, self.device_infos, self.version_1]
         self.all += [self._superpods, self._reports]
 
     async def run(self) -> None:
@@ -169,11 +171,11 @@ class Caches:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         jobs = [job for job in (old, new) if job]
-        if self.records or any(is_elastic(j) or FINALIZER in j.metadata.finalizers for j in jobs):
+        if self.records or any(is_elastic(j) or has_our_marks(j) for j in jobs):
             self.on_change()
 
-    def _record_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        name = next(configmap.metadata.name for configmap in (new, old) if configmap)
+    def _record_changed(self, old: ElasticRecord | None, new: ElasticRecord | None) -> None:
+        name = next(stored.metadata.name for stored in (new, old) if stored)
         self.records.pop(name, None)
         self.unreadable.pop(name, None)
         try:

@@ -7,9 +7,10 @@ from prometheus_client import generate_latest
 
 from superpod.elastic.caches import Caches
 from superpod.elastic.metrics import ElasticMetrics
-from superpod.elastic.settings import LEASE, ElasticSettings
+from superpod.elastic.settings import DRY_RUN_LEASE, LEASE, ElasticSettings
 from superpod.elastic.steward import Steward
 from superpod.kube.api import Api
+from superpod.kube.informer import State
 from superpod.kube.lease import Election
 from superpod.kube.metrics import CacheMetrics
 from superpod.kube.port import Transport
@@ -23,8 +24,9 @@ class Elastic:
         self._caches = caches = Caches(api, settings, env)
         self._metrics = ElasticMetrics(lambda: self.leading, caches.records, env.now)
         self._metrics.registry.register(CacheMetrics("superpod_elastic", caches.essential))
+        lease = DRY_RUN_LEASE if settings.dry_run else LEASE
         self._election = (
-            Election(api, settings.namespace, LEASE, settings.identity, env)
+            Election(api, settings.namespace, lease, settings.identity, env)
             if settings.leader_elect
             else None
         )
@@ -38,9 +40,10 @@ class Elastic:
         """Until cancelled. Raises a group with `LeaseLostError` if it is deposed."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._caches.run())
-            tasks.create_task(
-                self._election.lead(self._take_over) if self._election else self._steward.run()
-            )
+            # Without these CRDs it could do nothing, so it must not keep the Lease from another.
+            for informer in (self._caches.stored, self._caches.jobs):
+                await informer.wait_for(State.CURRENT)
+            await (self._election.lead(self._take_over) if self._election else self._steward.run())
 
     async def _take_over(self) -> None:
         # A standby's watches may lag behind what the last leader saw and wrote.

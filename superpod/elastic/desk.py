@@ -8,21 +8,35 @@ from typing import Any
 import msgspec
 
 from superpod.api.configmap import ConfigMap
+from superpod.api.meta import Identity
 from superpod.api.pod import Pod
 from superpod.api.resources import CONFIGMAPS, JOBS, PODGROUPS, PODS, Resource
 from superpod.api.volcano import Job
 from superpod.elastic.caches import Caches
+from superpod.elastic.dependents import Dependents
 from superpod.elastic.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
 from superpod.elastic.objects import (
-    CLAIMS,
+    FINALIZER,
     JOB_NAME_LABEL,
     NODE_INFO_PREFIX,
     NODE_INFOS,
     NPU_NODES,
+    REPLACING_ANNOTATION,
+    STOP_REASON,
+    VERSION_1_FINALIZER,
+    VERSION_1_RECORDS,
     Json,
     belongs,
+    is_stopped,
 )
-from superpod.elastic.record import Record, as_configmap, read_record, record_name
+from superpod.elastic.record import (
+    RECORDS,
+    ElasticRecord,
+    Record,
+    new_object,
+    read_record,
+    record_name,
+)
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
 from superpod.kube.port import ApiError
@@ -39,7 +53,7 @@ class Live:
 @dataclass(frozen=True)
 class Filed:
     record: Record
-    configmap: ConfigMap
+    stored: ElasticRecord
 
 
 class UnreadableRecordError(Exception):
@@ -65,7 +79,6 @@ class Desk:
         self._caches = caches
         self._settings = settings
         self._may_write = may_write
-        self._records = caches.stored.resource
 
     async def job(self, key: str) -> Live | None:
         namespace, _, name = key.partition("/")
@@ -80,27 +93,54 @@ class Desk:
             self._caches.jobs.store.assume_gone(cached)
         return None
 
-    async def set_finalizers(self, live: Live, finalizers: list[str]) -> Live:
+    async def stop(self, live: Live) -> None:
+        """Suspend it as Volcano's AbortJob does, but only if it has not changed.
+
+        Volcano ends the pods and makes no others. The higher version keeps their end from
+        setting off the Job's own policies.
+        """
+        message = "Stopped to be recreated at another size."
+        state = {"phase": "Aborting", "reason": STOP_REASON, "message": message}
+        version = (live.whole.get("status") or {}).get("version", 0) + 1
+        await self._update(live, "status", {"state": state, "version": version})
+
+    async def mark(self, live: Live) -> Live:
+        """Always a change, so that no earlier request with a precondition can succeed."""
         meta = live.job.metadata
-        body = live.whole | {"metadata": live.whole["metadata"] | {"finalizers": finalizers}}
-        return self._live(await self._write("PUT", _in(JOBS, meta.namespace).path(meta.name), body))
+        annotations = meta.annotations | {REPLACING_ANNOTATION: meta.resource_version}
+        return await self._update(live, "metadata", {"annotations": annotations})
+
+    async def release(self, live: Live) -> None:
+        """Take our marks off it. Unlike Volcano's ResumeJob, this uses up none of its retries."""
+        meta, state = live.job.metadata, live.job.status.state
+        if state.reason == STOP_REASON and not meta.deletion_timestamp:
+            phase = "Pending" if is_stopped(live.job) else state.phase
+            live = await self._update(live, "status", {"state": {"phase": phase}})
+        kept = {
+            "finalizers": [f for f in meta.finalizers if f not in (FINALIZER, VERSION_1_FINALIZER)],
+            "annotations": {k: v for k, v in meta.annotations.items() if k != REPLACING_ANNOTATION},
+        }
+        await self._update(live, "metadata", kept)
 
     async def delete_job(self, live: Live) -> None:
-        """In the foreground, so that what Volcano made for it is gone before the next one comes."""
         meta = live.job.metadata
         options = {
             "preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version},
-            "propagationPolicy": "Foreground",
+            "propagationPolicy": "Background",
         }
-        await self._write("DELETE", _in(JOBS, meta.namespace).path(meta.name), options)
+        await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), options)
+
+    async def remove_finalizers(self, live: Live, *names: str) -> None:
+        kept = [name for name in live.job.metadata.finalizers if name not in names]
+        await self._update(live, "metadata", {"finalizers": kept})
 
     async def create_job(self, namespace: str, manifest: Json) -> Live:
-        return self._live(await self._write("POST", _in(JOBS, namespace).path(), manifest))
+        return self._live(await self.write("POST", _in(JOBS, namespace).path(), manifest))
 
     async def objection(self, namespace: str, manifest: Json) -> str | None:
         """What admission has against a Job whose name is still taken."""
         try:
-            await self._write("POST", _in(JOBS, namespace).path(), manifest, {"dryRun": "All"})
+            await self.write("POST", _in(JOBS, namespace).path(), manifest, {"dryRun": "All"})
         except ApiError as error:
             if error.status in (400, 403, 413, 422):
                 return str(error)
@@ -108,13 +148,8 @@ class Desk:
                 raise
         return None
 
-    async def claims_of(self, job: Job) -> list[str]:
-        claims = (await self._api.list(_in(CLAIMS, job.metadata.namespace))).items.values()
-        return [
-            claim.metadata.name
-            for claim in claims
-            if any(owner.uid == job.metadata.uid for owner in claim.metadata.owner_references)
-        ]
+    def dependents(self, record: Record, *uids: str) -> Dependents:
+        return Dependents(self._api, self.write, record.namespace, uids)
 
     async def pods_of(self, record: Record) -> list[Pod]:
         """Also those that have ended: they hold their names."""
@@ -126,13 +161,13 @@ class Desk:
         meta = pod.metadata
         options = {"preconditions": {"uid": meta.uid}, "gracePeriodSeconds": 0 if force else None}
         with _unless_gone():
-            await self._write("DELETE", _in(PODS, meta.namespace).path(meta.name), options)
+            await self.write("DELETE", _in(PODS, meta.namespace).path(meta.name), options)
 
     async def delete_podgroup(self, record: Record) -> None:
         """While it is there, Volcano keeps capacity for it, and may not admit the replacement."""
         with _unless_gone():
             path = _in(PODGROUPS, record.namespace).path(f"{record.name}-{record.uid}")
-            await self._write("DELETE", path, {})
+            await self.write("DELETE", path, {})
 
     async def grace(self) -> int:
         for name in SCHEDULER_CONFIGMAPS:
@@ -151,43 +186,57 @@ class Desk:
         return node not in caches.health.silent()
 
     async def record(self, key: str) -> Filed | None:
-        name = record_name(key)
-        cached = self._caches.stored.items.get(f"{self._settings.namespace}/{name}")
-        if configmap := await self._api.get(self._records, name):
-            return self._filed(configmap)
+        cached = self._caches.stored.items.get(name := record_name(key))
+        if stored := await self._api.get(RECORDS, name):
+            return self._filed(stored)
         if cached:
             self._caches.stored.store.assume_gone(cached)
         return None
 
     async def file(self, record: Record, over: Filed | None) -> Filed:
-        if over:
-            meta = over.configmap.metadata
-            body = as_configmap(record, meta.resource_version)
-            answer = await self._write("PUT", self._records.path(meta.name), body)
-        else:
-            answer = await self._write("POST", self._records.path(), as_configmap(record))
-        return self._filed(decode(CONFIGMAPS, answer)[0])
+        stored = ElasticRecord(over.stored.metadata, record) if over else new_object(record)
+        method, path = (
+            ("PUT", RECORDS.path(stored.metadata.name)) if over else ("POST", RECORDS.path())
+        )
+        return self._filed(
+            decode(RECORDS, await self.write(method, path, RECORDS.to_dict(stored)))[0]
+        )
 
     async def drop(self, filed: Filed) -> None:
-        meta = filed.configmap.metadata
+        await self._delete(RECORDS, filed.stored.metadata)
+        self._caches.stored.store.assume_gone(filed.stored)
+
+    async def version_1_records(self) -> list[ConfigMap]:
+        listed = await self._api.list(self._caches.version_1.resource, VERSION_1_RECORDS)
+        return list(listed.items.values())
+
+    async def delete_configmap(self, configmap: ConfigMap) -> None:
+        await self._delete(_in(CONFIGMAPS, configmap.metadata.namespace), configmap.metadata)
+        self._caches.version_1.store.assume_gone(configmap)
+
+    async def _delete(self, resource: Resource[Any], meta: Identity) -> None:
         options = {"preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version}}
         with _unless_gone():
-            await self._write("DELETE", self._records.path(meta.name), options)
-        self._caches.stored.store.assume_gone(filed.configmap)
+            await self.write("DELETE", resource.path(meta.name), options)
 
-    def _filed(self, configmap: ConfigMap) -> Filed:
-        self._caches.stored.store.assume(configmap)
+    async def _update(self, live: Live, part: str, fields: Json) -> Live:
+        meta, body = live.job.metadata, live.whole | {part: (live.whole.get(part) or {}) | fields}
+        path = _in(JOBS, meta.namespace).path(meta.name, *(["status"] if part == "status" else []))
+        return self._live(await self.write("PUT", path, body))
+
+    def _filed(self, stored: ElasticRecord) -> Filed:
+        self._caches.stored.store.assume(stored)
         try:
-            return Filed(read_record(configmap), configmap)
+            return Filed(read_record(stored), stored)
         except ValueError as error:
-            raise UnreadableRecordError(f"{configmap.metadata.key}: {error}") from None
+            raise UnreadableRecordError(f"{stored.metadata.name}: {error}") from None
 
     def _live(self, body: bytes) -> Live:
         job, _ = decode(JOBS, body)
         self._caches.jobs.store.assume(job)
         return Live(job, msgspec.json.decode(body))
 
-    async def _write(
+    async def write(
         self, method: str, path: str, body: object, params: Mapping[str, str] | None = None
     ) -> bytes:
         if not self._may_write():

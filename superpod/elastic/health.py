@@ -4,7 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from superpod.elastic.mindcluster import Findings, Heartbeat, read_device_info, read_node_info
+from superpod.elastic.mindcluster import (
+    WHOLE_NODE,
+    Findings,
+    Heartbeat,
+    read_device_info,
+    read_node_info,
+)
 from superpod.elastic.objects import NpuNode
 from superpod.elastic.settings import ElasticSettings
 
@@ -24,6 +30,8 @@ class NodeState:
     broken: frozenset[str] = frozenset()
     cut_off: frozenset[str] = frozenset()
     withheld: frozenset[str] = frozenset()
+    recovering: frozenset[str] = frozenset()
+    """Chips, or the whole node, with a fault that still has time to heal. It hits no Job yet."""
 
     @property
     def cut(self) -> bool:
@@ -48,6 +56,7 @@ class _Watched:
     heard: bool = False
     overdue: dict[str, float] = field(default_factory=dict)
     """When each thing that is amiss becomes a fault."""
+    recovery_ends: dict[str, float] = field(default_factory=dict)
     state: NodeState = NodeState()
 
 
@@ -79,6 +88,11 @@ class Health:
                 watched.sources[source] = read()
             except ValueError as error:
                 watched.problems[source] = str(error)
+        ends = now + self._settings.recovery_delay
+        watched.recovery_ends = {
+            part: watched.recovery_ends.get(part, ends)
+            for part in watched.sources.get("device", Findings()).recoverable
+        }
         beat, marks = watched.sources.get("node", Findings()).heartbeat, node.metadata.annotations
         # After an upgrade of NodeD the annotations stay, and never change again.
         watched.has_node_info |= bool(node_info)
@@ -112,7 +126,8 @@ class Health:
         now, unlinked = self._clock(), set(unlinked)
         for name, watched in self._nodes.items():
             self._amiss(watched, _UNLINKED, amiss=name in unlinked)
-            if watched.overdue or watched.state.suspect or watched.state.fault:
+            state = watched.state
+            if watched.overdue or state.suspect or state.fault or state.recovering:
                 self._judge(name, now)
         return {name: watched.state for name, watched in self._nodes.items()}
 
@@ -130,8 +145,10 @@ class Health:
     def next_fault_at(self) -> float:
         """The first moment at which a node turns faulty without any news."""
         now = self._clock()
-        waiting = (w for w in self._nodes.values() if not w.state.fault)
-        return max(now, min((at for w in waiting for at in w.overdue.values()), default=math.inf))
+        waiting = [w for w in self._nodes.values() if not w.state.fault]
+        times = [at for w in waiting for at in w.overdue.values()]
+        times += [w.recovery_ends[part] for w in waiting for part in w.state.recovering]
+        return max(now, min(times, default=math.inf))
 
     def _amiss(self, watched: _Watched, what: str, *, amiss: bool) -> None:
         if amiss:
@@ -147,15 +164,18 @@ class Health:
             for what in (_NOT_READY, _UNLINKED, _SILENT)
             if watched.overdue.get(what, math.inf) <= now
         ]
+        recovering = frozenset(part for part, at in watched.recovery_ends.items() if at > now)
+        device_fault = "" if WHOLE_NODE in recovering else device.fault
         state = NodeState(
-            next(filter(None, [node.fault, device.fault, *late]), ""),
+            next(filter(None, [node.fault, device_fault, *late]), ""),
             barred=node.barred,
             suspect=_UNLINKED in watched.overdue and not late,
             unheard=watched.heartbeat is not None and not watched.heard,
             unknown="; ".join(watched.problems.values()),
-            broken=device.broken,
-            cut_off=device.cut_off,
-            withheld=device.withheld,
+            broken=device.broken - recovering,
+            cut_off=device.cut_off - recovering,
+            withheld=device.withheld - recovering,
+            recovering=recovering,
         )
         if state == watched.state:
             return False

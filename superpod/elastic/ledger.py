@@ -1,7 +1,7 @@
 """The pool's free capacity, from which each decision takes its share before the next is made."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from superpod.api.node import NodeCondition
 from superpod.api.pod import Pod
 from superpod.elastic.health import NodeState
+from superpod.elastic.mindcluster import WHOLE_NODE
 from superpod.elastic.objects import NpuNode
 from superpod.elastic.sizes import Size
 from superpod.elastic.terms import Terms
@@ -77,10 +78,12 @@ class Ledger:
         self, terms: Terms, sizes: Iterable[Size], outlook: Outlook
     ) -> Iterator[tuple[Size, list[Slots]]]:
         """Those of the sizes that fit, each with the groups of nodes that could hold it."""
-        rooms: dict[tuple[int, bool], list[tuple[int, Slots]]] = {}
+        rooms: dict[tuple[int, bool, int], list[tuple[int, Slots]]] = {}
         for size in sizes:
-            if (key := (size.npus, size.replicas > 1)) not in rooms:
-                groups = self._rooms(terms, size, outlook).values()
+            together = terms.blocks.pods_together(size)
+            if (key := (size.npus, size.replicas > 1, together)) not in rooms:
+                found_rooms = self._rooms(terms, size, outlook).values()
+                groups = [self._whole_blocks(room, together) for room in found_rooms]
                 rooms[key] = sorted(((sum(g.values()), g) for g in groups), key=lambda r: r[0])
             if found := [group for total, group in rooms[key] if total >= size.replicas]:
                 yield size, found
@@ -89,7 +92,8 @@ class Ledger:
         self, terms: Terms, sizes: Iterable[Size], outlook: Outlook
     ) -> tuple[Size, Slots] | None:
         for size, groups in self.fitting(terms, sizes, outlook):
-            return size, _pack(groups[0], size.replicas)
+            together = terms.blocks.pods_together(size)
+            return size, self._whole_blocks(groups[0], together, size.replicas)
         return None
 
     def beside(self, terms: Terms, staying: Collection[Pod], count: int) -> Slots | None:
@@ -99,9 +103,40 @@ class Ledger:
         taken.update(terms.avoided)
         for key, group in self._rooms(terms, terms.size, Outlook.HOPEFUL).items():
             room = {name: slots for name, slots in group.items() if name not in taken}
-            if (not homes or key in homes) and sum(room.values()) >= count:
-                return _pack(room, count)
+            if (not homes or key in homes) and (
+                slots := self._fill(terms, staying, room, count)
+            ) is not None:
+                return slots
         return None
+
+    def _fill(
+        self, terms: Terms, staying: Collection[Pod], room: Slots, count: int
+    ) -> Slots | None:
+        """A block that has lost a pod is completed in its own SuperPod, or moves as a whole."""
+        if sum(room.values()) < count:
+            return None
+        together = terms.blocks.pods_together(terms.size)
+        if together == 1 or count <= 0:
+            return _pack(room, count)
+        held = Counter(pod.spec.node_name for pod in staying)
+        seats = self._whole_blocks(held + Counter(room), together)
+        if sum(seats.values()) < (len(staying) + count) // together * together:
+            return None
+        return _pack(dict(Counter(seats) - held), count)
+
+    def _whole_blocks(self, room: Slots, together: int, most: int | None = None) -> Slots:
+        """The part of the room that blocks of that many pods can use, each in one SuperPod."""
+        if together == 1:
+            return room if most is None else _pack(room, most)
+        parts, usable = defaultdict[str, Slots](dict), Slots()
+        for name, slots in room.items():
+            parts[self._pool.superpod_of.get(name, "")][name] = slots
+        for part in sorted(parts.values(), key=lambda part: (sum(part.values()), min(part))):
+            count = sum(part.values()) // together * together
+            usable |= _pack(
+                part, count if most is None else min(count, most - sum(usable.values()))
+            )
+        return usable
 
     def _group(self, terms: Terms, node: str) -> str | None:
         return self._pool.superpod_of.get(node) if terms.one_superpod else ""
@@ -115,11 +150,15 @@ class Ledger:
                 continue
             if outlook is Outlook.REPAIRED:
                 node, lost = _repaired(node) if state.fault else node, 0
-            elif self._closed(name, outlook) or free[resource] < size.npus * 1000:
+            elif self._closed(name, outlook) or (
+                free[resource] < size.npus * 1000 and not state.recovering
+            ):
                 continue
             else:
                 lost = len(state.failed_chips(networked=size.replicas > 1) | state.withheld)
-            if resource and (lost or (outlook is Outlook.REPAIRED and state.impaired)):
+            if resource and (
+                lost or state.recovering or (outlook is Outlook.REPAIRED and state.impaired)
+            ):
                 free = self._with_chips(node, resource, lost, outlook)
             group = self._group(terms, name)
             if group is not None and (slots := shape.times_within(free)) and shape.may_use(node):
@@ -128,7 +167,7 @@ class Ledger:
 
     def _closed(self, name: str, outlook: Outlook) -> bool:
         state = self._pool.states[name]
-        doubtful = state.unknown or state.unheard or name in self._pool.shaken
+        doubtful = state.unknown or state.unheard or state.recovering or name in self._pool.shaken
         return bool(state.fault or state.barred or (outlook is Outlook.SURE and doubtful))
 
     def _with_chips(self, node: NpuNode, resource: str, lost: int, outlook: Outlook) -> Amounts:
@@ -137,8 +176,10 @@ class Ledger:
         offered = self._allocatable[name][resource]
         sound = max(offered, amounts(node.status.capacity)[resource]) - lost * 1000
         free = self._free[name].copy()
+        # Those that may still recover count as sound.
+        regained = len(self._pool.states[name].recovering - {WHOLE_NODE}) * 1000
         free[resource] += (
-            sound - offered if outlook is Outlook.REPAIRED else min(0, sound - offered)
+            sound - offered if outlook is Outlook.REPAIRED else min(regained, sound - offered)
         )
         return free
 

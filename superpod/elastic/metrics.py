@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 from prometheus_client.core import GaugeMetricFamily
 
 from superpod.elastic.health import NodeState
@@ -33,6 +33,11 @@ class ElasticMetrics:
             "superpod_elastic_events",
             "Kubernetes Events, by result: ok, error or dropped.",
             ["result"],
+            registry=self.registry,
+        )
+        self.old_records = Gauge(
+            "superpod_elastic_records_not_imported",
+            "Records of version 1 that wait for an administrator.",
             registry=self.registry,
         )
         self.states: Mapping[str, NodeState] = {}

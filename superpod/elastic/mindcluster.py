@@ -19,9 +19,10 @@ T = TypeVar("T")
 SCHEDULER_CONFIGMAPS = ("volcano-scheduler-configmap", "volcano-scheduler")
 DEFAULT_GRACE = 900
 _DEFAULT_INTERVAL, _MISSED_HEARTBEATS = 5, 3
-_FATAL_LEVELS = {
-    "RestartRequest", "RestartBusiness", "RestartNPU", "SeparateNPU", "ManuallySeparateNPU",
-}  # fmt: skip
+WHOLE_NODE = "node"
+"""Stands beside the ids of chips, for a fault of the node or of its switch."""
+_FINAL_LEVELS = {"SeparateNPU", "ManuallySeparateNPU"}
+_FATAL_LEVELS = {"RestartRequest", "RestartBusiness", "RestartNPU", *_FINAL_LEVELS}
 # These leave a chip to the job that has it.
 _DEFERRED_LEVELS = {"PreSeparateNPU", "FreeRestartNPU"}
 _NODE_STATUS = {
@@ -59,6 +60,8 @@ class Findings:
     withheld: frozenset[str] = frozenset()
     """Not for new pods."""
     heartbeat: Heartbeat | None = None
+    recoverable: frozenset[str] = frozenset()
+    """Those of the above whose level says that a restart or a reset may mend them."""
 
 
 class _Device(msgspec.Struct, rename="pascal"):
@@ -71,6 +74,11 @@ class _NodeInfo(msgspec.Struct, rename="pascal"):
     heartbeat_time: int | None = None
     heartbeat_interval: int | None = None
     node_status: str = ""
+
+
+class _Switch(msgspec.Struct, rename="pascal"):
+    node_status: str = ""
+    fault_level: str = ""
 
 
 class _DeviceInfo(msgspec.Struct, rename="pascal"):
@@ -117,26 +125,32 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Findi
     if data.get("DeviceInfoCfg", "").strip():
         lists = _verified(data["DeviceInfoCfg"], "DeviceInfo", _DeviceInfo).device_list or {}
     fault, broken = "", chips(data.get("ManuallySeparateNPU", ""))
-    cut_off = withheld = frozenset[str]()
+    final = broken
+    cut_off = withheld = graded = frozenset[str]()
     for resource in resources:
         broken |= chips(lists.get(f"{resource}-Unhealthy", ""))
         cut_off |= chips(lists.get(f"{resource}-NetworkUnhealthy", ""))
-        withheld |= chips(lists.get(f"{resource}-Recovering", ""))
+        withheld |= (resetting := chips(lists.get(f"{resource}-Recovering", "")))
+        graded |= resetting
         key = f"{resource}-Fault"
         for item in _decoded(lists.get(key, "").strip() or "[]", key, list[_ChipFault]) or ():
             fatal, chip = item.level in _FATAL_LEVELS, chips(item.npu_name)
             if item.fault_type == "CardNetworkUnhealthy":
                 cut_off |= chip if fatal else frozenset()
             elif fatal and item.fault_type == "NodeUnhealthy":
-                fault = "the device plugin reports it unhealthy"
+                fault, chip = "the device plugin reports it unhealthy", frozenset({WHOLE_NODE})
             elif fatal:
                 broken |= chip
             elif item.level in _DEFERRED_LEVELS:
                 withheld |= chip
-    switch = _decoded(data.get("SwitchInfoCfg", "").strip() or "{}", "SwitchInfoCfg", _NodeInfo)
+            final |= chip if item.level in _FINAL_LEVELS else frozenset()
+            graded |= chip if fatal or item.level == "FreeRestartNPU" else frozenset()
+    switch = _decoded(data.get("SwitchInfoCfg", "").strip() or "{}", "SwitchInfoCfg", _Switch)
     if switch and switch.node_status == "UnHealthy":
         fault = "its UB switch is unhealthy"
-    return Findings(fault, broken=broken, cut_off=cut_off, withheld=withheld)
+        graded |= {WHOLE_NODE}
+        final |= frozenset() if switch.fault_level == "RestartRequest" else {WHOLE_NODE}
+    return Findings(fault, False, broken, cut_off, withheld, recoverable=graded - final)
 
 
 def read_grace(data: Mapping[str, str]) -> int | None:

@@ -5,15 +5,21 @@ from typing import Any
 
 import msgspec
 
-from superpod.api.meta import Model, NamespacedMeta
+from superpod.api.meta import Identity
 from superpod.api.node import FullMeta, FullNode, FullStatus, NodeAnnotations
 from superpod.api.pod import Pod
 from superpod.api.quantity import Quantities
 from superpod.api.resources import CONFIGMAPS, JOBS, Resource
+from superpod.api.volcano import Job
 
 Json = dict[str, Any]
 
-FINALIZER = "matrix.openfuyao.cn/elastic-resize"
+FINALIZER = "matrix.openfuyao.cn/elastic-replacement"
+"""Keeps a replacement until its record knows of it."""
+VERSION_1_FINALIZER = "matrix.openfuyao.cn/elastic-resize"
+VERSION_1_RECORDS = {"labelSelector": "matrix.openfuyao.cn/elastic-record"}
+STOP_REASON = "ElasticResize"
+REPLACING_ANNOTATION = "matrix.openfuyao.cn/elastic-replacing"
 RESIZE_ANNOTATION = "matrix.openfuyao.cn/elastic-resize"
 CANCEL_ANNOTATION = "matrix.openfuyao.cn/elastic-cancel"
 POLICY_ANNOTATION = "matrix.openfuyao.cn/elastic-policy"
@@ -46,14 +52,36 @@ class NpuNode(FullNode, frozen=True):
         return self.metadata.labels.get("nodeDEnable") == "on"
 
 
-class VolumeClaim(Model, frozen=True):
-    metadata: NamespacedMeta
-
-
 NPU_NODES = Resource(NpuNode, "", "v1", "Node", "nodes")
-CLAIMS = Resource(VolumeClaim, "", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 NODE_INFOS = replace(CONFIGMAPS, namespace="mindx-dl")
 DEVICE_INFOS = replace(CONFIGMAPS, namespace="kube-system")
+
+
+def is_stopped(job: Job) -> bool:
+    """We have suspended it, and nobody has resumed it."""
+    state = job.status.state
+    return state.reason == STOP_REASON and state.phase in ("Aborting", "Aborted")
+
+
+def has_our_marks(job: Job) -> bool:
+    """It has something that only a resize under way needs.
+
+    A deleted Job with the finalizer of version 1 is left as it is, since its record may still be
+    waiting to be accepted.
+    """
+    meta = job.metadata
+    return FINALIZER in meta.finalizers or (
+        not meta.deletion_timestamp
+        and (
+            VERSION_1_FINALIZER in meta.finalizers
+            or REPLACING_ANNOTATION in meta.annotations
+            or job.status.state.reason == STOP_REASON
+        )
+    )
+
+
+def owner_reference(kind: Resource[Any], meta: Identity) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "name": meta.name, "uid": meta.uid}
 
 
 def job_of(pod: Pod) -> str | None:

@@ -1,23 +1,23 @@
-"""The start of a resize: all that can refuse it comes before anything is deleted."""
+"""The start of a resize: all that can refuse it comes before the Job is stopped."""
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+import msgspec
 
 from superpod.api.event import Notice
 from superpod.api.meta import to_time
 from superpod.api.names import digest
+from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
-from superpod.elastic.avoidance import avoid
 from superpod.elastic.desk import Desk, Filed, Live
-from superpod.elastic.objects import FINALIZER
-from superpod.elastic.record import VERSION, Record, Resize, as_configmap
-from superpod.elastic.sizes import Size, manifest_of, resized, with_edited_bounds
-from superpod.elastic.terms import OWN_CLAIMS, Terms, is_active, not_resizable
+from superpod.elastic.objects import owner_reference
+from superpod.elastic.record import Record, Resize
+from superpod.elastic.replacement import with_replacement
+from superpod.elastic.sizes import Size, manifest_of
+from superpod.elastic.terms import Terms, is_active, not_resizable
 from superpod.kube.port import ApiError
-from superpod.topology.verdict import listing
 
-# Of a ConfigMap's 1 MiB.
+# Of the 1.5 MiB that etcd stores by default.
 _LARGEST_RECORD = 1_000_000
 # Volcano rewrites the status of a Job that is in trouble.
 _ATTEMPTS = 5
@@ -50,7 +50,6 @@ class Opening:
             return None
         original = manifest_of(live.whole)
         record = (filed and filed.record) or Record(
-            VERSION,
             meta.namespace,
             meta.name,
             meta.uid,
@@ -66,44 +65,44 @@ class Opening:
         ended = sum(pod.status.phase == "Succeeded" for pod in await desk.pods_of(record))
         if ended > live.job.status.succeeded:
             return None
-        record = replace(record, original=with_edited_bounds(record.original, live.whole))
-        if claims := await desk.claims_of(live.job):
-            cause = f"deleting it would delete the volume claims {listing(claims)}. {OWN_CLAIMS}"
-            raise RefusedError(not_resizable(cause))
         resize_id = digest(f"{meta.uid} {live.job.metadata.resource_version}", 12)
-        replacement = resized(live.whole, record.original, self._size, terms.resource, resize_id)
-        avoid(replacement, self._cut)
         grace = await desk.grace() if meta.labels["fault-scheduling"] == "grace" else 0
-        resize = Resize(
-            resize_id, "Prepared", to_time(now), self._cause, self._size, grace, replacement
-        )
-        record = replace(record, resize=resize)
-        if (
-            sum(len(text.encode()) for text in as_configmap(record)["data"].values())
-            > _LARGEST_RECORD
-        ):
+        resize = Resize(resize_id, "Prepared", to_time(now), self._cause, self._size, grace, {})
+        record, replacement = with_replacement(record, resize, live.whole, terms, self._cut)
+        if len(msgspec.json.encode(record)) > _LARGEST_RECORD:
             raise RefusedError(not_resizable("its manifest is larger than 500 kB. Shorten it"))
         if objection := await desk.objection(meta.namespace, replacement):
             message = f"The Job stays as it is, since {self._size} would be refused: {objection}"
             raise RefusedError(Notice("Warning", "ReplacementRefused", message))
+        await self._try_passing_on(record)
         return live, record, filed
 
-    async def delete(self, live: Live, record: Record, over: Filed | None) -> None:
-        """The finalizer keeps the Job until the record says that it is we who deleted it."""
+    async def _try_passing_on(self, record: Record) -> None:
+        dependents, what = self._desk.dependents(record, record.uid), "what it owns"
+        owner = owner_reference(JOBS, self._job.metadata)
+        try:
+            for dependent in await dependents.find():
+                what = f"its {dependent}"
+                await dependents.pass_to(owner, dependent, dry_run=True)
+        except ApiError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            cause = (
+                f"{what} cannot pass to a replacement: {error}."
+                " Add its kind to the chart's ownedResources, or remove its owner reference"
+            )
+            raise RefusedError(not_resizable(cause)) from None
+
+    async def stop(self, live: Live, record: Record, over: Filed | None) -> None:
         desk, manifest = self._desk, manifest_of(live.whole)
-        filed = await desk.file(record, over)
+        await desk.file(record, over)
         for _ in range(_ATTEMPTS):
             try:
-                if FINALIZER not in (finalizers := live.job.metadata.finalizers):
-                    live = await desk.set_finalizers(live, [*finalizers, FINALIZER])
-                return await desk.delete_job(live)
+                return await desk.stop(live)
             except ApiError as error:
                 if not error.outdated:
                     raise
             fresh = await desk.job(record.key)
-            if fresh and fresh.job.metadata.deletion_timestamp:
-                # Ours was refused, so this deletion is its owner's.
-                return await desk.drop(filed)
             if not fresh or not self._as_decided(fresh.job) or manifest_of(fresh.whole) != manifest:
                 break
             live = fresh

@@ -167,8 +167,7 @@ class Planner:
             record = view.records.get(key)
             if key in view.flights or not is_elastic(job) or job.finished:
                 continue
-            original = record.original_size if record else None
-            terms = terms_of(job, original, self._settings.npu_resources)
+            terms = terms_of(job, record, self._settings.npu_resources)
             if isinstance(terms, Terms) and is_active(job) and key not in view.refusals:
                 cases.append(self._case(view, job, terms))
             elif isinstance(terms, Terms):

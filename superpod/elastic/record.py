@@ -1,38 +1,42 @@
 """The record of a Job that we have resized or are resizing.
 
-It is stored in users' clusters: add only optional fields, or raise the version and keep reading
-this one.
+It is stored in users' clusters as an ElasticRecord, so add only optional fields.
 """
 
 from typing import Literal, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
-from superpod.api.configmap import ConfigMap
-from superpod.api.meta import Model, Time
+from superpod.api.meta import Model, ObjectMeta, Time
 from superpod.api.names import digest
+from superpod.api.resources import GROUP, Resource
 from superpod.elastic.objects import Json
 from superpod.elastic.sizes import Size
 
-VERSION = 1
-RECORD_LABEL = "matrix.openfuyao.cn/elastic-record"
-_KEY = "record.json"
+
+class Kind(Model, frozen=True, order=True):
+    group: str
+    version: str
+    kind: str
+    plural: str
 
 
 class Resize(Model, frozen=True):
     id: str
     phase: Literal["Prepared", "Committed"]
-    """The old Job can go only once it is Committed. From then on the replacement is owed."""
+    """We delete the Job only while it is Committed. Until then, any deletion is its owner's."""
     started: Time
     cause: str
     size: Size
     grace_seconds: int
     replacement: Json
+    attempt: str = ""
+    """The only resourceVersion of the Job at which our deletion can succeed."""
+    owned: tuple[Kind, ...] = ()
+    """The kinds of the Job's dependents, which the record owns while there is no Job."""
 
 
 class Record(Model, frozen=True):
-    version: int
     namespace: str
     name: str
     uid: str
@@ -53,6 +57,22 @@ class Record(Model, frozen=True):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def needless(self) -> bool:
+        """The Job says all that this does."""
+        return self.size == self.original_size and not (
+            self.unplaced or self.moved_for or self.resize
+        )
+
+
+class ElasticRecord(Model, frozen=True):
+    metadata: ObjectMeta
+    spec: Record | None = None
+    """None if it cannot be read."""
+
+
+RECORDS = Resource(ElasticRecord, GROUP, "v1", "ElasticRecord", "elasticrecords")
+
 
 class Landing(NamedTuple):
     """All the pods of the Job with that uid have nodes."""
@@ -67,35 +87,22 @@ class Landing(NamedTuple):
         return replace(record, unplaced=False, moved_for="" if self.well else record.moved_for)
 
 
-class _Versioned(Model, frozen=True):
-    version: int
-
-
 def record_name(key: str) -> str:
     return f"elastic-{key.partition('/')[2][:40].rstrip('.-')}-{digest(key, 16)}"
 
 
-def read_record(configmap: ConfigMap) -> Record:
+def read_record(stored: ElasticRecord) -> Record:
     """Raises `ValueError`."""
-    text = configmap.data.get(_KEY, "")
-    if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
-        raise ValueError(f"it has version {version}, and this release reads version {VERSION}")
-    record = msgspec.json.decode(text, type=Record)
-    if record_name(record.key) != configmap.metadata.name:
-        raise ValueError(f"it is about {record.key}, whose record has another name")
-    return record
+    if stored.spec is None:
+        raise ValueError("its spec is not one that this release can read")
+    if record_name(stored.spec.key) != stored.metadata.name:
+        raise ValueError(f"it is about {stored.spec.key}, whose record has another name")
+    return stored.spec
 
 
-def as_configmap(record: Record, resource_version: str = "") -> Json:
+def new_object(record: Record) -> ElasticRecord:
     labels = {
-        RECORD_LABEL: "true",
         "matrix.openfuyao.cn/job-namespace": record.namespace,
         "matrix.openfuyao.cn/job-name": record.name[:63].rstrip(".-"),
     }
-    meta = {"name": record_name(record.key), "labels": labels}
-    return {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": meta | ({"resourceVersion": resource_version} if resource_version else {}),
-        "data": {_KEY: msgspec.json.encode(record).decode()},
-    }
+    return ElasticRecord(ObjectMeta(record_name(record.key), labels=labels), record)

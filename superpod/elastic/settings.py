@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 LEASE = "superpod-elastic"
+DRY_RUN_LEASE = "superpod-elastic-dry-run"
+"""So that a dry run neither waits for the controller that acts, nor keeps it waiting."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticSettings:
     not_ready_delay: float = 60.0
+    recovery_delay: float = 150.0
     scale_out_delay: float = 300.0
     npu_resources: tuple[str, ...] = (
         "huawei.com/Ascend910",

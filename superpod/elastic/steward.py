@@ -14,14 +14,15 @@ from superpod.elastic.caches import Caches
 from superpod.elastic.desk import Desk, UnreadableRecordError
 from superpod.elastic.herald import Herald, job_reference
 from superpod.elastic.metrics import ElasticMetrics
-from superpod.elastic.objects import FINALIZER, belongs
+from superpod.elastic.migration import import_once
+from superpod.elastic.objects import belongs, has_our_marks, is_stopped
 from superpod.elastic.opening import Opening, RefusedError
 from superpod.elastic.planner import Decision, Flight, Planner, View, settle_flights
 from superpod.elastic.record import Landing, Record, record_name
 from superpod.elastic.resizer import Hooks, Resizer, is_outdated
 from superpod.elastic.settings import ElasticSettings
 from superpod.elastic.sizes import Size
-from superpod.elastic.terms import Terms, is_cancelled, not_resizable, terms_of
+from superpod.elastic.terms import Terms, is_elastic, not_resizable, terms_of
 from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.port import ApiError
@@ -50,6 +51,7 @@ class Steward:
         metrics: ElasticMetrics,
         may_write: Callable[[], bool],
     ) -> None:
+        self._api = api
         self._caches = caches
         self._settings = settings
         self._env = env
@@ -74,6 +76,7 @@ class Steward:
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 self._tasks.create_task(self._recorder.run(self._may_write))
+                await self._import_records()
                 while True:
                     again_at = monotonic() + self._settings.resync
                     self._tend_records()
@@ -84,10 +87,21 @@ class Steward:
         finally:
             self._timer.cancel_all()
 
+    async def _import_records(self) -> None:
+        backoff, activity = Backoff(self._env.random, _LONGEST_RETRY), "importing records"
+        while not self._settings.dry_run:
+            try:
+                await import_once(self._api, self._desk, self._settings)
+                break
+            except ApiError as error:
+                self._troubles.report(activity, error)
+                await asyncio.sleep(backoff.next(error.retry_after))
+        self._troubles.forget(activity)
+
     def _tend_records(self) -> None:
         """This needs no cache but that of the records, so a Job comes back whatever else fails."""
         caches, jobs = self._caches, self._caches.jobs
-        keys = [key for key, job in jobs.items.items() if FINALIZER in job.metadata.finalizers]
+        keys = [key for key, job in jobs.items.items() if has_our_marks(job)]
         for record in caches.records.values():
             job = jobs.items.get(record.key)
             if record.resize or (jobs.current and is_outdated(record, job, self._settings)):
@@ -112,7 +126,7 @@ class Steward:
             job_reference(key, view.jobs[key].metadata.uid)
             for key in view.flights.keys() & view.jobs
         }
-        subjects |= self._warn_of_unknown_health(view)
+        subjects |= self._warn_of_unknown_health(view) | self._warn_of_old_records()
         sizes = {key: flight.terms for key, flight in view.flights.items()}
         for decision in self._planner.plan(view):
             meta = decision.job.metadata
@@ -156,7 +170,7 @@ class Steward:
         with contextlib.suppress(msgspec.ValidationError):
             if record.resize:
                 job = msgspec.convert(record.resize.replacement, Job)
-                terms = terms_of(job, record.original_size, self._settings.npu_resources)
+                terms = terms_of(job, record, self._settings.npu_resources)
                 return Flight(terms, record.resize.size) if isinstance(terms, Terms) else None
         return None
 
@@ -168,6 +182,19 @@ class Steward:
                 message = f"No Job is resized on the strength of its health data: {state.unknown}"
                 self._herald.tell(about, Notice("Warning", "HealthUnknown", message))
                 subjects.add(about)
+        return subjects
+
+    def _warn_of_old_records(self) -> set[ObjectReference]:
+        subjects = set()
+        for meta in (configmap.metadata for configmap in self._caches.version_1.items.values()):
+            about = ObjectReference("v1", "ConfigMap", meta.name, meta.uid, meta.namespace)
+            message = (
+                "This record has not been imported, and has no effect. See what it would do:"
+                f" superpod accept-record --dry-run -n {meta.namespace} {meta.name}"
+            )
+            self._herald.tell(about, Notice("Warning", "RecordNotImported", message))
+            subjects.add(about)
+        self._metrics.old_records.set(len(subjects))
         return subjects
 
     def _act(self, decision: Decision, record: Record | None) -> None:
@@ -227,7 +254,7 @@ class Steward:
             self._herald.tell(about, error.notice)
             return
         self._herald.tell(about, Notice("Normal", "Resizing", f"Resizing {plan}"))
-        await opening.delete(*prepared)
+        await opening.stop(*prepared)
 
     async def _behind_on_heartbeats(self) -> bool:
         """A watch that has died unnoticed makes every node look silent."""
@@ -243,8 +270,10 @@ class Steward:
 
     def _must_wait(self, record: Record) -> bool:
         job = self._caches.jobs.items.get(record.key)
-        cancelled = job is None or is_cancelled(job)
-        if cancelled or record_name(record.key) not in self._caches.records:
+        going_on = (
+            job and is_stopped(job) and is_elastic(job) and not job.metadata.deletion_timestamp
+        )
+        if not going_on or record_name(record.key) not in self._caches.records:
             return False
         return any(belongs(pod, record.uid) for pod in self._caches.pods_of(record.key))
 

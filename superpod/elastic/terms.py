@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import msgspec
 
 from superpod.api.event import Notice
 from superpod.api.volcano import Job
 from superpod.elastic.avoidance import avoided, owners_terms
+from superpod.elastic.blocks import Blocks, blocks_of
 from superpod.elastic.objects import CANCEL_ANNOTATION, POLICY_ANNOTATION
+from superpod.elastic.record import Record
 from superpod.elastic.sizes import Size, npu_resource, size_of
 from superpod.topology.capacity import Amounts, Shape, amounts
 
 _ONE_NODE_NPUS = (8, 4, 2, 1)
 _MOST_REPLICAS = 100_000
-OWN_CLAIMS = (
-    "Create the claim yourself, without an owner, and name it in volumeClaimName or in the pod's"
-    " volumes"
-)
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Terms:
     template: Shape
     avoided: Sequence[str] = ()
     """Nodes that its present pods may not use, though a replacement's may."""
+    blocks: Blocks = field(default_factory=Blocks)
 
     def shape(self, size: Size) -> Shape:
         if size.npus == self.size.npus:
@@ -49,19 +50,15 @@ def is_active(job: Job) -> bool:
     return phase in ("", "Pending", "Running") and not job.metadata.deletion_timestamp
 
 
-def is_cancelled(job: Job) -> bool:
-    return job.metadata.annotations.get(CANCEL_ANNOTATION, "false").lower() != "false"
-
-
 def not_resizable(cause: str) -> Notice:
     return Notice("Warning", "NotResizable", f"This Job will not be resized: {cause}.")
 
 
-def terms_of(job: Job, original: Size | None, resources: Iterable[str]) -> Terms | Notice:
+def terms_of(job: Job, record: Record | None, resources: Iterable[str]) -> Terms | Notice:
     if cause := _obstacle(job):
         return not_resizable(cause)
     size, resource = size_of(job, resources), npu_resource(job, resources)
-    original, annotations = original or size, job.metadata.annotations
+    original, annotations = record.original_size if record else size, job.metadata.annotations
     least = annotations.get("minReplicas", "1").strip()
     if not (re.fullmatch(r"\+?[0-9]{1,9}", least) and 1 <= int(least) <= original.replicas):
         message = (
@@ -78,16 +75,22 @@ def terms_of(job: Job, original: Size | None, resources: Iterable[str]) -> Terms
         early = [resource in amounts(c.resources.effective) for c in template.spec.init_containers]
         if sum(own) != 1 or any(early):
             return not_resizable(f"several containers ask for {resource}. Give it to only one")
+    try:
+        first = msgspec.convert(record.original, Job) if record else job
+        blocks = blocks_of(job, size, first, original)
+    except ValueError as error:
+        return not_resizable(str(error))
     shape = Shape.of(template.spec, template.metadata.labels | _volcano_labels(job))
     nodes = avoided(annotations)
     return Terms(
         size,
         original,
-        sorted({size, *_ladder(original, int(least), fit=policy == "fit")}, reverse=True),
+        sorted({size, *_ladder(original, int(least), blocks, fit=policy == "fit")}, reverse=True),
         resource,
         job.spec.one_superpod,
         replace(shape, node_terms=owners_terms(shape.node_terms, nodes)),
         nodes,
+        blocks,
     )
 
 
@@ -100,12 +103,14 @@ def _volcano_labels(job: Job) -> dict[str, str]:
     }
 
 
-def _ladder(original: Size, least: int, *, fit: bool) -> list[Size]:
+def _ladder(original: Size, least: int, blocks: Blocks, *, fit: bool) -> list[Size]:
     if original.replicas == 1:
         return [original, *(Size(1, npus) for npus in _ONE_NODE_NPUS if npus < original.npus)]
     counts = [original.replicas]
-    while counts[-1] > least:
-        counts.append(counts[-1] - 1 if fit else max(least, counts[-1] // 2))
+    smallest = next(filter(blocks.allows, range(least, original.replicas)), original.replicas)
+    while counts[-1] > smallest:
+        most = counts[-1] - 1 if fit else counts[-1] // 2
+        counts.append(next(filter(blocks.allows, range(most, smallest, -1)), smallest))
     return [Size(count, original.npus) for count in counts]
 
 
@@ -116,8 +121,8 @@ def _obstacle(job: Job) -> str | None:
         return f'its label elastic-scheduling is {value!r}. Set it to "on", in quotes'
     if (value := labels.get("fault-scheduling", "off")) not in ("grace", "force"):
         return f"its label fault-scheduling is {value!r}. Set it to grace or force"
-    if is_cancelled(job):
-        return f"with the annotation {CANCEL_ANNOTATION} it would not come back. Remove that"
+    if job.metadata.annotations.get(CANCEL_ANNOTATION, "false").lower() != "false":
+        return f"it has the annotation {CANCEL_ANNOTATION}. Remove that"
     if owner:
         return (
             f"its controller, {owner.kind} {owner.name}, would not know the replacement."
@@ -129,6 +134,4 @@ def _obstacle(job: Job) -> str | None:
         return "its partitionPolicy fixes the number of replicas. Remove that policy"
     if not 1 <= tasks[0].replicas <= _MOST_REPLICAS:
         return f"it has {tasks[0].replicas} replicas. Give it from 1 to {_MOST_REPLICAS}"
-    if any(volume.volume_claim is not None for volume in job.spec.volumes):
-        return f"deleting it would delete the volume claims in its volumeClaim. {OWN_CLAIMS}"
     return None

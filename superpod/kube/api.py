@@ -14,7 +14,7 @@ import msgspec
 from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
 from superpod.kube.clock import ServerClock
-from superpod.kube.port import ApiError, Request, Response, Transport
+from superpod.kube.port import JSON, ApiError, Request, Response, Transport
 from superpod.runtime.environment import monotonic
 
 # The server gives up first, so that a write which we have given up on cannot land later.
@@ -113,10 +113,10 @@ class Api:
             raise
 
     async def list(
-        self, resource: Resource[T], selector: Mapping[str, str] | None = None
+        self, resource: Resource[T], selector: Mapping[str, str] | None = None, accept: str = JSON
     ) -> Listed[T]:
         listed, params = Listed[T](), {**(selector or {}), "limit": str(PAGE_SIZE)}
-        while token := _take_in(await self.read(resource.path(), params), resource, listed):
+        while token := _take_in(await self.read(resource.path(), params, accept), resource, listed):
             params = params | {"continue": token}
         return listed
 
@@ -153,16 +153,18 @@ class Api:
                 return None
         return decode(resource, body)[0]
 
-    async def read(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
+    async def read(
+        self, path: str, params: Mapping[str, str] | None = None, accept: str = JSON
+    ) -> bytes:
         """A GET that waits out 429. Writes do not: after a wait, they need a fresh decision."""
         for _ in range(_THROTTLED_RETRIES):
             try:
-                return await self.exchange("GET", path, params or {})
+                return await self.exchange("GET", path, params or {}, accept=accept)
             except ApiError as error:
                 if error.status != 429:
                     raise
                 await asyncio.sleep(error.retry_after or 1.0)
-        return await self.exchange("GET", path, params or {})
+        return await self.exchange("GET", path, params or {}, accept=accept)
 
     async def watch(
         self,
@@ -190,11 +192,18 @@ class Api:
         return decode(resource, body)[0]
 
     async def exchange(
-        self, method: str, path: str, params: Mapping[str, str], body: object = None
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str],
+        body: object = None,
+        accept: str = JSON,
     ) -> bytes:
         """One request of any kind, and the body of its answer."""
         encoded = None if body is None else msgspec.json.encode(body)
-        request = Request(method, path, {**params, "timeout": f"{_SERVER_TIMEOUT}s"}, encoded)
+        request = Request(
+            method, path, {**params, "timeout": f"{_SERVER_TIMEOUT}s"}, encoded, accept
+        )
         async with self._open(request, REQUEST_TIMEOUT) as response:
             return await _whole(response)
 

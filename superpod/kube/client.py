@@ -112,7 +112,7 @@ class KubeTransport:
     def _headers(self, request: Request, login: Login) -> list[tuple[str, bytes]]:
         kind = "merge-patch+json" if request.method == "PATCH" else "json"
         headers = {
-            "Accept": "application/json",
+            "Accept": request.accept,
             "Accept-Encoding": "gzip" if login.cluster.compression else "identity",
             "Content-Type": f"application/{kind}",
             "User-Agent": self._user_agent,

@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+JSON = "application/json"
+
 
 class ApiError(Exception):
     """A failed request. `status` is the HTTP status, or 0 if no usable answer arrived."""
@@ -36,6 +38,7 @@ class Request:
     params: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = None
     """JSON. With the method PATCH it is a JSON merge patch."""
+    accept: str = JSON
 
 
 @dataclass(frozen=True)

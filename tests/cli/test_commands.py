@@ -94,6 +94,7 @@ def test_a_port_in_use_is_bad_usage(run, kubeconfig):
 def test_crds_in_both_formats(run):
     crds = list(yaml.safe_load_all(run("crds").stdout))
     assert [crd["spec"]["names"]["kind"] for crd in crds] == [
+        "ElasticRecord",
         "MatrixMetric",
         "SuperPodConfig",
         "SuperPod",

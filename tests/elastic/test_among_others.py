@@ -30,7 +30,7 @@ async def test_a_cancel_annotation_outside_a_resize_does_not_lose_the_job(yard):
     await yard.runs(4, within=400)
 
 
-async def test_an_owners_deletion_without_our_finalizer_is_final(yard):
+async def test_an_owners_deletion_while_we_are_down_is_final(yard):
     await yard.running(edit=lambda j: j["metadata"].update(finalizers=["example.org/audit"]))
     yard.on_write(1, lambda change: yard.signal(change.actor, kill=True))
     yard.npu("a2", "chip")

@@ -70,7 +70,7 @@ def test_the_layout_of_the_text_does_not_matter():
         ("CardUnhealthy", "NotHandleFault", Findings()),
         ("CardUnhealthy", "SubHealthFault", Findings()),
         ("CardUnhealthy", "PreSeparateNPU", Findings(withheld={"4"})),
-        ("CardUnhealthy", "RestartRequest", Findings(broken={"4"})),
+        ("CardUnhealthy", "RestartRequest", Findings(broken={"4"}, recoverable={"4"})),
         ("CardUnhealthy", "SeparateNPU", Findings(broken={"4"})),
         ("CardNetworkUnhealthy", "SeparateNPU", Findings(cut_off={"4"})),
         ("NodeUnhealthy", "SeparateNPU", Findings("the device plugin reports it unhealthy")),
@@ -90,7 +90,9 @@ def test_the_lists_and_the_other_keys():
     lists = {"huawei.com/npu-NetworkUnhealthy": "npu-1", "huawei.com/npu-Recovering": "npu-5"}
     lists |= {"huawei.com/npu-Unhealthy": "npu-2,npu-10", "example.org/x-Unhealthy": "x-7"}
     found = device(lists, ManuallySeparateNPU="npu-0")
-    assert found == Findings(broken={"0", "2", "10"}, cut_off={"1"}, withheld={"5"})
+    assert found == Findings(
+        broken={"0", "2", "10"}, cut_off={"1"}, withheld={"5"}, recoverable={"5"}
+    )
     assert device(lists, ["example.org/x"]) == Findings(broken={"7"})
     assert device({}, SwitchInfoCfg='{"NodeStatus":"SubHealthy"}') == Findings()
     assert device({}, SwitchInfoCfg='{"NodeStatus":"UnHealthy"}').fault

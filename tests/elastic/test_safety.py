@@ -2,8 +2,6 @@
 
 import asyncio
 import copy
-import json
-from pathlib import Path
 
 import pytest
 
@@ -15,7 +13,6 @@ from tests.rig import until
 from tests.yard import GRACE
 
 KEY = "default/train"
-STORED = Path(__file__).parents[2] / "fixtures/elastic/record-version-1.json"
 # Of a scale-in, and of the scale-out after it.
 WRITES = 24
 
@@ -70,25 +67,23 @@ async def test_a_lost_reply_to_any_write_loses_nothing(yard, number):
     assert fault.fired == 1
 
 
-async def test_the_record_and_the_dry_run_come_before_the_deletion(yard):
+async def test_the_record_and_the_dry_run_come_before_the_job_is_stopped(yard):
     await yard.running()
     asked = []
     yard.api.observers.append(lambda who, route, status: asked.append((route, status)))
     yard.npu("a2", "chip")
-    await until(lambda: jobs.is_deleted(yard.job()))
+    await until(lambda: jobs.phase_of(yard.job()) == "Aborting")
     writes = [
         (r.verb, r.plural, s)
         for r, s in asked
-        if r.verb not in ("get", "list", "watch") and r.plural in ("jobs", "configmaps")
+        if r.verb not in ("get", "list", "watch") and r.plural in ("jobs", "elasticrecords")
     ]
     assert writes == [
         ("create", "jobs", 409),
-        ("create", "configmaps", 201),
+        ("create", "elasticrecords", 201),
         ("update", "jobs", 200),
-        ("delete", "jobs", 200),
     ]
-    ((key, record),) = yard.records().items()
-    assert key.startswith("kube-system/")
+    (record,) = yard.records().values()
     assert jobs.size_of(record["original"]) == (4, 8)
     assert jobs.size_of(record["resize"]["replacement"]) == (2, 8)
 
@@ -121,9 +116,8 @@ async def test_a_shrunk_job_that_ends_never_comes_back(yard, end):
     assert (yard.sizes(), yard.records()) == (["4x8", "2x8"], {})
 
 
-@pytest.mark.parametrize("number", [1, 2])
 @pytest.mark.parametrize("end", ["delete", "Completed"])
-async def test_a_job_that_ends_just_before_our_deletion_is_not_recreated(yard, number, end):
+async def test_a_job_that_ends_just_before_we_stop_it_is_not_recreated(yard, end):
     def end_it():
         if end == "delete":
             yard.storage.delete("jobs", KEY)
@@ -131,24 +125,19 @@ async def test_a_job_that_ends_just_before_our_deletion_is_not_recreated(yard, n
             yard.batch.set_phase(yard.job(), end)
 
     await yard.running()
-    yard.on_write(number, lambda _: asyncio.get_running_loop().call_soon(end_it))
+    yard.on_write(1, lambda _: asyncio.get_running_loop().call_soon(end_it))
     yard.npu("a2", "chip")
     await asyncio.sleep(600)
     assert (yard.sizes(), yard.records()) == (["4x8"], {})
     assert yard.job() is None if end == "delete" else "finalizers" not in yard.job()["metadata"]
 
 
-@pytest.mark.parametrize("how", ["annotation", "record"])
-async def test_a_resize_can_be_cancelled(yard, how):
+async def test_a_stopped_job_whose_record_is_deleted_is_not_left_stopped(yard):
     await yard.running()
     yard.power("a1", False)
-    await until(lambda: jobs.is_deleted(yard.job()))
-    if how == "annotation":
-        yard.storage.edit("jobs", KEY, annotate("matrix.openfuyao.cn/elastic-cancel", "true"))
-    else:
-        yard.storage.delete("configmaps", *yard.records())
-    await asyncio.sleep(600)
-    assert (yard.job(), yard.sizes(), yard.records()) == (None, ["4x8"], {})
+    await until(lambda: jobs.phase_of(yard.job()) == "Aborting")
+    yard.storage.delete("elasticrecords", *yard.records())
+    await yard.runs(2)
 
 
 async def test_a_new_job_of_the_same_name_inherits_nothing(yard):
@@ -179,11 +168,6 @@ async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(yard):
 @pytest.mark.parametrize(
     ("edit", "reason", "advice"),
     [
-        (
-            lambda j: j["spec"].update(volumes=[{"volumeClaim": {}}]),
-            "NotResizable",
-            "volumeClaimName",
-        ),
         (lambda j: j["spec"]["tasks"].append({"name": "b"}), "NotResizable", "2 tasks"),
         (lambda j: j["spec"]["tasks"][0].update(partitionPolicy={}), "NotResizable", "Remove that"),
         (
@@ -218,23 +202,6 @@ async def test_a_job_that_is_not_elastic_hears_nothing(yard):
     assert await yard.writes_during(600, "elastic") == 0
 
 
-async def test_a_job_is_not_resized_while_it_owns_a_claim(yard):
-    await yard.running()
-    owner = {"kind": "Job", "name": "train", "uid": yard.job()["metadata"]["uid"]}
-    meta = {"name": "checkpoints", "namespace": "default", "ownerReferences": [owner]}
-    yard.storage.create("persistentvolumeclaims", {"metadata": meta})
-    yard.npu("a2", "chip")
-    assert "volume claims checkpoints" in await yard.says("NotResizable")
-    await asyncio.sleep(600)
-    assert yard.sizes() == ["4x8"]
-    yard.storage.edit(
-        "persistentvolumeclaims",
-        "default/checkpoints",
-        lambda c: c["metadata"].pop("ownerReferences"),
-    )
-    await yard.runs(2)
-
-
 def refuse_jobs(yard, message="denied by policy"):
     def admission(plural, obj):
         if plural == "jobs":
@@ -250,16 +217,35 @@ async def test_nothing_is_deleted_if_admission_would_refuse_the_replacement(yard
     yard.npu("a2", "chip")
     assert "denied by policy" in await yard.says("ReplacementRefused")
     await asyncio.sleep(600)
-    assert (jobs.is_deleted(yard.job()), yard.records()) == (False, {})
+    assert (jobs.phase_of(yard.job()), yard.sizes(), yard.records()) == ("Pending", ["4x8"], {})
     yard.storage.admission = allow
     await yard.runs(2)
 
 
-async def test_a_replacement_that_is_refused_later_is_retried_for_as_long_as_it_takes(yard):
-    name = await yard.running()
+async def test_a_refusal_while_the_pods_end_lets_the_job_start_again(yard):
+    await yard.running()
     yard.npu("a2", "chip")
     await until(lambda: yard.records())
-    allow = refuse_jobs(yard)
+    refuse_jobs(yard)
+    assert "denied by policy" in await yard.says("ResizeCancelled")
+    yard.npu("a2", None)
+    await yard.runs(4)
+    assert (yard.sizes(), yard.records()) == (["4x8"], {})
+
+
+def refuse_once_deleted(yard, message="denied by policy"):
+    def watch(change):
+        if change.plural == "jobs" and change.new is None:
+            refuse_jobs(yard, message)
+
+    yard.storage.observers.append(watch)
+
+
+async def test_a_replacement_that_is_refused_later_is_retried_for_as_long_as_it_takes(yard):
+    name = await yard.running()
+    allow = yard.storage.admission
+    refuse_once_deleted(yard)
+    yard.npu("a2", "chip")
     assert "denied by policy" in await yard.says("ResizeDelayed")
     await asyncio.sleep(3600)
     assert (await yard.metric(name, "superpod_elastic_resize_overdue_seconds"))[0] > 3500
@@ -271,9 +257,10 @@ async def test_a_deleted_namespace_ends_the_resize(yard):
     await yard.running()
     yard.npu("a2", "chip")
     await until(lambda: yard.records())
-    refuse_jobs(
+    refuse_once_deleted(
         yard, "unable to create new content in namespace default because it is being terminated"
     )
+    assert "namespace has been deleted" in await yard.says("ResizeCancelled")
     await until(lambda: not yard.records())
 
 
@@ -286,22 +273,15 @@ async def test_another_finalizer_delays_the_replacement_and_is_not_copied(yard):
     await until(lambda: "finalizers" not in yard.job()["metadata"])
 
 
-async def test_a_stored_record_of_version_1_brings_its_job_back(yard):
-    yard.rack("a", "a1 a2 a3 a4")
-    yard.storage.create("configmaps", json.loads(STORED.read_text()))
-    yard.elastic()
-    await yard.runs(2)
-    await yard.runs(4, within=400)
-
-
-@pytest.mark.parametrize("change", [('"version":1', '"version":2'), ("{", "["), ("train", "other")])
+@pytest.mark.parametrize("change", [{"name": "other"}, {"submitted": 5}])
 async def test_a_record_that_cannot_be_read_is_kept_and_its_job_left_alone(yard, change):
-    stored = json.loads(STORED.read_text())
-    stored["data"]["record.json"] = stored["data"]["record.json"].replace(*change)
-    before = copy.deepcopy(yard.storage.create("configmaps", stored))
-    await yard.running()
+    await yard.running(policy="fit")
     yard.npu("a2", "chip")
+    await yard.runs(3)
+    await asyncio.sleep(20)
+    yard.storage.edit("elasticrecords", *yard.records(), lambda r: r["spec"].update(change))
+    before = copy.deepcopy(yard.records())
+    yard.npu("a3", "chip")
     await asyncio.sleep(600)
     assert "is unreadable" in await yard.says("NotResizable")
-    assert yard.sizes() == ["4x8"]
-    assert before in yard.all("configmaps").values()
+    assert (yard.sizes(), yard.records()) == (["4x8", "3x8"], before)

@@ -150,7 +150,8 @@ async def test_a_job_that_never_ran_is_not_shrunk_to_fit(yard):
     yard.npu("a1", "chip")
     yard.submit(4)
     yard.elastic()
-    assert await yard.writes_during(HOUR, "elastic") == 0
+    await asyncio.sleep(HOUR)
+    assert (yard.sizes(), yard.api.count("elastic", plural="jobs")) == (["4x8"], 0)
 
 
 async def test_a_fault_from_before_its_start_is_found_although_the_pods_are_gone(yard):
@@ -326,7 +327,7 @@ async def test_it_grows_as_far_as_the_steady_capacity_allows(yard):
 async def test_a_second_fault_during_the_resize_costs_no_second_restart(yard):
     await yard.running()
     yard.power("a1", False)
-    await until(lambda: jobs.is_deleted(yard.job()))
+    await until(lambda: jobs.phase_of(yard.job()) == "Aborting")
     yard.npu("a2", "chip")
     yard.npu("a3", "chip")
     await yard.runs(1)
@@ -338,7 +339,7 @@ async def test_if_another_takes_the_capacity_of_a_scale_out_it_shrinks_again(yar
     yard.npu("a2", "chip")
     await yard.runs(2)
     yard.npu("a2", None)
-    await until(lambda: jobs.is_deleted(yard.job()), within=400)
+    await until(lambda: jobs.phase_of(yard.job()) == "Aborting", within=400)
     yard.submit(1, "intruder", edit=lambda job: job["metadata"].pop("labels"))
     await yard.runs(2)
     assert jobs.phase_of(yard.job("intruder")) == "Running"

@@ -87,7 +87,9 @@ elastic:
   dryRun: *flag
   npuResources: {type: array, items: {type: string}}
   notReadyDelay: &duration {type: string, pattern: '^([0-9.]+(ms|s|m|h))+$'}
+  recoveryDelay: *duration
   scaleOutDelay: *duration
+  ownedResources: {type: array, items: {type: string, pattern: '^[a-z0-9]+(\.[-a-z0-9.]+)?$'}}
   prometheusRule: *optional
   replicas: {type: integer, minimum: 0}
 

@@ -21,3 +21,10 @@ groups:
         annotations:
           summary: The health data of some node cannot be read, so its faults cause no resize.
           runbook: docs/alerts.md#superpodelastichealthunknown
+      - alert: SuperPodElasticRecordNotImported
+        expr: max(superpod_elastic_records_not_imported) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A record of release 0.1.0 waits for an administrator, and its Job may be missing.
+          runbook: docs/alerts.md#superpodelasticrecordnotimported

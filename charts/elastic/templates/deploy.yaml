@@ -25,6 +25,7 @@ spec:
             - {name: LEADER_ELECT, value: "true"}
             - {name: DRY_RUN, value: {{ .Values.dryRun | default false | quote }}}
             - {name: NOT_READY_DELAY, value: {{ .Values.notReadyDelay | default "" | quote }}}
+            - {name: RECOVERY_DELAY, value: {{ .Values.recoveryDelay | default "" | quote }}}
             - {name: SCALE_OUT_DELAY, value: {{ .Values.scaleOutDelay | default "" | quote }}}
             - {name: NPU_RESOURCES, value: {{ join "," .Values.npuResources | quote }}}
             {{- range .Values.extraEnv }}

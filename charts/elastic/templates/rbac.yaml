@@ -4,11 +4,31 @@ rules:
   # For the whole cluster, since a Role needs its namespace, and mindx-dl may come later.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+  # A Job can own objects of any kind. Only their metadata is asked for.
+  - {apiGroups: ["*"], resources: ["*"], verbs: [list]}
+  # To change their owner.
+  - apiGroups: [""]
+    resources: [configmaps, secrets, services, persistentvolumeclaims]
+    verbs: [patch]
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [patch]}
+  {{- range .Values.ownedResources }}
+  {{- $parts := splitn "." 2 . }}
+  - {apiGroups: [{{ $parts._1 | default "" | quote }}], resources: [{{ quote $parts._0 }}], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods, matrixmetrics], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [delete]}
-  # Updates only set and remove finalizers.
+  - apiGroups: [matrix.openfuyao.cn]
+    resources: [elasticrecords]
+    verbs: [get, list, watch, create, update, delete]
+  # An annotation there says that the records of version 1 have been imported.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [elasticrecords.matrix.openfuyao.cn]
+    verbs: [get, patch]
+  # To stop a Job.
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [update]}
+  # Updates only set and remove our annotation and finalizer.
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
     verbs: [get, list, watch, create, update, delete]
@@ -18,12 +38,12 @@ kind: Role
 metadata:
   {{- include "superpod.elastic.namespaced" . | nindent 2 }}
 rules:
-  # The records.
-  - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
+  # A record of version 1 goes once it is imported.
+  - {apiGroups: [""], resources: [configmaps], verbs: [delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [superpod-elastic]
+    resourceNames: [superpod-elastic, superpod-elastic-dry-run]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -43,4 +43,6 @@ STEPS: dict[str, type[Step]] = {
     "delete-job": training.DeleteJob,
     "finish-job": training.FinishJob,
     "kill-elastic": training.KillElastic,
+    "stray-elastic": training.StrayElastic,
+    "slow-collector": training.SlowCollector,
 }

@@ -32,7 +32,17 @@ class ApiStep(Lasting):
     fault: ApiFaultKind
     client: Literal["controller", "agent", "exporter", "elastic"] | None = None
     kind: (
-        Literal["Node", "MatrixMetric", "SuperPod", "HyperNode", "Lease", "Job", "Pod", "ConfigMap"]
+        Literal[
+            "Node",
+            "MatrixMetric",
+            "SuperPod",
+            "HyperNode",
+            "Lease",
+            "Job",
+            "Pod",
+            "ConfigMap",
+            "ElasticRecord",
+        ]
         | None
     ) = None
     requests: Literal["reads", "writes"] | None = None

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
 from simulator.scenario.steps.control import Kill
-from simulator.scenario.values import Name, integer
+from simulator.scenario.values import Duration, Name, integer
 
 if TYPE_CHECKING:
     from simulator.scenario.model import Scenario
     from simulator.stage import Stage
 
 NpuFault = Literal["chip", "network"]
+NpuLevel = Literal["RestartRequest", "RestartBusiness", "RestartNPU", "SeparateNPU"]
 
 
 def known_job(scenario: "Scenario", name: str, subject: object = None) -> None:
@@ -50,8 +51,10 @@ class FailNpu(_NpuStep, Lasting):
     """Breaks an NPU, or its network port."""
 
     fault: NpuFault = "chip"
+    level: NpuLevel | None = None
 
     def apply(self, stage: "Stage") -> Undo:
+        stage.server(self.node).npus[self.npu].level = self.level
         return self._set(stage, self.fault)
 
 
@@ -75,7 +78,7 @@ class _JobStep(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteJob(_JobStep):
-    """Its owner deletes it, or during a resize cancels it as the manual says."""
+    """Its owner deletes it."""
 
     def apply(self, stage: "Stage") -> None:
         stage.training.delete(self.job)
@@ -89,13 +92,47 @@ class FinishJob(_JobStep):
         stage.training.finish(self.job)
 
 
+def _needs_jobs(stage: "Stage", what: str) -> None:
+    if not stage.scenario.jobs:
+        raise ScenarioError(f"{what} runs only if there are jobs")
+
+
 @dataclass(frozen=True, kw_only=True)
 class KillElastic(Kill):
     """Kills the leading elastic controller as SIGKILL would."""
 
     def check(self, stage: "Stage") -> None:
-        if not stage.scenario.jobs:
-            raise ScenarioError("the elastic controller runs only if there are jobs")
+        _needs_jobs(stage, "the elastic controller")
 
     def apply(self, stage: "Stage") -> None:
         stage.training.replicas.kill(self.after_writes, self.down_for)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrayElastic(Lasting):
+    """Starts a second elastic controller in another namespace."""
+
+    needs = Reach.CONTROL_PLANE
+    transient = True
+
+    def check(self, stage: "Stage") -> None:
+        _needs_jobs(stage, "the elastic controller")
+
+    def apply(self, stage: "Stage") -> Undo:
+        return stage.training.start_stray()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlowCollector(Lasting):
+    """Delays the garbage collector."""
+
+    needs = Reach.CONTROL_PLANE
+    transient = True
+
+    delay: Duration = 20.0
+
+    def check(self, stage: "Stage") -> None:
+        _needs_jobs(stage, "the garbage collector")
+
+    def apply(self, stage: "Stage") -> Undo:
+        return stage.training.slow_collector(self.delay)

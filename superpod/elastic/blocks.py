@@ -1,0 +1,101 @@
+"""The sizes at which Ascend's scheduler plugin accepts a Job, and the annotations that it needs."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from superpod.api.volcano import Job
+from superpod.elastic.objects import Json
+from superpod.elastic.sizes import Size
+
+_SUPERPOD_BLOCK, _RACK_BLOCK = "sp-block", "ra-block"
+_POLICY, _LEVELS = "huawei.com/schedule_policy", "huawei.com/affinity-config"
+# A block is counted in nodes of eight NPUs wherever it may be less than a node.
+_NODE = 8
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Those of a Job at its original size. The default has none."""
+
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """`sp-block` and `ra-block`, as far as it has them."""
+    original: Size = field(default=Size(0, 0))
+    superpod_pods: int = 1
+    """The pods that must share a SuperPod."""
+    step: int = 1
+    """Above one block, its replicas are a multiple of this."""
+    level: int = 1
+    """Its replicas are always a multiple of this."""
+
+    def allows(self, replicas: int) -> bool:
+        return replicas % self.level == 0 and (replicas % self.step == 0 or replicas < self.step)
+
+    def pods_together(self, size: Size) -> int:
+        return min(self.superpod_pods, size.replicas)
+
+    def annotations_at(self, size: Size) -> dict[str, str]:
+        """A block is lowered only when less than one is left, and is never removed."""
+        wanted, pods = dict(self.annotations), self.pods_together(size)
+        if size == self.original:
+            return wanted
+        if _SUPERPOD_BLOCK in wanted and (size.replicas < self.step or size.replicas == 1):
+            wanted[_SUPERPOD_BLOCK] = str(size.replicas * size.npus)
+        if _RACK_BLOCK in wanted and pods % (nodes := math.ceil(int(wanted[_RACK_BLOCK]) / _NODE)):
+            wanted[_RACK_BLOCK] = str(math.gcd(nodes, pods) * _NODE)
+        return wanted
+
+
+def blocks_of(job: Job, size: Size, first: Job, original: Size) -> Blocks:
+    """Given the Job as it is and as it was submitted. Raises `ValueError`.
+
+    A block that is not what we made it has been set by the Job's owner.
+    """
+    present, submitted = _own_blocks(job), _own_blocks(first)
+    blocks = _read(job, submitted, first, original)
+    made = blocks.annotations_at(size)
+    kept = {key: submitted[key] for key in made if made[key] == present.get(key)}
+    return _read(job, present | kept, first, original)
+
+
+def set_blocks(manifest: Json, annotations: Mapping[str, str]) -> None:
+    """In each place that has them, or else on the Job."""
+    own = manifest["metadata"].setdefault("annotations", {})
+    template = (manifest["spec"]["tasks"][0]["template"].get("metadata") or {}).get("annotations")
+    for key, value in annotations.items():
+        for place in [p for p in (own, template or {}) if key in p] or [own]:
+            place[key] = value
+
+
+def _annotations(job: Job) -> dict[str, str]:
+    templates = (task.template.metadata.annotations for task in job.spec.tasks)
+    return next(templates, {}) | job.metadata.annotations
+
+
+def _own_blocks(job: Job) -> dict[str, str]:
+    return {k: v for k, v in _annotations(job).items() if k in (_SUPERPOD_BLOCK, _RACK_BLOCK)}
+
+
+def _read(job: Job, blocks: Mapping[str, str], first: Job, original: Size) -> Blocks:
+    numbers = {key: _number(key, text) for key, text in blocks.items()}
+    others, step, level = _annotations(job), 1, 1
+    policy = others.get(_POLICY, "")
+    if (npus := numbers.get(_SUPERPOD_BLOCK)) and original.npus and original.replicas > 1:
+        step = max(1, npus // original.npus)
+        if original.replicas % step or (npus % original.npus and npus >= _NODE):
+            raise ValueError(
+                f"its {_SUPERPOD_BLOCK} of {npus} does not divide {original}. Correct it"
+            )
+    if policy == "multilevel" and _LEVELS in others:
+        levels = (part.rpartition("=")[2] for part in others[_LEVELS].split(","))
+        level = max(_number(_LEVELS, text) for text in levels)
+    # Without the annotation, the whole gang is one block.
+    whole = policy.endswith("-sp") and not npus
+    return Blocks(blocks, original, first.spec.gang_size if whole else step, step, level)
+
+
+def _number(key: str, text: str) -> int:
+    if not re.fullmatch(r"\+?0*[1-9][0-9]{0,8}", text.strip()):
+        raise ValueError(f"its {key} has {text[:40]!r}, which is no positive number. Correct it")
+    return int(text)

@@ -1,0 +1,108 @@
+"""Moving the records of version 1, which were ConfigMaps, into ElasticRecords.
+
+More people can write a ConfigMap than should be able to have a Job created. So the controller
+imports them once, and takes no manifest from them. The others wait for an administrator.
+"""
+
+import logging
+from dataclasses import replace as replace_field
+
+import msgspec
+from msgspec.structs import replace
+
+from superpod.api.configmap import ConfigMap
+from superpod.api.meta import Model
+from superpod.api.resources import CONFIGMAPS, DEFINITIONS, Resource
+from superpod.elastic.avoidance import avoided
+from superpod.elastic.desk import Desk, Live, UnreadableRecordError
+from superpod.elastic.objects import FINALIZER, RESIZE_ANNOTATION, VERSION_1_FINALIZER
+from superpod.elastic.record import RECORDS, Record, new_object, record_name
+from superpod.elastic.replacement import with_replacement
+from superpod.elastic.settings import ElasticSettings
+from superpod.elastic.sizes import size_of
+from superpod.elastic.terms import Terms, terms_of
+from superpod.kube.api import Api
+from superpod.kube.port import ApiError
+
+log = logging.getLogger(__name__)
+
+_IMPORTED = "matrix.openfuyao.cn/version-1-imported"
+
+
+class _Versioned(Model, frozen=True):
+    version: int
+
+
+def read_version_1(configmap: ConfigMap) -> Record:
+    """Raises `ValueError`."""
+    text = configmap.data.get("record.json", "")
+    if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
+        raise ValueError(f"it has version {version}, and not 1")
+    record = msgspec.json.decode(text, type=Record)
+    if record_name(record.key) != configmap.metadata.name:
+        raise ValueError(f"it is about {record.key}, whose record has another name")
+    return record
+
+
+async def import_once(api: Api, desk: Desk, settings: ElasticSettings) -> None:
+    """An annotation on the CRD says that it has been done. Raises `ApiError`."""
+    crd = await api.get(DEFINITIONS, RECORDS.full_name)
+    if crd and _IMPORTED in crd.metadata.annotations:
+        return
+    for configmap in await desk.version_1_records():
+        try:
+            record = read_version_1(configmap)
+            filed, live = await desk.record(record.key), await desk.job(record.key)
+        except (ValueError, UnreadableRecordError):
+            continue
+        if live and (matched := _matched(record, live, settings)):
+            if filed is None:
+                filed = await desk.file(matched, None)
+            if filed.record.uid == matched.uid:
+                await desk.delete_configmap(configmap)
+                log.info("imported the record of %s", record.key)
+    patch = {"metadata": {"annotations": {_IMPORTED: settings.namespace}}}
+    await desk.write("PATCH", DEFINITIONS.path(RECORDS.full_name), patch, None)
+
+
+def _matched(record: Record, live: Live, settings: ElasticSettings) -> Record | None:
+    """The record, as far as that Job bears it out."""
+    meta, resize, resources = live.job.metadata, record.resize, settings.npu_resources
+    at_rest = replace(record, resize=None)
+    if resize and meta.uid != record.uid and meta.annotations.get(RESIZE_ANNOTATION) == resize.id:
+        return replace(at_rest, uid=meta.uid, size=size_of(live.job, resources), unplaced=True)
+    if meta.uid != record.uid:
+        return None
+    if not (resize and meta.deletion_timestamp):
+        return at_rest
+    # Version 1 deleted the Job first, and held it with its finalizer while the pods ended.
+    if VERSION_1_FINALIZER not in meta.finalizers:
+        return None
+    terms = terms_of(live.job, record, resources)
+    if not isinstance(terms, Terms):
+        return at_rest
+    size = next((size for size in terms.ladder if size <= resize.size), terms.ladder[-1])
+    cut = avoided(resize.replacement.get("metadata", {}).get("annotations", {}))
+    resize = replace(resize, phase="Committed", size=size)
+    return with_replacement(record, resize, live.whole, terms, cut)[0]
+
+
+async def accept(api: Api, namespace: str, name: str, *, dry_run: bool) -> Record:
+    """Import one as it is, with the caller's own rights. Raises `ValueError` and `ApiError`."""
+    resource: Resource[ConfigMap] = replace_field(CONFIGMAPS, namespace=namespace)
+    if not (configmap := await api.get(resource, name)):
+        raise ValueError("there is no such ConfigMap")
+    record = read_version_1(configmap)
+    if resize := record.resize:
+        metadata = resize.replacement.get("metadata", {}) | {"finalizers": [FINALIZER]}
+        resize = replace(resize, replacement=resize.replacement | {"metadata": metadata})
+        record = replace(record, resize=resize)
+    if not dry_run:
+        try:
+            await api.create(RECORDS, new_object(record))
+        except ApiError as error:
+            if error.status == 409:
+                raise ValueError(f"{record.key} already has an ElasticRecord") from None
+            raise
+        await api.delete(resource, configmap)
+    return record

@@ -1,0 +1,71 @@
+"""The manifest that takes a Job's place."""
+
+import copy
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from superpod.elastic.avoidance import avoid
+from superpod.elastic.blocks import set_blocks
+from superpod.elastic.objects import FINALIZER, RESIZE_ANNOTATION, Json
+from superpod.elastic.record import Record, Resize
+from superpod.elastic.sizes import manifest_of
+from superpod.elastic.terms import Terms
+
+_DISTRIBUTED = "distributed"
+
+
+def with_replacement(
+    record: Record, resize: Resize, live: Json, terms: Terms, cut: Collection[str]
+) -> tuple[Record, Json]:
+    """The record of that resize, and its manifest, which keeps off the nodes that are `cut`.
+
+    It starts from the live Job, for its owner's edits, and cuts the original's bounds to size.
+    """
+    original, new, size = _with_edits(record.original, live, terms), manifest_of(live), resize.size
+    task, first_task = new["spec"]["tasks"][0], original["spec"]["tasks"][0]
+    task["replicas"] = size.replicas
+    for (target, key), (source, _) in zip(_bounds(new), _bounds(original), strict=True):
+        target.pop(key, None)
+        if source.get(key) is not None:
+            target[key] = min(source[key], size.replicas)
+    if first_task["replicas"] == 1:
+        _set_npus(task["template"]["spec"], terms.resource, size.npus)
+    for volume in new["spec"].get("volumes") or ():
+        # Volcano has made this claim and written down its name, and admits only one of the two.
+        if volume.get("volumeClaimName"):
+            volume.pop("volumeClaim", None)
+    annotations = new["metadata"].setdefault("annotations", {})
+    annotations[RESIZE_ANNOTATION] = resize.id
+    # MindCluster's mark on a job that has been cut down from several nodes.
+    if _DISTRIBUTED not in original["metadata"].get("annotations", {}):
+        annotations.pop(_DISTRIBUTED, None)
+        if size.replicas < first_task["replicas"]:
+            annotations[_DISTRIBUTED] = "true"
+    set_blocks(new, terms.blocks.annotations_at(size))
+    avoid(new, cut)
+    new["metadata"]["finalizers"] = [FINALIZER]
+    return replace(record, original=original, resize=replace(resize, replacement=new)), new
+
+
+def _with_edits(original: Json, live: Json, terms: Terms) -> Json:
+    """A bound that is not what we made it has been set by the Job's owner."""
+    new, replicas = copy.deepcopy(original), live["spec"]["tasks"][0]["replicas"]
+    for (target, key), (source, _) in zip(_bounds(new), _bounds(live), strict=True):
+        if target.get(key) is not None and source.get(key) != min(target[key], replicas):
+            target[key] = source.get(key)
+    if terms.blocks.annotations:
+        set_blocks(new, terms.blocks.annotations)
+    return new
+
+
+def _bounds(manifest: Json) -> list[tuple[Json, str]]:
+    spec = manifest["spec"]
+    return [(spec, "minAvailable"), (spec, "minSuccess"), (spec["tasks"][0], "minAvailable")]
+
+
+def _set_npus(pod: Json, resource: str, count: int) -> None:
+    for container in pod["containers"]:
+        for amounts in (container.get("resources") or {}).values():
+            if isinstance(amounts, dict) and str(amounts.get(resource, 0)) != "0":
+                amounts[resource] = str(count) if isinstance(amounts[resource], str) else count

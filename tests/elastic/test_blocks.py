@@ -1,0 +1,95 @@
+"""Only the sizes that Ascend's scheduler plugin accepts."""
+
+import asyncio
+
+import msgspec
+import pytest
+
+from simulator.scenario.model import JobSpec
+from simulator.training import jobs
+from superpod.api.volcano import Job
+from superpod.elastic.settings import ElasticSettings
+from superpod.elastic.terms import terms_of
+
+POLICY = "huawei.com/schedule_policy"
+
+
+def terms(annotations, replicas, npus, **spec):
+    job = jobs.job_object(JobSpec(name="train", replicas=replicas, npus=npus, **spec))
+    job["metadata"]["annotations"] |= annotations
+    return terms_of(msgspec.convert(job, Job), None, ElasticSettings.npu_resources)
+
+
+def ladder(*args, **spec):
+    found = terms(*args, **spec)
+    return [
+        (size.replicas, *map(int, found.blocks.annotations_at(size).values()))
+        for size in found.ladder
+    ]
+
+
+def test_the_sizes_and_their_blocks():
+    sp32, sp64 = {"sp-block": "32"}, {"sp-block": "64"}
+    assert ladder(sp32, 8, 16, policy="fit") == [(8, 32), (6, 32), (4, 32), (2, 32), (1, 16)]
+    assert ladder(sp64, 4, 16, policy="fit") == [(4, 64), (3, 48), (2, 32), (1, 16)]
+    assert ladder(sp32, 6, 16) == [(6, 32), (2, 32), (1, 16)]
+    assert ladder(sp32, 6, 16, min_replicas=3) == [(6, 32), (4, 32)]
+    assert ladder(sp32, 6, 16, min_replicas=5) == [(6, 32)]
+    assert ladder({"sp-block": "16"}, 1, 16) == [(1, 16), (1, 8), (1, 4), (1, 2), (1, 1)]
+    assert ladder({"sp-block": "4"}, 4, 8) == [(4, 4), (2, 4), (1, 8)]
+    assert ladder(sp64 | {"ra-block": "32"}, 8, 8, policy="fit", min_replicas=4) == [
+        (8, 64, 32),
+        (7, 56, 8),
+        (6, 48, 16),
+        (5, 40, 8),
+        (4, 32, 32),
+    ]
+    levels = {POLICY: "multilevel", "huawei.com/affinity-config": "level1=2,level2=4"}
+    assert ladder(levels, 12, 8, policy="fit") == [(12,), (8,), (4,)]
+
+
+@pytest.mark.parametrize("text", ["many", "0", "", "-16", "48", "24"])
+def test_a_block_that_is_invalid_is_named(text):
+    assert "its sp-block" in terms({"sp-block": text}, 4, 16).message
+
+
+def on_job(value):
+    return lambda job: job["metadata"]["annotations"].update({"sp-block": value})
+
+
+@pytest.mark.parametrize("place", ["job", "template"])
+async def test_the_block_is_lowered_and_restored_where_it_was(yard, place):
+    def annotations(job):
+        holder = job if place == "job" else job["spec"]["tasks"][0]["template"]
+        return holder.setdefault("metadata", {}).setdefault("annotations", {})
+
+    await yard.running(edit=lambda job: annotations(job).update({"sp-block": "32"}))
+    for node, replicas, block in (("a1", 2, "16"), ("a2 a3", 1, "8")):
+        for name in node.split():
+            yard.npu(name, "chip")
+        await yard.runs(replicas)
+        assert annotations(yard.job())["sp-block"] == block
+    for name in ("a1", "a2", "a3"):
+        yard.npu(name, None)
+    await yard.runs(4, within=400)
+    assert annotations(yard.job())["sp-block"] == "32"
+
+
+async def test_a_block_that_its_owner_sets_is_kept(yard):
+    await yard.running(edit=on_job("32"))
+    yard.npu("a1", "chip")
+    await yard.runs(2)
+    yard.storage.edit("jobs", "default/train", on_job("8"))
+    yard.npu("a1", None)
+    await yard.runs(4, within=400)
+    assert yard.job()["metadata"]["annotations"]["sp-block"] == "8"
+
+
+@pytest.mark.parametrize(("spare", "sizes"), [("c1", ["4x8", "2x8"]), ("c1 c2", ["4x8"])])
+async def test_each_block_must_fit_in_one_superpod(yard, spare, sizes):
+    yard.rack("b", "b1 b2")
+    await yard.running("a1 a2", edit=on_job("16"), one_super_pod=False, policy="fit")
+    yard.rack("c", spare)
+    yard.npu("a1", "chip")
+    await asyncio.sleep(1000)
+    assert yard.sizes() == sizes
