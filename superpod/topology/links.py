@@ -188,6 +188,11 @@ class Links:
             for slot in witness.view.offline_slots & self._names.keys()
             if witness.working[slot]
         }
+        lost = max(len(w.view.offline_slots) for w in witnesses if w.server.identity in views[0])
+        if len(views[0]) < lost:
+            # The others may be the larger group, so wait for the next word of those that run.
+            members = self._domain.members
+            found = {n for n in found if self.is_witness(n) or members[n].current_view is None}
         if len(views[0]) == 1 and len(self._names) > 2:
             # A node that is alone says nothing about those that may well have each other.
             found &= self._witnesses.keys()
