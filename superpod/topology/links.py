@@ -188,8 +188,8 @@ class Links:
             for slot in witness.view.offline_slots & self._names.keys()
             if witness.working[slot]
         }
-        lost = max(len(w.view.offline_slots) for w in witnesses if w.server.identity in views[0])
-        if len(views[0]) < lost:
+        slots = set(self._names).union(*(witness.view.offline_slots for witness in witnesses))
+        if 2 * len(views[0]) < len(slots):
             # The others may be the larger group, so wait for the next word of those that run.
             members = self._domain.members
             found = {n for n in found if self.is_witness(n) or members[n].current_view is None}
