@@ -115,6 +115,29 @@ def test_in_the_moment_of_its_replacement_a_deletion_is_refused(training):
     wait_for(lambda: site.cluster.run(*trial, check=False).returncode == 0)
 
 
+def test_a_job_that_a_policy_protects_from_deletion_is_not_stopped(training):
+    site, before = training.site, training.job()
+    rule = {"apiGroups": ["batch.volcano.sh"], "apiVersions": ["*"], "resources": ["jobs"]}
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [rule | {"operations": ["DELETE"]}]},
+            "validations": [{"expression": "false", "message": "protected from deletion"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": "keep", "validationActions": ["Deny"]},
+    }
+    trial = ("kubectl", "delete", "--dry-run=server", "-ndefault", "jobs.batch.volcano.sh/train")
+    training.callback(wait_for, lambda: site.cluster.run(*trial, check=False).returncode == 0)
+    for kind, spec in specs.items():
+        head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
+        site.cluster.apply(head | {"metadata": {"name": "keep"}, "spec": spec})
+        training.callback(site.kubectl, "delete", kind, "keep")
+    wait_for(lambda: "protected" in site.cluster.run(*trial, check=False).stderr)
+    training.break_npus("a2", 3)
+    site.start("elastic")
+    assert "protected from deletion" in training.says("ReplacementRefused")
+    assert (training.job(), training.records()) == (before, [])
+
+
 def test_records_of_version_1_are_imported_once_or_by_an_administrator(training):
     def store(uid):
         configmap = json.loads((ROOT / "fixtures/elastic/record-version-1.json").read_text())

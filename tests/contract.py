@@ -321,6 +321,7 @@ class Contract:
         node = {"metadata": {"name": "n"}}
         await api.ok("POST", NODES, node, dryRun="All")
         await api.ok("POST", NODES, node)
+        await api.ok("DELETE", f"{NODES}/n", {"dryRun": ["All"]})
         assert await api.refusal("POST", NODES, node, dryRun="All") == (409, "AlreadyExists")
 
     async def test_the_date_of_an_answer_is_on_the_clock_that_stamps_objects(self, api):

@@ -150,6 +150,7 @@ class Rest:
             body.get("preconditions"),
             grace=body.get("gracePeriodSeconds"),
             foreground=body.get("propagationPolicy") == "Foreground",
+            dry_run="dryRun" in body,
         )
         return kept or {"kind": "Status", "apiVersion": "v1", "status": "Success"}
 

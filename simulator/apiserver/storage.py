@@ -173,11 +173,14 @@ class Storage:
         *,
         grace: int | None = None,
         foreground: bool = False,
+        dry_run: bool = False,
     ) -> Json | None:
         """Returns the object if it stays: for its finalizers, or a pod for its kubelet."""
         collection, old = self.collection(plural), self.get(plural, key)
         _check_preconditions(preconditions or {}, old)
         self.delete_admission(plural, old, actor)
+        if dry_run:
+            return None
         meta = {"deletionTimestamp": self._timestamp()} | old["metadata"]
         if foreground and FOREGROUND not in meta.get("finalizers", ()):
             meta["finalizers"] = [*meta.get("finalizers", ()), FOREGROUND]

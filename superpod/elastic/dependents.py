@@ -122,7 +122,8 @@ class Dependents:
         except ApiError as error:
             if error.status == 404:
                 return []
-            raise
+            message = f"{kind.plural} cannot be listed: {error}"
+            raise ApiError(message, error.status, error.retry_after) from error
         return [item.metadata for item in listed.items.values()]
 
     async def _served(self) -> list[Kind]:

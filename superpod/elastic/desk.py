@@ -41,6 +41,9 @@ from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
 from superpod.kube.port import ApiError
 
+# The API server ignores the query of a deletion that has a body.
+_DRY_RUN = {"dryRun": ["All"]}
+
 
 @dataclass(frozen=True)
 class Live:
@@ -129,6 +132,17 @@ class Desk:
             "propagationPolicy": "Background",
         }
         await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), options)
+
+    async def objection_to_deleting(self, live: Live) -> str | None:
+        """What admission has against deleting the Job."""
+        meta = live.job.metadata
+        try:
+            await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), _DRY_RUN)
+        except ApiError as error:
+            if error.status in (400, 403, 422):
+                return str(error)
+            raise
+        return None
 
     async def remove_finalizers(self, live: Live, *names: str) -> None:
         kept = [name for name in live.job.metadata.finalizers if name not in names]

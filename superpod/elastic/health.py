@@ -13,6 +13,7 @@ from superpod.elastic.mindcluster import (
 )
 from superpod.elastic.objects import NpuNode
 from superpod.elastic.settings import ElasticSettings
+from superpod.topology.capacity import amounts
 
 Data = Mapping[str, str]
 
@@ -63,6 +64,18 @@ class _Watched:
 _SILENT = "its heartbeat has stopped"
 _NOT_READY = "it is NotReady"
 _UNLINKED = "its peers have no link to it"
+_MOST_CHIPS = 1024
+
+
+def _unlisted(node: NpuNode, device: Findings, resources: Iterable[str]) -> list[str]:
+    """Names for the chips that the kubelet withholds although no fault is listed for them.
+
+    The Node and the device plugin's ConfigMap are written at different times, so this happens
+    at the start and at the end of a fault.
+    """
+    missing = amounts(node.status.capacity) - amounts(node.status.allocatable)
+    count = sum(missing[resource] for resource in resources) // 1000 - len(device.broken)
+    return [f"unlisted {number}" for number in range(min(count, _MOST_CHIPS))]
 
 
 class Health:
@@ -89,9 +102,10 @@ class Health:
             except ValueError as error:
                 watched.problems[source] = str(error)
         ends = now + self._settings.recovery_delay
+        device = watched.sources.get("device", Findings())
         watched.recovery_ends = {
             part: watched.recovery_ends.get(part, ends)
-            for part in watched.sources.get("device", Findings()).recoverable
+            for part in (*device.recoverable, *_unlisted(node, device, resources))
         }
         beat, marks = watched.sources.get("node", Findings()).heartbeat, node.metadata.annotations
         # After an upgrade of NodeD the annotations stay, and never change again.

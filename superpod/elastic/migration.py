@@ -1,7 +1,8 @@
 """Moving the records of version 1, which were ConfigMaps, into ElasticRecords.
 
 More people can write a ConfigMap than should be able to have a Job created. So the controller
-imports them once, and takes no manifest from them. The others wait for an administrator.
+imports them once, and takes only sizes from them: each replacement is made from the live Job's own
+manifest. The records that no live Job bears out wait for an administrator.
 """
 
 import logging
@@ -16,11 +17,11 @@ from superpod.api.resources import CONFIGMAPS, DEFINITIONS, Resource
 from superpod.elastic.avoidance import avoided
 from superpod.elastic.desk import Desk, Live, UnreadableRecordError
 from superpod.elastic.objects import FINALIZER, RESIZE_ANNOTATION, VERSION_1_FINALIZER
-from superpod.elastic.record import RECORDS, Record, new_object, record_name
+from superpod.elastic.record import RECORDS, Record, checked, new_object
 from superpod.elastic.replacement import with_replacement
 from superpod.elastic.settings import ElasticSettings
 from superpod.elastic.sizes import size_of
-from superpod.elastic.terms import Terms, terms_of
+from superpod.elastic.terms import Terms, is_cancelled, terms_of
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 
@@ -38,10 +39,7 @@ def read_version_1(configmap: ConfigMap) -> Record:
     text = configmap.data.get("record.json", "")
     if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
         raise ValueError(f"it has version {version}, and not 1")
-    record = msgspec.json.decode(text, type=Record)
-    if record_name(record.key) != configmap.metadata.name:
-        raise ValueError(f"it is about {record.key}, whose record has another name")
-    return record
+    return checked(msgspec.json.decode(text, type=Record), configmap.metadata.name)
 
 
 async def import_once(api: Api, desk: Desk, settings: ElasticSettings) -> None:
@@ -59,6 +57,8 @@ async def import_once(api: Api, desk: Desk, settings: ElasticSettings) -> None:
             if filed is None:
                 filed = await desk.file(matched, None)
             if filed.record.uid == matched.uid:
+                if live.job.metadata.deletion_timestamp and not filed.record.resize:
+                    await desk.remove_finalizers(live, VERSION_1_FINALIZER)
                 await desk.delete_configmap(configmap)
                 log.info("imported the record of %s", record.key)
     patch = {"metadata": {"annotations": {_IMPORTED: settings.namespace}}}
@@ -73,16 +73,18 @@ def _matched(record: Record, live: Live, settings: ElasticSettings) -> Record | 
         return replace(at_rest, uid=meta.uid, size=size_of(live.job, resources), unplaced=True)
     if meta.uid != record.uid:
         return None
-    if not (resize and meta.deletion_timestamp):
+    if record.size != record.original_size and RESIZE_ANNOTATION not in meta.annotations:
+        return None
+    if not (resize and meta.deletion_timestamp) or is_cancelled(live.job):
         return at_rest
     # Version 1 deleted the Job first, and held it with its finalizer while the pods ended.
     if VERSION_1_FINALIZER not in meta.finalizers:
         return None
     terms = terms_of(live.job, record, resources)
     if not isinstance(terms, Terms):
-        return at_rest
+        return None
     size = next((size for size in terms.ladder if size <= resize.size), terms.ladder[-1])
-    cut = avoided(resize.replacement.get("metadata", {}).get("annotations", {}))
+    cut = avoided(resize.replacement["metadata"].get("annotations", {}))
     resize = replace(resize, phase="Committed", size=size)
     return with_replacement(record, resize, live.whole, terms, cut)[0]
 
@@ -94,7 +96,7 @@ async def accept(api: Api, namespace: str, name: str, *, dry_run: bool) -> Recor
         raise ValueError("there is no such ConfigMap")
     record = read_version_1(configmap)
     if resize := record.resize:
-        metadata = resize.replacement.get("metadata", {}) | {"finalizers": [FINALIZER]}
+        metadata = resize.replacement["metadata"] | {"finalizers": [FINALIZER]}
         resize = replace(resize, replacement=resize.replacement | {"metadata": metadata})
         record = replace(record, resize=resize)
     if not dry_run:

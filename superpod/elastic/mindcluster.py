@@ -126,7 +126,7 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Findi
         lists = _verified(data["DeviceInfoCfg"], "DeviceInfo", _DeviceInfo).device_list or {}
     fault, broken = "", chips(data.get("ManuallySeparateNPU", ""))
     final = broken
-    cut_off = withheld = graded = frozenset[str]()
+    cut_off = withheld = graded = mild = frozenset[str]()
     for resource in resources:
         broken |= chips(lists.get(f"{resource}-Unhealthy", ""))
         cut_off |= chips(lists.get(f"{resource}-NetworkUnhealthy", ""))
@@ -145,6 +145,8 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Findi
                 withheld |= chip
             final |= chip if item.level in _FINAL_LEVELS else frozenset()
             graded |= chip if fatal or item.level == "FreeRestartNPU" else frozenset()
+            mild |= chip if item.level else frozenset()
+    graded |= mild & (broken | cut_off)
     switch = _decoded(data.get("SwitchInfoCfg", "").strip() or "{}", "SwitchInfoCfg", _Switch)
     if switch and switch.node_status == "UnHealthy":
         fault = "its UB switch is unhealthy"

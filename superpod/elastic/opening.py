@@ -74,6 +74,9 @@ class Opening:
         if objection := await desk.objection(meta.namespace, replacement):
             message = f"The Job stays as it is, since {self._size} would be refused: {objection}"
             raise RefusedError(Notice("Warning", "ReplacementRefused", message))
+        if objection := await desk.objection_to_deleting(live):
+            message = f"The Job stays as it is, since it may not be deleted: {objection}"
+            raise RefusedError(Notice("Warning", "ReplacementRefused", message))
         await self._try_passing_on(record)
         return live, record, filed
 

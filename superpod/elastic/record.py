@@ -5,11 +5,13 @@ It is stored in users' clusters as an ElasticRecord, so add only optional fields
 
 from typing import Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from superpod.api.meta import Model, ObjectMeta, Time
 from superpod.api.names import digest
 from superpod.api.resources import GROUP, Resource
+from superpod.api.volcano import Job
 from superpod.elastic.objects import Json
 from superpod.elastic.sizes import Size
 
@@ -65,6 +67,21 @@ class Record(Model, frozen=True):
         )
 
 
+class _TaskBounds(Model, frozen=True):
+    replicas: int
+    min_available: int | None = None
+
+
+class _Bounds(Model, frozen=True):
+    tasks: tuple[_TaskBounds]
+    min_available: int | None = None
+    min_success: int | None = None
+
+
+class _Resizable(Model, frozen=True):
+    spec: _Bounds
+
+
 class ElasticRecord(Model, frozen=True):
     metadata: ObjectMeta
     spec: Record | None = None
@@ -95,9 +112,22 @@ def read_record(stored: ElasticRecord) -> Record:
     """Raises `ValueError`."""
     if stored.spec is None:
         raise ValueError("its spec is not one that this release can read")
-    if record_name(stored.spec.key) != stored.metadata.name:
-        raise ValueError(f"it is about {stored.spec.key}, whose record has another name")
-    return stored.spec
+    return checked(stored.spec, stored.metadata.name)
+
+
+def checked(record: Record, name: str) -> Record:
+    """Raises `ValueError` unless it suits that object name, and holds Jobs that we can resize."""
+    if record_name(record.key) != name:
+        raise ValueError(f"it is about {record.key}, whose record has another name")
+    manifests = {"original": record.original}
+    manifests |= {"replacement": record.resize.replacement} if record.resize else {}
+    for what, manifest in manifests.items():
+        try:
+            msgspec.convert(manifest, Job)
+            msgspec.convert(manifest, _Resizable)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"its {what} is not a Job with one task: {error}") from None
+    return record
 
 
 def new_object(record: Record) -> ElasticRecord:

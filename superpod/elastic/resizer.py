@@ -40,6 +40,8 @@ from superpod.runtime.environment import monotonic
 _GLANCE, _LONGEST_WAIT = 0.25, 30.0
 # For Volcano to finish what it was doing for the Job. A resize also ends while Volcano is down.
 _VOLCANO_TIME = 5.0
+# For a stopped Job, after which it had better run at its present size.
+_LONGEST_OUTAGE = 120.0
 _REFUSALS = (400, 403, 422)
 
 
@@ -51,6 +53,8 @@ class Hooks:
     """For its pods, by the caches, which spares us asking."""
     tell: Callable[[Record, Notice], None]
     done: Callable[[Record, Job], None]
+    refused: Callable[[Record, Notice], None]
+    """The Job was stopped in vain, and must not be stopped again at once."""
 
 
 def is_outdated(record: Record, job: Job | None, settings: ElasticSettings) -> bool:
@@ -64,6 +68,12 @@ def is_outdated(record: Record, job: Job | None, settings: ElasticSettings) -> b
         return True
     resumable = job.status.state.phase in ("Aborting", "Aborted")
     return (job.finished and not resumable) or size_of(job, settings.npu_resources) != record.size
+
+
+def _restarted(cause: str) -> Notice:
+    return Notice(
+        "Warning", "ResizeCancelled", f"The Job starts again at its present size: {cause}."
+    )
 
 
 class Resizer:
@@ -114,7 +124,8 @@ class Resizer:
         elif not is_stopped(live.job):
             await self._roll_back(filed, resize, live)
         elif not (terms := self._terms(record, resize, live.job)):
-            await self._roll_back(filed, resize, live, "its owner has changed it")
+            await self._roll_back(filed, resize, live)
+            self._hooks.tell(record, _restarted("its owner has changed it"))
         elif await self._end_pods(record, resize):
             if (
                 live.job.status.state.phase == "Aborting"
@@ -163,9 +174,7 @@ class Resizer:
         """All that can refuse the replacement comes before the deletion."""
         desk, record = self._desk, await self._final_record(filed.record, resize, live, terms)
         if isinstance(record, str):
-            return await self._roll_back(
-                filed, resize, live, f"the replacement is refused: {record}"
-            )
+            return await self._give_up(filed, resize, live, f"the replacement is refused: {record}")
         if live.job.status.state.phase == "Aborting":
             await desk.delete_podgroup(record)
         filed, resize = Filed(record, filed.stored), record.resize or resize
@@ -174,11 +183,10 @@ class Resizer:
             live = await desk.mark(live)
             await self._hold(filed, found)
         except ApiError as error:
-            if error.status not in _REFUSALS:
+            lasting = error.status >= 500 and self._waited("dependents") > _LONGEST_OUTAGE
+            if not (lasting or error.status in _REFUSALS):
                 raise
-            return await self._roll_back(
-                filed, resize, live, f"what it owns would be lost: {error}"
-            )
+            return await self._give_up(filed, resize, live, f"what it owns would be lost: {error}")
         attempt = self._void_attempt = live.job.metadata.resource_version
         resize = replace(resize, phase="Committed", attempt=attempt)
         filed = await self._save(filed, resize)
@@ -189,7 +197,7 @@ class Resizer:
             self._void_attempt = attempt if error.refused else None
             if error.status in _REFUSALS:
                 filed = await self._save(filed, resize := replace(resize, phase="Prepared"))
-                return await self._roll_back(filed, resize, live, f"it may not be deleted: {error}")
+                return await self._give_up(filed, resize, live, f"it may not be deleted: {error}")
             raise
         if not live.job.metadata.finalizers:
             await self._create(filed, resize)
@@ -222,7 +230,7 @@ class Resizer:
         ):
             cause = f"{resize.cause}, and more capacity was lost during the resize"
             candidates.insert(0, replace(resize, size=size, cause=cause))
-        cut = avoided(resize.replacement["metadata"]["annotations"])
+        cut = avoided(resize.replacement["metadata"].get("annotations", {}))
         for candidate in candidates:
             final, manifest = with_replacement(record, candidate, live.whole, terms, cut)
             if not (objection := await self._desk.objection(record.namespace, manifest)):
@@ -273,13 +281,14 @@ class Resizer:
         await self._desk.file(record, filed)
         self._hooks.done(old, job)
 
-    async def _roll_back(self, filed: Filed, resize: Resize, live: Live, cause: str = "") -> None:
+    async def _roll_back(self, filed: Filed, resize: Resize, live: Live) -> None:
         """The next step finds our marks on a Job without a resize, and lets it run again."""
         await self._pass_on(filed, resize, owner_reference(JOBS, live.job.metadata))
         await self._rest(filed, replace(filed.record, resize=None))
-        if cause:
-            message = f"The Job starts again at its present size: {cause}."
-            self._hooks.tell(filed.record, Notice("Warning", "ResizeCancelled", message))
+
+    async def _give_up(self, filed: Filed, resize: Resize, live: Live, cause: str) -> None:
+        await self._roll_back(filed, resize, live)
+        self._hooks.refused(filed.record, _restarted(cause))
 
     async def _cancel(self, filed: Filed, resize: Resize, cause: str) -> None:
         """What the record holds by now is kept, since the deletion may have meant to orphan it."""

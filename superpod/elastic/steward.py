@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -35,6 +36,8 @@ from superpod.runtime.timers import Timers
 log = logging.getLogger(__name__)
 
 _RETRY_REFUSED_AFTER = 60.0
+# Each attempt that stops the Job costs it a restart.
+_RETRY_STOPPED_AFTER, _MOST_DOUBLINGS = 300.0, 6
 _LONGEST_RETRY = 15.0
 # So that a decision which fresh reads keep overturning is not retried in a tight loop.
 _PAUSE = 1.0
@@ -64,10 +67,12 @@ class Steward:
         self._debouncer = Debouncer(settings.debounce)
         self._timer = Timers[None](lambda _: self._debouncer.close_now())
         self._troubles = Troubles(log)
-        self._hooks = Hooks(self._best_size, self._must_wait, self._tell, self._done)
+        self._hooks = Hooks(self._best_size, self._must_wait, self._tell, self._done, self._refused)
         self._busy: dict[str, Flight | None] = {}
         self._refusals: dict[str, tuple[Notice, float]] = {}
         """By the Job's uid, with the time of the next attempt."""
+        self._stopped_in_vain = Counter[str]()
+        """How often, by the Job's uid."""
 
     async def run(self) -> None:
         caches = self._caches
@@ -148,6 +153,10 @@ class Steward:
         flights = {key: flight for key, flight in self._busy.items() if flight}
         flights |= {key: f for key, r in records.items() if (f := self._flight_of(r))}
         self._refusals = {uid: r for uid, r in self._refusals.items() if r[1] > now}
+        if self._stopped_in_vain:
+            uids = {job.metadata.uid for job in caches.jobs.items.values()}
+            for uid in self._stopped_in_vain.keys() - uids:
+                del self._stopped_in_vain[uid]
         jobs, refusals = {}, {}
         for key, job in caches.jobs.items.items():
             record = records.get(key)
@@ -253,6 +262,11 @@ class Steward:
             self._refusals[job.metadata.uid] = error.notice, monotonic() + _RETRY_REFUSED_AFTER
             self._herald.tell(about, error.notice)
             return
+        except ApiError as error:
+            if error.status >= 500:
+                message = f"The resize cannot begin, and is being retried: {error}"
+                self._herald.tell(about, Notice("Warning", "ResizeDelayed", message))
+            raise
         self._herald.tell(about, Notice("Normal", "Resizing", f"Resizing {plan}"))
         await opening.stop(*prepared)
 
@@ -279,6 +293,12 @@ class Steward:
 
     def _tell(self, record: Record, notice: Notice) -> None:
         self._herald.tell(job_reference(record.key, record.uid), notice)
+
+    def _refused(self, record: Record, notice: Notice) -> None:
+        delay = _RETRY_STOPPED_AFTER * 2 ** min(self._stopped_in_vain[record.uid], _MOST_DOUBLINGS)
+        self._stopped_in_vain[record.uid] += 1
+        self._refusals[record.uid] = notice, monotonic() + delay
+        self._tell(record, notice)
 
     def _done(self, old: Record, job: Job) -> None:
         if resize := old.resize:

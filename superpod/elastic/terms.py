@@ -10,7 +10,12 @@ from superpod.api.event import Notice
 from superpod.api.volcano import Job
 from superpod.elastic.avoidance import avoided, owners_terms
 from superpod.elastic.blocks import Blocks, blocks_of
-from superpod.elastic.objects import CANCEL_ANNOTATION, POLICY_ANNOTATION
+from superpod.elastic.objects import (
+    CANCEL_ANNOTATION,
+    FINALIZER,
+    POLICY_ANNOTATION,
+    VERSION_1_FINALIZER,
+)
 from superpod.elastic.record import Record
 from superpod.elastic.sizes import Size, npu_resource, size_of
 from superpod.topology.capacity import Amounts, Shape, amounts
@@ -42,6 +47,10 @@ class Terms:
 def is_elastic(job: Job) -> bool:
     """Its owner has asked for it, rightly spelt or not."""
     return job.metadata.labels.get("elastic-scheduling", "off") not in ("off", "false", "")
+
+
+def is_cancelled(job: Job) -> bool:
+    return job.metadata.annotations.get(CANCEL_ANNOTATION, "false").lower() != "false"
 
 
 def is_active(job: Job) -> bool:
@@ -121,12 +130,18 @@ def _obstacle(job: Job) -> str | None:
         return f'its label elastic-scheduling is {value!r}. Set it to "on", in quotes'
     if (value := labels.get("fault-scheduling", "off")) not in ("grace", "force"):
         return f"its label fault-scheduling is {value!r}. Set it to grace or force"
-    if job.metadata.annotations.get(CANCEL_ANNOTATION, "false").lower() != "false":
+    if is_cancelled(job):
         return f"it has the annotation {CANCEL_ANNOTATION}. Remove that"
     if owner:
         return (
             f"its controller, {owner.kind} {owner.name}, would not know the replacement."
             " Submit the Job on its own"
+        )
+    finalizers = [f for f in job.metadata.finalizers if f not in (FINALIZER, VERSION_1_FINALIZER)]
+    if finalizers and not job.metadata.deletion_timestamp:
+        return (
+            f"whoever set its finalizer {finalizers[0]} would take a resize for the Job's end."
+            " Remove that finalizer"
         )
     if len(tasks) != 1:
         return f"it has {len(tasks)} tasks. Put all its workers in one task"

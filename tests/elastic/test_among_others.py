@@ -31,11 +31,12 @@ async def test_a_cancel_annotation_outside_a_resize_does_not_lose_the_job(yard):
 
 
 async def test_an_owners_deletion_while_we_are_down_is_final(yard):
-    await yard.running(edit=lambda j: j["metadata"].update(finalizers=["example.org/audit"]))
+    await yard.running()
     yard.on_write(1, lambda change: yard.signal(change.actor, kill=True))
     yard.npu("a2", "chip")
     await asyncio.sleep(120)
-    assert yard.job()["metadata"]["finalizers"] == ["example.org/audit"]
+    assert yard.records()
+    yard.storage.edit("jobs", KEY, lambda j: j["metadata"].update(finalizers=["example.org/audit"]))
     yard.storage.delete("jobs", KEY)
     yard.elastic()
     await asyncio.sleep(60)

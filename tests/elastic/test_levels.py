@@ -30,6 +30,9 @@ async def test_a_short_fault_changes_nothing_although_its_pod_is_evicted(yard, f
         ("RestartRequest", 150),
         ("RestartBusiness", 150),
         ("RestartNPU", 150),
+        ("PreSeparateNPU", 150),
+        ("SubHealthFault", 150),
+        ("NotHandleFault", 150),
         ("SeparateNPU", 0),
         ("ManuallySeparateNPU", 0),
         (None, 0),
@@ -39,6 +42,20 @@ async def test_when_a_lasting_fault_counts(yard, level, delay):
     await yard.running()
     yard.npu("a2", "chip", level=level)
     assert delay <= await until(yard.records, within=200) < delay + 7
+
+
+@pytest.mark.parametrize("lag", [20, 100])
+async def test_a_kubelet_that_lags_behind_a_short_fault_changes_nothing(yard, lag):
+    await yard.running("a1 a2 a3 a4 a5")
+    (idle,) = {"a1", "a2", "a3", "a4", "a5"} - set(busy := yard.nodes_of().split())
+    yard.npu(idle, "chip")
+    yard.npu(busy[0], "chip", level="RestartRequest")
+    await asyncio.sleep(10)
+    devices.put(yard.storage, devices.device_info(busy[0]))
+    await asyncio.sleep(lag)
+    yard.npu(busy[0], None)
+    await asyncio.sleep(600)
+    assert (yard.sizes(), yard.nodes_of().split()) == (["4x8"], busy)
 
 
 async def test_a_fault_that_gets_worse_counts_at_once(yard):

@@ -49,7 +49,7 @@ def shrunk(record):
 
 
 async def test_a_shrunk_job_gets_its_size_back(yard):
-    await submitted(yard, 2)
+    await submitted(yard, 2, annotations={OLD: "5d1c0e7a9b42"})
     old = json.loads(store(yard, shrunk)["data"]["record.json"])
     yard.elastic()
     await until(yard.records)
@@ -114,7 +114,10 @@ async def test_a_record_without_a_live_job_waits_for_an_administrator(yard):
 
 @pytest.mark.parametrize("namespace", ["kube-system", "default"])
 async def test_nothing_is_imported_after_the_first_start(yard, namespace):
-    await yard.stop(await yard.running(replicas=2))
+    await submitted(yard, 2, annotations={OLD: "5d1c0e7a9b42"})
+    first = yard.elastic()
+    await asyncio.sleep(10)
+    await yard.stop(first)
     before = store(yard, shrunk)
     yard.elastic(namespace=namespace)
     await asyncio.sleep(1000)
@@ -130,13 +133,38 @@ async def test_a_deleted_job_whose_record_is_elsewhere_keeps_its_finalizer(yard)
     assert OLD in yard.job()["metadata"]["finalizers"]
 
 
+async def test_no_record_enlarges_a_job_that_was_never_resized(yard):
+    await submitted(yard, 2)
+    before = store(yard, shrunk)
+    yard.elastic()
+    await asyncio.sleep(1000)
+    assert (yard.sizes(), yard.records(), waiting(yard)) == (["2x8"], {}, [before])
+
+
+async def test_a_job_whose_owner_had_cancelled_its_resize_goes(yard):
+    cancelled = {"matrix.openfuyao.cn/elastic-cancel": "true"}
+    await submitted(yard, finalizers=[OLD], annotations=cancelled)
+    store(yard)
+    yard.storage.delete("jobs", KEY, foreground=True)
+    yard.elastic()
+    await asyncio.sleep(600)
+    assert (yard.job(), yard.sizes(), yard.records(), waiting(yard)) == (None, ["4x8"], {}, [])
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"version": 2}, "version 2"), ({"size": 4}, "size"), ({"name": "other"}, "another name")],
+    [
+        (lambda record: record.update(version=2), "version 2"),
+        (lambda record: record.update(size=4), "size"),
+        (lambda record: record.update(name="other"), "another name"),
+        (lambda record: record["original"]["spec"].update(tasks=[]), "its original"),
+        (lambda record: record["original"]["spec"].update(minSuccess="2"), "minSuccess"),
+        (lambda record: record["resize"]["replacement"].update(metadata=None), "its replacement"),
+    ],
 )
 async def test_one_that_cannot_be_read_is_kept(yard, change, cause):
     await submitted(yard, 2)
-    before = store(yard, lambda record: record.update(change))
+    before = store(yard, change)
     yard.elastic()
     await yard.says("RecordNotImported", name := before["metadata"]["name"])
     with pytest.raises(ValueError, match=cause):

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import itertools
 
 import pytest
 
@@ -80,6 +81,7 @@ async def test_the_record_and_the_dry_run_come_before_the_job_is_stopped(yard):
     ]
     assert writes == [
         ("create", "jobs", 409),
+        ("delete", "jobs", 200),
         ("create", "elasticrecords", 201),
         ("update", "jobs", 200),
     ]
@@ -264,13 +266,58 @@ async def test_a_deleted_namespace_ends_the_resize(yard):
     await until(lambda: not yard.records())
 
 
-async def test_another_finalizer_delays_the_replacement_and_is_not_copied(yard):
+async def test_a_job_with_another_finalizer_is_left_alone_until_that_goes(yard):
     await yard.running(edit=lambda job: job["metadata"].update(finalizers=["example.org/audit"]))
+    assert "example.org/audit" in await yard.says("NotResizable")
     yard.npu("a2", "chip")
-    assert "example.org/audit" in await yard.says("ResizeDelayed")
+    assert await yard.writes_during(600, "elastic") == 0
     yard.storage.edit("jobs", KEY, lambda job: job["metadata"].pop("finalizers"))
     await yard.runs(2)
-    await until(lambda: "finalizers" not in yard.job()["metadata"])
+
+
+def stops(yard):
+    phases = [jobs.phase_of(c.new) for c in yard.history if c.plural == "jobs" and c.new]
+    return [phase for phase, _ in itertools.groupby(phases)].count("Aborting")
+
+
+def protect(yard, *, when=lambda job: True):
+    def admission(plural, obj, actor):
+        if plural == "jobs" and when(obj):
+            raise StatusError(403, "Forbidden", "protected from deletion")
+
+    yard.storage.delete_admission = admission
+
+
+async def test_a_job_that_may_not_be_deleted_is_not_stopped(yard):
+    await yard.running()
+    protect(yard)
+    yard.npu("a2", "chip")
+    assert "protected from deletion" in await yard.says("ReplacementRefused")
+    await asyncio.sleep(600)
+    assert (stops(yard), yard.sizes(), yard.records()) == (0, ["4x8"], {})
+
+
+async def test_a_job_that_is_stopped_in_vain_is_stopped_ever_more_rarely(yard):
+    await yard.running()
+    protect(yard, when=lambda job: jobs.phase_of(job) in ("Aborting", "Aborted"))
+    yard.npu("a2", "chip")
+    assert "protected from deletion" in await yard.says("ResizeCancelled")
+    await asyncio.sleep(3600)
+    # At once, and 5, 15 and 35 minutes later.
+    assert (stops(yard), yard.sizes(), yard.records()) == (4, ["4x8"], {})
+
+
+@pytest.mark.parametrize("reason", ["ResizeDelayed", "ResizeCancelled"])
+async def test_a_kind_that_cannot_be_listed_is_named_and_keeps_no_job_stopped(yard, reason):
+    await yard.running()
+    yard.npu("a2", "chip")
+    if reason == "ResizeCancelled":
+        await until(yard.records)
+    fault = yard.api.inject(ApiFault("status", "elastic", "secrets", ["list"], status=500))
+    assert "secrets cannot be listed" in await yard.says(reason, within=200)
+    await until(lambda: jobs.phase_of(yard.job()) == "Pending")
+    yard.api.clear(fault)
+    await yard.runs(2, within=400)
 
 
 @pytest.mark.parametrize("change", [{"name": "other"}, {"submitted": 5}])
