@@ -54,7 +54,7 @@ class Election:
 
     def __init__(self, api: Api, namespace: str, name: str, identity: str, env: Environment):
         self.refusal: str | None = None
-        """Set while this process cannot lead for want of permission."""
+        """Set while this process cannot lead for want of permission, or of its namespace."""
         self._api = api
         self._namespaces = list(dict.fromkeys((namespace, _USUAL_NAMESPACE)))
         """Where it may keep its Lease. The first is in use."""
@@ -126,7 +126,8 @@ class Election:
             status = error.status if isinstance(error, ApiError) else 0
             if status != 409:
                 self._troubles.report(activity, str(error) or "no answer in time")
-            if status == 403 and step == self._acquire:
+            # A 404 is about the namespace, which a kubeconfig may name long after it has gone.
+            if status in (403, 404) and step == self._acquire:
                 self.refusal = self.refusal or f"{self._title}: {error}"
                 self._namespaces.reverse()
             return False

@@ -38,8 +38,8 @@ class Candidates:
     async def led_by(self, name, within=5.0):
         return await until(lambda: self.working == [name], within)
 
-    def forbid(self, name, *verbs, key=""):
-        return self.rig.api.inject(ApiFault("status", name, "leases", verbs, key, status=403))
+    def forbid(self, name, *verbs, key="", status=403):
+        return self.rig.api.inject(ApiFault("status", name, "leases", verbs, key, status=status))
 
     def abandon(self, namespace, seconds=15, year=2000):
         spec = {"holderIdentity": "dead", "leaseDurationSeconds": seconds}
@@ -145,3 +145,12 @@ async def test_without_permission_in_its_namespace_it_uses_the_usual_one_or_says
     await candidates.led_by("only")
     assert list(candidates.rig.all("leases")) == ["kube-system/lease"]
     assert candidates.elections["only"].refusal is None
+
+
+async def test_without_its_namespace_it_uses_the_usual_one(candidates):
+    fault = candidates.forbid("only", "create", status=404)
+    candidates.start("only", "gone")
+    await until(lambda: fault.fired)
+    candidates.rig.api.clear(fault)
+    await candidates.led_by("only")
+    assert list(candidates.rig.all("leases")) == ["kube-system/lease"]
