@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from e2e.deployment import scrape, values
+from e2e.volcano import workload_crds
 from tests.processes import wait_for
 
 BEFORE = {"0": "a1 a2", "1": "b1"}
@@ -90,3 +91,35 @@ def test_a_bare_controller_in_another_namespace_stands_by_and_then_takes_over(si
     assert site.uids() == uids
     back = site.start("controller", "--hypernode-enabled")
     wait_for(lambda: "holds Lease default/superpod-controller" in back.log)
+
+
+def test_a_controller_whose_namespace_does_not_exist_uses_the_usual_one(site):
+    site.add_domain(None, "a1", label="0")
+    controller = site.start("controller", "--hypernode-enabled", "--namespace=gone", admin=True)
+    site.reaches({"0": "a1"})
+    assert "under Lease kube-system/superpod-controller" in controller.log
+
+
+@pytest.mark.control_plane
+@pytest.mark.no_kubelet
+def test_bare_controllers_outlive_an_outage_that_costs_them_their_leases(site):
+    site.add_domain(None, "a1 a2", label="0")
+    site.add_domain(None, "b1", label="1")
+    controller = site.start("controller", "--hypernode-enabled")
+    site.install_crds(workload_crds())
+    elastic = site.start("elastic")
+    site.reaches(BEFORE)
+    elastic.logs("leading as")
+    uids = site.uids()
+    site.cluster.apiserver.stop()
+    try:
+        controller.logs("lost Lease kube-system/superpod-controller")
+        elastic.logs("lost Lease kube-system/superpod-elastic")
+    finally:
+        site.cluster.start_apiserver()
+    assert [controller.popen.poll(), elastic.popen.poll()] == [None, None]
+    wait_for(lambda: elastic.log.count("leading as") == 2)
+    site.label("a2", "1")
+    site.reaches(AFTER)
+    assert values(controller.wait_until_ready(), "superpod_controller_leader") == [1]
+    assert site.uids() == uids

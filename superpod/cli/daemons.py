@@ -57,8 +57,9 @@ def daemon_options(listen: str | None, watch_timeout: float) -> Callable[[F], F]
 leader_options = options(
     switch(
         "--leader-elect",
-        "Write only while holding the Lease, and while nobody holds it in another namespace.",
-        default=True,
+        "Write only while holding the Lease, and exit on losing it. "
+        "Without it: the same, but stand by on losing it.",
+        default=None,
     ),
     option("--namespace", type=NAMESPACE, help="Of its Lease. Without it: the credentials' own."),
 )
@@ -159,6 +160,7 @@ def controller(
     kubeconfig: str | None,
     listen: Address | None,
     log_level: str,
+    leader_elect: bool | None,
     namespace: str | None,
     **settings: Any,
 ) -> int:
@@ -170,11 +172,13 @@ def controller(
         chosen = ControllerSettings(
             namespace=namespace or transport.credentials.namespace,
             identity=replica_identity(),
+            leader_elect=leader_elect is not False,
             **settings,
         )
         return Controller(transport, chosen, Environment())
 
-    return launch("superpod-controller", build, kubeconfig, listen, log_level)
+    rejoin = leader_elect is None
+    return launch("superpod-controller", build, kubeconfig, listen, log_level, rejoin=rejoin)
 
 
 @click.command()

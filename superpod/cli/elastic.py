@@ -77,6 +77,7 @@ def elastic(
     kubeconfig: str | None,
     listen: Address | None,
     log_level: str,
+    leader_elect: bool | None,
     namespace: str | None,
     **settings: Any,
 ) -> int:
@@ -85,11 +86,16 @@ def elastic(
     def build(transport: "KubeTransport") -> "Daemon":
         from superpod.elastic.daemon import Elastic
 
-        home = namespace or transport.credentials.namespace
-        chosen = ElasticSettings(namespace=home, identity=replica_identity(), **settings)
+        chosen = ElasticSettings(
+            namespace=namespace or transport.credentials.namespace,
+            identity=replica_identity(),
+            leader_elect=leader_elect is not False,
+            **settings,
+        )
         return Elastic(transport, chosen, Environment())
 
-    return launch("superpod-elastic", build, kubeconfig, listen, log_level)
+    rejoin = leader_elect is None
+    return launch("superpod-elastic", build, kubeconfig, listen, log_level, rejoin=rejoin)
 
 
 @click.command("accept-record")

@@ -23,11 +23,14 @@ def launch(
     kubeconfig: str | None,
     listen: Address | None,
     log_level: str,
+    *,
+    rejoin: bool = False,
 ) -> int:
-    """Run until a signal comes, and return the exit status."""
+    """Run until a signal comes, and return the exit status. A lost Lease ends it, or `rejoin`s."""
     hold_signals()
     from superpod.kube.client import connect
     from superpod.kube.lease import LeaseLostError
+    from superpod.kube.rejoining import Rejoining
     from superpod.runtime.daemon import run_with_server
     from superpod.runtime.server import bind
 
@@ -37,7 +40,8 @@ def launch(
             log.info("%s %s uses %s", program, __version__, transport.credentials.server)
             if listener:
                 log.info("listening on %s", Address(*listener.getsockname()[:2]))
-            await run_with_server(build(transport), listener)
+            daemon = Rejoining(lambda: build(transport)) if rejoin else build(transport)
+            await run_with_server(daemon, listener)
 
     logs.configure(log_level)
     try:

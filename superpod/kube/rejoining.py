@@ -1,0 +1,32 @@
+"""Outliving the loss of a Lease, for a process that nothing may be there to restart."""
+
+import logging
+from collections.abc import Callable
+
+from superpod.kube.lease import LeaseLostError
+from superpod.runtime.daemon import Daemon
+from superpod.runtime.logs import first_cause
+
+log = logging.getLogger(__name__)
+
+
+class Rejoining:
+    """Replaces a deposed daemon with a new one, which keeps nothing that the leader knew."""
+
+    def __init__(self, build: Callable[[], Daemon]) -> None:
+        self._build = build
+        self._daemon = build()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._daemon.run()
+            except* LeaseLostError as lost:
+                log.warning("standing by: %s", first_cause(lost))
+            self._daemon = self._build()
+
+    async def metrics(self) -> bytes:
+        return await self._daemon.metrics()
+
+    def why_not_ready(self) -> str | None:
+        return self._daemon.why_not_ready()

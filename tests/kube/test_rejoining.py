@@ -1,0 +1,46 @@
+"""A daemon that loses its Lease is replaced within its process."""
+
+import asyncio
+
+import pytest
+
+from simulator import virtual
+from simulator.apiserver.server import ApiFault
+from superpod.controller.daemon import Controller
+from superpod.controller.settings import ControllerSettings
+from superpod.kube.rejoining import Rejoining
+
+
+async def test_a_deposed_controller_stands_by_and_leads_again(rig):
+    def build():
+        name = f"controller-{len(built)}"
+        settings = ControllerSettings(hypernode_enabled=True, identity=name)
+        built.append(Controller(rig.api.connect("controller"), settings, virtual.environment(name)))
+        return built[-1]
+
+    built = []
+    rig.labelled("0", "n1")
+    daemon = Rejoining(build)
+    task = asyncio.create_task(daemon.run())
+    try:
+        await rig.reaches({"0": "n1"})
+        outage = rig.api.inject(ApiFault("unreachable"))
+        await asyncio.sleep(60)
+        assert daemon.why_not_ready()
+        assert b"superpod_controller_leader 0" in await daemon.metrics()
+        rig.api.clear(outage)
+        rig.label("n1", "1")
+        await rig.reaches({"1": "n1"})
+        assert (len(built), daemon.why_not_ready()) == (2, None)
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+async def test_any_other_failure_ends_it(rig):
+    class Broken:
+        async def run(self):
+            raise ExceptionGroup("tasks", [KeyError("bug")])
+
+    with pytest.RaisesGroup(KeyError):
+        await Rejoining(Broken).run()
