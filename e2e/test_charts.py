@@ -88,6 +88,21 @@ def test_the_value_sets_the_linkage(cluster, helm):
     assert linkage(cluster) == ["false"]
 
 
+@pytest.mark.parametrize(
+    ("chart", "value"),
+    [("matrixcontroller", "hypernodeEnabled"), ("superpod", "matrixcontroller.hypernodeEnabled")],
+)
+def test_the_notes_advise_no_setting_that_the_next_upgrade_would_undo(cluster, chart, value):
+    def notes(*values):
+        command = ("install", "notes", ROOT / "charts" / chart, "--dry-run=client", *values)
+        return cluster.helm(*command).partition("NOTES:")[2]
+
+    assert "kubectl set env" in notes()
+    given = notes(f"--set={value}=false")
+    assert f"{value} is false" in given
+    assert "HYPERNODE_ENABLED=true" not in given
+
+
 def test_editing_the_template_sets_the_linkage(cluster, tmp_path):
     chart = shutil.copytree(CHARTS["matrixcontroller"], tmp_path / "chart")
     template = chart / "templates/deploy.yaml"
@@ -182,7 +197,19 @@ def test_an_agent_may_write_only_its_own_report(site):
     assert create("n1", "n1") == ""
 
 
-def test_a_tenant_cannot_hold_the_controllers_lease(bare_site):
+@pytest.fixture(params=["chart", "example"])
+def guarded(request, bare_site):
+    """A cluster that has the controller's permissions and policy from one of their two sources."""
+    cluster, example = bare_site.cluster, ROOT / "examples/rbac.yaml"
+    cluster.set_accounts(present=request.param == "chart")
+    if request.param == "example":
+        cluster.kubectl("apply", "-f", example)
+    yield cluster
+    if request.param == "example":
+        cluster.kubectl("delete", "-f", example)
+
+
+def test_a_tenant_cannot_hold_the_controllers_lease(guarded):
     def create(name, *flags):
         lease = {
             "apiVersion": "coordination.k8s.io/v1",
@@ -192,8 +219,7 @@ def test_a_tenant_cannot_hold_the_controllers_lease(bare_site):
         command = ("kubectl", "create", "-ndefault", "--dry-run=server", "-f-", *flags)
         return cluster.run(*command, stdin=json.dumps(lease), check=False)
 
-    cluster = bare_site.cluster
-    cluster.set_accounts(present=True)
+    cluster = guarded
     cluster.kubectl("create", "role", "tenant", "-ndefault", "--verb=create", "--resource=leases")
     cluster.kubectl(
         "create", "rolebinding", "tenant", "-ndefault", "--role=tenant", "--user=tenant"

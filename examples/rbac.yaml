@@ -105,3 +105,33 @@ kind: RoleBinding
 metadata: {name: superpod-controller-events, namespace: default}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: superpod-controller-events}
 subjects: [{kind: ServiceAccount, name: superpod-controller, namespace: kube-system}]
+---
+# The controller yields to its Lease in any namespace, where a tenant could otherwise forge one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: superpod-controller-lease}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        resources: [leases]
+        resourceNames: [superpod-controller]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    # A Node of that name has its Lease there, which the controller does not heed.
+    - name: not-of-a-node
+      expression: request.namespace != 'kube-node-lease'
+  validations:
+    - expression: >-
+        authorizer.group('matrix.openfuyao.cn').resource('superpods').check('update').allowed()
+      message: the Lease superpod-controller is only for those who may update SuperPods
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: superpod-controller-lease}
+spec:
+  policyName: superpod-controller-lease
+  validationActions: [Deny]
