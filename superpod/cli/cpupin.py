@@ -248,7 +248,7 @@ def hook(
 @option(
     "--kubeconfig",
     metavar="FILE",
-    help="Without it: the pod's service account, else ~/.kube/config.",
+    help="Without it: ~/.kube/config, else the pod's service account.",
 )
 @_daemon_options
 def webhook(

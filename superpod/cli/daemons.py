@@ -39,7 +39,7 @@ def daemon_options(listen: str | None, watch_timeout: float) -> Callable[[F], F]
         option(
             "--kubeconfig",
             metavar="FILE",
-            help="Without it: the pod's service account, else ~/.kube/config.",
+            help="Without it: ~/.kube/config, else the pod's service account.",
         ),
         option(
             "--listen", type=ADDRESS, default=listen, help="Serve /metrics, /healthz and /readyz."

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 cluster_options = options(
-    option("--kubeconfig", metavar="FILE", help="Without it: a pod's account, or ~/.kube/config."),
+    option("--kubeconfig", metavar="FILE", help="Without it: ~/.kube/config, or a pod's account."),
     option("--context", metavar="NAME", help="Of the kubeconfig. Without it: the current one."),
 )
 

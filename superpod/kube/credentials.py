@@ -90,18 +90,29 @@ def basic_authorization(name: str, password: str) -> str:
 
 
 def find_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
-    """The kubeconfig given, else the pod's service account, else ~/.kube/config."""
+    """The kubeconfig given, else ~/.kube/config, else the pod's service account."""
     if kubeconfig:
-        paths = [Path(os.path.expanduser(p)) for p in kubeconfig.split(os.pathsep) if p]  # noqa: PTH111
+        # For kubectl's flag, a colon is a part of the name.
+        is_one = os.path.lexists(os.path.expanduser(kubeconfig))  # noqa: PTH111
+        names = [kubeconfig] if is_one else kubeconfig.split(os.pathsep)
+        paths = [Path(os.path.expanduser(name)) for name in names if name]  # noqa: PTH111
         return _from_files(tuple(paths) or (Path(),), context)
     default = Path(os.path.expanduser("~/.kube/config"))  # noqa: PTH111
     host = None if context else os.environ.get("KUBERNETES_SERVICE_HOST")
-    # Every pod has the variable, also one that has no account mounted.
-    if host and (os.path.lexists(SERVICE_ACCOUNT / "token") or not os.path.lexists(default)):
+    if host and not _names_a_cluster(default):
         return _from_service_account(host, os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
     if not os.path.lexists(default):
         raise UsageError("no cluster to talk to: pass --kubeconfig, set KUBECONFIG or run in a pod")
     return _from_files((default,), context)
+
+
+def _names_a_cluster(path: Path) -> bool:
+    """In a pod, kubectl leaves a file without one when it is only told a namespace."""
+    if not os.path.exists(path):  # noqa: PTH110
+        return False
+    config = Kubeconfig([path])
+    name = config.current_context
+    return bool(name) and config.entry("context", name).has("cluster")
 
 
 def _from_service_account(host: str, port: str) -> Credentials:

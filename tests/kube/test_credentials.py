@@ -58,6 +58,12 @@ def test_a_kubeconfig_as_people_save_it(path, data):
     assert authorization(found) == "Bearer secret"
 
 
+def test_the_name_of_a_file_may_have_colons(path):
+    dated = path.with_name("config-2030-01-01T12:30:00")
+    dated.write_text(CLEAN)
+    assert find_credentials(str(dated)).read_again().server == "https://127.0.0.1:6443"
+
+
 def test_several_files_are_merged_and_the_first_wins(path):
     path.write_text(CLEAN)
     first = path.with_name("first")
@@ -116,9 +122,20 @@ def test_the_order_of_sources_and_no_fall_through_from_a_bad_one(path, monkeypat
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
     path.with_name("namespace").write_text("kube-system")
+    assert find_credentials(None).server == "https://127.0.0.1:6443"
+
+    home = path.parent / ".kube/config"
+    home.write_text(CLEAN.replace("ca.crt", "gone.crt"))
+    with pytest.raises(UsageError, match="cannot read its certificate-authority"):
+        find_credentials(None)
+
+    home.unlink()
     in_pod = find_credentials(None)
     assert (in_pod.server, in_pod.namespace) == ("https://[::1]:443", "kube-system")
     assert authorization(in_pod) == "Bearer secret"
+    for no_cluster in ("", "current-context: c\ncontexts: [{name: c, context: {namespace: a}}]"):
+        home.write_text(no_cluster)
+        assert find_credentials(None).server == in_pod.server
 
     with pytest.raises(UsageError, match="No such file"):
         find_credentials(str(path))
