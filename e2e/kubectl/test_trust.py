@@ -7,9 +7,10 @@ import pytest
 import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from e2e.kubectl.pairing import CA, OTHER_CA, encoded, serving
+from superpod.cli.oneshot import with_cluster
 
 ROOT = CA.cert_pem.bytes()
 DAMAGED = b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -107,6 +108,58 @@ def test_the_server_name(pair, issued, asked, sent):
     pair.both_fail("mismatch")
     pair.cluster["tls-server-name"] = asked
     assert pair.both_work()["sni"] == sent
+
+
+def namesakes():
+    """Two authorities of one name, each with a server's certificate. None has a key identifier."""
+    start, end = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
+    name, api = map(x509.Name.from_rfc4514_string, ("CN=kubernetes", "CN=api"))
+    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    for _ in range(2):
+        signer, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+        root, leaf = (
+            x509.CertificateBuilder(name, subject, own.public_key(), 1, start, end)
+            .add_extension(extension, critical=False)
+            .sign(signer, hashes.SHA256())
+            .public_bytes(pem)
+            for subject, own, extension in (
+                (name, signer, x509.BasicConstraints(ca=True, path_length=None)),
+                (api, key, x509.SubjectAlternativeName([x509.DNSName("localhost")])),
+            )
+        )
+        private = key.private_bytes(pem, form, serialization.NoEncryption())
+        yield root, trustme.LeafCert(private, leaf, [])
+
+
+def test_the_old_and_the_new_authority_of_a_rotation_share_a_name(pair):
+    roots, leaves = zip(*namesakes(), strict=True)
+    pair.files["kube/ca.crt"] = b"".join(roots)
+    client = CA.issue_cert("client.test").private_key_and_cert_chain_pem
+    pair.user = {"client-certificate-data": encoded(client), "client-key-data": encoded(client)}
+    for leaf in leaves:
+        pair.serve(serving(leaf), name="localhost")
+        assert pair.both_work()["certificate"] == "client.test"
+        pair.cluster["tls-server-name"] = "other.test"
+        pair.both_fail("mismatch")
+        del pair.cluster["tls-server-name"]
+    pair.serve(serving(next(namesakes())[1]), name="localhost")
+    pair.both_fail("TLS: certificate signature failure")
+
+
+def test_a_running_client_follows_the_server_from_one_namesake_to_the_other(pair):
+    roots, leaves = zip(*namesakes(), strict=True)
+    pair.files["kube/ca.crt"] = b"".join(roots)
+    pair.serve(serving(leaves[0]), name="localhost")
+    pair.answers = [(200, {"Connection": "close"})] * 4
+    pair.prepare()
+
+    async def work(api):
+        for leaf in leaves * 2:
+            leaf.configure_cert(pair.api.tls)
+            await api.read("/version")
+
+    with_cluster(str(pair.path), None, work)
+    assert len(pair.api.seen) == 4
 
 
 def test_an_expired_certificate(pair):

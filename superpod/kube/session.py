@@ -12,6 +12,7 @@ from httpcore._backends.anyio import AnyIOStream
 from python_socks.async_.anyio.v2 import Proxy as Dialer
 
 from superpod.kube.proxies import Proxy, choose_proxy
+from superpod.kube.tls import namesakes
 from superpod.runtime.settings import UsageError
 
 FAILURES = (httpx.RequestError, httpx.InvalidURL, ssl.SSLError)
@@ -19,18 +20,49 @@ FAILURES = (httpx.RequestError, httpx.InvalidURL, ssl.SSLError)
 
 _LIMITS: dict[str, Any] = {"max_connections": 100, "max_keepalive_connections": 20}
 _IDLE = 5.0
+# OpenSSL's codes for a signature that does not match, and for an issuer that is not trusted.
+_WRONG_ISSUER = (7, 18, 19, 20)
 
 
 def new_session(tls: ssl.SSLContext, proxy: Proxy | None, server: str = "") -> httpx.AsyncClient:
     return httpx.AsyncClient(
         base_url=server,
-        transport=_Routes(tls, proxy),
+        transport=_Trusts(tls, proxy),
         timeout=httpx.Timeout(None, connect=10.0),
         follow_redirects=True,
         max_redirects=10,
         # httpx reads NO_PROXY in its own way, and fails on an IPv6 range.
         trust_env=False,
     )
+
+
+class _Trusts(httpx.AsyncBaseTransport):
+    """Tries each of the authorities that share a name. A failed handshake has sent no request."""
+
+    def __init__(self, tls: ssl.SSLContext, proxy: Proxy | None) -> None:
+        self._all = [_Routes(context, proxy) for context in (tls, *namesakes(tls))]
+        self._last_good = self._all[0]
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        refusals: list[Exception] = []
+        for routes in dict.fromkeys([self._last_good, *self._all]):
+            try:
+                response = await routes.handle_async_request(request)
+            except FAILURES as error:
+                causes = [e for e in _chain(error) if isinstance(e, ssl.SSLCertVerificationError)]
+                if not causes:
+                    raise
+                # The authority that did sign the certificate knows best what is wrong with it.
+                signed = causes[0].verify_code not in _WRONG_ISSUER
+                refusals.insert(0 if signed else len(refusals), error)
+            else:
+                self._last_good = routes
+                return response
+        raise refusals[0]
+
+    async def aclose(self) -> None:
+        for routes in self._all:
+            await routes.aclose()
 
 
 class _Routes(httpx.AsyncBaseTransport):

@@ -5,8 +5,9 @@ import os
 import re
 import ssl
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -39,7 +40,7 @@ class Tls:
 class _Context(ssl.SSLContext):
     """Sets the name here, where it holds for a connection through any kind of proxy as well."""
 
-    server_name = ""
+    tls = Tls()
 
     def wrap_bio(
         self,
@@ -49,7 +50,7 @@ class _Context(ssl.SSLContext):
         server_hostname: str | bytes | None = None,
         session: ssl.SSLSession | None = None,
     ) -> ssl.SSLObject:
-        name = (self.server_name or os.fsdecode(server_hostname or "")).removesuffix(".")
+        name = (self.tls.server_name or os.fsdecode(server_hostname or "")).removesuffix(".")
         try:
             return super().wrap_bio(incoming, outgoing, server_side, name, session)
         except (ValueError, TypeError):
@@ -58,7 +59,7 @@ class _Context(ssl.SSLContext):
 
 def new_context(tls: Tls, origin: str) -> ssl.SSLContext:
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
-    context.server_name = tls.server_name
+    context.tls = tls
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.set_ciphers(_CIPHERS)
     context.hostname_checks_common_name = False
@@ -77,6 +78,23 @@ def new_context(tls: Tls, origin: str) -> ssl.SSLContext:
     if tls.certificate:
         _present(context, tls, origin)
     return context
+
+
+def namesakes(context: ssl.SSLContext) -> list[ssl.SSLContext]:
+    """A copy for each of its authorities that shares its name with another, trusting only that.
+
+    The old and the new one of a rotation do. Go tries each, but OpenSSL only the first that no key
+    identifier rules out, and older certificates have no such identifiers.
+    """
+    if not (isinstance(context, _Context) and context.tls.authority):
+        return []
+    by_name = defaultdict(list)
+    for pem in dict.fromkeys(_CERTIFICATE.findall(context.tls.authority)):
+        _trust(reader := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), pem)
+        for certificate in reader.get_ca_certs():
+            by_name[certificate["subject"]].append(pem)
+    shared = (pem for group in by_name.values() if len(group) > 1 for pem in group)
+    return [new_context(replace(context.tls, authority=pem), "") for pem in shared]
 
 
 def unnamed_file() -> IO[bytes]:
