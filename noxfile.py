@@ -11,8 +11,8 @@ from pathlib import Path
 import nox
 
 sys.path.insert(0, str(Path(__file__).parent))
-from e2e.backends import images
-from e2e.backends.features import FEATURES, OFFERED
+from testing.backends import images
+from testing.backends.features import FEATURES, OFFERED
 from tools import programs
 
 nox.options.sessions = ["lint", "tests"]
@@ -90,10 +90,10 @@ def e2e(session):
     release = ["python", "-m", "tools.release", "--arch=native", "--version=e2e"]
     session.env["RELEASE_FOLDER"] = str(cache / "release")
     if backend == "node":
-        session.run("python", "-m", "e2e.backends.images", cache)
+        session.run("python", "-m", "testing.backends.images", cache)
         release += ["--builder=buildah", f"--base={images.BASE}"]
         session.env["PAUSE_IMAGE"] = str(cache / "pause.tar")
-        pytest = ["python", "-m", "e2e.backends.isolate", *pytest]
+        pytest = ["python", "-m", "testing.backends.isolate", *pytest]
     if backend != "local":
         session.run(*release, f"--output={cache / 'release'}", silent=True)
     session.run(*pytest)

@@ -6,12 +6,12 @@ import os
 import subprocess
 
 from benchmarks import fleet
-from benchmarks.stand import real_site, start_controller
+from benchmarks.control_plane import real_site, start_controller
 from benchmarks.usage import cpu, megabytes, until_idle
-from e2e.deployment import values
-from e2e.volcano import pod, workload_crds
 from superpod.api.resources import NODES
-from tests.processes import SUPERPOD, wait_for
+from testing.deployment import values
+from testing.processes import SUPERPOD, wait_for
+from testing.volcano import pod, workload_crds
 
 PODS_PER_NODE, CHANGES = 4, 1000
 PODS = "/api/v1/namespaces/default/pods"

@@ -9,11 +9,11 @@ from pathlib import Path
 from random import Random
 
 from benchmarks import fleet
-from benchmarks.stand import real_site, start_controller, written
+from benchmarks.control_plane import real_site, start_controller, written
 from benchmarks.usage import descriptors, megabytes
 from simulator.fabric import GI
 from superpod.api.resources import MATRIXMETRICS, NODES
-from tests.processes import wait_for
+from testing.processes import wait_for
 
 SECONDS, WARM_SECONDS, SAMPLE_EVERY, COUNT = 600, 120, 10, 500
 

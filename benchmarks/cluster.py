@@ -1,4 +1,4 @@
-"""The daemons and their rivals on a real API server, at three sizes."""
+"""The daemons and their baselines on a real API server, at three sizes."""
 
 import itertools
 import json
@@ -6,13 +6,13 @@ import math
 import statistics
 import time
 
-from benchmarks import fleet, rivals
+from benchmarks import baselines, fleet
+from benchmarks.control_plane import WRITES, real_site, start_controller, written
 from benchmarks.relay import Relay
-from benchmarks.stand import WRITES, real_site, start_controller, written
 from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.settings import ControllerSettings
-from tests.processes import wait_for
+from testing.processes import wait_for
 
 REPORTS, RELABELS, TIMED_RELABELS = 4000, 30, 8
 # 5,000 agents that each report at every sample.
@@ -64,7 +64,7 @@ class Round:
             self.relabels()
             self.reports()
             self.stream()
-        if volcano := rivals.volcano_restart(self.site, self.superpods):
+        if volcano := baselines.volcano_restart(self.site, self.superpods):
             self.note("Volcano's label discovery: restart CPU", volcano[0], "s")
             self.note("Volcano's label discovery: peak memory", volcano[1], "MB")
             self.check("peak memory, of Volcano's", self.costs["peak memory"] / volcano[1], "<", 1)
@@ -77,7 +77,7 @@ class Round:
         return start_controller(self.site, self.superpods, *flags, port=self.relay.port)
 
     def restarts(self):
-        seconds, peak = rivals.floor_of_lists(self.site, self.relay.port)
+        seconds, peak = baselines.floor_of_lists(self.site, self.relay.port)
         self.note("kubectl: CPU of the four lists", seconds, "s")
         self.note("kubectl: peak memory", peak, "MB")
         used, writes = [], 0
@@ -127,10 +127,10 @@ class Round:
         controller = self.controller("--memory-interval=1h")
         self.relay.play(1000, self.count).result()
         until_idle(controller, period=6)
-        kopf = rivals.start_kopf(self.site, self.relay.port, self.count, self.superpods)
+        kopf = baselines.start_kopf(self.site, self.relay.port, self.count, self.superpods)
         theirs = self.note("kopf: restart CPU", cpu(kopf), "s")
         self.check("restart CPU, of kopf's", self.costs["restart CPU"] / theirs, "<=", 1 / 6)
-        floor = rivals.start_floor_of_events(self.site, self.relay.port)
+        floor = baselines.start_floor_of_events(self.site, self.relay.port)
         clients = {"kubectl": floor, "kopf": kopf, "controller": controller}
         until_idle(*clients.values())
         before, writes = (

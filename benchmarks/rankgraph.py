@@ -9,7 +9,7 @@ import timeit
 from pathlib import Path
 
 from superpod.rankgraph import load
-from tests.rankgraph.tables import meshes, table_v1
+from testing.rank_tables import meshes, table_v1
 
 SMALL, LARGE = 8192, 65_536
 FORMATS = {"1.2": lambda ranks: [table_v1([[8] * 32] * (ranks // 256))], "2.0": meshes}

@@ -16,7 +16,7 @@ from aiohttp import web
 from anyio.from_thread import start_blocking_portal
 
 from superpod.api.resources import MATRIXMETRICS
-from tests.processes import free_port
+from testing.processes import free_port
 
 _FIRST_VERSION = 10**9
 _VERSION, _FREE = re.compile(rb'"resourceVersion":"\d+"'), re.compile(rb'"freeBytes":\d+')

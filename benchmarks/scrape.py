@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.stand import real_site
+from benchmarks.control_plane import real_site
 from benchmarks.usage import cpu, megabytes
 
 BORROWS, SCRAPES = 2000, 60

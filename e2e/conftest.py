@@ -2,14 +2,14 @@ import contextlib
 
 import pytest
 
-from e2e.backends.base import UnavailableError
-from e2e.backends.features import FEATURES, OFFERED
-from e2e.backends.kind import KindCluster
-from e2e.backends.local import LocalCluster
-from e2e.backends.node import NodeCluster
-from e2e.deployment import Site
-from e2e.hardware import ServedHardware
-from e2e.volcano import Volcano
+from testing.backends.base import UnavailableError
+from testing.backends.features import FEATURES, OFFERED
+from testing.backends.kind import KindCluster
+from testing.backends.local import LocalCluster
+from testing.backends.node import NodeCluster
+from testing.deployment import Site
+from testing.hardware import ServedHardware
+from testing.volcano import Volcano
 
 BACKENDS = {"local": LocalCluster, "node": NodeCluster, "kind": KindCluster}
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.processes import wait_for
+from testing.processes import wait_for
 
 
 def doctor(site, *args, **options):

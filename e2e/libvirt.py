@@ -9,9 +9,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from e2e.backends.base import UnavailableError
 from superpod.cpupin.cpulist import parse_list
-from tests.processes import clean_environment
+from testing.backends.base import UnavailableError
+from testing.processes import clean_environment
 
 # The kernel kills whatever is left in a PID namespace when its first process ends.
 _PRIVATE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]

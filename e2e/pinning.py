@@ -6,9 +6,9 @@ import json
 
 import kubernetes
 
-from e2e.backends.base import ROOT
-from tests.cpupin.objects import guest
-from tests.processes import SUPERPOD, Process, free_port, wait_for
+from testing.backends.base import ROOT
+from testing.cpupin.objects import guest
+from testing.processes import SUPERPOD, Process, free_port, wait_for
 
 CHART = ROOT / "charts/cpupin"
 CONFIGURATION = "mutatingwebhookconfiguration/superpod-cpupin"

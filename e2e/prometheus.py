@@ -5,8 +5,8 @@ import os
 import urllib.parse
 from pathlib import Path
 
-from e2e.backends.base import UnavailableError
-from tests.processes import Process, free_port, http_get
+from testing.backends.base import UnavailableError
+from testing.processes import Process, free_port, http_get
 
 
 def prometheus_program(name):

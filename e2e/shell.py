@@ -4,8 +4,8 @@ import os
 import platform
 from pathlib import Path
 
-from e2e.backends.base import UnavailableError
-from tests.processes import wait_for
+from testing.backends.base import UnavailableError
+from testing.processes import wait_for
 
 VERSION = "e2e"
 

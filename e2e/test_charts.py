@@ -8,11 +8,11 @@ import kubernetes
 import pytest
 import yaml
 
-from e2e.backends.base import ALL_CHARTS, CHARTS, ROOT
-from e2e.foreign import FOREIGN_CRDS
 from superpod.api.definition import our_crds
-from tests.processes import wait_for
-from tests.rig import OURS, hypernode
+from testing.backends.base import ALL_CHARTS, CHARTS, ROOT
+from testing.foreign_crds import FOREIGN_CRDS
+from testing.processes import wait_for
+from testing.rig import OURS, hypernode
 
 pytestmark = pytest.mark.no_kubelet
 CONTROLLER = "deployment/kube-matrix-controller"

@@ -7,7 +7,7 @@ import pytest
 
 from simulator.world import World
 from superpod.kube.client import connect
-from tests.contract import SUPERPODS, Client, Contract, changed, superpod, version
+from testing.api_contract import SUPERPODS, Client, Contract, changed, superpod, version
 
 # A garbage collector and a node controller would add changes of their own.
 pytestmark = pytest.mark.no_kubelet

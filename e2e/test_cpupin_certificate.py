@@ -10,11 +10,11 @@ import time
 import pytest
 import trustme
 
-from e2e.backends.base import ROOT
 from e2e.pinning import CHART, CONFIGURATION, GUEST_CRD, HOST, SECRET, Release, wait_for_webhook
 from superpod.webhook.issuing import LIFETIME, RENEW_BEFORE, issue
-from tests.cpupin.objects import guest
-from tests.processes import wait_for
+from testing.backends.base import ROOT
+from testing.cpupin.objects import guest
+from testing.processes import wait_for
 
 pytestmark = pytest.mark.no_kubelet
 

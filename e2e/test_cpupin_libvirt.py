@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from e2e.backends.base import UnavailableError
 from superpod.cpupin.domain import pin
-from tests.cpupin.machines import FIXTURES, samples
+from testing.backends.base import UnavailableError
+from testing.cpupin.machines import FIXTURES, samples
 
 OWN = (FIXTURES / "domain.xml").read_text()
 HOTPLUG = "".join(

@@ -11,10 +11,10 @@ from lxml import etree
 from e2e.pinning import GUEST_CRD, create, wait_for_webhook
 from e2e.shell import VERSION, Operator
 from superpod.cpupin.cpulist import parse_list
-from tests.cpupin import wire
-from tests.cpupin.machines import EXAMPLES, FIXTURES, Machine, kunpeng, samples, unpack
-from tests.cpupin.objects import CORES, guest, launcher, policy_wheel
-from tests.processes import SUPERPOD, wait_for
+from testing.cpupin import wire
+from testing.cpupin.machines import EXAMPLES, FIXTURES, Machine, kunpeng, samples, unpack
+from testing.cpupin.objects import CORES, guest, launcher, policy_wheel
+from testing.processes import SUPERPOD, wait_for
 
 pytestmark = pytest.mark.own_kubelet
 IMAGE = f"localhost/superpod:{VERSION}"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from e2e.backends.base import UnavailableError
 from e2e.libvirt import Libvirt
 from superpod.cpupin.cpulist import pinned_cpus
 from superpod.cpupin.sysfs import Sysfs
-from tests.processes import SUPERPOD
+from testing.backends.base import UnavailableError
+from testing.processes import SUPERPOD
 
 ARCHITECTURE = platform.machine()
 # As KubeVirt writes it without KVM, for a guest that has passed the webhook.

@@ -16,8 +16,8 @@ from e2e.pinning import (
     wait_for_webhook,
 )
 from superpod import __version__
-from tests.cpupin.objects import CORES, LABEL, exited, guest, launcher, migration
-from tests.processes import wait_for
+from testing.cpupin.objects import CORES, LABEL, exited, guest, launcher, migration
+from testing.processes import wait_for
 
 pytestmark = pytest.mark.no_kubelet
 GUESTS = "virtualmachineinstances.kubevirt.io"

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from e2e import released
-from e2e.ailments import CASES, GANG, HARD, LAYOUT, configure, gang, start_controller
-from e2e.deployment import hypernode_crds, stores_tier_name
 from e2e.diagnosis import doctor, finds
-from e2e.foreign import FOREIGN_CRDS
-from e2e.volcano import CONFIGURATION, add_node, pod, podgroup, remove_workloads, workload_crds
+from e2e.doctor_cases import CASES, GANG, HARD, LAYOUT, configure, gang, start_controller
 from superpod.doctor.findings import CODES
-from tests.processes import wait_for
+from testing import released
+from testing.deployment import hypernode_crds, stores_tier_name
+from testing.foreign_crds import FOREIGN_CRDS
+from testing.processes import wait_for
+from testing.volcano import CONFIGURATION, add_node, pod, podgroup, remove_workloads, workload_crds
 
 pytestmark = pytest.mark.no_kubelet
 

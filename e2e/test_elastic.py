@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from e2e.backends.base import ROOT
-from e2e.deployment import values
 from e2e.training import Training
-from e2e.volcano import remove_workloads, workload_crds
 from simulator.apiserver.crds import crd
 from simulator.training import devices
-from tests.processes import wait_for
+from testing.backends.base import ROOT
+from testing.deployment import values
+from testing.processes import wait_for
+from testing.volcano import remove_workloads, workload_crds
 
 pytestmark = pytest.mark.no_kubelet
 GRACE = 3

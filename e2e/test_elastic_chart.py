@@ -4,8 +4,8 @@ import pytest
 
 from e2e.shell import Operator
 from e2e.training import Training
-from e2e.volcano import remove_workloads, workload_crds
-from tests.processes import wait_for
+from testing.processes import wait_for
+from testing.volcano import remove_workloads, workload_crds
 
 pytestmark = pytest.mark.kubelet
 INSTALL = r"""

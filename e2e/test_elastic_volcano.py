@@ -2,10 +2,10 @@
 
 import pytest
 
-from e2e.deployment import values
 from e2e.training import Training
 from simulator.training import devices
-from tests.processes import wait_for
+from testing.deployment import values
+from testing.processes import wait_for
 
 pytestmark = pytest.mark.volcano
 

@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from e2e.deployment import scrape, values
-from e2e.foreign import FOREIGN_CRDS, KINDS
 from e2e.proxy import Proxy
 from simulator.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
-from tests.processes import wait_for
+from testing.deployment import scrape, values
+from testing.foreign_crds import FOREIGN_CRDS, KINDS
+from testing.processes import wait_for
 
 
 def test_the_daemons_wait_for_crds_that_come_later(bare_site):

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from e2e.volcano import PODGROUPS, add_node, pod, podgroup
+from testing.volcano import PODGROUPS, add_node, pod, podgroup
 
 pytestmark = pytest.mark.volcano
 NPU = "huawei.com/Ascend910"

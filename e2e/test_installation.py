@@ -9,7 +9,7 @@ import pytest
 
 from e2e.shell import Operator
 from simulator.fabric import GI
-from tests.processes import wait_for
+from testing.processes import wait_for
 
 pytestmark = pytest.mark.kubelet
 WORKLOADS = ("ds/kube-matrix-agent", "deploy/kube-matrix-controller", "ds/superpod-exporter")

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from e2e.deployment import scrape, values
-from e2e.volcano import workload_crds
-from tests.processes import wait_for
+from testing.deployment import scrape, values
+from testing.processes import wait_for
+from testing.volcano import workload_crds
 
 BEFORE = {"0": "a1 a2", "1": "b1"}
 AFTER = {"0": "a1", "1": "a2 b1"}

@@ -4,8 +4,8 @@ from collections import Counter
 import kubernetes
 
 from superpod.api.names import Pair
-from tests.processes import wait_for
-from tests.rig import hypernode, members_of
+from testing.processes import wait_for
+from testing.rig import hypernode, members_of
 
 
 def test_a_move_and_a_swap_never_put_a_node_in_two_hypernodes(site):

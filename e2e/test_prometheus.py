@@ -8,11 +8,11 @@ from random import Random
 import pytest
 import yaml
 
-from e2e.backends.base import ROOT
 from e2e.prometheus import Prometheus, prometheus_program
-from e2e.volcano import pod
 from simulator.fabric import GI
-from tests.processes import wait_for
+from testing.backends.base import ROOT
+from testing.processes import wait_for
+from testing.volcano import pod
 
 RACKS = {label: [f"{label.lower()}-{n}" for n in range(8)] for label in ("0", "RackB")}
 SECTION = (ROOT / "docs/metrics.md").read_text().split("### Queries")[1].split("\n#")[0]

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from e2e.volcano import add_node, pod, podgroup, remove_workloads, workload_crds
 from superpod.rankgraph import load
-from tests.processes import wait_for
+from testing.processes import wait_for
+from testing.volcano import add_node, pod, podgroup, remove_workloads, workload_crds
 
 pytestmark = pytest.mark.no_kubelet
 NPUS = {"huawei.com/Ascend910": "2"}

@@ -1,6 +1,6 @@
 """Real agents, exporters and a controller on the recorded replies of the complete UBS Engine.
 
-`e2e/replay.py` says which bytes are derived. The expectations come from what was done to the
+`testing/replay.py` says which bytes are derived. The expectations come from what was done to the
 daemons when the replies were recorded.
 """
 
@@ -13,8 +13,9 @@ from datetime import datetime
 
 import pytest
 
-from e2e.deployment import Site, scrape, values
-from e2e.replay import (
+from testing.deployment import Site, scrape, values
+from testing.processes import SUPERPOD, wait_for
+from testing.replay import (
     BOOTED_CUT_OFF,
     EX_MASTER_CUT_OFF,
     HEALTHY,
@@ -29,8 +30,7 @@ from e2e.replay import (
     side,
     with_id,
 )
-from tests.processes import SUPERPOD, wait_for
-from tests.vectors import named
+from testing.vectors import named
 
 pytestmark = pytest.mark.no_kubelet
 INPUT_LABEL = "unifiedbus.com/superpod"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from e2e.deployment import scrape
-from tests.processes import wait_for
+from testing.deployment import scrape
+from testing.processes import wait_for
 
 pytestmark = [pytest.mark.control_plane, pytest.mark.no_kubelet]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.processes import Process, http_get, wait_for
+from testing.processes import Process, http_get, wait_for
 
 pytestmark = pytest.mark.no_kubelet
 MARK = "matrix.openfuyao.cn/simulated"

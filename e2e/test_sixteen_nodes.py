@@ -4,10 +4,10 @@ import hashlib
 
 import pytest
 
-from e2e.deployment import HYPERNODE_CRD, hypernode_crds, stores_tier_name, values
 from simulator.fabric import GI
-from tests import example_page
-from tests.processes import wait_for
+from testing import example_page
+from testing.deployment import HYPERNODE_CRD, hypernode_crds, stores_tier_name, values
+from testing.processes import wait_for
 
 FIRST = [f"node{number}" for number in range(1, 9)]
 SECOND = [f"node{number}" for number in range(9, 17)]

@@ -7,7 +7,7 @@ from superpod.api.meta import ObjectMeta
 from superpod.api.resources import SUPERPODS
 from superpod.api.superpod import SuperPod
 from superpod.topology.size import fitted
-from tests.largest import worst_superpod
+from testing.largest_superpod import worst_superpod
 
 pytestmark = pytest.mark.no_kubelet
 WHERE = ("matrix.openfuyao.cn", "v1", "superpods")

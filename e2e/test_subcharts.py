@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 import yaml
 
-from e2e.backends.base import CHARTS, ROOT
 from superpod.api.definition import our_crds
-from tests.processes import SUPERPOD, Process
+from testing.backends.base import CHARTS, ROOT
+from testing.processes import SUPERPOD, Process
 from tools import release
 
 pytestmark = pytest.mark.no_kubelet

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from e2e import released
-from e2e.ailments import HARD, configure, start_controller
 from e2e.diagnosis import doctor, finds
-from e2e.volcano import CONFIGURATION, pod, podgroup, remove_workloads, workload_crds
+from e2e.doctor_cases import HARD, configure, start_controller
+from testing import released
+from testing.volcano import CONFIGURATION, pod, podgroup, remove_workloads, workload_crds
 
 pytestmark = pytest.mark.no_kubelet
 GANGS = {"across": ["one-1", "two-1"], "stays": ["one-2", "one-3"], "moves": ["two-2", "two-3"]}

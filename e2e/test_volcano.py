@@ -2,9 +2,9 @@
 
 import pytest
 
-from e2e.ailments import child, existing, other_hypernode
-from e2e.volcano import CONFIGURATION, add_node, example
-from tests.processes import wait_for
+from e2e.doctor_cases import child, existing, other_hypernode
+from testing.processes import wait_for
+from testing.volcano import CONFIGURATION, add_node, example
 
 pytestmark = pytest.mark.volcano
 HARD = {"mode": "hard", "highestTierAllowed": 1}

@@ -5,10 +5,10 @@ import threading
 
 from kubernetes.client import ApiException
 
-from e2e.volcano import add_node, example
 from simulator.nodes import NPU
 from simulator.training import devices, jobs
-from tests.processes import Process, wait_for
+from testing.processes import Process, wait_for
+from testing.volcano import add_node, example
 
 JOBS = ("batch.volcano.sh", "v1alpha1", "default", "jobs")
 OWNED = "configmaps,secrets,services,networkpolicies,persistentvolumeclaims,serviceaccounts"

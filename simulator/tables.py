@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 
 SUPERPOD_COLUMNS = {
     "name": "NAME",

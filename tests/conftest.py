@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 
 from simulator import virtual
-from tests.rig import Rig
+from testing.rig import Rig
 
 hypothesis.settings.register_profile("default", deadline=None, derandomize=True, database=None)
 hypothesis.settings.register_profile("long", deadline=None, max_examples=5000)

@@ -10,8 +10,8 @@ from superpod.api.event import Notice, ObjectReference
 from superpod.cli.oneshot import echo_json
 from superpod.kube.api import Api
 from superpod.kube.events import Recorder
+from superpod.output.tables import paragraph
 from superpod.runtime.environment import Environment
-from superpod.runtime.tables import paragraph
 
 NAME = "a\x1b[2J\r\n\x9b\u202e机"
 SPELT = "a\\x1b[2J\\r\\n\\x9b\\u202e机"

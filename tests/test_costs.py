@@ -9,7 +9,7 @@ import pytest
 
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.sharing import decode_report
-from tests.rig import DEBOUNCE, until
+from testing.rig import DEBOUNCE, until
 
 SIZES = pytest.mark.parametrize("superpods", [2, 50])
 WATCHED = {"nodes": 1, "matrixmetrics": 1, "superpods": 1, "hypernodes": 1}

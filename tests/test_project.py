@@ -14,7 +14,7 @@ from simulator.cli.root import simulator
 from simulator.scenario.expectation import Outcome
 from simulator.scenario.schema import json_schema
 from superpod.cli.root import superpod as product
-from tests.example_page import EXPECTED
+from testing.example_page import EXPECTED
 from tools.charts import shared_files
 from tools.mutants import MUTANTS
 

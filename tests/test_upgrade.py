@@ -7,9 +7,6 @@ import json
 import msgspec
 import pytest
 
-from e2e import released
-from e2e.foreign import FOREIGN_CRDS
-from e2e.replay import SITUATIONS, SLOTS, RecordedEngine, renamed, with_id
 from simulator.apiserver.crds import crd
 from simulator.apiserver.schema import admit
 from simulator.virtual import EPOCH
@@ -18,8 +15,11 @@ from superpod.api.resources import HYPERNODES, MATRIXMETRICS, SUPERPODS
 from superpod.doctor.checks import examine
 from superpod.doctor.survey import installation, survey
 from superpod.kube.api import Api
-from tests.rig import CRDS, STALE_AFTER, Rig, until
-from tests.vectors import STATE_CASES
+from testing import released
+from testing.foreign_crds import FOREIGN_CRDS
+from testing.replay import SITUATIONS, SLOTS, RecordedEngine, renamed, with_id
+from testing.rig import CRDS, STALE_AFTER, Rig, until
+from testing.vectors import STATE_CASES
 
 HEALTHY, CONSISTENT = "FabricHealthy", "MembershipConsistent"
 LABEL, TOPOLOGY = "unifiedbus.com/superpod", "node_network_topology_info"

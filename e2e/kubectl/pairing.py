@@ -12,11 +12,11 @@ from unittest import mock
 import click
 import trustme
 
-from e2e.backends.base import UnavailableError
 from e2e.kubectl.peers import ApiServer, Peer
 from superpod.cli.oneshot import with_cluster
 from superpod.runtime.settings import UsageError
-from tests.processes import clean_environment
+from testing.backends.base import UnavailableError
+from testing.processes import clean_environment
 
 # Go never sends a loopback address through a proxy of the environment. It does send 0.0.0.0 and
 # ::, which Linux connects to loopback, and a name with this label, which is too long to look up.

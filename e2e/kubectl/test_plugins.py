@@ -10,7 +10,7 @@ import pytest
 
 from e2e.kubectl.pairing import CA, encoded, kubectl_path
 from e2e.kubectl.peers import HttpProxy
-from tests.processes import SUPERPOD
+from testing.processes import SUPERPOD
 
 V1 = "client.authentication.k8s.io/v1"
 CLIENT = CA.issue_cert("issued.test")

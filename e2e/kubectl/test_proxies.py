@@ -4,7 +4,7 @@ import pytest
 
 from e2e.kubectl.pairing import CA, OTHER_CA, UNRESOLVED, serving
 from e2e.kubectl.peers import HttpProxy, SocksProxy
-from tests.processes import free_port
+from testing.processes import free_port
 
 NAME = f"{UNRESOLVED}.api.cluster.test"
 

@@ -6,7 +6,7 @@ from prometheus_client.samples import Sample
 
 from simulator.fabric import Server
 from simulator.hardware import Hardware
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 
 Key = tuple[str, tuple[tuple[str, str], ...]]
 

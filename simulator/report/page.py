@@ -9,7 +9,7 @@ from simulator.report.meshes import meshes
 from simulator.run.result import Result
 from simulator.run.summary import clock, facts
 from simulator.scenario.model import Scenario
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 
 
 def _printable(value: object) -> object:

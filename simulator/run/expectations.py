@@ -9,7 +9,7 @@ from simulator.scenario.expectation import Expectation, JobExpectation, MetricEx
 from simulator.training.jobs import job_key, phase_of, size_of
 from simulator.world import World
 from superpod.api.names import Pair
-from superpod.topology.verdict import listing
+from superpod.output.wording import listing
 
 
 async def unmet(world: World, expect: Expectation) -> AsyncIterator[str]:

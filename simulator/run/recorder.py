@@ -7,7 +7,7 @@ from simulator.apiserver.server import ApiServer, is_client
 from simulator.apiserver.storage import Change
 from simulator.objects import MANAGED, conditions_of, members_of
 from simulator.run.journal import Entry, Journal, now
-from superpod.topology.verdict import listing, moves
+from superpod.output.wording import listing, moves
 
 MARKS = ("relists", "conflicts", "crashes", "lostLeases", "lostReplies", "throttled", "resizes")
 

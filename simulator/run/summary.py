@@ -9,7 +9,7 @@ from simulator.run.journal import Entry
 from simulator.run.result import Result
 from simulator.scenario.values import show_duration
 from simulator.tables import SUPERPOD_COLUMNS, table
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 
 _STYLES = {"step": "bold", "violation": "bold red", "skipped": "yellow", "process": "dim"}
 _MOST_ROWS = 40

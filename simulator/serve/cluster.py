@@ -25,12 +25,12 @@ from superpod.exporter.daemon import Exporter
 from superpod.kube.api import Api
 from superpod.kube.client import KubeTransport, connect
 from superpod.kube.port import ApiError
+from superpod.output.wording import listing
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.daemon import run_with_server
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.logs import Troubles
 from superpod.runtime.settings import Address, UsageError
-from superpod.topology.verdict import listing
 from superpod.ubse import UbseClient
 
 log = logging.getLogger(__name__)

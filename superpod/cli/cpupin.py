@@ -83,7 +83,7 @@ def cpupin() -> None:
 def topology(sysfs: Path, output: str) -> None:
     """Show the cores that the plugin would advertise."""
     from superpod.cpupin.sysfs import Sysfs
-    from superpod.runtime.tables import table
+    from superpod.output.tables import table
 
     cores = [_described(core) for core in Sysfs(sysfs).cores()]
     if output == "json":

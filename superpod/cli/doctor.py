@@ -71,7 +71,7 @@ def status(
     """Show the SuperPods, or the one with this NAME, id or node: its nodes, links and faults."""
     from superpod.doctor import status, text
     from superpod.doctor.survey import survey
-    from superpod.topology.capacity import Shape
+    from superpod.scheduling.capacity import Shape
 
     if not fits and (tolerate or node_selector):
         raise UsageError("--tolerate and --node-selector describe the pods of --fits")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 import msgspec
 
-from superpod.api.text import printable_json
 from superpod.cli.options import option, options
+from superpod.output.text import printable_json
 from superpod.runtime import loop
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from superpod.api.names import is_namespace, is_object_name
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.runtime.settings import UsageError, parse_address, parse_boolean, parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])

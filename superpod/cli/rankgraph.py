@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from superpod.api.text import one_line
 from superpod.cli import shapes
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, option, options, output, switch
 from superpod.controller.settings import ControllerSettings
+from superpod.output.text import one_line
 from superpod.runtime.settings import UsageError
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _graph(
 
 
 def _print_notes(notes: list[str]) -> None:
-    from superpod.runtime.tables import paragraph
+    from superpod.output.tables import paragraph
 
     for note in notes:
         click.echo(paragraph(note), err=True)

@@ -9,11 +9,11 @@ from prometheus_client.core import GaugeMetricFamily
 from superpod.api.names import Pair
 from superpod.api.pod import NOT_ENDED, Occupant
 from superpod.api.resources import OCCUPANTS
-from superpod.api.text import one_line
 from superpod.controller.caches import Caches
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer
+from superpod.output.text import one_line
 
 
 class Census:

@@ -17,12 +17,12 @@ from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.informer import Informer
 from superpod.kube.port import ApiError
+from superpod.output.wording import moves
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
 from superpod.topology.notices import notices
 from superpod.topology.snapshot import Refusal, Target, Write
-from superpod.topology.verdict import moves
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from superpod.api.meta import WorkloadMeta
 from superpod.api.pod import Pod
 from superpod.api.volcano import MODE_ANNOTATION, TIER_ANNOTATION, Job, NetworkTopology
 from superpod.doctor.survey import Survey
-from superpod.topology.capacity import Shape
+from superpod.scheduling.capacity import Shape
 
 
 @dataclass(frozen=True)

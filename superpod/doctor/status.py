@@ -10,7 +10,7 @@ from superpod.api.node import FullNode
 from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
 from superpod.doctor.survey import Survey
 from superpod.runtime.settings import UsageError
-from superpod.topology.capacity import Capacity, Shape
+from superpod.scheduling.capacity import Capacity, Shape
 from superpod.topology.fabric import Fabric
 from superpod.topology.server import Server
 

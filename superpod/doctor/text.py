@@ -10,8 +10,8 @@ from superpod.api.superpod import NOT_APPLICABLE
 from superpod.doctor.findings import Finding
 from superpod.doctor.relabel import Preview
 from superpod.doctor.status import Bytes, NodeState, Status, SuperPodState
-from superpod.runtime.tables import paragraph, screen_width, table
-from superpod.topology.verdict import listing
+from superpod.output.tables import paragraph, screen_width, table
+from superpod.output.wording import listing
 
 _LARGEST_MATRIX = 64
 _SHOWN_FOR_A_CODE = 5

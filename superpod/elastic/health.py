@@ -13,7 +13,7 @@ from superpod.elastic.mindcluster import (
 )
 from superpod.elastic.objects import NpuNode
 from superpod.elastic.settings import ElasticSettings
-from superpod.topology.capacity import amounts
+from superpod.scheduling.capacity import amounts
 
 Data = Mapping[str, str]
 

@@ -8,7 +8,7 @@ from superpod.api.pod import Pod
 from superpod.elastic.ledger import Pool
 from superpod.elastic.mindcluster import chips
 from superpod.elastic.terms import Terms
-from superpod.topology.capacity import amounts, requests_of
+from superpod.scheduling.capacity import amounts, requests_of
 
 
 class Seat(NamedTuple):

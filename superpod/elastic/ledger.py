@@ -15,7 +15,7 @@ from superpod.elastic.mindcluster import WHOLE_NODE
 from superpod.elastic.objects import NpuNode
 from superpod.elastic.sizes import Size
 from superpod.elastic.terms import Terms
-from superpod.topology.capacity import Amounts, amounts, footprint_of
+from superpod.scheduling.capacity import Amounts, amounts, footprint_of
 
 _OUTAGE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 Slots = dict[str, int]

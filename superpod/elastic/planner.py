@@ -18,8 +18,8 @@ from superpod.elastic.rivals import rivals
 from superpod.elastic.settings import ElasticSettings
 from superpod.elastic.sizes import Size
 from superpod.elastic.terms import Terms, is_active, is_elastic, terms_of
-from superpod.topology.capacity import Amounts
-from superpod.topology.verdict import listing
+from superpod.output.wording import listing
+from superpod.scheduling.capacity import Amounts
 
 
 @dataclass(frozen=True)

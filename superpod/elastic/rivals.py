@@ -7,7 +7,7 @@ from superpod.api.pod import Pod
 from superpod.api.volcano import Job, Template
 from superpod.elastic.sizes import Size
 from superpod.elastic.terms import Terms, is_active
-from superpod.topology.capacity import Shape
+from superpod.scheduling.capacity import Shape
 
 
 def rivals(

@@ -18,7 +18,7 @@ from superpod.elastic.objects import (
 )
 from superpod.elastic.record import Record
 from superpod.elastic.sizes import Size, npu_resource, size_of
-from superpod.topology.capacity import Amounts, Shape, amounts
+from superpod.scheduling.capacity import Amounts, Shape, amounts
 
 _ONE_NODE_NPUS = (8, 4, 2, 1)
 _MOST_REPLICAS = 100_000

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from superpod.api.matrixmetric import Peer
-from superpod.api.text import one_line
 from superpod.exporter.reading import Outcome, Reading, Surroundings
 from superpod.exporter.rendering import Gauge, Series
+from superpod.output.text import one_line
 from superpod.topology.links import OwnLinks
 from superpod.topology.server import view_of
 from superpod.ubse import NumaBorrow

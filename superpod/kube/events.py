@@ -11,9 +11,9 @@ from superpod.api.event import Event, EventSource, Notice, ObjectReference
 from superpod.api.meta import ObjectMeta, to_time
 from superpod.api.names import digest
 from superpod.api.resources import EVENTS
-from superpod.api.text import one_line
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
+from superpod.output.text import one_line
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.logs import Troubles
 

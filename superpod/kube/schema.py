@@ -9,7 +9,7 @@ from superpod.api.definition import Definition, our_definition
 from superpod.api.resources import DEFINITIONS, Resource
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer
-from superpod.topology.verdict import listing
+from superpod.output.wording import listing
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 import msgspec
 import networkx as nx
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.rankgraph.layer import Hub
 from superpod.rankgraph.model import MOST_EDGES, MOST_LAYERS, Interface, Rank, RankGraphError
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from superpod.api.text import printable_json
+from superpod.output.text import printable_json
 from superpod.rankgraph.elements import graphml
 from superpod.rankgraph.graph import RankGraph
 from superpod.rankgraph.model import RankGraphError

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from superpod.api.meta import WorkloadMeta
 from superpod.api.pod import Pod
 from superpod.api.volcano import Task
+from superpod.output.wording import listing
 from superpod.rankgraph.pods import has_npus, number, rank_index, task_of
-from superpod.topology.verdict import listing
 
 _TASK_INDEX = "volcano.sh/task-index"
 

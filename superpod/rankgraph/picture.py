@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Iterator
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.rankgraph.elements import xml_text
 from superpod.rankgraph.graph import RankGraph
 from superpod.rankgraph.model import Instance

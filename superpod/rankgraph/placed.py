@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from superpod.api.names import Pair
+from superpod.output.wording import listing
 from superpod.rankgraph.graph import RankGraph
 from superpod.rankgraph.model import Interface, Location, Protocol, Rank, TopoType
 from superpod.rankgraph.servers import ServerBuilder
 from superpod.topology.fabric import Fabric
 from superpod.topology.membership import Membership
-from superpod.topology.verdict import listing
 
 _UB = (Protocol.UB_CTP,)
 

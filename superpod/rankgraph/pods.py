@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from superpod.api.pod import Pod
+from superpod.output.wording import listing
 from superpod.rankgraph.document import canonical, join_addresses, split_addresses
 from superpod.rankgraph.model import MOST_RANKS, Rank, RankGraphError
-from superpod.topology.capacity import requests_of
-from superpod.topology.verdict import listing
+from superpod.scheduling.capacity import requests_of
 
 _RANK_INDEX = "hccl/rankIndex"
 _TASK = "volcano.sh/task-spec"

@@ -4,12 +4,12 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from superpod.output.tables import paragraph, table
+from superpod.output.wording import listing
 from superpod.rankgraph.answers import Crossings, Overview, OwnLayers
 from superpod.rankgraph.document import Finding
 from superpod.rankgraph.model import Endpoint, Link
 from superpod.rankgraph.ring import Ring
-from superpod.runtime.tables import paragraph, table
-from superpod.topology.verdict import listing
 
 _MOST_ROWS = 32
 

@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.runtime.environment import monotonic
 
 _REPEAT_AFTER = 300.0

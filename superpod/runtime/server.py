@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.runtime.settings import Address, UsageError
 
 _TEXT = b"text/plain; charset=utf-8"

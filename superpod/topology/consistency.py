@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from superpod.api.matrixmetric import Peer
 from superpod.api.superpod import NOT_APPLICABLE
+from superpod.output.wording import listing
 from superpod.topology.fabric import Fabric
 from superpod.topology.index import Index
 from superpod.topology.membership import Membership
 from superpod.topology.server import Server
-from superpod.topology.verdict import Verdict, found, listing
+from superpod.topology.verdict import Verdict, found
 
 
 class Inconsistencies(NamedTuple):

@@ -12,11 +12,11 @@ from superpod.api.superpod import (
     URMA_FAULT,
     SuperPodStatus,
 )
+from superpod.output.wording import listing
 from superpod.topology.directory import Directory
 from superpod.topology.domains import Domain, find_domains, superseded
 from superpod.topology.links import Links, NodePair
 from superpod.topology.server import Server
-from superpod.topology.verdict import listing
 
 
 class Fault(NamedTuple):

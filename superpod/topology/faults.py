@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from superpod.api.meta import to_time
 from superpod.api.superpod import LINK_DEGRADED, AcceptedCabling, FaultStatus
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.topology.fabric import Fabric, Fault
 
 _ENDED_FAULTS = 20

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from superpod.api.matrixmetric import Report
 from superpod.api.superpod import NOT_APPLICABLE
+from superpod.output.wording import listing
 from superpod.topology.fabric import Fabric, Fault
 from superpod.topology.membership import Member
-from superpod.topology.verdict import Verdict, found, listing
+from superpod.topology.verdict import Verdict, found
 
 
 def report_trouble(member: Member) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from superpod.api.event import Notice
 from superpod.api.meta import Condition
 from superpod.api.superpod import FABRIC_HEALTHY, SuperPod
-from superpod.topology.verdict import listing, moves
+from superpod.output.wording import listing, moves
 
 
 def notices(before: SuperPod | None, after: SuperPod | None) -> Iterator[Notice]:

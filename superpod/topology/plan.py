@@ -23,6 +23,7 @@ from superpod.api.superpod import (
     SuperPodSpec,
     SuperPodStatus,
 )
+from superpod.output.wording import listing
 from superpod.topology.hypernodes import HyperNodeStep, next_step
 from superpod.topology.membership import Member
 from superpod.topology.ownership import foreign_mark, is_ours
@@ -38,7 +39,7 @@ from superpod.topology.snapshot import (
     with_sources,
 )
 from superpod.topology.superpods import render_spec, render_status, without_figures
-from superpod.topology.verdict import Verdict, listing
+from superpod.topology.verdict import Verdict
 
 
 def plan(snapshot: Snapshot, pair: Pair) -> Plan:

@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from superpod.api.meta import Condition, ConditionStatus, to_time
-from superpod.api.text import one_line
-
-_NAMED = 5
-_ITEM_LENGTH = 300
+from superpod.output.text import one_line
+from superpod.output.wording import listing
 
 
 class Verdict(NamedTuple):
@@ -22,19 +20,6 @@ class Verdict(NamedTuple):
         if previous and previous.status == self.status:
             since = previous.last_transition_time
         return Condition(kind, self.status, self.reason, one_line(self.message), since)
-
-
-def listing(items: Sequence[str], separator: str = ", ") -> str:
-    """The first few items, so that a message stays short in a SuperPod of any size."""
-    more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
-    return separator.join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
-
-
-def moves(before: Sequence[str], after: Sequence[str]) -> list[str]:
-    """How a member list changed, as up to two phrases."""
-    old, new = set(before), set(after)
-    changes = {"added": sorted(new - old), "removed": sorted(old - new)}
-    return [f"{verb} {listing(nodes)}" for verb, nodes in changes.items() if nodes]
 
 
 def found(

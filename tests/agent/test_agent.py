@@ -8,7 +8,7 @@ from simulator.hardware import STATE_CALLS
 from simulator.nodes import node_object
 from simulator.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
-from tests.rig import until
+from testing.rig import until
 
 TOPOLOGY, MEMORY, URMA = (
     "node_network_topology_info",

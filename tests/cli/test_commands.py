@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tests.processes import SUPERPOD, Process, clean_environment, free_port, wait_for
+from testing.processes import SUPERPOD, Process, clean_environment, free_port, wait_for
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from e2e.hardware import ServedHardware
 from superpod.cli import ubse as command
 from superpod.ubse.codec import Call
-from tests import example_page
-from tests.processes import SUPERPOD
-from tests.vectors import Replay, recorded
+from testing import example_page
+from testing.hardware import ServedHardware
+from testing.processes import SUPERPOD
+from testing.vectors import Replay, recorded
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import asyncio
 
 from simulator.apiserver.server import ApiFault
 from superpod.kube.events import BURST, PERIOD
-from tests.rig import DEBOUNCE, until
+from testing.rig import DEBOUNCE, until
 
 
 async def test_the_life_of_a_superpod_is_told_in_events(rig):

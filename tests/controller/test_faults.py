@@ -8,7 +8,7 @@ from simulator.apiserver.server import ApiFault
 from simulator.hardware import STATE_CALLS, Trouble
 from simulator.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
-from tests.rig import STALE_AFTER, until
+from testing.rig import STALE_AFTER, until
 
 HEALTHY, CONSISTENT, CURRENT = "FabricHealthy", "MembershipConsistent", "ReportsCurrent"
 ACCEPT = "matrix.openfuyao.cn/accept-cabling"

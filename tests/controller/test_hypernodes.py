@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from simulator.apiserver.server import ApiFault
-from tests.rig import CRDS, DEBOUNCE, OURS, hypernode, until
+from testing.rig import CRDS, DEBOUNCE, OURS, hypernode, until
 
 
 @pytest.fixture

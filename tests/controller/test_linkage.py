@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from simulator.apiserver.server import ApiFault
-from tests.rig import DEBOUNCE, until
+from testing.rig import DEBOUNCE, until
 
 LAYOUT = {"0": "a1 a2", "1": "b1"}
 CONFIGS = "superpodconfigs"

@@ -6,7 +6,7 @@ from simulator.apiserver.server import ApiFault
 from simulator.fabric import GI
 from simulator.ubse.engine import EngineFault
 from superpod.api.names import Pair
-from tests.rig import CRDS, DEBOUNCE, STALE_AFTER, until
+from testing.rig import CRDS, DEBOUNCE, STALE_AFTER, until
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import asyncio
 
 from simulator.apiserver.server import ApiFault
-from tests.rig import DEBOUNCE
+from testing.rig import DEBOUNCE
 
 UNASSIGNED = "superpod_controller_unassigned_nodes"
 

@@ -4,7 +4,7 @@ import pytest
 
 from simulator.apiserver.server import ApiFault
 from superpod.kube.lease import LeaseLostError
-from tests.rig import STALE_AFTER, until
+from testing.rig import STALE_AFTER, until
 
 LAYOUT = {"0": "n1 n2", "1": "n3"}
 

@@ -11,8 +11,8 @@ from simulator.apiserver.server import ApiFault
 from superpod.api.meta import ObjectMeta
 from superpod.topology.reported import reported_annotations, reported_members
 from superpod.topology.size import fitted
-from tests.largest import LONG, worst_superpod
-from tests.rig import STALE_AFTER, until
+from testing.largest_superpod import LONG, worst_superpod
+from testing.rig import STALE_AFTER, until
 
 
 def report(rig, names):

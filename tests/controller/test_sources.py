@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from simulator.apiserver.server import ApiFault
-from tests.rig import DEBOUNCE, STALE_AFTER, until
+from testing.rig import DEBOUNCE, STALE_AFTER, until
 
 OUTPUT = "matrix.openfuyao.cn/superpod"
 THEIR_LABEL = "huawei.com/topotree.superpodid"

@@ -5,8 +5,8 @@ import pytest
 
 from superpod.cli.options import run
 from superpod.cli.root import superpod
-from tests.cpupin.machines import Machine
-from tests.processes import SUPERPOD, Process
+from testing.cpupin.machines import Machine
+from testing.processes import SUPERPOD, Process
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from tests.cpupin import wire
-from tests.cpupin.objects import CORES
-from tests.processes import wait_for
+from testing.cpupin import wire
+from testing.cpupin.objects import CORES
+from testing.processes import wait_for
 
 _PLUGIN = "/v1beta1.DevicePlugin"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from superpod.cpupin.cpulist import as_ranges, parse_list
 from superpod.cpupin.sysfs import Sysfs
-from tests.cpupin.machines import Machine, kunpeng, samples, unpack
+from testing.cpupin.machines import Machine, kunpeng, samples, unpack
 
 # Threads of each core, then how many sockets, L3 groups and clusters, then cores by NUMA node.
 SAMPLES = {

@@ -14,8 +14,8 @@ from superpod.cpupin.domain import pin
 from superpod.cpupin.hook import Hook
 from superpod.cpupin.names import CACHE_MODES
 from superpod.cpupin.running import CannotRunError
-from tests.cpupin import wire
-from tests.cpupin.machines import FIXTURES, samples
+from testing.cpupin import wire
+from testing.cpupin.machines import FIXTURES, samples
 
 DOMAIN = FIXTURES / "domain.xml"
 PINNED = FIXTURES / "domain-pinned.xml"

@@ -10,11 +10,11 @@ from superpod.cpupin.kubelet import Kubelet
 from superpod.cpupin.running import CannotRunError
 from superpod.cpupin.sysfs import Sysfs
 from superpod.runtime.settings import UsageError
+from testing.cpupin.machines import samples, write
+from testing.cpupin.objects import CORES
+from testing.cpupin.wire import refusal
+from testing.processes import wait_for
 from tests.cpupin.kubelet import FakeKubelet
-from tests.cpupin.machines import samples, write
-from tests.cpupin.objects import CORES
-from tests.cpupin.wire import refusal
-from tests.processes import wait_for
 
 IDS = [f"package{package}-core{core}" for package in (0, 1) for core in (0, 2, 4, 6)]
 

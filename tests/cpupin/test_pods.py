@@ -9,7 +9,7 @@ from simulator.apiserver.server import ApiFault, ApiServer
 from superpod.cpupin.pods import LauncherPods
 from superpod.kube.api import Api
 from superpod.runtime.environment import Environment
-from tests.cpupin.objects import exited, guest, launcher
+from testing.cpupin.objects import exited, guest, launcher
 
 
 @pytest.fixture

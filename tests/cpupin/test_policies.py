@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import superpod.cpupin
 from superpod.cpupin import Core, RefusalError, Request, pack, single_numa, spread
 from superpod.cpupin.choosing import Chooser
-from tests.cpupin.machines import EXAMPLES, Machine, kunpeng, write
-from tests.cpupin.objects import policy_wheel
-from tests.processes import SUPERPOD, clean_environment
+from testing.cpupin.machines import EXAMPLES, Machine, kunpeng, write
+from testing.cpupin.objects import policy_wheel
+from testing.processes import SUPERPOD, clean_environment
 
 
 @st.composite

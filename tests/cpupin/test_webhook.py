@@ -11,8 +11,8 @@ import yaml
 from superpod.cpupin import admission
 from superpod.cpupin.guests import GuestRules
 from superpod.webhook.review import decode, encode
-from tests.cpupin.machines import EXAMPLES, samples
-from tests.cpupin.objects import CORES, LABEL, SIDECARS, guest, launcher
+from testing.cpupin.machines import EXAMPLES, samples
+from testing.cpupin.objects import CORES, LABEL, SIDECARS, guest, launcher
 
 SOCKETS = "matrix.openfuyao.cn/cpu-sockets"
 CACHE = "matrix.openfuyao.cn/cpu-cache-mode"

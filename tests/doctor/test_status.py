@@ -8,9 +8,9 @@ from superpod.doctor.checks import examine
 from superpod.doctor.status import status
 from superpod.doctor.survey import installation, survey
 from superpod.kube.api import Api
-from superpod.runtime import tables
+from superpod.output import tables
 from superpod.runtime.settings import UsageError
-from tests.rig import STALE_AFTER, until
+from testing.rig import STALE_AFTER, until
 
 
 async def seen(rig, name=None):

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.yard import Yard
+from tests.elastic.cluster import TrainingCluster
 
 
 @pytest.fixture
-async def yard():
-    async with Yard() as yard:
-        yield yard
+async def cluster():
+    async with TrainingCluster() as cluster:
+        yield cluster

@@ -14,60 +14,64 @@ def plain(job):
     job["metadata"].pop("labels")
 
 
-async def test_a_cancel_annotation_outside_a_resize_does_not_lose_the_job(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
+async def test_a_cancel_annotation_outside_a_resize_does_not_lose_the_job(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
     await asyncio.sleep(20)
-    yard.storage.edit("jobs", KEY, lambda j: j["metadata"]["annotations"].update({CANCEL: "true"}))
+    cluster.storage.edit(
+        "jobs", KEY, lambda j: j["metadata"]["annotations"].update({CANCEL: "true"})
+    )
     await asyncio.sleep(3600)
-    assert jobs.phase_of(yard.job()) == "Running"
-    yard.npu("a2", None)
+    assert jobs.phase_of(cluster.job()) == "Running"
+    cluster.npu("a2", None)
     await asyncio.sleep(900)
-    assert yard.sizes() == ["4x8", "2x8"]
-    assert CANCEL in await yard.says("NotResizable")
-    yard.storage.edit("jobs", KEY, lambda j: j["metadata"]["annotations"].pop(CANCEL))
-    await yard.runs(4, within=400)
+    assert cluster.sizes() == ["4x8", "2x8"]
+    assert CANCEL in await cluster.says("NotResizable")
+    cluster.storage.edit("jobs", KEY, lambda j: j["metadata"]["annotations"].pop(CANCEL))
+    await cluster.runs(4, within=400)
 
 
-async def test_an_owners_deletion_while_we_are_down_is_final(yard):
-    await yard.running()
-    yard.on_write(1, lambda change: yard.signal(change.actor, kill=True))
-    yard.npu("a2", "chip")
+async def test_an_owners_deletion_while_we_are_down_is_final(cluster):
+    await cluster.running()
+    cluster.on_write(1, lambda change: cluster.signal(change.actor, kill=True))
+    cluster.npu("a2", "chip")
     await asyncio.sleep(120)
-    assert yard.records()
-    yard.storage.edit("jobs", KEY, lambda j: j["metadata"].update(finalizers=["example.org/audit"]))
-    yard.storage.delete("jobs", KEY)
-    yard.elastic()
+    assert cluster.records()
+    cluster.storage.edit(
+        "jobs", KEY, lambda j: j["metadata"].update(finalizers=["example.org/audit"])
+    )
+    cluster.storage.delete("jobs", KEY)
+    cluster.elastic()
     await asyncio.sleep(60)
-    yard.storage.edit("jobs", KEY, lambda j: j["metadata"].pop("finalizers"))
+    cluster.storage.edit("jobs", KEY, lambda j: j["metadata"].pop("finalizers"))
     await asyncio.sleep(120)
-    assert yard.job() is None, yard.sizes()
+    assert cluster.job() is None, cluster.sizes()
 
 
-async def test_a_scale_out_does_not_hand_all_its_nodes_to_a_waiting_gang(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
-    yard.submit(4, "queued", edit=plain)
+async def test_a_scale_out_does_not_hand_all_its_nodes_to_a_waiting_gang(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
+    cluster.submit(4, "queued", edit=plain)
     await asyncio.sleep(60)
-    yard.npu("a2", None)
+    cluster.npu("a2", None)
     await asyncio.sleep(3600)
-    assert yard.sizes() == ["4x8", "2x8"]
-    assert "default/queued waits" in await yard.says("ScaleOutHeld")
-    yard.storage.delete("jobs", "default/queued")
-    await yard.runs(4)
+    assert cluster.sizes() == ["4x8", "2x8"]
+    assert "default/queued waits" in await cluster.says("ScaleOutHeld")
+    cluster.storage.delete("jobs", "default/queued")
+    await cluster.runs(4)
 
 
-async def cut_off(yard, monkeypatch, nodes, **job):
+async def cut_off(cluster, monkeypatch, nodes, **job):
     # Neither Volcano nor Ascend's plugin reads MatrixMetrics.
     monkeypatch.setattr(room, "is_up", lambda fabric, server: server.powered)
-    yard.rack("a", nodes, agents=True)
-    first = yard.submit(4, **job)
-    yard.elastic()
-    await yard.runs(4)
+    cluster.rack("a", nodes, agents=True)
+    first = cluster.submit(4, **job)
+    cluster.elastic()
+    await cluster.runs(4)
     for peer in nodes.split()[1:]:
-        yard.fabric.set_link("a1", peer, up=False)
+        cluster.fabric.set_link("a1", peer, up=False)
     return first["spec"]["tasks"][0]["template"]
 
 
@@ -77,7 +81,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 @pytest.mark.parametrize(("own", "shrunk"), [([], [NOT_A1]), ([POOL, {}], [POOL | NOT_A1, {}])])
-async def test_a_replacement_keeps_off_a_node_without_links(yard, monkeypatch, own, shrunk):
+async def test_a_replacement_keeps_off_a_node_without_links(cluster, monkeypatch, own, shrunk):
     def affinity(terms):
         return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
 
@@ -85,154 +89,156 @@ async def test_a_replacement_keeps_off_a_node_without_links(yard, monkeypatch, o
         if own:
             job["spec"]["tasks"][0]["template"]["spec"]["affinity"] = affinity(own)
 
-    template = await cut_off(yard, monkeypatch, "a1 a2 a3 a4", edit=edit)
-    await yard.says("ScaledIn", within=300)
-    assert yard.job()["spec"]["tasks"][0]["template"]["spec"]["affinity"] == affinity(shrunk)
-    await yard.runs(2)
-    assert yard.nodes_of() == "a2 a3"
-    yard.fabric.set_link("a1", "a2", up=True)
-    await yard.runs(4, within=600)
-    assert yard.job()["spec"]["tasks"][0]["template"] == template
-    assert "matrix.openfuyao.cn/elastic-avoids" not in yard.job()["metadata"]["annotations"]
+    template = await cut_off(cluster, monkeypatch, "a1 a2 a3 a4", edit=edit)
+    await cluster.says("ScaledIn", within=300)
+    assert cluster.job()["spec"]["tasks"][0]["template"]["spec"]["affinity"] == affinity(shrunk)
+    await cluster.runs(2)
+    assert cluster.nodes_of() == "a2 a3"
+    cluster.fabric.set_link("a1", "a2", up=True)
+    await cluster.runs(4, within=600)
+    assert cluster.job()["spec"]["tasks"][0]["template"] == template
+    assert "matrix.openfuyao.cn/elastic-avoids" not in cluster.job()["metadata"]["annotations"]
 
 
-async def test_a_job_that_fits_only_on_a_node_it_avoids_is_moved(yard, monkeypatch):
-    await cut_off(yard, monkeypatch, "a1 a2 a3 a4")
-    await yard.runs(2, within=400)
+async def test_a_job_that_fits_only_on_a_node_it_avoids_is_moved(cluster, monkeypatch):
+    await cut_off(cluster, monkeypatch, "a1 a2 a3 a4")
+    await cluster.runs(2, within=400)
     await asyncio.sleep(20)
-    (name,) = [name for name in yard.processes if name.startswith("elastic")]
-    await yard.stop(name)
+    (name,) = [name for name in cluster.processes if name.startswith("elastic")]
+    await cluster.stop(name)
     for other in ("on-a1", "on-a4"):
-        yard.submit(1, other, edit=plain)
-        await yard.runs(1, name=other)
-    yard.storage.delete("jobs", "default/on-a1")
-    yard.fabric.set_link("a1", "a3", up=True)
-    yard.power("a2", False)
+        cluster.submit(1, other, edit=plain)
+        await cluster.runs(1, name=other)
+    cluster.storage.delete("jobs", "default/on-a1")
+    cluster.fabric.set_link("a1", "a3", up=True)
+    cluster.power("a2", False)
     await asyncio.sleep(400)
-    for key in [key for key in yard.all("pods") if key.startswith(KEY)]:
-        yard.storage.delete("pods", key)
+    for key in [key for key in cluster.all("pods") if key.startswith(KEY)]:
+        cluster.storage.delete("pods", key)
     await asyncio.sleep(100)
-    yard.elastic()
-    await yard.runs(2, within=600)
-    assert yard.nodes_of() == "a1 a3"
+    cluster.elastic()
+    await cluster.runs(2, within=600)
+    assert cluster.nodes_of() == "a1 a3"
 
 
 @pytest.mark.parametrize(("gates", "sizes"), [([], 2), ([{"name": "example.org/queue"}], 3)])
-async def test_waiting_pods_hold_a_scale_out_unless_they_are_gated(yard, gates, sizes):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
+async def test_waiting_pods_hold_a_scale_out_unless_they_are_gated(cluster, gates, sizes):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
     for index in range(3):
-        pod = jobs.pod_object(yard.job(), index)
+        pod = jobs.pod_object(cluster.job(), index)
         group = {"scheduling.k8s.io/group-name": "gang"}
         meta = {"name": f"gang-{index}", "namespace": "default", "annotations": group}
         spec = pod["spec"] | {"schedulingGates": gates}
-        yard.storage.create("pods", pod | {"metadata": meta, "spec": spec})
-    yard.npu("a2", None)
+        cluster.storage.create("pods", pod | {"metadata": meta, "spec": spec})
+    cluster.npu("a2", None)
     await asyncio.sleep(900)
-    assert yard.sizes() == ["4x8", "2x8", "4x8"][:sizes]
+    assert cluster.sizes() == ["4x8", "2x8", "4x8"][:sizes]
 
 
-async def test_with_a_spare_node_a_lost_link_needs_a_drain(yard, monkeypatch):
-    await cut_off(yard, monkeypatch, "a1 a2 a3 a4 a5")
-    assert "drain a1" in await yard.says("SpareCapacity", within=300)
-    assert yard.sizes() == ["4x8"]
+async def test_with_a_spare_node_a_lost_link_needs_a_drain(cluster, monkeypatch):
+    await cut_off(cluster, monkeypatch, "a1 a2 a3 a4 a5")
+    assert "drain a1" in await cluster.says("SpareCapacity", within=300)
+    assert cluster.sizes() == ["4x8"]
 
 
-async def test_unknown_data_causes_no_resize(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
+async def test_unknown_data_causes_no_resize(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
     name = "mindx-dl-deviceinfo-a2"
-    yard.storage.delete("configmaps", f"kube-system/{name}")
+    cluster.storage.delete("configmaps", f"kube-system/{name}")
     await asyncio.sleep(600)
-    assert yard.sizes() == ["4x8"]
-    devices.put(yard.storage, devices.configmap("kube-system", name, {"DeviceInfoCfg": "junk"}))
+    assert cluster.sizes() == ["4x8"]
+    devices.put(cluster.storage, devices.configmap("kube-system", name, {"DeviceInfoCfg": "junk"}))
     await asyncio.sleep(600)
-    assert yard.sizes() == ["4x8"], yard.said("ScaledIn")
+    assert cluster.sizes() == ["4x8"], cluster.said("ScaledIn")
 
 
-async def test_a_running_job_that_no_fault_has_hit_is_not_shrunk(yard):
-    yard.rack("a", "a1 a2 a3 a4")
-    yard.npu("a4", "chip")
+async def test_a_running_job_that_no_fault_has_hit_is_not_shrunk(cluster):
+    cluster.rack("a", "a1 a2 a3 a4")
+    cluster.npu("a4", "chip")
     # The model binds all or none. Volcano binds what fits, from minAvailable up.
-    yard.batch._schedule = lambda job: None
+    cluster.batch._schedule = lambda job: None
 
     def three(job):
         job["spec"]["minAvailable"] = job["spec"]["tasks"][0]["minAvailable"] = 3
 
-    yard.submit(4, edit=three)
+    cluster.submit(4, edit=three)
     await asyncio.sleep(5)
     for i in range(3):
-        yard.storage.edit(
+        cluster.storage.edit(
             "pods",
             f"{KEY}-worker-{i}",
             lambda p, i=i: p.update(spec=p["spec"] | {"nodeName": f"a{i + 1}"}),
         )
-    await yard.runs(4)
-    yard.elastic()
+    await cluster.runs(4)
+    cluster.elastic()
     await asyncio.sleep(120)
-    assert yard.sizes() == ["4x8"], yard.said("ScaledIn")
+    assert cluster.sizes() == ["4x8"], cluster.said("ScaledIn")
 
 
-async def test_a_silent_node_is_not_grown_into_after_a_restart(yard):
-    name = await yard.running()
-    yard.node_info("a1", {"HeartbeatTime": 1, "HeartbeatInterval": 120})
-    await yard.runs(2, within=600)
+async def test_a_silent_node_is_not_grown_into_after_a_restart(cluster):
+    name = await cluster.running()
+    cluster.node_info("a1", {"HeartbeatTime": 1, "HeartbeatInterval": 120})
+    await cluster.runs(2, within=600)
     await asyncio.sleep(1800)
-    await yard.stop(name)
-    yard.elastic()
+    await cluster.stop(name)
+    cluster.elastic()
     await asyncio.sleep(1800)
-    assert yard.sizes() == ["4x8", "2x8"]
+    assert cluster.sizes() == ["4x8", "2x8"]
 
 
-async def test_a_flap_while_the_job_restarts_starts_the_delay_again(yard):
-    await yard.running()
-    yard.npu("a4", "chip")
-    await yard.runs(2)
-    yard.npu("a4", None)
+async def test_a_flap_while_the_job_restarts_starts_the_delay_again(cluster):
+    await cluster.running()
+    cluster.npu("a4", "chip")
+    await cluster.runs(2)
+    cluster.npu("a4", None)
     await asyncio.sleep(260)
-    yard.batch.set_phase(yard.job(), "Restarting")
+    cluster.batch.set_phase(cluster.job(), "Restarting")
     await asyncio.sleep(6)
-    yard.npu("a4", "chip")
+    cluster.npu("a4", "chip")
     await asyncio.sleep(20)
-    yard.npu("a4", None)
+    cluster.npu("a4", None)
     await asyncio.sleep(12)
-    yard.batch.set_phase(yard.job(), "Pending")
-    assert await yard.runs(4, within=600) > 250
+    cluster.batch.set_phase(cluster.job(), "Pending")
+    assert await cluster.runs(4, within=600) > 250
 
 
-async def test_the_record_goes_after_a_move(yard):
-    await yard.running()
-    yard.rack("b", "b1 b2 b3 b4")
-    yard.npu("a2", "chip")
-    await yard.says("Moved")
-    yard.npu("a2", None)
+async def test_the_record_goes_after_a_move(cluster):
+    await cluster.running()
+    cluster.rack("b", "b1 b2 b3 b4")
+    cluster.npu("a2", "chip")
+    await cluster.says("Moved")
+    cluster.npu("a2", None)
     await asyncio.sleep(3600)
-    assert not list(yard.records())
+    assert not list(cluster.records())
 
 
-async def test_an_edit_of_min_available_is_kept(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
+async def test_an_edit_of_min_available_is_kept(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
 
     def one(job):
         job["spec"]["minAvailable"] = job["spec"]["tasks"][0]["minAvailable"] = 1
 
-    yard.storage.edit("jobs", KEY, one)
-    yard.npu("a2", None)
-    await yard.runs(4, within=400)
-    assert yard.job()["spec"]["minAvailable"] == 1
+    cluster.storage.edit("jobs", KEY, one)
+    cluster.npu("a2", None)
+    await cluster.runs(4, within=400)
+    assert cluster.job()["spec"]["minAvailable"] == 1
 
 
-async def test_a_job_whose_pods_have_all_succeeded_is_not_run_again(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
-    yard.npu("a2", None)
+async def test_a_job_whose_pods_have_all_succeeded_is_not_run_again(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
+    cluster.npu("a2", None)
     await asyncio.sleep(280)
     # Volcano's controller is behind, so the Job's status does not say so yet.
-    for key in list(yard.all("pods")):
-        yard.storage.edit("pods", key, lambda p: p["status"].update(phase="Succeeded"), status=True)
+    for key in list(cluster.all("pods")):
+        cluster.storage.edit(
+            "pods", key, lambda p: p["status"].update(phase="Succeeded"), status=True
+        )
     await asyncio.sleep(60)
-    assert yard.sizes() == ["4x8", "2x8"]
+    assert cluster.sizes() == ["4x8", "2x8"]

@@ -58,38 +58,38 @@ def on_job(value):
 
 
 @pytest.mark.parametrize("place", ["job", "template"])
-async def test_the_block_is_lowered_and_restored_where_it_was(yard, place):
+async def test_the_block_is_lowered_and_restored_where_it_was(cluster, place):
     def annotations(job):
         holder = job if place == "job" else job["spec"]["tasks"][0]["template"]
         return holder.setdefault("metadata", {}).setdefault("annotations", {})
 
-    await yard.running(edit=lambda job: annotations(job).update({"sp-block": "32"}))
+    await cluster.running(edit=lambda job: annotations(job).update({"sp-block": "32"}))
     for node, replicas, block in (("a1", 2, "16"), ("a2 a3", 1, "8")):
         for name in node.split():
-            yard.npu(name, "chip")
-        await yard.runs(replicas)
-        assert annotations(yard.job())["sp-block"] == block
+            cluster.npu(name, "chip")
+        await cluster.runs(replicas)
+        assert annotations(cluster.job())["sp-block"] == block
     for name in ("a1", "a2", "a3"):
-        yard.npu(name, None)
-    await yard.runs(4, within=400)
-    assert annotations(yard.job())["sp-block"] == "32"
+        cluster.npu(name, None)
+    await cluster.runs(4, within=400)
+    assert annotations(cluster.job())["sp-block"] == "32"
 
 
-async def test_a_block_that_its_owner_sets_is_kept(yard):
-    await yard.running(edit=on_job("32"))
-    yard.npu("a1", "chip")
-    await yard.runs(2)
-    yard.storage.edit("jobs", "default/train", on_job("8"))
-    yard.npu("a1", None)
-    await yard.runs(4, within=400)
-    assert yard.job()["metadata"]["annotations"]["sp-block"] == "8"
+async def test_a_block_that_its_owner_sets_is_kept(cluster):
+    await cluster.running(edit=on_job("32"))
+    cluster.npu("a1", "chip")
+    await cluster.runs(2)
+    cluster.storage.edit("jobs", "default/train", on_job("8"))
+    cluster.npu("a1", None)
+    await cluster.runs(4, within=400)
+    assert cluster.job()["metadata"]["annotations"]["sp-block"] == "8"
 
 
 @pytest.mark.parametrize(("spare", "sizes"), [("c1", ["4x8", "2x8"]), ("c1 c2", ["4x8"])])
-async def test_each_block_must_fit_in_one_superpod(yard, spare, sizes):
-    yard.rack("b", "b1 b2")
-    await yard.running("a1 a2", edit=on_job("16"), one_super_pod=False, policy="fit")
-    yard.rack("c", spare)
-    yard.npu("a1", "chip")
+async def test_each_block_must_fit_in_one_superpod(cluster, spare, sizes):
+    cluster.rack("b", "b1 b2")
+    await cluster.running("a1 a2", edit=on_job("16"), one_super_pod=False, policy="fit")
+    cluster.rack("c", spare)
+    cluster.npu("a1", "chip")
     await asyncio.sleep(1000)
-    assert yard.sizes() == sizes
+    assert cluster.sizes() == sizes

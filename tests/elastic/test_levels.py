@@ -7,21 +7,21 @@ import pytest
 
 from simulator.nodes import NPU
 from simulator.training import devices
-from tests.rig import until
+from testing.rig import until
 
 
 @pytest.mark.parametrize("fault", ["chip", "network"])
 @pytest.mark.parametrize("seconds", [5, 140])
-async def test_a_short_fault_changes_nothing_although_its_pod_is_evicted(yard, fault, seconds):
-    await yard.running()
+async def test_a_short_fault_changes_nothing_although_its_pod_is_evicted(cluster, fault, seconds):
+    await cluster.running()
     for _ in range(2):
-        yard.npu("a2", fault, level="RestartRequest")
+        cluster.npu("a2", fault, level="RestartRequest")
         await asyncio.sleep(seconds)
-        yard.npu("a2", None)
+        cluster.npu("a2", None)
         await asyncio.sleep(30)
     await asyncio.sleep(600)
-    await yard.runs(4)
-    assert yard.sizes() == ["4x8"]
+    await cluster.runs(4)
+    assert cluster.sizes() == ["4x8"]
 
 
 @pytest.mark.parametrize(
@@ -38,32 +38,32 @@ async def test_a_short_fault_changes_nothing_although_its_pod_is_evicted(yard, f
         (None, 0),
     ],
 )
-async def test_when_a_lasting_fault_counts(yard, level, delay):
-    await yard.running()
-    yard.npu("a2", "chip", level=level)
-    assert delay <= await until(yard.records, within=200) < delay + 7
+async def test_when_a_lasting_fault_counts(cluster, level, delay):
+    await cluster.running()
+    cluster.npu("a2", "chip", level=level)
+    assert delay <= await until(cluster.records, within=200) < delay + 7
 
 
 @pytest.mark.parametrize("lag", [20, 100])
-async def test_a_kubelet_that_lags_behind_a_short_fault_changes_nothing(yard, lag):
-    await yard.running("a1 a2 a3 a4 a5")
-    (idle,) = {"a1", "a2", "a3", "a4", "a5"} - set(busy := yard.nodes_of().split())
-    yard.npu(idle, "chip")
-    yard.npu(busy[0], "chip", level="RestartRequest")
+async def test_a_kubelet_that_lags_behind_a_short_fault_changes_nothing(cluster, lag):
+    await cluster.running("a1 a2 a3 a4 a5")
+    (idle,) = {"a1", "a2", "a3", "a4", "a5"} - set(busy := cluster.nodes_of().split())
+    cluster.npu(idle, "chip")
+    cluster.npu(busy[0], "chip", level="RestartRequest")
     await asyncio.sleep(10)
-    devices.put(yard.storage, devices.device_info(busy[0]))
+    devices.put(cluster.storage, devices.device_info(busy[0]))
     await asyncio.sleep(lag)
-    yard.npu(busy[0], None)
+    cluster.npu(busy[0], None)
     await asyncio.sleep(600)
-    assert (yard.sizes(), yard.nodes_of().split()) == (["4x8"], busy)
+    assert (cluster.sizes(), cluster.nodes_of().split()) == (["4x8"], busy)
 
 
-async def test_a_fault_that_gets_worse_counts_at_once(yard):
-    await yard.running()
-    yard.npu("a2", "chip", level="RestartRequest")
+async def test_a_fault_that_gets_worse_counts_at_once(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip", level="RestartRequest")
     await asyncio.sleep(30)
-    yard.npu("a2", "chip", level="SeparateNPU")
-    assert await until(yard.records) < 7
+    cluster.npu("a2", "chip", level="SeparateNPU")
+    assert await until(cluster.records) < 7
 
 
 def chip_fault(kind, level):
@@ -81,19 +81,19 @@ def chip_fault(kind, level):
         ({}, "Separate", 0),
     ],
 )
-async def test_resets_and_the_faults_of_a_whole_node(yard, lists, switch, delay):
-    await yard.running()
+async def test_resets_and_the_faults_of_a_whole_node(cluster, lists, switch, delay):
+    await cluster.running()
     data = {"DeviceInfoCfg": devices.sealed("DeviceInfo", {"DeviceList": lists})}
     if switch:
         data["SwitchInfoCfg"] = json.dumps({"NodeStatus": "UnHealthy", "FaultLevel": switch})
-    devices.put(yard.storage, devices.configmap("kube-system", "mindx-dl-deviceinfo-a2", data))
-    assert delay <= await until(yard.records, within=200) < delay + 7
+    devices.put(cluster.storage, devices.configmap("kube-system", "mindx-dl-deviceinfo-a2", data))
+    assert delay <= await until(cluster.records, within=200) < delay + 7
 
 
-async def test_no_job_grows_into_a_chip_that_is_recovering(yard):
-    await yard.running(settings={"scale_out_delay": 30.0})
-    yard.npu("a2", "chip")
-    await yard.runs(2)
-    yard.npu("a2", "chip", level="RestartNPU")
+async def test_no_job_grows_into_a_chip_that_is_recovering(cluster):
+    await cluster.running(settings={"scale_out_delay": 30.0})
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
+    cluster.npu("a2", "chip", level="RestartNPU")
     await asyncio.sleep(600)
-    assert yard.sizes() == ["4x8", "2x8"]
+    assert cluster.sizes() == ["4x8", "2x8"]

@@ -10,8 +10,8 @@ from simulator.apiserver.errors import StatusError
 from simulator.apiserver.server import ApiFault
 from simulator.training import jobs
 from superpod.runtime.environment import monotonic
-from tests.rig import until
-from tests.yard import GRACE
+from testing.rig import until
+from tests.elastic.cluster import GRACE
 
 KEY = "default/train"
 # Of a scale-in, and of the scale-out after it.
@@ -28,52 +28,52 @@ def annotate(key, value):
     return lambda job: job["metadata"]["annotations"].update({key: value})
 
 
-async def there_and_back(yard):
-    yard.npu("a2", "chip")
-    await yard.runs(2)
+async def there_and_back(cluster):
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
     await asyncio.sleep(60)
-    yard.npu("a2", None)
+    cluster.npu("a2", None)
     # A restart begins the scale-out delay again.
-    await yard.runs(4, within=700)
+    await cluster.runs(4, within=700)
     await asyncio.sleep(60)
-    assert yard.sizes() == ["4x8", "2x8", "4x8"]
-    assert (yard.records(), yard.job()["metadata"].get("finalizers")) == ({}, None)
+    assert cluster.sizes() == ["4x8", "2x8", "4x8"]
+    assert (cluster.records(), cluster.job()["metadata"].get("finalizers")) == ({}, None)
 
 
-async def test_the_tests_below_reach_every_write(yard):
-    await yard.running()
-    left = yard.on_write(WRITES, lambda _: None)
-    await there_and_back(yard)
+async def test_the_tests_below_reach_every_write(cluster):
+    await cluster.running()
+    left = cluster.on_write(WRITES, lambda _: None)
+    await there_and_back(cluster)
     assert left == [0]
 
 
 @pytest.mark.parametrize("number", range(1, WRITES + 1))
-async def test_a_kill_after_any_write_loses_nothing(yard, number):
+async def test_a_kill_after_any_write_loses_nothing(cluster, number):
     def restart(change):
-        yard.signal(change.actor, kill=True)
-        asyncio.get_running_loop().call_later(3, yard.elastic)
+        cluster.signal(change.actor, kill=True)
+        asyncio.get_running_loop().call_later(3, cluster.elastic)
 
-    name = await yard.running()
-    yard.on_write(number, restart)
-    await there_and_back(yard)
-    assert name not in yard.processes
+    name = await cluster.running()
+    cluster.on_write(number, restart)
+    await there_and_back(cluster)
+    assert name not in cluster.processes
 
 
 @pytest.mark.parametrize("number", range(1, WRITES))
-async def test_a_lost_reply_to_any_write_loses_nothing(yard, number):
+async def test_a_lost_reply_to_any_write_loses_nothing(cluster, number):
     fault = ApiFault("lose_reply", "elastic", verbs=("create", "update", "delete"), times=1)
-    await yard.running()
-    yard.on_write(number, lambda _: yard.api.inject(fault))
-    await there_and_back(yard)
+    await cluster.running()
+    cluster.on_write(number, lambda _: cluster.api.inject(fault))
+    await there_and_back(cluster)
     assert fault.fired == 1
 
 
-async def test_the_record_and_the_dry_run_come_before_the_job_is_stopped(yard):
-    await yard.running()
+async def test_the_record_and_the_dry_run_come_before_the_job_is_stopped(cluster):
+    await cluster.running()
     asked = []
-    yard.api.observers.append(lambda who, route, status: asked.append((route, status)))
-    yard.npu("a2", "chip")
-    await until(lambda: jobs.phase_of(yard.job()) == "Aborting")
+    cluster.api.observers.append(lambda who, route, status: asked.append((route, status)))
+    cluster.npu("a2", "chip")
+    await until(lambda: jobs.phase_of(cluster.job()) == "Aborting")
     writes = [
         (r.verb, r.plural, s)
         for r, s in asked
@@ -85,86 +85,88 @@ async def test_the_record_and_the_dry_run_come_before_the_job_is_stopped(yard):
         ("create", "elasticrecords", 201),
         ("update", "jobs", 200),
     ]
-    (record,) = yard.records().values()
+    (record,) = cluster.records().values()
     assert jobs.size_of(record["original"]) == (4, 8)
     assert jobs.size_of(record["resize"]["replacement"]) == (2, 8)
 
 
 @pytest.mark.parametrize(("mode", "least", "most"), [("grace", GRACE, GRACE + 5), ("force", 0, 5)])
-async def test_a_pod_that_does_not_end_gets_its_grace_time(yard, mode, least, most):
-    yard.batch.eviction_delay = 3600
-    await yard.running(fault_scheduling=mode)
-    yard.power("a1", False)
-    await until(lambda: yard.records())
+async def test_a_pod_that_does_not_end_gets_its_grace_time(cluster, mode, least, most):
+    cluster.batch.eviction_delay = 3600
+    await cluster.running(fault_scheduling=mode)
+    cluster.power("a1", False)
+    await until(lambda: cluster.records())
     started = monotonic()
-    await until(lambda: yard.sizes()[1:])
+    await until(lambda: cluster.sizes()[1:])
     assert least <= monotonic() - started <= most
 
 
 @pytest.mark.parametrize("end", ["delete", "Completed", "Failed"])
-async def test_a_shrunk_job_that_ends_never_comes_back(yard, end):
-    name = await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
+async def test_a_shrunk_job_that_ends_never_comes_back(cluster, end):
+    name = await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
     await asyncio.sleep(20)
-    await yard.stop(name)
+    await cluster.stop(name)
     if end == "delete":
-        yard.storage.delete("jobs", KEY)
+        cluster.storage.delete("jobs", KEY)
     else:
-        yard.batch.set_phase(yard.job(), end)
-    yard.npu("a2", None)
-    yard.elastic()
+        cluster.batch.set_phase(cluster.job(), end)
+    cluster.npu("a2", None)
+    cluster.elastic()
     await asyncio.sleep(3600)
-    assert (yard.sizes(), yard.records()) == (["4x8", "2x8"], {})
+    assert (cluster.sizes(), cluster.records()) == (["4x8", "2x8"], {})
 
 
 @pytest.mark.parametrize("end", ["delete", "Completed"])
-async def test_a_job_that_ends_just_before_we_stop_it_is_not_recreated(yard, end):
+async def test_a_job_that_ends_just_before_we_stop_it_is_not_recreated(cluster, end):
     def end_it():
         if end == "delete":
-            yard.storage.delete("jobs", KEY)
+            cluster.storage.delete("jobs", KEY)
         else:
-            yard.batch.set_phase(yard.job(), end)
+            cluster.batch.set_phase(cluster.job(), end)
 
-    await yard.running()
-    yard.on_write(1, lambda _: asyncio.get_running_loop().call_soon(end_it))
-    yard.npu("a2", "chip")
+    await cluster.running()
+    cluster.on_write(1, lambda _: asyncio.get_running_loop().call_soon(end_it))
+    cluster.npu("a2", "chip")
     await asyncio.sleep(600)
-    assert (yard.sizes(), yard.records()) == (["4x8"], {})
-    assert yard.job() is None if end == "delete" else "finalizers" not in yard.job()["metadata"]
+    assert (cluster.sizes(), cluster.records()) == (["4x8"], {})
+    assert (
+        cluster.job() is None if end == "delete" else "finalizers" not in cluster.job()["metadata"]
+    )
 
 
-async def test_a_stopped_job_whose_record_is_deleted_is_not_left_stopped(yard):
-    await yard.running()
-    yard.power("a1", False)
-    await until(lambda: jobs.phase_of(yard.job()) == "Aborting")
-    yard.storage.delete("elasticrecords", *yard.records())
-    await yard.runs(2)
+async def test_a_stopped_job_whose_record_is_deleted_is_not_left_stopped(cluster):
+    await cluster.running()
+    cluster.power("a1", False)
+    await until(lambda: jobs.phase_of(cluster.job()) == "Aborting")
+    cluster.storage.delete("elasticrecords", *cluster.records())
+    await cluster.runs(2)
 
 
-async def test_a_new_job_of_the_same_name_inherits_nothing(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await yard.runs(2)
+async def test_a_new_job_of_the_same_name_inherits_nothing(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
     await asyncio.sleep(20)
-    yard.storage.delete("jobs", KEY)
-    yard.submit(2)
-    yard.npu("a2", None)
+    cluster.storage.delete("jobs", KEY)
+    cluster.submit(2)
+    cluster.npu("a2", None)
     await asyncio.sleep(3600)
-    assert (yard.sizes(), yard.records()) == (["4x8", "2x8", "2x8"], {})
+    assert (cluster.sizes(), cluster.records()) == (["4x8", "2x8", "2x8"], {})
 
 
-async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(yard):
-    await yard.running(policy="fit")
-    yard.npu("a2", "chip")
-    await yard.runs(3)
-    yard.storage.edit("jobs", KEY, label(team="vision"))
-    yard.npu("a3", "chip")
-    await yard.runs(2)
-    assert yard.job()["metadata"]["labels"]["team"] == "vision"
+async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(cluster):
+    await cluster.running(policy="fit")
+    cluster.npu("a2", "chip")
+    await cluster.runs(3)
+    cluster.storage.edit("jobs", KEY, label(team="vision"))
+    cluster.npu("a3", "chip")
+    await cluster.runs(2)
+    assert cluster.job()["metadata"]["labels"]["team"] == "vision"
     await asyncio.sleep(20)
-    yard.storage.edit("jobs", KEY, lambda job: job["spec"]["tasks"][0].update(replicas=1))
-    await until(lambda: not yard.records())
+    cluster.storage.edit("jobs", KEY, lambda job: job["spec"]["tasks"][0].update(replicas=1))
+    await until(lambda: not cluster.records())
 
 
 @pytest.mark.parametrize(
@@ -189,146 +191,150 @@ async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(yard):
         ],
     ],
 )
-async def test_a_job_that_cannot_be_resized_is_told_why_once(yard, edit, reason, advice):
-    await yard.running(edit=edit)
-    yard.npu("a2", "chip")
+async def test_a_job_that_cannot_be_resized_is_told_why_once(cluster, edit, reason, advice):
+    await cluster.running(edit=edit)
+    cluster.npu("a2", "chip")
     await asyncio.sleep(600)
-    (message,) = yard.said(reason)
+    (message,) = cluster.said(reason)
     assert advice in message
-    assert (yard.sizes(), yard.records()) == (["4x8"], {})
+    assert (cluster.sizes(), cluster.records()) == (["4x8"], {})
 
 
-async def test_a_job_that_is_not_elastic_hears_nothing(yard):
-    await yard.running(edit=label(elastic_scheduling="off"))
-    yard.npu("a2", "chip")
-    assert await yard.writes_during(600, "elastic") == 0
+async def test_a_job_that_is_not_elastic_hears_nothing(cluster):
+    await cluster.running(edit=label(elastic_scheduling="off"))
+    cluster.npu("a2", "chip")
+    assert await cluster.writes_during(600, "elastic") == 0
 
 
-def refuse_jobs(yard, message="denied by policy"):
+def refuse_jobs(cluster, message="denied by policy"):
     def admission(plural, obj):
         if plural == "jobs":
             raise StatusError(403, "Forbidden", message)
 
-    before, yard.storage.admission = yard.storage.admission, admission
+    before, cluster.storage.admission = cluster.storage.admission, admission
     return before
 
 
-async def test_nothing_is_deleted_if_admission_would_refuse_the_replacement(yard):
-    await yard.running()
-    allow = refuse_jobs(yard)
-    yard.npu("a2", "chip")
-    assert "denied by policy" in await yard.says("ReplacementRefused")
+async def test_nothing_is_deleted_if_admission_would_refuse_the_replacement(cluster):
+    await cluster.running()
+    allow = refuse_jobs(cluster)
+    cluster.npu("a2", "chip")
+    assert "denied by policy" in await cluster.says("ReplacementRefused")
     await asyncio.sleep(600)
-    assert (jobs.phase_of(yard.job()), yard.sizes(), yard.records()) == ("Pending", ["4x8"], {})
-    yard.storage.admission = allow
-    await yard.runs(2)
+    assert (jobs.phase_of(cluster.job()), cluster.sizes(), cluster.records()) == (
+        "Pending",
+        ["4x8"],
+        {},
+    )
+    cluster.storage.admission = allow
+    await cluster.runs(2)
 
 
-async def test_a_refusal_while_the_pods_end_lets_the_job_start_again(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await until(lambda: yard.records())
-    refuse_jobs(yard)
-    assert "denied by policy" in await yard.says("ResizeCancelled")
-    yard.npu("a2", None)
-    await yard.runs(4)
-    assert (yard.sizes(), yard.records()) == (["4x8"], {})
+async def test_a_refusal_while_the_pods_end_lets_the_job_start_again(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await until(lambda: cluster.records())
+    refuse_jobs(cluster)
+    assert "denied by policy" in await cluster.says("ResizeCancelled")
+    cluster.npu("a2", None)
+    await cluster.runs(4)
+    assert (cluster.sizes(), cluster.records()) == (["4x8"], {})
 
 
-def refuse_once_deleted(yard, message="denied by policy"):
+def refuse_once_deleted(cluster, message="denied by policy"):
     def watch(change):
         if change.plural == "jobs" and change.new is None:
-            refuse_jobs(yard, message)
+            refuse_jobs(cluster, message)
 
-    yard.storage.observers.append(watch)
+    cluster.storage.observers.append(watch)
 
 
-async def test_a_replacement_that_is_refused_later_is_retried_for_as_long_as_it_takes(yard):
-    name = await yard.running()
-    allow = yard.storage.admission
-    refuse_once_deleted(yard)
-    yard.npu("a2", "chip")
-    assert "denied by policy" in await yard.says("ResizeDelayed")
+async def test_a_replacement_that_is_refused_later_is_retried_for_as_long_as_it_takes(cluster):
+    name = await cluster.running()
+    allow = cluster.storage.admission
+    refuse_once_deleted(cluster)
+    cluster.npu("a2", "chip")
+    assert "denied by policy" in await cluster.says("ResizeDelayed")
     await asyncio.sleep(3600)
-    assert (await yard.metric(name, "superpod_elastic_resize_overdue_seconds"))[0] > 3500
-    yard.storage.admission = allow
-    await yard.runs(2)
+    assert (await cluster.metric(name, "superpod_elastic_resize_overdue_seconds"))[0] > 3500
+    cluster.storage.admission = allow
+    await cluster.runs(2)
 
 
-async def test_a_deleted_namespace_ends_the_resize(yard):
-    await yard.running()
-    yard.npu("a2", "chip")
-    await until(lambda: yard.records())
+async def test_a_deleted_namespace_ends_the_resize(cluster):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await until(lambda: cluster.records())
     refuse_once_deleted(
-        yard, "unable to create new content in namespace default because it is being terminated"
+        cluster, "unable to create new content in namespace default because it is being terminated"
     )
-    assert "namespace has been deleted" in await yard.says("ResizeCancelled")
-    await until(lambda: not yard.records())
+    assert "namespace has been deleted" in await cluster.says("ResizeCancelled")
+    await until(lambda: not cluster.records())
 
 
-async def test_a_job_with_another_finalizer_is_left_alone_until_that_goes(yard):
-    await yard.running(edit=lambda job: job["metadata"].update(finalizers=["example.org/audit"]))
-    assert "example.org/audit" in await yard.says("NotResizable")
-    yard.npu("a2", "chip")
-    assert await yard.writes_during(600, "elastic") == 0
-    yard.storage.edit("jobs", KEY, lambda job: job["metadata"].pop("finalizers"))
-    await yard.runs(2)
+async def test_a_job_with_another_finalizer_is_left_alone_until_that_goes(cluster):
+    await cluster.running(edit=lambda job: job["metadata"].update(finalizers=["example.org/audit"]))
+    assert "example.org/audit" in await cluster.says("NotResizable")
+    cluster.npu("a2", "chip")
+    assert await cluster.writes_during(600, "elastic") == 0
+    cluster.storage.edit("jobs", KEY, lambda job: job["metadata"].pop("finalizers"))
+    await cluster.runs(2)
 
 
-def stops(yard):
-    phases = [jobs.phase_of(c.new) for c in yard.history if c.plural == "jobs" and c.new]
+def stops(cluster):
+    phases = [jobs.phase_of(c.new) for c in cluster.history if c.plural == "jobs" and c.new]
     return [phase for phase, _ in itertools.groupby(phases)].count("Aborting")
 
 
-def protect(yard, *, when=lambda job: True):
+def protect(cluster, *, when=lambda job: True):
     def admission(plural, obj, actor):
         if plural == "jobs" and when(obj):
             raise StatusError(403, "Forbidden", "protected from deletion")
 
-    yard.storage.delete_admission = admission
+    cluster.storage.delete_admission = admission
 
 
-async def test_a_job_that_may_not_be_deleted_is_not_stopped(yard):
-    await yard.running()
-    protect(yard)
-    yard.npu("a2", "chip")
-    assert "protected from deletion" in await yard.says("ReplacementRefused")
+async def test_a_job_that_may_not_be_deleted_is_not_stopped(cluster):
+    await cluster.running()
+    protect(cluster)
+    cluster.npu("a2", "chip")
+    assert "protected from deletion" in await cluster.says("ReplacementRefused")
     await asyncio.sleep(600)
-    assert (stops(yard), yard.sizes(), yard.records()) == (0, ["4x8"], {})
+    assert (stops(cluster), cluster.sizes(), cluster.records()) == (0, ["4x8"], {})
 
 
-async def test_a_job_that_is_stopped_in_vain_is_stopped_ever_more_rarely(yard):
-    await yard.running()
-    protect(yard, when=lambda job: jobs.phase_of(job) in ("Aborting", "Aborted"))
-    yard.npu("a2", "chip")
-    assert "protected from deletion" in await yard.says("ResizeCancelled")
+async def test_a_job_that_is_stopped_in_vain_is_stopped_ever_more_rarely(cluster):
+    await cluster.running()
+    protect(cluster, when=lambda job: jobs.phase_of(job) in ("Aborting", "Aborted"))
+    cluster.npu("a2", "chip")
+    assert "protected from deletion" in await cluster.says("ResizeCancelled")
     await asyncio.sleep(3600)
     # At once, and 5, 15 and 35 minutes later.
-    assert (stops(yard), yard.sizes(), yard.records()) == (4, ["4x8"], {})
+    assert (stops(cluster), cluster.sizes(), cluster.records()) == (4, ["4x8"], {})
 
 
 @pytest.mark.parametrize("reason", ["ResizeDelayed", "ResizeCancelled"])
-async def test_a_kind_that_cannot_be_listed_is_named_and_keeps_no_job_stopped(yard, reason):
-    await yard.running()
-    yard.npu("a2", "chip")
+async def test_a_kind_that_cannot_be_listed_is_named_and_keeps_no_job_stopped(cluster, reason):
+    await cluster.running()
+    cluster.npu("a2", "chip")
     if reason == "ResizeCancelled":
-        await until(yard.records)
-    fault = yard.api.inject(ApiFault("status", "elastic", "secrets", ["list"], status=500))
-    assert "secrets cannot be listed" in await yard.says(reason, within=200)
-    await until(lambda: jobs.phase_of(yard.job()) == "Pending")
-    yard.api.clear(fault)
-    await yard.runs(2, within=400)
+        await until(cluster.records)
+    fault = cluster.api.inject(ApiFault("status", "elastic", "secrets", ["list"], status=500))
+    assert "secrets cannot be listed" in await cluster.says(reason, within=200)
+    await until(lambda: jobs.phase_of(cluster.job()) == "Pending")
+    cluster.api.clear(fault)
+    await cluster.runs(2, within=400)
 
 
 @pytest.mark.parametrize("change", [{"name": "other"}, {"submitted": 5}])
-async def test_a_record_that_cannot_be_read_is_kept_and_its_job_left_alone(yard, change):
-    await yard.running(policy="fit")
-    yard.npu("a2", "chip")
-    await yard.runs(3)
+async def test_a_record_that_cannot_be_read_is_kept_and_its_job_left_alone(cluster, change):
+    await cluster.running(policy="fit")
+    cluster.npu("a2", "chip")
+    await cluster.runs(3)
     await asyncio.sleep(20)
-    yard.storage.edit("elasticrecords", *yard.records(), lambda r: r["spec"].update(change))
-    before = copy.deepcopy(yard.records())
-    yard.npu("a3", "chip")
+    cluster.storage.edit("elasticrecords", *cluster.records(), lambda r: r["spec"].update(change))
+    before = copy.deepcopy(cluster.records())
+    cluster.npu("a3", "chip")
     await asyncio.sleep(600)
-    assert "is unreadable" in await yard.says("NotResizable")
-    assert (yard.sizes(), yard.records()) == (["4x8", "3x8"], before)
+    assert "is unreadable" in await cluster.says("NotResizable")
+    assert (cluster.sizes(), cluster.records()) == (["4x8", "3x8"], before)

@@ -9,7 +9,7 @@ from simulator.hardware import STATE_CALLS
 from simulator.ubse.engine import EngineFault
 from superpod.runtime.environment import monotonic
 from superpod.ubse.codec import Call
-from tests import example_page
+from testing import example_page
 
 EXPORTER = "exporter/node1"
 BORROWED, HEALTHY = "ubs_mem_numa_borrow_bytes", "ubs_urma_device_healthy"

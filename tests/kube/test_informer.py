@@ -9,7 +9,7 @@ from superpod.api.resources import NODES
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.kube.port import Response
-from tests.rig import until
+from testing.rig import until
 
 
 class Recorder:

@@ -9,7 +9,7 @@ from simulator import virtual
 from simulator.apiserver.server import ApiFault
 from superpod.kube.api import Api
 from superpod.kube.lease import LEASE_DURATION, Election, LeaseLostError
-from tests.rig import until
+from testing.rig import until
 
 
 class Candidates:

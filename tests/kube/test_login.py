@@ -20,7 +20,7 @@ from superpod.kube.client import connect
 from superpod.kube.kubeconfig import store_provider_config
 from superpod.kube.port import ApiError, Request
 from superpod.runtime.settings import UsageError
-from tests.processes import free_port
+from testing.processes import free_port
 
 CA = trustme.CA()
 

@@ -6,7 +6,7 @@ import pytest
 from simulator.apiserver.crds import crd
 from simulator.apiserver.server import ApiFault
 from superpod.api.definition import Definition, our_definition
-from tests.rig import CRDS, until
+from testing.rig import CRDS, until
 
 
 def root(definition):

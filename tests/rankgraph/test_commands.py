@@ -17,9 +17,9 @@ from simulator.cli.root import simulator
 from superpod.cli import options
 from superpod.cli.rankgraph import rankgraph
 from superpod.cli.root import superpod as product
+from superpod.output import tables
 from superpod.rankgraph import RankGraphError, export, exporting, load
-from superpod.runtime import tables
-from tests.rankgraph.tables import EXAMPLES, edge, example, meshes, table_v1, table_v2, topo
+from testing.rank_tables import EXAMPLES, edge, example, meshes, table_v1, table_v2, topo
 
 ROOT = EXAMPLES.parents[1]
 PAGE = (ROOT / "docs/rank-graph.md").read_text()

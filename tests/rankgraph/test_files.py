@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from superpod.rankgraph import RankGraphError, document, load, planes, validate
 from superpod.rankgraph.exporting import rank_table
-from tests.rankgraph.tables import address, edge, example, level, meshes, table_v1, table_v2, topo
+from testing.rank_tables import address, edge, example, level, meshes, table_v1, table_v2, topo
 
 GONE = object()
 DEVICE = "$.server_list[1].device[1]"

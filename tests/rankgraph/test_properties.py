@@ -11,7 +11,7 @@ from superpod.rankgraph import Rank, TopoType, crossing_pairs, load, suggest_rin
 from superpod.rankgraph.exporting import render
 from superpod.rankgraph.ring import crossing_count
 from superpod.rankgraph.servers import ServerBuilder, grouped
-from tests.rankgraph.tables import address, edge, ip, level, table_v1, table_v2, topo
+from testing.rank_tables import address, edge, ip, level, table_v1, table_v2, topo
 
 PORTS = st.lists(st.sampled_from(["0/0", "0/1", "1/0"]), min_size=1, max_size=3, unique=True)
 PROTOCOLS = st.lists(st.sampled_from(["UB_CTP", "UB_MEM", "ROCE"]), min_size=1, unique=True)

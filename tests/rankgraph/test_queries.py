@@ -16,7 +16,7 @@ from superpod.rankgraph import (
     load,
     validate,
 )
-from tests.rankgraph.tables import (
+from testing.rank_tables import (
     address,
     edge,
     example,

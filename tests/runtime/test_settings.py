@@ -1,6 +1,6 @@
 import pytest
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 from superpod.runtime.settings import parse_address, parse_boolean, parse_duration
 
 

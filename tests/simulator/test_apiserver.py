@@ -1,7 +1,7 @@
 import pytest
 
 from simulator.world import World
-from tests.contract import NODES, Client, Contract
+from testing.api_contract import NODES, Client, Contract
 
 
 @pytest.fixture

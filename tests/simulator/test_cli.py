@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from superpod.ubse import UbseClient, UbseError
-from tests.processes import Process, clean_environment, wait_for
+from testing.processes import Process, clean_environment, wait_for
 
 SIM = [sys.executable, "-m", "simulator"]
 NASTY = "</title><script>alert(1)</script>{{ 7*7 }}\"'[bold]"

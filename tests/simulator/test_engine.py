@@ -13,8 +13,8 @@ from simulator.hardware import Hardware
 from simulator.ubse.engine import EngineFault
 from simulator.ubse.sockets import listening
 from superpod.ubse import UbseClient, UbseProtocolError, UbseStatusError, UbseUnreachableError
-from tests.rig import until
-from tests.vectors import call_of, cases, named, pack, values
+from testing.rig import until
+from testing.vectors import call_of, cases, named, pack, values
 
 LOCAL_NODE = struct.pack("<BHHIQ", 0, 3, 4, 0, 0)
 

@@ -15,7 +15,7 @@ from simulator.hardware import STATE_CALLS, Hardware, Trouble
 from simulator.ubse import wire
 from superpod.runtime.environment import monotonic
 from superpod.ubse import UbseStatusError, codec, records, states
-from tests.vectors import STATE_CASES
+from testing.vectors import STATE_CASES
 
 MI = 1024**2
 SETTLE = 20

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from simulator.ubse import wire
 from superpod.ubse import UbseError, UbseProtocolError, codec, records
-from tests.vectors import CASES, TYPES, named, pack, values, well_formed
+from testing.vectors import CASES, TYPES, named, pack, values, well_formed
 
 u32 = st.integers(0, 2**32 - 1)
 u64 = st.integers(0, 2**64 - 1)

@@ -16,7 +16,7 @@ from superpod.ubse import (
     states,
     stream,
 )
-from tests.vectors import STATE_CALLS, STATE_CASES, Replay, recorded
+from testing.vectors import STATE_CALLS, STATE_CASES, Replay, recorded
 
 GOOD = [case for case in STATE_CASES if case["call"] in STATE_CALLS and not case["status"]]
 

@@ -4,7 +4,7 @@ import pytest
 
 from superpod.ubse import UbseProtocolError, UbseStatusError
 from superpod.ubse.codec import Call, encode_request
-from tests.vectors import CASES, STATE_CASES, Replay, cases, values, well_formed
+from testing.vectors import CASES, STATE_CASES, Replay, cases, values, well_formed
 
 
 @cases(well_formed)

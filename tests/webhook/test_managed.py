@@ -14,7 +14,7 @@ from superpod.kube.api import Api
 from superpod.runtime.environment import Environment, monotonic
 from superpod.webhook import issuing, managed
 from superpod.webhook.objects import CONFIGURATIONS, SECRET_ANNOTATION, SECRETS
-from tests.rig import until
+from testing.rig import until
 
 HOST = "hook.home.svc"
 SECRET, CONFIGURATION = (SECRETS.plural, "home/own"), (CONFIGURATIONS.plural, "hook")

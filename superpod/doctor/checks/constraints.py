@@ -7,9 +7,9 @@ from superpod.api.volcano import MODE_ANNOTATION
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.gangs import Gang, gangs
 from superpod.doctor.survey import Survey
-from superpod.topology.capacity import requests_of
+from superpod.output.wording import listing
+from superpod.scheduling.capacity import requests_of
 from superpod.topology.index import Index
-from superpod.topology.verdict import listing
 
 _DEFAULT = "default-scheduler"
 _OTHER_GROUP_ANNOTATION = "scheduling.volcano.sh/group-name"

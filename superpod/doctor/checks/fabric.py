@@ -16,10 +16,10 @@ from superpod.api.superpod import (
 )
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Survey
+from superpod.output.wording import listing
 from superpod.topology.consistency import inconsistencies
 from superpod.topology.fabric import Fault
 from superpod.topology.health import report_trouble
-from superpod.topology.verdict import listing
 
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 _AGENT = "kubectl get pods -n kube-system -l app=kube-matrix-agent --field-selector spec.nodeName="

@@ -11,9 +11,9 @@ from superpod.api.node import FullNode, NodeCondition
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.gangs import Gang, gangs
 from superpod.doctor.survey import Survey
-from superpod.topology.capacity import Amounts, Capacity, Shape, amounts
+from superpod.output.wording import listing
+from superpod.scheduling.capacity import Amounts, Capacity, Shape, amounts
 from superpod.topology.index import Index
-from superpod.topology.verdict import listing
 
 
 def _confined(survey: Survey) -> list[Gang]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.processes import clean_environment
+from testing.processes import clean_environment
 
 ROOT = Path(__file__).parents[2]
 CHARTS = {

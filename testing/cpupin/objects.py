@@ -4,7 +4,7 @@ import json
 import tomllib
 import zipfile
 
-from tests.cpupin.machines import EXAMPLES
+from testing.cpupin.machines import EXAMPLES
 
 CORES = "matrix.openfuyao.cn/cores"
 LABEL = "matrix.openfuyao.cn/cpu-pinning"

@@ -9,8 +9,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from e2e.backends.base import Cluster, UnavailableError, require_programs
-from tests.processes import Process, free_port, wait_for
+from testing.backends.base import Cluster, UnavailableError, require_programs
+from testing.processes import Process, free_port, wait_for
 
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",

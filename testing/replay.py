@@ -27,7 +27,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.vectors import STATE_CASES
+from testing.vectors import STATE_CASES
 
 SLOTS = (1, 2, 3, 4)
 _HEADER = 17

@@ -5,11 +5,11 @@ import functools
 import json
 import time
 
-from e2e.deployment import ACCOUNTS
-from e2e.volcano import CONFIGURATION, add_node, pod, podgroup
 from superpod.api.lease import micro_time
-from tests.processes import wait_for
-from tests.rig import hypernode
+from testing.deployment import ACCOUNTS
+from testing.processes import wait_for
+from testing.rig import hypernode
+from testing.volcano import CONFIGURATION, add_node, pod, podgroup
 
 HARD = {"mode": "hard", "highestTierAllowed": 1}
 LAYOUT = {"0": "a1 a2 a3", "1": "b1 b2"}

@@ -7,17 +7,17 @@ import sys
 from pathlib import Path
 
 from benchmarks.usage import cpu, megabytes, until_idle
-from e2e.volcano import volcano_program
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.resources import HYPERNODES, MATRIXMETRICS, NODES, SUPERPODS
-from tests.processes import Process, wait_for
+from testing.processes import Process, wait_for
+from testing.volcano import volcano_program
 
 _DISCOVERED = "-lvolcano.sh/network-topology-source=label"
 
 
 def admin_kubeconfig(site, port):
     user = json.loads(site.cluster.kubeconfig.read_text())["users"][0]["user"]
-    return site.cluster.write_kubeconfig(site.folder / "rival.kubeconfig", user, port)
+    return site.cluster.write_kubeconfig(site.folder / "baseline.kubeconfig", user, port)
 
 
 def _raw(site, port, path):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import trustme
 
-from e2e.backends.base import UnavailableError, require_programs
-from e2e.backends.images import PAUSE
-from e2e.backends.isolate import ADDRESS, HOST_NAME, MARK
-from e2e.backends.local import LocalCluster
-from tests.processes import Process, wait_for
+from testing.backends.base import UnavailableError, require_programs
+from testing.backends.images import PAUSE
+from testing.backends.isolate import ADDRESS, HOST_NAME, MARK
+from testing.backends.local import LocalCluster
+from testing.processes import Process, wait_for
 
 _PODS = "10.200.0.0/24"
 _CONTAINERD = f"""\

@@ -1,6 +1,6 @@
 """The base and pause images of the `node` backend, made without a registry.
 
-Usage, as root: python -m e2e.backends.images CACHE_FOLDER
+Usage, as root: python -m testing.backends.images CACHE_FOLDER
 """
 
 import shutil

@@ -10,11 +10,11 @@ from pathlib import Path
 import trustme
 import yaml
 
-from e2e.backends.base import ROOT, UnavailableError
-from e2e.backends.kind import KindCluster
 from simulator.apiserver.crds import crd
 from simulator.nodes import node_object
-from tests.processes import Process, free_port, wait_for
+from testing.backends.base import ROOT, UnavailableError
+from testing.backends.kind import KindCluster
+from testing.processes import Process, free_port, wait_for
 
 EXAMPLES = ROOT / "examples"
 CONFIGURATION = (EXAMPLES / "volcano-scheduler.conf").read_text()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from e2e.backends.base import Cluster, UnavailableError, require_programs
+from testing.backends.base import Cluster, UnavailableError, require_programs
 
 # The tests' own Nodes have no kubelet to keep them ready. They must get no pod range either, or
 # the network plugin would try to add routes to them.

@@ -1,6 +1,6 @@
 """Run a command in private namespaces and cgroups, where a kubelet cannot touch the machine.
 
-Usage, as root: python -m e2e.backends.isolate COMMAND...
+Usage, as root: python -m testing.backends.isolate COMMAND...
 
 The network has no route out. /run, /var/lib and /var/log are empty, and go with the command.
 """
@@ -67,7 +67,14 @@ def outside(command):
         try:
             make_cgroups(groups)
             unshare = ["unshare", *_NAMESPACES, "--fork", "--kill-child", "--mount-proc"]
-            again = [sys.executable, "-m", "e2e.backends.isolate", "--inside", scratch, *command]
+            again = [
+                sys.executable,
+                "-m",
+                "testing.backends.isolate",
+                "--inside",
+                scratch,
+                *command,
+            ]
             return subprocess.run([*unshare, "catatonit", "--", *again], preexec_fn=join).returncode
         finally:
             for group in groups:

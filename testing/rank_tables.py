@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "rankgraph"
+EXAMPLES = Path(__file__).parents[1] / "examples" / "rankgraph"
 
 
 def example(name):

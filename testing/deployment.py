@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from simulator.apiserver.crds import crd
 from simulator.nodes import node_object
-from tests.processes import SUPERPOD, Process, wait_for
-from tests.rig import members_of
+from testing.processes import SUPERPOD, Process, wait_for
+from testing.rig import members_of
 
 HYPERNODE_CRD = "hypernodes.topology.volcano.sh"
 _GROUPS = {

@@ -3,10 +3,10 @@
 import contextlib
 
 from benchmarks.usage import until_idle
-from e2e.backends.local import LocalCluster
-from e2e.deployment import Site, values
-from e2e.hardware import ServedHardware
-from tests.processes import wait_for
+from testing.backends.local import LocalCluster
+from testing.deployment import Site, values
+from testing.hardware import ServedHardware
+from testing.processes import wait_for
 
 WRITES = ("create", "update", "patch", "delete")
 

@@ -9,12 +9,12 @@ from simulator.training import devices, jobs
 from simulator.training.batch import Batch
 from simulator.training.policy import guard_replacement
 from superpod.elastic.settings import ElasticSettings
-from tests.rig import Rig, until
+from testing.rig import Rig, until
 
 GRACE = 40
 
 
-class Yard(Rig):
+class TrainingCluster(Rig):
     def __init__(self):
         super().__init__()
         self.install_crd("jobs")

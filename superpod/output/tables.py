@@ -5,7 +5,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from superpod.api.text import one_line
+from superpod.output.text import one_line
 
 _GAP = 2
 

@@ -4,7 +4,7 @@ import pytest
 from superpod.api.node import FullNode
 from superpod.api.pod import Pod, PodSpec
 from superpod.api.quantity import thousandths
-from superpod.topology.capacity import Capacity, Shape, requests_of
+from superpod.scheduling.capacity import Capacity, Shape, requests_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

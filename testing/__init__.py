@@ -1,0 +1,1 @@
+"""Helpers that the unit tests, the end-to-end tests and the benchmarks share."""
