@@ -65,13 +65,19 @@ def images(objects):
     return {name: pod["spec"]["containers"][0]["image"] for name, pod in pods(objects).items()}
 
 
+def crds_of_the_umbrella():
+    """That of ElasticRecords comes with the elastic chart."""
+    crds = yaml.safe_load_all(our_crds())
+    return [crd for crd in crds if crd["spec"]["names"]["kind"] != "ElasticRecord"]
+
+
 def in_order(objects):
     return sorted(objects, key=key)
 
 
 def test_the_umbrella_has_the_objects_of_the_three_charts_and_each_crd_once(render):
     separate = [obj for chart in CHARTS.values() for obj in render(chart)]
-    crds = list(yaml.safe_load_all(our_crds()))
+    crds = crds_of_the_umbrella()
     assert in_order(render(UMBRELLA, "--include-crds")) == in_order(separate + crds)
     rest = render(UMBRELLA, **{"superpod-exporter": {"enabled": False}})
     assert set(pods(rest)) == WORKLOADS - {"DaemonSet/superpod-exporter"}
@@ -108,7 +114,7 @@ def test_one_install_of_the_umbrella_and_an_upgrade_to_its_archive(bare_site, tm
     cluster.set_accounts(present=False)
     release.package_chart(UMBRELLA, "2.0", archive := tmp_path / "superpod.tgz")
     shown = yaml.safe_load_all(cluster.helm("show", "crds", archive))
-    assert list(filter(None, shown)) == list(yaml.safe_load_all(our_crds()))
+    assert list(filter(None, shown)) == crds_of_the_umbrella()
     try:
         assert "kubectl get superpods" in cluster.helm("install", "superpod", UMBRELLA)
         assert bare_site.all("superpods") == bare_site.all("matrixmetrics") == {}
