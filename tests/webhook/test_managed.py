@@ -95,11 +95,12 @@ async def cluster():
 
 async def test_replicas_agree_on_one_certificate_and_then_write_nothing(cluster):
     replicas = await cluster.ready(3)
-    version = cluster.storage.version
+    writes = cluster.server.count("replica")
+    assert writes >= 2
     await asyncio.sleep(3600)
     replicas += await cluster.ready(1)
     assert {served(replica, cluster.bundle()) for replica in replicas} == {cluster.bundle()}
-    assert cluster.storage.version == version
+    assert cluster.server.count("replica") == writes
 
 
 @pytest.mark.parametrize("cause", ["age", "emptied", "damaged", "deleted"])
