@@ -10,7 +10,7 @@ import pytest
 
 from simulator.apiserver.crds import crd
 from superpod.api import resources
-from superpod.elastic.dependents import Dependents
+from superpod.elastic.resize.dependents import Dependents
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError, Request
 

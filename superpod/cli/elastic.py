@@ -110,7 +110,7 @@ def accept_record(
 
     If it has a resize that is Committed, its replacement is then created as a Job.
     """
-    from superpod.elastic.migration import accept
+    from superpod.elastic.resize.migration import accept
 
     try:
         record = with_cluster(

@@ -13,23 +13,21 @@ from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import CONFIGMAPS, JOBS, MATRIXMETRICS, PODS, SUPERPODS, Resource, T
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job
-from superpod.elastic.fabric import FabricCache
-from superpod.elastic.health import Health
-from superpod.elastic.ledger import Pool
-from superpod.elastic.objects import (
+from superpod.elastic.health.links import FabricCache
+from superpod.elastic.health.monitor import HealthMonitor
+from superpod.elastic.health.objects import (
     DEVICE_INFO_PREFIX,
     DEVICE_INFOS,
     NODE_INFO_PREFIX,
     NODE_INFOS,
     NPU_NODES,
-    VERSION_1_RECORDS,
     NpuNode,
-    has_our_marks,
-    job_of,
 )
-from superpod.elastic.record import RECORDS, ElasticRecord, Record, read_record
+from superpod.elastic.jobs.marks import VERSION_1_RECORDS, has_our_marks, job_of
+from superpod.elastic.jobs.policy import is_elastic
+from superpod.elastic.jobs.record import RECORDS, ElasticRecord, Record, read_record
+from superpod.elastic.plan.pool import Pool
 from superpod.elastic.settings import ElasticSettings
-from superpod.elastic.terms import is_elastic
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.runtime.environment import Environment, monotonic
@@ -49,7 +47,7 @@ class Caches:
         self.on_gap: Callable[[], None] = lambda: None
         """Changes may have gone unseen."""
         self.on_pod: Callable[[Job, Pod], None] = lambda *_: None
-        self.health = Health(settings, monotonic)
+        self.health = HealthMonitor(settings, monotonic)
         self.records: dict[str, Record] = {}
         self.unreadable: dict[str, str] = {}
         """What is wrong with a record. Both go by the name of its object."""

@@ -7,8 +7,8 @@ from prometheus_client import generate_latest
 
 from superpod.elastic.caches import Caches
 from superpod.elastic.metrics import ElasticMetrics
+from superpod.elastic.reconciler import Reconciler
 from superpod.elastic.settings import DRY_RUN_LEASE, LEASE, ElasticSettings
-from superpod.elastic.steward import Steward
 from superpod.kube.api import Api
 from superpod.kube.informer import State
 from superpod.kube.lease import Election
@@ -30,7 +30,9 @@ class Elastic:
             if settings.leader_elect
             else None
         )
-        self._steward = Steward(api, caches, settings, env, self._metrics, lambda: self.leading)
+        self._reconciler = Reconciler(
+            api, caches, settings, env, self._metrics, lambda: self.leading
+        )
 
     @property
     def leading(self) -> bool:
@@ -43,13 +45,15 @@ class Elastic:
             # Without these CRDs it could do nothing, so it must not keep the Lease from another.
             for informer in (self._caches.stored, self._caches.jobs):
                 await informer.wait_for(State.CURRENT)
-            await (self._election.lead(self._take_over) if self._election else self._steward.run())
+            await (
+                self._election.lead(self._take_over) if self._election else self._reconciler.run()
+            )
 
     async def _take_over(self) -> None:
         # A standby's watches may lag behind what the last leader saw and wrote.
         for informer in self._caches.all:
             informer.relist()
-        await self._steward.run()
+        await self._reconciler.run()
 
     async def metrics(self) -> bytes:
         return generate_latest(self._metrics.registry)

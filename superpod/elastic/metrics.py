@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from prometheus_client import Counter, Gauge
 from prometheus_client.core import GaugeMetricFamily
 
-from superpod.elastic.health import NodeState
-from superpod.elastic.record import Record
-from superpod.elastic.terms import Terms
+from superpod.elastic.health.monitor import NodeState
+from superpod.elastic.jobs.policy import Policy
+from superpod.elastic.jobs.record import Record
 from superpod.runtime.metrics import new_registry
 
 _JOB = ["job_namespace", "job_name"]
@@ -41,7 +41,7 @@ class ElasticMetrics:
             registry=self.registry,
         )
         self.states: Mapping[str, NodeState] = {}
-        self.jobs: Mapping[str, Terms] = {}
+        self.jobs: Mapping[str, Policy] = {}
         self._leading = leading
         self._records = records
         self._now = now
@@ -67,8 +67,8 @@ class ElasticMetrics:
                 ("superpod_elastic_job_npus", "A Job's NPUs in all: current or original."),
             )
         )
-        for key, terms in sorted(self.jobs.items()):
-            for which, size in (("current", terms.size), ("original", terms.original)):
+        for key, policy in sorted(self.jobs.items()):
+            for which, size in (("current", policy.size), ("original", policy.original)):
                 replicas.add_metric([*key.split("/"), which], size.replicas)
                 npus.add_metric([*key.split("/"), which], size.replicas * size.npus)
         overdue = GaugeMetricFamily(

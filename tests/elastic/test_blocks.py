@@ -8,8 +8,8 @@ import pytest
 from simulator.scenario.model import JobSpec
 from simulator.training import jobs
 from superpod.api.volcano import Job
+from superpod.elastic.jobs.policy import policy_of
 from superpod.elastic.settings import ElasticSettings
-from superpod.elastic.terms import terms_of
 
 POLICY = "huawei.com/schedule_policy"
 
@@ -17,14 +17,14 @@ POLICY = "huawei.com/schedule_policy"
 def terms(annotations, replicas, npus, **spec):
     job = jobs.job_object(JobSpec(name="train", replicas=replicas, npus=npus, **spec))
     job["metadata"]["annotations"] |= annotations
-    return terms_of(msgspec.convert(job, Job), None, ElasticSettings.npu_resources)
+    return policy_of(msgspec.convert(job, Job), None, ElasticSettings.npu_resources)
 
 
 def ladder(*args, **spec):
     found = terms(*args, **spec)
     return [
         (size.replicas, *map(int, found.blocks.annotations_at(size).values()))
-        for size in found.ladder
+        for size in found.sizes
     ]
 
 

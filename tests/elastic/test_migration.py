@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from simulator.training import jobs
-from superpod.elastic.migration import accept
+from superpod.elastic.resize.migration import accept
 from superpod.kube.api import Api
 from testing.rig import until
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simulator.training.devices import sealed
-from superpod.elastic.mindcluster import (
+from superpod.elastic.health.mindcluster import (
     Findings,
     Heartbeat,
     chips,

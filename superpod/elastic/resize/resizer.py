@@ -18,10 +18,7 @@ from msgspec.structs import replace
 from superpod.api.event import Notice
 from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
-from superpod.elastic.avoidance import avoided
-from superpod.elastic.dependents import Dependent
-from superpod.elastic.desk import Desk, Filed, Live
-from superpod.elastic.objects import (
+from superpod.elastic.jobs.marks import (
     RESIZE_ANNOTATION,
     VERSION_1_FINALIZER,
     Json,
@@ -29,15 +26,18 @@ from superpod.elastic.objects import (
     is_stopped,
     owner_reference,
 )
-from superpod.elastic.record import RECORDS, Landing, Record, Resize
-from superpod.elastic.replacement import with_replacement
+from superpod.elastic.jobs.node_affinity import avoided
+from superpod.elastic.jobs.policy import Policy, policy_of
+from superpod.elastic.jobs.record import RECORDS, Record, Resize, Scheduled
+from superpod.elastic.jobs.replacement import with_replacement
+from superpod.elastic.jobs.sizes import Size, size_of
+from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
+from superpod.elastic.resize.dependents import Dependent
 from superpod.elastic.settings import ElasticSettings
-from superpod.elastic.sizes import Size, size_of
-from superpod.elastic.terms import Terms, terms_of
 from superpod.kube.port import ApiError
 from superpod.runtime.environment import monotonic
 
-_GLANCE, _LONGEST_WAIT = 0.25, 30.0
+_POLL, _LONGEST_WAIT = 0.25, 30.0
 # For Volcano to finish what it was doing for the Job. A resize also ends while Volcano is down.
 _VOLCANO_TIME = 5.0
 # For a stopped Job, after which it had better run at its present size.
@@ -79,8 +79,10 @@ def _restarted(cause: str) -> Notice:
 class Resizer:
     """For one Job. Each step starts from fresh reads, and raises `ApiError`."""
 
-    def __init__(self, desk: Desk, key: str, settings: ElasticSettings, hooks: Hooks) -> None:
-        self._desk = desk
+    def __init__(
+        self, client: JobClient, key: str, settings: ElasticSettings, hooks: Hooks
+    ) -> None:
+        self._client = client
         self._key = key
         self._settings = settings
         self._hooks = hooks
@@ -88,76 +90,86 @@ class Resizer:
         self._void_attempt: str | None = None
         """An attempt of ours that has certainly not deleted the Job."""
 
-    async def step(self, landing: Landing | None = None) -> bool:
+    async def step(self, scheduled: Scheduled | None = None) -> bool:
         """Returns whether there is more to do."""
-        filed, live = await self._desk.record(self._key), await self._desk.job(self._key)
-        if filed and (resize := filed.record.resize):
-            await self._carry_on(filed, resize, live)
+        stored, live = await self._client.record(self._key), await self._client.job(self._key)
+        if stored and (resize := stored.record.resize):
+            await self._continue(stored, resize, live)
         elif live and has_our_marks(live.job):
-            await self._desk.release(live)
-        elif filed and is_outdated(filed.record, live.job if live else None, self._settings):
-            await self._desk.drop(filed)
-        elif filed and landing and (record := landing.noted_in(filed.record)) != filed.record:
-            await self._rest(filed, record)
+            await self._client.release(live)
+        elif stored and is_outdated(stored.record, live.job if live else None, self._settings):
+            await self._client.delete_record(stored)
+        elif (
+            stored and scheduled and (record := scheduled.noted_in(stored.record)) != stored.record
+        ):
+            await self._end_resize(stored, record)
         else:
             return False
         return True
 
-    async def _carry_on(self, filed: Filed, resize: Resize, live: Live | None) -> None:
-        record, committed = filed.record, resize.phase == "Committed"
+    async def _continue(self, stored: StoredRecord, resize: Resize, live: LiveJob | None) -> None:
+        record, committed = stored.record, resize.phase == "Committed"
         if live and live.job.metadata.uid != record.uid:
             if live.job.metadata.annotations.get(RESIZE_ANNOTATION) == resize.id:
-                await self._finish(filed, resize, live.job)
+                await self._finish(stored, resize, live.job)
             else:
-                await self._cancel(filed, resize, "another Job has taken its name")
+                await self._cancel(stored, resize, "another Job has taken its name")
         elif committed and resize.attempt == self._void_attempt:
-            await self._save(filed, replace(resize, phase="Prepared"))
+            await self._save(stored, replace(resize, phase="Prepared"))
         elif live is None or live.job.metadata.deletion_timestamp:
             if not committed:
-                await self._cancel(filed, resize, "its owner has deleted it")
+                await self._cancel(stored, resize, "its owner has deleted it")
             elif await self._end_pods(record, resize):
-                await (self._see_off(filed, resize, live) if live else self._create(filed, resize))
+                await (
+                    self._await_deletion(stored, resize, live)
+                    if live
+                    else self._create(stored, resize)
+                )
         elif committed:
             # Once the Job has changed, a deletion that is still on its way must fail.
-            await self._desk.mark(live)
-            await self._save(filed, replace(resize, phase="Prepared"))
+            await self._client.mark(live)
+            await self._save(stored, replace(resize, phase="Prepared"))
         elif not is_stopped(live.job):
-            await self._roll_back(filed, resize, live)
-        elif not (terms := self._terms(record, resize, live.job)):
-            await self._roll_back(filed, resize, live)
+            await self._roll_back(stored, resize, live)
+        elif not (policy := self._terms(record, resize, live.job)):
+            await self._roll_back(stored, resize, live)
             self._hooks.tell(record, _restarted("its owner has changed it"))
         elif await self._end_pods(record, resize):
             if (
                 live.job.status.state.phase == "Aborting"
                 and self._waited("volcano") < _VOLCANO_TIME
             ):
-                await asyncio.sleep(_GLANCE)
+                await asyncio.sleep(_POLL)
             else:
-                await self._replace(filed, resize, live, terms)
+                await self._replace(stored, resize, live, policy)
 
-    def _terms(self, record: Record, resize: Resize, job: Job) -> Terms | None:
+    def _terms(self, record: Record, resize: Resize, job: Job) -> Policy | None:
         """None if the Job no longer allows this resize."""
-        terms = terms_of(job, record, self._settings.npu_resources)
-        if isinstance(terms, Terms) and terms.size == record.size and resize.size in terms.ladder:
-            return terms
+        policy = policy_of(job, record, self._settings.npu_resources)
+        if (
+            isinstance(policy, Policy)
+            and policy.size == record.size
+            and resize.size in policy.sizes
+        ):
+            return policy
         return None
 
     async def _end_pods(self, record: Record, resize: Resize) -> bool:
         """Returns whether none is left."""
-        pods = await self._desk.pods_of(record)
+        pods = await self._client.pods_of(record)
         if not pods:
             return True
         running = [pod for pod in pods if not pod.metadata.deletion_timestamp]
         if resize.grace_seconds:
             for pod in running:
-                await self._desk.delete_pod(pod, force=False)
+                await self._client.delete_pod(pod, force=False)
         if resize.grace_seconds and running:
             self._since.pop("grace", None)
         # On our own clock, so a new leader gives them their time once more.
         left = resize.grace_seconds - self._waited("grace")
         if left <= 0:
             for pod in pods:
-                await self._desk.delete_pod(pod, force=True)
+                await self._client.delete_pod(pod, force=True)
             if self._waited("force") > _LONGEST_WAIT:
                 self._delayed(record, f"the pod {pods[0].metadata.name} has a finalizer")
         await self._wait(record, min(left, _LONGEST_WAIT) if left > 0 else _LONGEST_WAIT)
@@ -166,109 +178,113 @@ class Resizer:
     async def _wait(self, record: Record, seconds: float) -> None:
         until = monotonic() + seconds
         # Longer each time, in case the cache does not show what we are waiting for.
-        await asyncio.sleep(min(seconds, _GLANCE + self._waited("pods") / 10))
+        await asyncio.sleep(min(seconds, _POLL + self._waited("pods") / 10))
         while self._hooks.must_wait(record) and monotonic() < until:
-            await asyncio.sleep(min(_GLANCE, until - monotonic() + 0.001))
+            await asyncio.sleep(min(_POLL, until - monotonic() + 0.001))
 
-    async def _replace(self, filed: Filed, resize: Resize, live: Live, terms: Terms) -> None:
+    async def _replace(
+        self, stored: StoredRecord, resize: Resize, live: LiveJob, policy: Policy
+    ) -> None:
         """All that can refuse the replacement comes before the deletion."""
-        desk, record = self._desk, await self._final_record(filed.record, resize, live, terms)
+        client, record = self._client, await self._final_record(stored.record, resize, live, policy)
         if isinstance(record, str):
-            return await self._give_up(filed, resize, live, f"the replacement is refused: {record}")
+            return await self._give_up(
+                stored, resize, live, f"the replacement is refused: {record}"
+            )
         if live.job.status.state.phase == "Aborting":
-            await desk.delete_podgroup(record)
-        filed, resize = Filed(record, filed.stored), record.resize or resize
+            await client.delete_podgroup(record)
+        stored, resize = StoredRecord(record, stored.object), record.resize or resize
         try:
-            filed, resize, found = await self._note_dependents(filed, resize)
-            live = await desk.mark(live)
-            await self._hold(filed, found)
+            stored, resize, found = await self._note_dependents(stored, resize)
+            live = await client.mark(live)
+            await self._hold(stored, found)
         except ApiError as error:
             lasting = error.status >= 500 and self._waited("dependents") > _LONGEST_OUTAGE
             if not (lasting or error.status in _REFUSALS):
                 raise
-            return await self._give_up(filed, resize, live, f"what it owns would be lost: {error}")
+            return await self._give_up(stored, resize, live, f"what it owns would be lost: {error}")
         attempt = self._void_attempt = live.job.metadata.resource_version
         resize = replace(resize, phase="Committed", attempt=attempt)
-        filed = await self._save(filed, resize)
+        stored = await self._save(stored, resize)
         self._void_attempt = None
         try:
-            await desk.delete_job(live)
+            await client.delete_job(live)
         except ApiError as error:
             self._void_attempt = attempt if error.refused else None
             if error.status in _REFUSALS:
-                filed = await self._save(filed, resize := replace(resize, phase="Prepared"))
-                return await self._give_up(filed, resize, live, f"it may not be deleted: {error}")
+                stored = await self._save(stored, resize := replace(resize, phase="Prepared"))
+                return await self._give_up(stored, resize, live, f"it may not be deleted: {error}")
             raise
         if not live.job.metadata.finalizers:
-            await self._create(filed, resize)
+            await self._create(stored, resize)
         return None
 
     async def _note_dependents(
-        self, filed: Filed, resize: Resize
-    ) -> tuple[Filed, Resize, list[Dependent]]:
+        self, stored: StoredRecord, resize: Resize
+    ) -> tuple[StoredRecord, Resize, list[Dependent]]:
         """The record names their kinds before it owns any of them."""
-        found = await self._desk.dependents(filed.record, filed.record.uid).find()
+        found = await self._client.dependents(stored.record, stored.record.uid).find()
         if kinds := {dependent.kind for dependent in found}.difference(resize.owned):
             resize = replace(resize, owned=(*resize.owned, *sorted(kinds)))
-            filed = await self._save(filed, resize)
-        return filed, resize, found
+            stored = await self._save(stored, resize)
+        return stored, resize, found
 
-    async def _hold(self, filed: Filed, found: Iterable[Dependent]) -> None:
-        dependents = self._desk.dependents(filed.record, filed.record.uid)
+    async def _hold(self, stored: StoredRecord, found: Iterable[Dependent]) -> None:
+        dependents = self._client.dependents(stored.record, stored.record.uid)
         for dependent in found:
-            await dependents.pass_to(owner_reference(RECORDS, filed.stored.metadata), dependent)
+            await dependents.pass_to(owner_reference(RECORDS, stored.object.metadata), dependent)
 
     async def _final_record(
-        self, record: Record, resize: Resize, live: Live, terms: Terms
+        self, record: Record, resize: Resize, live: LiveJob, policy: Policy
     ) -> Record | str:
-        """With its owner's last edits, and smaller after a second fault. Else the objection."""
-        candidates, objection = [resize], None
+        """With its owner's last edits, and smaller after a second fault. Else the refusal."""
+        candidates, refusal = [resize], None
         if (
             (size := self._hooks.best_size(self._key))
             and size < resize.size
-            and size in terms.ladder
+            and size in policy.sizes
         ):
             cause = f"{resize.cause}, and more capacity was lost during the resize"
             candidates.insert(0, replace(resize, size=size, cause=cause))
         cut = avoided(resize.replacement["metadata"].get("annotations", {}))
         for candidate in candidates:
-            final, manifest = with_replacement(record, candidate, live.whole, terms, cut)
-            if not (objection := await self._desk.objection(record.namespace, manifest)):
+            final, manifest = with_replacement(record, candidate, live.whole, policy, cut)
+            if not (refusal := await self._client.refusal(record.namespace, manifest)):
                 return final
-        return objection or ""
+        return refusal or ""
 
-    async def _see_off(self, filed: Filed, resize: Resize, live: Live) -> None:
-        record, waited = filed.record, self._waited("finalizers")
+    async def _await_deletion(self, stored: StoredRecord, resize: Resize, live: LiveJob) -> None:
+        record, waited = stored.record, self._waited("finalizers")
         if VERSION_1_FINALIZER in live.job.metadata.finalizers:
-            filed, _, found = await self._note_dependents(filed, resize)
-            await self._hold(filed, found)
-            await self._desk.delete_podgroup(record)
-            await self._desk.remove_finalizers(live, VERSION_1_FINALIZER, "foregroundDeletion")
+            stored, _, found = await self._note_dependents(stored, resize)
+            await self._hold(stored, found)
+            await self._client.delete_podgroup(record)
+            await self._client.remove_finalizers(live, VERSION_1_FINALIZER, "foregroundDeletion")
             return
         if waited > _LONGEST_WAIT:
             names = ", ".join(live.job.metadata.finalizers)
             self._delayed(record, f"the old Job has the finalizers {names}")
-        await asyncio.sleep(min(_LONGEST_WAIT, _GLANCE + waited / 10))
+        await asyncio.sleep(min(_LONGEST_WAIT, _POLL + waited / 10))
 
-    async def _create(self, filed: Filed, resize: Resize) -> None:
-        record = filed.record
+    async def _create(self, stored: StoredRecord, resize: Resize) -> None:
+        record = stored.record
         try:
-            live = await self._desk.create_job(record.namespace, resize.replacement)
+            live = await self._client.create_job(record.namespace, resize.replacement)
         except ApiError as error:
             closed = (
                 f'namespaces "{record.namespace}" not found',
                 "because it is being terminated",
             )
             if error.refused and any(words in str(error) for words in closed):
-                return await self._cancel(filed, resize, "its namespace has been deleted")
+                return await self._cancel(stored, resize, "its namespace has been deleted")
             if error.status in _REFUSALS:
                 self._delayed(record, f"the replacement is refused: {error}")
             raise
-        return await self._finish(filed, resize, live.job)
+        return await self._finish(stored, resize, live.job)
 
-    async def _finish(self, filed: Filed, resize: Resize, job: Job) -> None:
-        old = filed.record
-        await self._pass_on(filed, resize, owner_reference(JOBS, job.metadata), old.uid)
+    async def _finish(self, stored: StoredRecord, resize: Resize, job: Job) -> None:
+        old = stored.record
+        await self._pass_on(stored, resize, owner_reference(JOBS, job.metadata), old.uid)
         record = replace(
             old,
             uid=job.metadata.uid,
@@ -278,39 +294,43 @@ class Resizer:
             moved_for=resize.cause if resize.size == old.size else "",
             resize=None,
         )
-        await self._desk.file(record, filed)
+        await self._client.save_record(record, stored)
         self._hooks.done(old, job)
 
-    async def _roll_back(self, filed: Filed, resize: Resize, live: Live) -> None:
+    async def _roll_back(self, stored: StoredRecord, resize: Resize, live: LiveJob) -> None:
         """The next step finds our marks on a Job without a resize, and lets it run again."""
-        await self._pass_on(filed, resize, owner_reference(JOBS, live.job.metadata))
-        await self._rest(filed, replace(filed.record, resize=None))
+        await self._pass_on(stored, resize, owner_reference(JOBS, live.job.metadata))
+        await self._end_resize(stored, replace(stored.record, resize=None))
 
-    async def _give_up(self, filed: Filed, resize: Resize, live: Live, cause: str) -> None:
-        await self._roll_back(filed, resize, live)
-        self._hooks.refused(filed.record, _restarted(cause))
+    async def _give_up(
+        self, stored: StoredRecord, resize: Resize, live: LiveJob, cause: str
+    ) -> None:
+        await self._roll_back(stored, resize, live)
+        self._hooks.refused(stored.record, _restarted(cause))
 
-    async def _cancel(self, filed: Filed, resize: Resize, cause: str) -> None:
+    async def _cancel(self, stored: StoredRecord, resize: Resize, cause: str) -> None:
         """What the record holds by now is kept, since the deletion may have meant to orphan it."""
-        await self._pass_on(filed, resize, None)
-        await self._desk.drop(filed)
+        await self._pass_on(stored, resize, None)
+        await self._client.delete_record(stored)
         message = f"The Job will not be recreated: {cause}."
-        self._hooks.tell(filed.record, Notice("Normal", "ResizeCancelled", message))
+        self._hooks.tell(stored.record, Notice("Normal", "ResizeCancelled", message))
 
-    async def _pass_on(self, filed: Filed, resize: Resize, owner: Json | None, *uids: str) -> None:
+    async def _pass_on(
+        self, stored: StoredRecord, resize: Resize, owner: Json | None, *uids: str
+    ) -> None:
         """What the record owns, and what those others do."""
-        dependents = self._desk.dependents(filed.record, filed.stored.metadata.uid, *uids)
+        dependents = self._client.dependents(stored.record, stored.object.metadata.uid, *uids)
         for dependent in await dependents.find(resize.owned):
             await dependents.pass_to(owner, dependent)
 
-    async def _save(self, filed: Filed, resize: Resize) -> Filed:
-        return await self._desk.file(replace(filed.record, resize=resize), filed)
+    async def _save(self, stored: StoredRecord, resize: Resize) -> StoredRecord:
+        return await self._client.save_record(replace(stored.record, resize=resize), stored)
 
-    async def _rest(self, filed: Filed, record: Record) -> None:
+    async def _end_resize(self, stored: StoredRecord, record: Record) -> None:
         if record.needless:
-            await self._desk.drop(filed)
+            await self._client.delete_record(stored)
         else:
-            await self._desk.file(record, filed)
+            await self._client.save_record(record, stored)
 
     def _delayed(self, record: Record, cause: str) -> None:
         message = f"The resize cannot go on, and is being retried: {cause}"

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from superpod.api.volcano import Job
-from superpod.elastic.objects import Json
-from superpod.elastic.sizes import Size
+from superpod.elastic.jobs.marks import Json
+from superpod.elastic.jobs.sizes import Size
 
 _SUPERPOD_BLOCK, _RACK_BLOCK = "sp-block", "ra-block"
 _POLICY, _LEVELS = "huawei.com/schedule_policy", "huawei.com/affinity-config"

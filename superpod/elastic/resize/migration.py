@@ -14,14 +14,14 @@ from msgspec.structs import replace
 from superpod.api.configmap import ConfigMap
 from superpod.api.meta import Model
 from superpod.api.resources import CONFIGMAPS, DEFINITIONS, Resource
-from superpod.elastic.avoidance import avoided
-from superpod.elastic.desk import Desk, Live, UnreadableRecordError
-from superpod.elastic.objects import FINALIZER, RESIZE_ANNOTATION, VERSION_1_FINALIZER
-from superpod.elastic.record import RECORDS, Record, checked, new_object
-from superpod.elastic.replacement import with_replacement
+from superpod.elastic.jobs.marks import FINALIZER, RESIZE_ANNOTATION, VERSION_1_FINALIZER
+from superpod.elastic.jobs.node_affinity import avoided
+from superpod.elastic.jobs.policy import Policy, is_cancelled, policy_of
+from superpod.elastic.jobs.record import RECORDS, Record, checked, new_object
+from superpod.elastic.jobs.replacement import with_replacement
+from superpod.elastic.jobs.sizes import size_of
+from superpod.elastic.resize.client import JobClient, LiveJob, UnreadableRecordError
 from superpod.elastic.settings import ElasticSettings
-from superpod.elastic.sizes import size_of
-from superpod.elastic.terms import Terms, is_cancelled, terms_of
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 
@@ -42,30 +42,30 @@ def read_version_1(configmap: ConfigMap) -> Record:
     return checked(msgspec.json.decode(text, type=Record), configmap.metadata.name)
 
 
-async def import_once(api: Api, desk: Desk, settings: ElasticSettings) -> None:
+async def import_once(api: Api, client: JobClient, settings: ElasticSettings) -> None:
     """An annotation on the CRD says that it has been done. Raises `ApiError`."""
     crd = await api.get(DEFINITIONS, RECORDS.full_name)
     if crd and _IMPORTED in crd.metadata.annotations:
         return
-    for configmap in await desk.version_1_records():
+    for configmap in await client.version_1_records():
         try:
             record = read_version_1(configmap)
-            filed, live = await desk.record(record.key), await desk.job(record.key)
+            stored, live = await client.record(record.key), await client.job(record.key)
         except (ValueError, UnreadableRecordError):
             continue
         if live and (matched := _matched(record, live, settings)):
-            if filed is None:
-                filed = await desk.file(matched, None)
-            if filed.record.uid == matched.uid:
-                if live.job.metadata.deletion_timestamp and not filed.record.resize:
-                    await desk.remove_finalizers(live, VERSION_1_FINALIZER)
-                await desk.delete_configmap(configmap)
+            if stored is None:
+                stored = await client.save_record(matched, None)
+            if stored.record.uid == matched.uid:
+                if live.job.metadata.deletion_timestamp and not stored.record.resize:
+                    await client.remove_finalizers(live, VERSION_1_FINALIZER)
+                await client.delete_configmap(configmap)
                 log.info("imported the record of %s", record.key)
     patch = {"metadata": {"annotations": {_IMPORTED: settings.namespace}}}
-    await desk.write("PATCH", DEFINITIONS.path(RECORDS.full_name), patch, None)
+    await client.write("PATCH", DEFINITIONS.path(RECORDS.full_name), patch, None)
 
 
-def _matched(record: Record, live: Live, settings: ElasticSettings) -> Record | None:
+def _matched(record: Record, live: LiveJob, settings: ElasticSettings) -> Record | None:
     """The record, as far as that Job bears it out."""
     meta, resize, resources = live.job.metadata, record.resize, settings.npu_resources
     at_rest = replace(record, resize=None)
@@ -80,13 +80,13 @@ def _matched(record: Record, live: Live, settings: ElasticSettings) -> Record | 
     # Version 1 deleted the Job first, and held it with its finalizer while the pods ended.
     if VERSION_1_FINALIZER not in meta.finalizers:
         return None
-    terms = terms_of(live.job, record, resources)
-    if not isinstance(terms, Terms):
+    policy = policy_of(live.job, record, resources)
+    if not isinstance(policy, Policy):
         return None
-    size = next((size for size in terms.ladder if size <= resize.size), terms.ladder[-1])
+    size = next((size for size in policy.sizes if size <= resize.size), policy.sizes[-1])
     cut = avoided(resize.replacement["metadata"].get("annotations", {}))
     resize = replace(resize, phase="Committed", size=size)
-    return with_replacement(record, resize, live.whole, terms, cut)[0]
+    return with_replacement(record, resize, live.whole, policy, cut)[0]
 
 
 async def accept(api: Api, namespace: str, name: str, *, dry_run: bool) -> Record:

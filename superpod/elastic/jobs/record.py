@@ -12,8 +12,8 @@ from superpod.api.meta import Model, ObjectMeta, Time
 from superpod.api.names import digest
 from superpod.api.resources import GROUP, Resource
 from superpod.api.volcano import Job
-from superpod.elastic.objects import Json
-from superpod.elastic.sizes import Size
+from superpod.elastic.jobs.marks import Json
+from superpod.elastic.jobs.sizes import Size
 
 
 class Kind(Model, frozen=True, order=True):
@@ -91,7 +91,7 @@ class ElasticRecord(Model, frozen=True):
 RECORDS = Resource(ElasticRecord, GROUP, "v1", "ElasticRecord", "elasticrecords")
 
 
-class Landing(NamedTuple):
+class Scheduled(NamedTuple):
     """All the pods of the Job with that uid have nodes."""
 
     uid: str

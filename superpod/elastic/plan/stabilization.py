@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from superpod.elastic.sizes import Size
+from superpod.elastic.jobs.sizes import Size
 
 _MOST_DOUBLINGS = 3
 # A scale-in within this many delays of a scale-out shows that the capacity was not steady.
 _RELAPSE_WITHIN = 4
 
 
-class Patience:
+class Stabilization:
     """Of one Job, across its replacements."""
 
     def __init__(self, delay: float) -> None:

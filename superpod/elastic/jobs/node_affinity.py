@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 from superpod.api.pod import NodeTerms
-from superpod.elastic.objects import AVOID_ANNOTATION, Json
+from superpod.elastic.jobs.marks import AVOID_ANNOTATION, Json
 
 _PATH = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 

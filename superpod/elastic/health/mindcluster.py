@@ -37,7 +37,7 @@ _GO_ESCAPES = {ord(c): f"\\u{ord(c):04x}" for c in "<>&\u2028\u2029"}
 class Heartbeat:
     time: str
     """Only its changes count, since the node's clock is not ours."""
-    patience: int
+    timeout: int
     """The seconds without a change after which the node is faulty."""
 
     @classmethod
@@ -47,7 +47,7 @@ class Heartbeat:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Reading:
     """About one node. Chips are named by their physical ids."""
 
     fault: str = ""
@@ -102,9 +102,9 @@ def chips(text: str) -> frozenset[str]:
     return frozenset(name.strip().rpartition("-")[2] for name in text.split(",")) - {""}
 
 
-def read_node_info(data: Mapping[str, str]) -> Findings:
+def read_node_info(data: Mapping[str, str]) -> Reading:
     if not data.get("NodeInfo", "").strip():
-        return Findings()
+        return Reading()
     info = _verified(data["NodeInfo"], "NodeInfo", _NodeInfo)
     if info.node_status not in ("", "SubHealthy", *_NODE_STATUS.values()):
         raise ValueError(f"NodeStatus {info.node_status[:40]!r} is not one that we know")
@@ -113,14 +113,14 @@ def read_node_info(data: Mapping[str, str]) -> Findings:
     culprits = sorted({d.device_type[:40] for d in devices if d.fault_level == "SeparateFault"})
     fault = "NodeD reports it unhealthy" + (f" ({', '.join(culprits[:5])})" if culprits else "")
     beats = info.heartbeat_time is not None
-    return Findings(
+    return Reading(
         fault if "UnHealthy" in states else "",
         barred="PreSeparate" in states,
         heartbeat=Heartbeat.of(info.heartbeat_time, info.heartbeat_interval) if beats else None,
     )
 
 
-def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Findings:
+def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Reading:
     lists: dict[str, str] = {}
     if data.get("DeviceInfoCfg", "").strip():
         lists = _verified(data["DeviceInfoCfg"], "DeviceInfo", _DeviceInfo).device_list or {}
@@ -152,7 +152,7 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Findi
         fault = "its UB switch is unhealthy"
         graded |= {WHOLE_NODE}
         final |= frozenset() if switch.fault_level == "RestartRequest" else {WHOLE_NODE}
-    return Findings(fault, False, broken, cut_off, withheld, recoverable=graded - final)
+    return Reading(fault, False, broken, cut_off, withheld, recoverable=graded - final)
 
 
 def read_grace(data: Mapping[str, str]) -> int | None:

@@ -20,7 +20,7 @@ def job_reference(key: str, uid: str) -> ObjectReference:
     return ObjectReference(JOBS.api_version, JOBS.kind, name, uid, namespace)
 
 
-class Herald:
+class EventReporter:
     def __init__(self, recorder: Recorder, decisions: Counter) -> None:
         self._recorder = recorder
         self._decisions = decisions

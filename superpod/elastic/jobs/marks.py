@@ -1,15 +1,10 @@
 """The kinds that only elastic training reads, and its names on other people's objects."""
 
-from dataclasses import replace
 from typing import Any
 
-import msgspec
-
 from superpod.api.meta import Identity
-from superpod.api.node import FullMeta, FullNode, FullStatus, NodeAnnotations
 from superpod.api.pod import Pod
-from superpod.api.quantity import Quantities
-from superpod.api.resources import CONFIGMAPS, JOBS, Resource
+from superpod.api.resources import JOBS, Resource
 from superpod.api.volcano import Job
 
 Json = dict[str, Any]
@@ -25,36 +20,6 @@ CANCEL_ANNOTATION = "matrix.openfuyao.cn/elastic-cancel"
 POLICY_ANNOTATION = "matrix.openfuyao.cn/elastic-policy"
 AVOID_ANNOTATION = "matrix.openfuyao.cn/elastic-avoids"
 JOB_NAME_LABEL = "volcano.sh/job-name"
-NODE_INFO_PREFIX, DEVICE_INFO_PREFIX = "mindx-dl-nodeinfo-", "mindx-dl-deviceinfo-"
-
-
-class Heartbeats(NodeAnnotations, frozen=True, gc=False):
-    """Where the oldest NodeD writes them."""
-
-    time: str = msgspec.field(default="", name="noded/heartbeat")
-    interval: str = msgspec.field(default="", name="noded/heartbeat-interval")
-
-
-class NpuNodeMeta(FullMeta, frozen=True):
-    annotations: Heartbeats = Heartbeats()
-
-
-class NpuNodeStatus(FullStatus, frozen=True):
-    capacity: Quantities = {}
-
-
-class NpuNode(FullNode, frozen=True):
-    metadata: NpuNodeMeta
-    status: NpuNodeStatus = NpuNodeStatus()
-
-    @property
-    def in_pool(self) -> bool:
-        return self.metadata.labels.get("nodeDEnable") == "on"
-
-
-NPU_NODES = Resource(NpuNode, "", "v1", "Node", "nodes")
-NODE_INFOS = replace(CONFIGMAPS, namespace="mindx-dl")
-DEVICE_INFOS = replace(CONFIGMAPS, namespace="kube-system")
 
 
 def is_stopped(job: Job) -> bool:

@@ -12,18 +12,18 @@ import msgspec
 from superpod.api.event import Notice, ObjectReference
 from superpod.api.volcano import Job
 from superpod.elastic.caches import Caches
-from superpod.elastic.desk import Desk, UnreadableRecordError
-from superpod.elastic.herald import Herald, job_reference
+from superpod.elastic.events import EventReporter, job_reference
+from superpod.elastic.jobs.marks import belongs, has_our_marks, is_stopped
+from superpod.elastic.jobs.policy import Policy, is_elastic, not_resizable, policy_of
+from superpod.elastic.jobs.record import Record, Scheduled, record_name
+from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.metrics import ElasticMetrics
-from superpod.elastic.migration import import_once
-from superpod.elastic.objects import belongs, has_our_marks, is_stopped
-from superpod.elastic.opening import Opening, RefusedError
-from superpod.elastic.planner import Decision, Flight, Planner, View, settle_flights
-from superpod.elastic.record import Landing, Record, record_name
-from superpod.elastic.resizer import Hooks, Resizer, is_outdated
+from superpod.elastic.plan.planner import Decision, PlannedResize, Planner, Snapshot, settle_flights
+from superpod.elastic.resize.client import JobClient, UnreadableRecordError
+from superpod.elastic.resize.migration import import_once
+from superpod.elastic.resize.preflight import Preflight, RefusedError
+from superpod.elastic.resize.resizer import Hooks, Resizer, is_outdated
 from superpod.elastic.settings import ElasticSettings
-from superpod.elastic.sizes import Size
-from superpod.elastic.terms import Terms, is_elastic, not_resizable, terms_of
 from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.port import ApiError
@@ -44,7 +44,7 @@ _PAUSE = 1.0
 _SILENT_NODES_ASKED = 32
 
 
-class Steward:
+class Reconciler:
     def __init__(
         self,
         api: Api,
@@ -60,15 +60,15 @@ class Steward:
         self._env = env
         self._metrics = metrics
         self._may_write = may_write
-        self._desk = Desk(api, caches, settings, may_write)
+        self._client = JobClient(api, caches, settings, may_write)
         self._planner = Planner(settings)
         self._recorder = Recorder(api, "superpod-elastic", settings.identity, env, metrics.events)
-        self._herald = Herald(self._recorder, metrics.decisions)
+        self._events = EventReporter(self._recorder, metrics.decisions)
         self._debouncer = Debouncer(settings.debounce)
         self._timer = Timers[None](lambda _: self._debouncer.close_now())
         self._troubles = Troubles(log)
         self._hooks = Hooks(self._best_size, self._must_wait, self._tell, self._done, self._refused)
-        self._busy: dict[str, Flight | None] = {}
+        self._busy: dict[str, PlannedResize | None] = {}
         self._refusals: dict[str, tuple[Notice, float]] = {}
         """By the Job's uid, with the time of the next attempt."""
         self._stopped_in_vain = Counter[str]()
@@ -84,7 +84,7 @@ class Steward:
                 await self._import_records()
                 while True:
                     again_at = monotonic() + self._settings.resync
-                    self._tend_records()
+                    self._resume_resizes()
                     if caches.why_not_synced() is None:
                         again_at = min(again_at, await self._decide())
                     self._timer.set(None, again_at - monotonic())
@@ -96,14 +96,14 @@ class Steward:
         backoff, activity = Backoff(self._env.random, _LONGEST_RETRY), "importing records"
         while not self._settings.dry_run:
             try:
-                await import_once(self._api, self._desk, self._settings)
+                await import_once(self._api, self._client, self._settings)
                 break
             except ApiError as error:
                 self._troubles.report(activity, error)
                 await asyncio.sleep(backoff.next(error.retry_after))
         self._troubles.forget(activity)
 
-    def _tend_records(self) -> None:
+    def _resume_resizes(self) -> None:
         """This needs no cache but that of the records, so a Job comes back whatever else fails."""
         caches, jobs = self._caches, self._caches.jobs
         keys = [key for key, job in jobs.items.items() if has_our_marks(job)]
@@ -119,39 +119,39 @@ class Steward:
 
     async def _decide(self) -> float:
         """Returns when to decide again, even without news."""
-        view, health = self._view(), self._caches.health
-        view = replace(view, pool=replace(view.pool, shaken=health.take_shaken()))
-        if view.pool.shaken:
+        snapshot, health = self._snapshot(), self._caches.health
+        snapshot = replace(snapshot, pool=replace(snapshot.pool, changed=health.take_changed()))
+        if snapshot.pool.changed:
             self._debouncer.trigger()
         # Among many nodes, some heartbeat is always nearly due.
-        times = [max(health.next_fault_at(), view.now + min(1.0, self._settings.debounce))]
+        times = [max(health.next_fault_at(), snapshot.now + min(1.0, self._settings.debounce))]
         times += [at for _, at in self._refusals.values()]
-        subjects = {job_reference(key, r.uid) for key, r in view.records.items() if r.resize}
+        subjects = {job_reference(key, r.uid) for key, r in snapshot.records.items() if r.resize}
         subjects |= {
-            job_reference(key, view.jobs[key].metadata.uid)
-            for key in view.flights.keys() & view.jobs
+            job_reference(key, snapshot.jobs[key].metadata.uid)
+            for key in snapshot.resizes.keys() & snapshot.jobs
         }
-        subjects |= self._warn_of_unknown_health(view) | self._warn_of_old_records()
-        sizes = {key: flight.terms for key, flight in view.flights.items()}
-        for decision in self._planner.plan(view):
+        subjects |= self._warn_of_unknown_health(snapshot) | self._warn_of_old_records()
+        sizes = {key: flight.policy for key, flight in snapshot.resizes.items()}
+        for decision in self._planner.plan(snapshot):
             meta = decision.job.metadata
-            if decision.terms:
-                sizes[meta.key] = decision.terms
+            if decision.policy:
+                sizes[meta.key] = decision.policy
             if decision.notice or decision.size:
                 subjects.add(job_reference(meta.key, meta.uid))
-            self._act(decision, view.records.get(meta.key))
+            self._act(decision, snapshot.records.get(meta.key))
             times.append(decision.again_at)
             # With many Jobs on many nodes, the Lease must still be renewed in time.
             await asyncio.sleep(0)
-        self._herald.keep_only(subjects)
-        self._metrics.states, self._metrics.jobs = view.pool.states, sizes
+        self._events.keep_only(subjects)
+        self._metrics.states, self._metrics.jobs = snapshot.pool.states, sizes
         return min(times)
 
-    def _view(self) -> View:
+    def _snapshot(self) -> Snapshot:
         caches, now = self._caches, monotonic()
         records = {record.key: record for record in caches.records.values()}
-        flights = {key: flight for key, flight in self._busy.items() if flight}
-        flights |= {key: f for key, r in records.items() if (f := self._flight_of(r))}
+        resizes = {key: flight for key, flight in self._busy.items() if flight}
+        resizes |= {key: f for key, r in records.items() if (f := self._planned_resize(r))}
         self._refusals = {uid: r for uid, r in self._refusals.items() if r[1] > now}
         if self._stopped_in_vain:
             uids = {job.metadata.uid for job in caches.jobs.items.values()}
@@ -163,7 +163,7 @@ class Steward:
             if record and (record.resize or is_outdated(record, job, self._settings)):
                 continue
             jobs[key] = job
-            # A Job that a dry run has passed over goes on taking its share of the ledger.
+            # A Job that a dry run has passed over goes on taking its share of the capacity.
             if (refusal := self._refusals.get(job.metadata.uid)) and refusal[0].type == "Warning":
                 refusals[key] = refusal[0]
             if caches.unreadable and (problem := caches.unreadable.get(record_name(key))):
@@ -173,23 +173,27 @@ class Steward:
         pods = list(caches.pods.items.values())
         gone = caches.gone | {pod.spec.node_name for pod in pods} - caches.nodes.items.keys()
         pool, used = caches.pool(), dict(caches.used)
-        return View(now, pool, frozenset(gone), pods, used, jobs, records, flights, refusals)
+        return Snapshot(now, pool, frozenset(gone), pods, used, jobs, records, resizes, refusals)
 
-    def _flight_of(self, record: Record) -> Flight | None:
+    def _planned_resize(self, record: Record) -> PlannedResize | None:
         with contextlib.suppress(msgspec.ValidationError):
             if record.resize:
                 job = msgspec.convert(record.resize.replacement, Job)
-                terms = terms_of(job, record, self._settings.npu_resources)
-                return Flight(terms, record.resize.size) if isinstance(terms, Terms) else None
+                policy = policy_of(job, record, self._settings.npu_resources)
+                return (
+                    PlannedResize(policy, record.resize.size)
+                    if isinstance(policy, Policy)
+                    else None
+                )
         return None
 
-    def _warn_of_unknown_health(self, view: View) -> set[ObjectReference]:
+    def _warn_of_unknown_health(self, snapshot: Snapshot) -> set[ObjectReference]:
         subjects = set()
-        for name, state in view.pool.states.items():
+        for name, state in snapshot.pool.states.items():
             if state.unknown:
-                about = ObjectReference("v1", "Node", name, view.pool.nodes[name].metadata.uid)
+                about = ObjectReference("v1", "Node", name, snapshot.pool.nodes[name].metadata.uid)
                 message = f"No Job is resized on the strength of its health data: {state.unknown}"
-                self._herald.tell(about, Notice("Warning", "HealthUnknown", message))
+                self._events.tell(about, Notice("Warning", "HealthUnknown", message))
                 subjects.add(about)
         return subjects
 
@@ -201,39 +205,39 @@ class Steward:
                 "This record has not been imported, and has no effect. See what it would do:"
                 f" superpod accept-record --dry-run -n {meta.namespace} {meta.name}"
             )
-            self._herald.tell(about, Notice("Warning", "RecordNotImported", message))
+            self._events.tell(about, Notice("Warning", "RecordNotImported", message))
             subjects.add(about)
         self._metrics.old_records.set(len(subjects))
         return subjects
 
     def _act(self, decision: Decision, record: Record | None) -> None:
         meta = decision.job.metadata
-        landing = None if self._settings.dry_run else decision.landing
+        scheduled = None if self._settings.dry_run else decision.scheduled
         if decision.notice:
-            self._herald.tell(job_reference(meta.key, meta.uid), decision.notice)
+            self._events.tell(job_reference(meta.key, meta.uid), decision.notice)
         if decision.size and meta.uid not in self._refusals:
             self._start(meta.key, decision)
-        elif record and landing and landing.noted_in(record) != record:
-            self._start(meta.key, landing=landing)
+        elif record and scheduled and scheduled.noted_in(record) != record:
+            self._start(meta.key, scheduled=scheduled)
 
     def _start(
-        self, key: str, decision: Decision | None = None, landing: Landing | None = None
+        self, key: str, decision: Decision | None = None, scheduled: Scheduled | None = None
     ) -> None:
         if key not in self._busy:
-            terms, size = (decision.terms, decision.size) if decision else (None, None)
-            self._busy[key] = Flight(terms, size) if terms and size else None
-            self._tasks.create_task(self._work(key, decision, landing))
+            policy, size = (decision.policy, decision.size) if decision else (None, None)
+            self._busy[key] = PlannedResize(policy, size) if policy and size else None
+            self._tasks.create_task(self._work(key, decision, scheduled))
 
-    async def _work(self, key: str, decision: Decision | None, landing: Landing | None) -> None:
-        resizer = Resizer(self._desk, key, self._settings, self._hooks)
+    async def _work(self, key: str, decision: Decision | None, scheduled: Scheduled | None) -> None:
+        resizer = Resizer(self._client, key, self._settings, self._hooks)
         backoff, activity = Backoff(self._env.random, _LONGEST_RETRY), f"resizing {key}"
         more = True
         while more:
             try:
                 if decision:
-                    opening, decision = decision, None
-                    await self._open(opening)
-                more = not self._settings.dry_run and await resizer.step(landing)
+                    preflight, decision = decision, None
+                    await self._open(preflight)
+                more = not self._settings.dry_run and await resizer.step(scheduled)
             except UnreadableRecordError:
                 break
             except ApiError as error:
@@ -247,40 +251,42 @@ class Steward:
         self._debouncer.trigger()
 
     async def _open(self, decision: Decision) -> None:
-        job, terms, size = decision.job, decision.terms, decision.size
-        if not (terms and size) or (size <= terms.size and await self._behind_on_heartbeats()):
+        job, policy, size = decision.job, decision.policy, decision.size
+        if not (policy and size) or (size <= policy.size and await self._behind_on_heartbeats()):
             return
-        opening = Opening(self._desk, job, terms, size, decision.cause, self._caches.health.cut())
+        preflight = Preflight(
+            self._client, job, policy, size, decision.cause, self._caches.health.cut()
+        )
         about = job_reference(job.metadata.key, job.metadata.uid)
-        plan = f"from {terms.size} to {size}: {decision.cause}."
+        plan = f"from {policy.size} to {size}: {decision.cause}."
         try:
-            if not (prepared := await opening.prepare(self._env.now())):
+            if not (prepared := await preflight.prepare(self._env.now())):
                 return
             if self._settings.dry_run:
                 raise RefusedError(Notice("Normal", "WouldResize", f"Dry run. Would resize {plan}"))
         except RefusedError as error:
             self._refusals[job.metadata.uid] = error.notice, monotonic() + _RETRY_REFUSED_AFTER
-            self._herald.tell(about, error.notice)
+            self._events.tell(about, error.notice)
             return
         except ApiError as error:
             if error.status >= 500:
                 message = f"The resize cannot begin, and is being retried: {error}"
-                self._herald.tell(about, Notice("Warning", "ResizeDelayed", message))
+                self._events.tell(about, Notice("Warning", "ResizeDelayed", message))
             raise
-        self._herald.tell(about, Notice("Normal", "Resizing", f"Resizing {plan}"))
-        await opening.stop(*prepared)
+        self._events.tell(about, Notice("Normal", "Resizing", f"Resizing {plan}"))
+        await preflight.stop(*prepared)
 
     async def _behind_on_heartbeats(self) -> bool:
         """A watch that has died unnoticed makes every node look silent."""
         for node in self._caches.health.silent()[:_SILENT_NODES_ASKED]:
-            if await self._desk.hears_from(node):
+            if await self._client.hears_from(node):
                 self._caches.node_infos.relist()
                 self._caches.nodes.relist()
                 return True
         return False
 
     def _best_size(self, key: str) -> Size | None:
-        return None if self._caches.why_not_synced() else settle_flights(self._view()).get(key)
+        return None if self._caches.why_not_synced() else settle_flights(self._snapshot()).get(key)
 
     def _must_wait(self, record: Record) -> bool:
         job = self._caches.jobs.items.get(record.key)
@@ -292,7 +298,7 @@ class Steward:
         return any(belongs(pod, record.uid) for pod in self._caches.pods_of(record.key))
 
     def _tell(self, record: Record, notice: Notice) -> None:
-        self._herald.tell(job_reference(record.key, record.uid), notice)
+        self._events.tell(job_reference(record.key, record.uid), notice)
 
     def _refused(self, record: Record, notice: Notice) -> None:
         delay = _RETRY_STOPPED_AFTER * 2 ** min(self._stopped_in_vain[record.uid], _MOST_DOUBLINGS)
@@ -310,4 +316,4 @@ class Steward:
             )
             self._planner.resized(old.key, monotonic(), grew=grew)
             about = job_reference(old.key, job.metadata.uid)
-            self._herald.tell(about, Notice("Normal", reason, message))
+            self._events.tell(about, Notice("Normal", reason, message))

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from superpod.elastic.mindcluster import (
+from superpod.elastic.health.mindcluster import (
     WHOLE_NODE,
-    Findings,
     Heartbeat,
+    Reading,
     read_device_info,
     read_node_info,
 )
-from superpod.elastic.objects import NpuNode
+from superpod.elastic.health.objects import NpuNode
 from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.capacity import amounts
 
@@ -48,15 +48,15 @@ class NodeState:
 
 
 @dataclass
-class _Watched:
-    sources: dict[str, Findings] = field(default_factory=dict)
+class _NodeRecord:
+    sources: dict[str, Reading] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     usable: bool = True
     has_node_info: bool = False
     heartbeat: Heartbeat | None = None
     heard: bool = False
     overdue: dict[str, float] = field(default_factory=dict)
-    """When each thing that is amiss becomes a fault."""
+    """When each thing that is present becomes a fault."""
     recovery_ends: dict[str, float] = field(default_factory=dict)
     state: NodeState = NodeState()
 
@@ -67,7 +67,7 @@ _UNLINKED = "its peers have no link to it"
 _MOST_CHIPS = 1024
 
 
-def _unlisted(node: NpuNode, device: Findings, resources: Iterable[str]) -> list[str]:
+def _unlisted(node: NpuNode, device: Reading, resources: Iterable[str]) -> list[str]:
     """Names for the chips that the kubelet withholds although no fault is listed for them.
 
     The Node and the device plugin's ConfigMap are written at different times, so this happens
@@ -78,21 +78,21 @@ def _unlisted(node: NpuNode, device: Findings, resources: Iterable[str]) -> list
     return [f"unlisted {number}" for number in range(min(count, _MOST_CHIPS))]
 
 
-class Health:
+class HealthMonitor:
     """Hears of every change as it comes, so that a fault between two decisions is not missed."""
 
     def __init__(self, settings: ElasticSettings, clock: Callable[[], float]) -> None:
         self._settings = settings
         self._clock = clock
-        self._nodes: dict[str, _Watched] = {}
-        self._shaken: set[str] = set()
+        self._nodes: dict[str, _NodeRecord] = {}
+        self._changed: set[str] = set()
 
     def observe(self, node: NpuNode, node_info: Data, device_info: Data) -> bool:
         """Returns whether that calls for a new decision."""
-        watched, now = self._nodes.setdefault(node.metadata.name, _Watched()), self._clock()
+        watched, now = self._nodes.setdefault(node.metadata.name, _NodeRecord()), self._clock()
         resources, before = self._settings.npu_resources, (watched.usable, set(watched.overdue))
         watched.sources, watched.problems = {}, {}
-        readers: dict[str, Callable[[], Findings]] = {
+        readers: dict[str, Callable[[], Reading]] = {
             "node": lambda: read_node_info(node_info),
             "device": lambda: read_device_info(device_info, resources),
         }
@@ -102,53 +102,53 @@ class Health:
             except ValueError as error:
                 watched.problems[source] = str(error)
         ends = now + self._settings.recovery_delay
-        device = watched.sources.get("device", Findings())
+        device = watched.sources.get("device", Reading())
         watched.recovery_ends = {
             part: watched.recovery_ends.get(part, ends)
             for part in (*device.recoverable, *_unlisted(node, device, resources))
         }
-        beat, marks = watched.sources.get("node", Findings()).heartbeat, node.metadata.annotations
+        beat, marks = watched.sources.get("node", Reading()).heartbeat, node.metadata.annotations
         # After an upgrade of NodeD the annotations stay, and never change again.
         watched.has_node_info |= bool(node_info)
         if marks.time and not watched.has_node_info:
             beat = Heartbeat.of(marks.time, marks.interval)
-        sooner = bool(beat and watched.heartbeat and beat.patience < watched.heartbeat.patience)
+        sooner = bool(beat and watched.heartbeat and beat.timeout < watched.heartbeat.timeout)
         if beat is None:
             watched.overdue.pop(_SILENT, None)
         elif beat != watched.heartbeat:
             watched.heard = watched.heartbeat is not None
-            watched.overdue[_SILENT] = now + beat.patience
+            watched.overdue[_SILENT] = now + beat.timeout
         watched.heartbeat, watched.usable = beat, node.usable
-        self._amiss(watched, _NOT_READY, amiss=not node.ready)
+        self._note_problem(watched, _NOT_READY, present=not node.ready)
         if before[0] != watched.usable:
-            self._shaken.add(node.metadata.name)
+            self._changed.add(node.metadata.name)
         judged = self._judge(node.metadata.name, now)
         return judged or sooner or before != (watched.usable, set(watched.overdue))
 
     def forget(self, name: str) -> None:
         self._nodes.pop(name, None)
-        self._shaken.discard(name)
+        self._changed.discard(name)
 
     def excuse_silence(self) -> None:
         """After a time in which we could not have heard a heartbeat."""
         for watched in self._nodes.values():
             if watched.heartbeat:
                 watched.heard &= watched.overdue[_SILENT] > self._clock()
-                watched.overdue[_SILENT] = self._clock() + watched.heartbeat.patience
+                watched.overdue[_SILENT] = self._clock() + watched.heartbeat.timeout
 
     def states(self, unlinked: Iterable[str]) -> dict[str, NodeState]:
         now, unlinked = self._clock(), set(unlinked)
         for name, watched in self._nodes.items():
-            self._amiss(watched, _UNLINKED, amiss=name in unlinked)
+            self._note_problem(watched, _UNLINKED, present=name in unlinked)
             state = watched.state
             if watched.overdue or state.suspect or state.fault or state.recovering:
                 self._judge(name, now)
         return {name: watched.state for name, watched in self._nodes.items()}
 
-    def take_shaken(self) -> set[str]:
+    def take_changed(self) -> set[str]:
         """The nodes whose health has changed since the last call, if only for a moment."""
-        shaken, self._shaken = self._shaken, set()
-        return shaken
+        changed, self._changed = self._changed, set()
+        return changed
 
     def silent(self) -> list[str]:
         return [name for name, watched in self._nodes.items() if watched.state.fault == _SILENT]
@@ -164,15 +164,15 @@ class Health:
         times += [w.recovery_ends[part] for w in waiting for part in w.state.recovering]
         return max(now, min(times, default=math.inf))
 
-    def _amiss(self, watched: _Watched, what: str, *, amiss: bool) -> None:
-        if amiss:
+    def _note_problem(self, watched: _NodeRecord, what: str, *, present: bool) -> None:
+        if present:
             watched.overdue.setdefault(what, self._clock() + self._settings.not_ready_delay)
         else:
             watched.overdue.pop(what, None)
 
     def _judge(self, name: str, now: float) -> bool:
         watched = self._nodes[name]
-        node, device = (watched.sources.get(source, Findings()) for source in ("node", "device"))
+        node, device = (watched.sources.get(source, Reading()) for source in ("node", "device"))
         late = [
             what
             for what in (_NOT_READY, _UNLINKED, _SILENT)
@@ -194,5 +194,5 @@ class Health:
         if state == watched.state:
             return False
         watched.state = state
-        self._shaken.add(name)
+        self._changed.add(name)
         return True

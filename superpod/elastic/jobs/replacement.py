@@ -5,24 +5,24 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from superpod.elastic.avoidance import avoid
-from superpod.elastic.blocks import set_blocks
-from superpod.elastic.objects import FINALIZER, RESIZE_ANNOTATION, Json
-from superpod.elastic.record import Record, Resize
-from superpod.elastic.sizes import manifest_of
-from superpod.elastic.terms import Terms
+from superpod.elastic.jobs.blocks import set_blocks
+from superpod.elastic.jobs.marks import FINALIZER, RESIZE_ANNOTATION, Json
+from superpod.elastic.jobs.node_affinity import avoid
+from superpod.elastic.jobs.policy import Policy
+from superpod.elastic.jobs.record import Record, Resize
+from superpod.elastic.jobs.sizes import manifest_of
 
 _DISTRIBUTED = "distributed"
 
 
 def with_replacement(
-    record: Record, resize: Resize, live: Json, terms: Terms, cut: Collection[str]
+    record: Record, resize: Resize, live: Json, policy: Policy, cut: Collection[str]
 ) -> tuple[Record, Json]:
     """The record of that resize, and its manifest, which keeps off the nodes that are `cut`.
 
     It starts from the live Job, for its owner's edits, and cuts the original's bounds to size.
     """
-    original, new, size = _with_edits(record.original, live, terms), manifest_of(live), resize.size
+    original, new, size = _with_edits(record.original, live, policy), manifest_of(live), resize.size
     task, first_task = new["spec"]["tasks"][0], original["spec"]["tasks"][0]
     task["replicas"] = size.replicas
     for (target, key), (source, _) in zip(_bounds(new), _bounds(original), strict=True):
@@ -30,7 +30,7 @@ def with_replacement(
         if source.get(key) is not None:
             target[key] = min(source[key], size.replicas)
     if first_task["replicas"] == 1:
-        _set_npus(task["template"]["spec"], terms.resource, size.npus)
+        _set_npus(task["template"]["spec"], policy.resource, size.npus)
     for volume in new["spec"].get("volumes") or ():
         # Volcano has made this claim and written down its name, and admits only one of the two.
         if volume.get("volumeClaimName"):
@@ -42,20 +42,20 @@ def with_replacement(
         annotations.pop(_DISTRIBUTED, None)
         if size.replicas < first_task["replicas"]:
             annotations[_DISTRIBUTED] = "true"
-    set_blocks(new, terms.blocks.annotations_at(size))
+    set_blocks(new, policy.blocks.annotations_at(size))
     avoid(new, cut)
     new["metadata"]["finalizers"] = [FINALIZER]
     return replace(record, original=original, resize=replace(resize, replacement=new)), new
 
 
-def _with_edits(original: Json, live: Json, terms: Terms) -> Json:
+def _with_edits(original: Json, live: Json, policy: Policy) -> Json:
     """A bound that is not what we made it has been set by the Job's owner."""
     new, replicas = copy.deepcopy(original), live["spec"]["tasks"][0]["replicas"]
     for (target, key), (source, _) in zip(_bounds(new), _bounds(live), strict=True):
         if target.get(key) is not None and source.get(key) != min(target[key], replicas):
             target[key] = source.get(key)
-    if terms.blocks.annotations:
-        set_blocks(new, terms.blocks.annotations)
+    if policy.blocks.annotations:
+        set_blocks(new, policy.blocks.annotations)
     return new
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job, Template
-from superpod.elastic.sizes import Size
-from superpod.elastic.terms import Terms, is_active
+from superpod.elastic.jobs.policy import Policy, is_active
+from superpod.elastic.jobs.sizes import Size
 from superpod.scheduling.capacity import Shape
 
 
 def rivals(
     jobs: Mapping[str, Job], pods_of: Mapping[str | None, Sequence[Pod]], resource: str
-) -> Iterator[tuple[str, Terms]]:
+) -> Iterator[tuple[str, Policy]]:
     """Each with its key. Of unlike pods, only those that ask for the most NPUs count."""
     for key, job in jobs.items():
         if any(pod.spec.scheduling_gates for pod in pods_of.get(key, ())):
@@ -39,8 +39,8 @@ def _shape(template: Template) -> Shape:
 
 def _rival(
     key: str, kinds: Iterable[tuple[Shape, int]], resource: str, *, hard: bool
-) -> Iterator[tuple[str, Terms]]:
+) -> Iterator[tuple[str, Policy]]:
     if asking := [(shape, count) for shape, count in kinds if count and shape.requests[resource]]:
         shape, count = max(asking, key=lambda kind: (kind[0].requests[resource], kind[1]))
         size = Size(count, shape.requests[resource] // 1000)
-        yield key, Terms(size, size, [size], resource, hard, shape)
+        yield key, Policy(size, size, [size], resource, hard, shape)

@@ -8,16 +8,16 @@ import msgspec
 
 from superpod.api.event import Notice
 from superpod.api.volcano import Job
-from superpod.elastic.avoidance import avoided, owners_terms
-from superpod.elastic.blocks import Blocks, blocks_of
-from superpod.elastic.objects import (
+from superpod.elastic.jobs.blocks import Blocks, blocks_of
+from superpod.elastic.jobs.marks import (
     CANCEL_ANNOTATION,
     FINALIZER,
     POLICY_ANNOTATION,
     VERSION_1_FINALIZER,
 )
-from superpod.elastic.record import Record
-from superpod.elastic.sizes import Size, npu_resource, size_of
+from superpod.elastic.jobs.node_affinity import avoided, owners_terms
+from superpod.elastic.jobs.record import Record
+from superpod.elastic.jobs.sizes import Size, npu_resource, size_of
 from superpod.scheduling.capacity import Amounts, Shape, amounts
 
 _ONE_NODE_NPUS = (8, 4, 2, 1)
@@ -25,10 +25,10 @@ _MOST_REPLICAS = 100_000
 
 
 @dataclass(frozen=True)
-class Terms:
+class Policy:
     size: Size
     original: Size
-    ladder: Sequence[Size]
+    sizes: Sequence[Size]
     """The sizes that it may have, from the original down."""
     resource: str
     one_superpod: bool
@@ -63,7 +63,7 @@ def not_resizable(cause: str) -> Notice:
     return Notice("Warning", "NotResizable", f"This Job will not be resized: {cause}.")
 
 
-def terms_of(job: Job, record: Record | None, resources: Iterable[str]) -> Terms | Notice:
+def policy_of(job: Job, record: Record | None, resources: Iterable[str]) -> Policy | Notice:
     if cause := _obstacle(job):
         return not_resizable(cause)
     size, resource = size_of(job, resources), npu_resource(job, resources)
@@ -91,10 +91,12 @@ def terms_of(job: Job, record: Record | None, resources: Iterable[str]) -> Terms
         return not_resizable(str(error))
     shape = Shape.of(template.spec, template.metadata.labels | _volcano_labels(job))
     nodes = avoided(annotations)
-    return Terms(
+    return Policy(
         size,
         original,
-        sorted({size, *_ladder(original, int(least), blocks, fit=policy == "fit")}, reverse=True),
+        sorted(
+            {size, *_allowed_sizes(original, int(least), blocks, fit=policy == "fit")}, reverse=True
+        ),
         resource,
         job.spec.one_superpod,
         replace(shape, node_terms=owners_terms(shape.node_terms, nodes)),
@@ -112,7 +114,7 @@ def _volcano_labels(job: Job) -> dict[str, str]:
     }
 
 
-def _ladder(original: Size, least: int, blocks: Blocks, *, fit: bool) -> list[Size]:
+def _allowed_sizes(original: Size, least: int, blocks: Blocks, *, fit: bool) -> list[Size]:
     if original.replicas == 1:
         return [original, *(Size(1, npus) for npus in _ONE_NODE_NPUS if npus < original.npus)]
     counts = [original.replicas]

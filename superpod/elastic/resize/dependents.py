@@ -7,8 +7,8 @@ import msgspec
 
 from superpod.api.meta import Model
 from superpod.api.resources import PODS, Resource
-from superpod.elastic.objects import JOB_NAME_LABEL, Json
-from superpod.elastic.record import Kind
+from superpod.elastic.jobs.marks import JOB_NAME_LABEL, Json
+from superpod.elastic.jobs.record import Kind
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 

@@ -13,14 +13,11 @@ from superpod.api.pod import Pod
 from superpod.api.resources import CONFIGMAPS, JOBS, PODGROUPS, PODS, Resource
 from superpod.api.volcano import Job
 from superpod.elastic.caches import Caches
-from superpod.elastic.dependents import Dependents
-from superpod.elastic.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
-from superpod.elastic.objects import (
+from superpod.elastic.health.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
+from superpod.elastic.health.objects import NODE_INFO_PREFIX, NODE_INFOS, NPU_NODES
+from superpod.elastic.jobs.marks import (
     FINALIZER,
     JOB_NAME_LABEL,
-    NODE_INFO_PREFIX,
-    NODE_INFOS,
-    NPU_NODES,
     REPLACING_ANNOTATION,
     STOP_REASON,
     VERSION_1_FINALIZER,
@@ -29,7 +26,7 @@ from superpod.elastic.objects import (
     belongs,
     is_stopped,
 )
-from superpod.elastic.record import (
+from superpod.elastic.jobs.record import (
     RECORDS,
     ElasticRecord,
     Record,
@@ -37,6 +34,7 @@ from superpod.elastic.record import (
     read_record,
     record_name,
 )
+from superpod.elastic.resize.dependents import Dependents
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
 from superpod.kube.port import ApiError
@@ -46,7 +44,7 @@ _DRY_RUN = {"dryRun": ["All"]}
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveJob:
     """A Job as we understand it, and whole."""
 
     job: Job
@@ -54,9 +52,9 @@ class Live:
 
 
 @dataclass(frozen=True)
-class Filed:
+class StoredRecord:
     record: Record
-    stored: ElasticRecord
+    object: ElasticRecord
 
 
 class UnreadableRecordError(Exception):
@@ -72,7 +70,7 @@ def _unless_gone() -> Iterator[None]:
             raise
 
 
-class Desk:
+class JobClient:
     """Every method raises `ApiError`."""
 
     def __init__(
@@ -83,7 +81,7 @@ class Desk:
         self._settings = settings
         self._may_write = may_write
 
-    async def job(self, key: str) -> Live | None:
+    async def job(self, key: str) -> LiveJob | None:
         namespace, _, name = key.partition("/")
         cached = self._caches.jobs.items.get(key)
         try:
@@ -96,7 +94,7 @@ class Desk:
             self._caches.jobs.store.assume_gone(cached)
         return None
 
-    async def stop(self, live: Live) -> None:
+    async def stop(self, live: LiveJob) -> None:
         """Suspend it as Volcano's AbortJob does, but only if it has not changed.
 
         Volcano ends the pods and makes no others. The higher version keeps their end from
@@ -107,13 +105,13 @@ class Desk:
         version = (live.whole.get("status") or {}).get("version", 0) + 1
         await self._update(live, "status", {"state": state, "version": version})
 
-    async def mark(self, live: Live) -> Live:
+    async def mark(self, live: LiveJob) -> LiveJob:
         """Always a change, so that no earlier request with a precondition can succeed."""
         meta = live.job.metadata
         annotations = meta.annotations | {REPLACING_ANNOTATION: meta.resource_version}
         return await self._update(live, "metadata", {"annotations": annotations})
 
-    async def release(self, live: Live) -> None:
+    async def release(self, live: LiveJob) -> None:
         """Take our marks off it. Unlike Volcano's ResumeJob, this uses up none of its retries."""
         meta, state = live.job.metadata, live.job.status.state
         if state.reason == STOP_REASON and not meta.deletion_timestamp:
@@ -125,7 +123,7 @@ class Desk:
         }
         await self._update(live, "metadata", kept)
 
-    async def delete_job(self, live: Live) -> None:
+    async def delete_job(self, live: LiveJob) -> None:
         meta = live.job.metadata
         options = {
             "preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version},
@@ -133,7 +131,7 @@ class Desk:
         }
         await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), options)
 
-    async def objection_to_deleting(self, live: Live) -> str | None:
+    async def refusal_to_delete(self, live: LiveJob) -> str | None:
         """What admission has against deleting the Job."""
         meta = live.job.metadata
         try:
@@ -144,14 +142,14 @@ class Desk:
             raise
         return None
 
-    async def remove_finalizers(self, live: Live, *names: str) -> None:
+    async def remove_finalizers(self, live: LiveJob, *names: str) -> None:
         kept = [name for name in live.job.metadata.finalizers if name not in names]
         await self._update(live, "metadata", {"finalizers": kept})
 
-    async def create_job(self, namespace: str, manifest: Json) -> Live:
+    async def create_job(self, namespace: str, manifest: Json) -> LiveJob:
         return self._live(await self.write("POST", _in(JOBS, namespace).path(), manifest))
 
-    async def objection(self, namespace: str, manifest: Json) -> str | None:
+    async def refusal(self, namespace: str, manifest: Json) -> str | None:
         """What admission has against a Job whose name is still taken."""
         try:
             await self.write("POST", _in(JOBS, namespace).path(), manifest, {"dryRun": "All"})
@@ -199,26 +197,26 @@ class Desk:
             caches.nodes.store.assume(fresh)
         return node not in caches.health.silent()
 
-    async def record(self, key: str) -> Filed | None:
+    async def record(self, key: str) -> StoredRecord | None:
         cached = self._caches.stored.items.get(name := record_name(key))
-        if stored := await self._api.get(RECORDS, name):
-            return self._filed(stored)
+        if obj := await self._api.get(RECORDS, name):
+            return self._stored_record(obj)
         if cached:
             self._caches.stored.store.assume_gone(cached)
         return None
 
-    async def file(self, record: Record, over: Filed | None) -> Filed:
-        stored = ElasticRecord(over.stored.metadata, record) if over else new_object(record)
+    async def save_record(self, record: Record, over: StoredRecord | None) -> StoredRecord:
+        obj = ElasticRecord(over.object.metadata, record) if over else new_object(record)
         method, path = (
-            ("PUT", RECORDS.path(stored.metadata.name)) if over else ("POST", RECORDS.path())
+            ("PUT", RECORDS.path(obj.metadata.name)) if over else ("POST", RECORDS.path())
         )
-        return self._filed(
-            decode(RECORDS, await self.write(method, path, RECORDS.to_dict(stored)))[0]
+        return self._stored_record(
+            decode(RECORDS, await self.write(method, path, RECORDS.to_dict(obj)))[0]
         )
 
-    async def drop(self, filed: Filed) -> None:
-        await self._delete(RECORDS, filed.stored.metadata)
-        self._caches.stored.store.assume_gone(filed.stored)
+    async def delete_record(self, stored: StoredRecord) -> None:
+        await self._delete(RECORDS, stored.object.metadata)
+        self._caches.stored.store.assume_gone(stored.object)
 
     async def version_1_records(self) -> list[ConfigMap]:
         listed = await self._api.list(self._caches.version_1.resource, VERSION_1_RECORDS)
@@ -233,22 +231,22 @@ class Desk:
         with _unless_gone():
             await self.write("DELETE", resource.path(meta.name), options)
 
-    async def _update(self, live: Live, part: str, fields: Json) -> Live:
+    async def _update(self, live: LiveJob, part: str, fields: Json) -> LiveJob:
         meta, body = live.job.metadata, live.whole | {part: (live.whole.get(part) or {}) | fields}
         path = _in(JOBS, meta.namespace).path(meta.name, *(["status"] if part == "status" else []))
         return self._live(await self.write("PUT", path, body))
 
-    def _filed(self, stored: ElasticRecord) -> Filed:
-        self._caches.stored.store.assume(stored)
+    def _stored_record(self, obj: ElasticRecord) -> StoredRecord:
+        self._caches.stored.store.assume(obj)
         try:
-            return Filed(read_record(stored), stored)
+            return StoredRecord(read_record(obj), obj)
         except ValueError as error:
-            raise UnreadableRecordError(f"{stored.metadata.name}: {error}") from None
+            raise UnreadableRecordError(f"{obj.metadata.name}: {error}") from None
 
-    def _live(self, body: bytes) -> Live:
+    def _live(self, body: bytes) -> LiveJob:
         job, _ = decode(JOBS, body)
         self._caches.jobs.store.assume(job)
-        return Live(job, msgspec.json.decode(body))
+        return LiveJob(job, msgspec.json.decode(body))
 
     async def write(
         self, method: str, path: str, body: object, params: Mapping[str, str] | None = None

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from superpod.api.pod import Pod
-from superpod.elastic.ledger import Pool
-from superpod.elastic.mindcluster import chips
-from superpod.elastic.terms import Terms
+from superpod.elastic.health.mindcluster import chips
+from superpod.elastic.jobs.policy import Policy
+from superpod.elastic.plan.pool import Pool
 from superpod.scheduling.capacity import amounts, requests_of
 
 
@@ -34,7 +34,7 @@ class Seating:
 
     def hits(
         self,
-        terms: Terms,
+        policy: Policy,
         pool: Pool,
         gone: frozenset[str],
         pods_on: Mapping[str, Sequence[Pod]],
@@ -48,16 +48,16 @@ class Seating:
                     found[name] = f"{node} is gone"
             elif state.fault:
                 found[name] = f"{node}: {state.fault}"
-            elif terms.resource and (
-                failed := state.failed_chips(networked=terms.size.replicas > 1)
+            elif policy.resource and (
+                failed := state.failed_chips(networked=policy.size.replicas > 1)
             ):
                 if not held:
                     # Without its list, a pod is surely hit only if too few sound chips are left.
                     pods = (requests_of(pod.spec) for pod in pods_on.get(node, ()))
-                    used = sum(requests[terms.resource] for requests in pods) // 1000
+                    used = sum(requests[policy.resource] for requests in pods) // 1000
                     status = pool.nodes[node].status
-                    total = amounts(status.allocatable | status.capacity)[terms.resource] // 1000
-                    short = max(used, own[node] * terms.size.npus) > total - len(failed)
+                    total = amounts(status.allocatable | status.capacity)[policy.resource] // 1000
+                    short = max(used, own[node] * policy.size.npus) > total - len(failed)
                     held = failed if short else held
                 if lost := sorted(failed & held):
                     how = "failed" if state.broken & held else "lost the network"

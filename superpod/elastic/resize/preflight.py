@@ -9,12 +9,12 @@ from superpod.api.meta import to_time
 from superpod.api.names import digest
 from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
-from superpod.elastic.desk import Desk, Filed, Live
-from superpod.elastic.objects import owner_reference
-from superpod.elastic.record import Record, Resize
-from superpod.elastic.replacement import with_replacement
-from superpod.elastic.sizes import Size, manifest_of
-from superpod.elastic.terms import Terms, is_active, not_resizable
+from superpod.elastic.jobs.marks import owner_reference
+from superpod.elastic.jobs.policy import Policy, is_active, not_resizable
+from superpod.elastic.jobs.record import Record, Resize
+from superpod.elastic.jobs.replacement import with_replacement
+from superpod.elastic.jobs.sizes import Size, manifest_of
+from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
 from superpod.kube.port import ApiError
 
 # Of the 1.5 MiB that etcd stores by default.
@@ -29,59 +29,65 @@ class RefusedError(Exception):
         self.notice = notice
 
 
-class Opening:
+class Preflight:
     """Its methods raise `ApiError`, after which the record says what is left to do."""
 
     def __init__(
-        self, desk: Desk, job: Job, terms: Terms, size: Size, cause: str, cut: Sequence[str]
+        self,
+        client: JobClient,
+        job: Job,
+        policy: Policy,
+        size: Size,
+        cause: str,
+        cut: Sequence[str],
     ) -> None:
-        self._desk = desk
+        self._client = client
         self._job = job
-        self._terms = terms
+        self._terms = policy
         self._size = size
         self._cause = cause
         self._cut = cut
 
-    async def prepare(self, now: float) -> tuple[Live, Record, Filed | None] | None:
+    async def prepare(self, now: float) -> tuple[LiveJob, Record, StoredRecord | None] | None:
         """Writes nothing. None if the decision is out of date. Raises `RefusedError`."""
-        desk, meta, terms = self._desk, self._job.metadata, self._terms
-        filed, live = await desk.record(meta.key), await desk.job(meta.key)
+        client, meta, policy = self._client, self._job.metadata, self._terms
+        stored, live = await client.record(meta.key), await client.job(meta.key)
         if live is None or not self._as_decided(live.job):
             return None
         original = manifest_of(live.whole)
-        record = (filed and filed.record) or Record(
+        record = (stored and stored.record) or Record(
             meta.namespace,
             meta.name,
             meta.uid,
-            terms.size,
-            terms.size,
+            policy.size,
+            policy.size,
             original,
             meta.creation_timestamp,
         )
         known = (record.uid, record.size, record.original_size, record.resize)
-        if known != (meta.uid, terms.size, terms.original, None):
+        if known != (meta.uid, policy.size, policy.original, None):
             return None
         # Volcano may not have counted them yet.
-        ended = sum(pod.status.phase == "Succeeded" for pod in await desk.pods_of(record))
+        ended = sum(pod.status.phase == "Succeeded" for pod in await client.pods_of(record))
         if ended > live.job.status.succeeded:
             return None
         resize_id = digest(f"{meta.uid} {live.job.metadata.resource_version}", 12)
-        grace = await desk.grace() if meta.labels["fault-scheduling"] == "grace" else 0
+        grace = await client.grace() if meta.labels["fault-scheduling"] == "grace" else 0
         resize = Resize(resize_id, "Prepared", to_time(now), self._cause, self._size, grace, {})
-        record, replacement = with_replacement(record, resize, live.whole, terms, self._cut)
+        record, replacement = with_replacement(record, resize, live.whole, policy, self._cut)
         if len(msgspec.json.encode(record)) > _LARGEST_RECORD:
             raise RefusedError(not_resizable("its manifest is larger than 500 kB. Shorten it"))
-        if objection := await desk.objection(meta.namespace, replacement):
-            message = f"The Job stays as it is, since {self._size} would be refused: {objection}"
+        if refusal := await client.refusal(meta.namespace, replacement):
+            message = f"The Job stays as it is, since {self._size} would be refused: {refusal}"
             raise RefusedError(Notice("Warning", "ReplacementRefused", message))
-        if objection := await desk.objection_to_deleting(live):
-            message = f"The Job stays as it is, since it may not be deleted: {objection}"
+        if refusal := await client.refusal_to_delete(live):
+            message = f"The Job stays as it is, since it may not be deleted: {refusal}"
             raise RefusedError(Notice("Warning", "ReplacementRefused", message))
         await self._try_passing_on(record)
-        return live, record, filed
+        return live, record, stored
 
     async def _try_passing_on(self, record: Record) -> None:
-        dependents, what = self._desk.dependents(record, record.uid), "what it owns"
+        dependents, what = self._client.dependents(record, record.uid), "what it owns"
         owner = owner_reference(JOBS, self._job.metadata)
         try:
             for dependent in await dependents.find():
@@ -96,16 +102,16 @@ class Opening:
             )
             raise RefusedError(not_resizable(cause)) from None
 
-    async def stop(self, live: Live, record: Record, over: Filed | None) -> None:
-        desk, manifest = self._desk, manifest_of(live.whole)
-        await desk.file(record, over)
+    async def stop(self, live: LiveJob, record: Record, over: StoredRecord | None) -> None:
+        client, manifest = self._client, manifest_of(live.whole)
+        await client.save_record(record, over)
         for _ in range(_ATTEMPTS):
             try:
-                return await desk.stop(live)
+                return await client.stop(live)
             except ApiError as error:
                 if not error.outdated:
                     raise
-            fresh = await desk.job(record.key)
+            fresh = await client.job(record.key)
             if not fresh or not self._as_decided(fresh.job) or manifest_of(fresh.whole) != manifest:
                 break
             live = fresh

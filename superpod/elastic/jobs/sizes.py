@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from superpod.api.meta import Model
 from superpod.api.volcano import Job
-from superpod.elastic.objects import REPLACING_ANNOTATION, Json
+from superpod.elastic.jobs.marks import REPLACING_ANNOTATION, Json
 from superpod.scheduling.capacity import requests_of
 
 _KEPT_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "ownerReferences")

@@ -1,0 +1,1 @@
+"""What is known about the health of nodes and their NPUs."""

@@ -1,0 +1,40 @@
+"""The Node fields and the ConfigMaps from which health is read."""
+
+from dataclasses import replace
+
+import msgspec
+
+from superpod.api.node import FullMeta, FullNode, FullStatus, NodeAnnotations
+from superpod.api.quantity import Quantities
+from superpod.api.resources import CONFIGMAPS, Resource
+
+NODE_INFO_PREFIX, DEVICE_INFO_PREFIX = "mindx-dl-nodeinfo-", "mindx-dl-deviceinfo-"
+
+
+class Heartbeats(NodeAnnotations, frozen=True, gc=False):
+    """Where the oldest NodeD writes them."""
+
+    time: str = msgspec.field(default="", name="noded/heartbeat")
+    interval: str = msgspec.field(default="", name="noded/heartbeat-interval")
+
+
+class NpuNodeMeta(FullMeta, frozen=True):
+    annotations: Heartbeats = Heartbeats()
+
+
+class NpuNodeStatus(FullStatus, frozen=True):
+    capacity: Quantities = {}
+
+
+class NpuNode(FullNode, frozen=True):
+    metadata: NpuNodeMeta
+    status: NpuNodeStatus = NpuNodeStatus()
+
+    @property
+    def in_pool(self) -> bool:
+        return self.metadata.labels.get("nodeDEnable") == "on"
+
+
+NPU_NODES = Resource(NpuNode, "", "v1", "Node", "nodes")
+NODE_INFOS = replace(CONFIGMAPS, namespace="mindx-dl")
+DEVICE_INFOS = replace(CONFIGMAPS, namespace="kube-system")

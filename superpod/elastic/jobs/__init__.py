@@ -1,0 +1,1 @@
+"""Elastic Volcano Jobs: their sizes, their policy, their record and their replacement."""

@@ -1,0 +1,1 @@
+"""Deciding which Jobs to resize. Nothing here does I/O or keeps state."""

@@ -1,0 +1,1 @@
+"""Carrying out a resize against the API server, safely across crashes."""
