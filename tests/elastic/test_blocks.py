@@ -20,7 +20,7 @@ def terms(annotations, replicas, npus, **spec):
     return policy_of(msgspec.convert(job, Job), None, ElasticSettings.npu_resources)
 
 
-def ladder(*args, **spec):
+def allowed(*args, **spec):
     found = terms(*args, **spec)
     return [
         (size.replicas, *map(int, found.blocks.annotations_at(size).values()))
@@ -30,14 +30,14 @@ def ladder(*args, **spec):
 
 def test_the_sizes_and_their_blocks():
     sp32, sp64 = {"sp-block": "32"}, {"sp-block": "64"}
-    assert ladder(sp32, 8, 16, policy="fit") == [(8, 32), (6, 32), (4, 32), (2, 32), (1, 16)]
-    assert ladder(sp64, 4, 16, policy="fit") == [(4, 64), (3, 48), (2, 32), (1, 16)]
-    assert ladder(sp32, 6, 16) == [(6, 32), (2, 32), (1, 16)]
-    assert ladder(sp32, 6, 16, min_replicas=3) == [(6, 32), (4, 32)]
-    assert ladder(sp32, 6, 16, min_replicas=5) == [(6, 32)]
-    assert ladder({"sp-block": "16"}, 1, 16) == [(1, 16), (1, 8), (1, 4), (1, 2), (1, 1)]
-    assert ladder({"sp-block": "4"}, 4, 8) == [(4, 4), (2, 4), (1, 8)]
-    assert ladder(sp64 | {"ra-block": "32"}, 8, 8, policy="fit", min_replicas=4) == [
+    assert allowed(sp32, 8, 16, policy="fit") == [(8, 32), (6, 32), (4, 32), (2, 32), (1, 16)]
+    assert allowed(sp64, 4, 16, policy="fit") == [(4, 64), (3, 48), (2, 32), (1, 16)]
+    assert allowed(sp32, 6, 16) == [(6, 32), (2, 32), (1, 16)]
+    assert allowed(sp32, 6, 16, min_replicas=3) == [(6, 32), (4, 32)]
+    assert allowed(sp32, 6, 16, min_replicas=5) == [(6, 32)]
+    assert allowed({"sp-block": "16"}, 1, 16) == [(1, 16), (1, 8), (1, 4), (1, 2), (1, 1)]
+    assert allowed({"sp-block": "4"}, 4, 8) == [(4, 4), (2, 4), (1, 8)]
+    assert allowed(sp64 | {"ra-block": "32"}, 8, 8, policy="fit", min_replicas=4) == [
         (8, 64, 32),
         (7, 56, 8),
         (6, 48, 16),
@@ -45,7 +45,7 @@ def test_the_sizes_and_their_blocks():
         (4, 32, 32),
     ]
     levels = {POLICY: "multilevel", "huawei.com/affinity-config": "level1=2,level2=4"}
-    assert ladder(levels, 12, 8, policy="fit") == [(12,), (8,), (4,)]
+    assert allowed(levels, 12, 8, policy="fit") == [(12,), (8,), (4,)]
 
 
 @pytest.mark.parametrize("text", ["many", "0", "", "-16", "48", "24"])

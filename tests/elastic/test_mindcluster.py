@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from simulator.training.devices import sealed
 from superpod.elastic.health.mindcluster import (
-    Findings,
     Heartbeat,
+    Reading,
     chips,
     read_device_info,
     read_grace,
@@ -34,20 +34,20 @@ def test_the_published_check_code():
     inner = '{"HeartbeatTime":1700000000,"HeartbeatInterval":5}'
     code = "13322667b6bde00a4a474cf04d00e5a2d5c25dbf81304b59c7fffaf89f2335ae"
     found = read_node_info({"NodeInfo": f'{{"NodeInfo":{inner},"CheckCode":"{code}"}}'})
-    assert found == Findings(heartbeat=Heartbeat("1700000000", 15))
+    assert found == Reading(heartbeat=Heartbeat("1700000000", 15))
 
 
 @pytest.mark.parametrize(
     ("interval", "patience"), [(1, 3), (300, 900), (0, 15), (301, 15), (-5, 15)]
 )
 def test_an_interval_out_of_range_is_five_seconds(interval, patience):
-    assert node(HeartbeatTime=1, HeartbeatInterval=interval).heartbeat.patience == patience
+    assert node(HeartbeatTime=1, HeartbeatInterval=interval).heartbeat.timeout == patience
 
 
 def test_node_status_and_absence():
-    assert read_node_info({}) == read_node_info({"NodeInfo": ""}) == Findings()
-    assert node(FaultDevList=None, NodeStatus="Healthy") == Findings()
-    assert node(FaultDevList=[], NodeStatus="PreSeparate") == Findings(barred=True)
+    assert read_node_info({}) == read_node_info({"NodeInfo": ""}) == Reading()
+    assert node(FaultDevList=None, NodeStatus="Healthy") == Reading()
+    assert node(FaultDevList=[], NodeStatus="PreSeparate") == Reading(barred=True)
     cpu = {"DeviceType": "CPU", "DeviceId": 0, "FaultCode": ["1A"], "FaultLevel": "SeparateFault"}
     assert (
         node(FaultDevList=[cpu], NodeStatus="UnHealthy").fault == "NodeD reports it unhealthy (CPU)"
@@ -61,19 +61,19 @@ def test_the_layout_of_the_text_does_not_matter():
     code = hashlib.sha256(go.encode()).hexdigest()
     text = json.dumps({"CheckCode": code, "SuperPodID": "3", "DeviceInfo": inner}, indent=2)
     found = read_device_info({"DeviceInfoCfg": "\ufeff" + text.replace("\n", "\r\n")}, [NPU])
-    assert found == Findings(broken={"2"})
+    assert found == Reading(broken={"2"})
 
 
 @pytest.mark.parametrize(
     ("kind", "level", "expected"),
     [
-        ("CardUnhealthy", "NotHandleFault", Findings()),
-        ("CardUnhealthy", "SubHealthFault", Findings()),
-        ("CardUnhealthy", "PreSeparateNPU", Findings(withheld={"4"})),
-        ("CardUnhealthy", "RestartRequest", Findings(broken={"4"}, recoverable={"4"})),
-        ("CardUnhealthy", "SeparateNPU", Findings(broken={"4"})),
-        ("CardNetworkUnhealthy", "SeparateNPU", Findings(cut_off={"4"})),
-        ("NodeUnhealthy", "SeparateNPU", Findings("the device plugin reports it unhealthy")),
+        ("CardUnhealthy", "NotHandleFault", Reading()),
+        ("CardUnhealthy", "SubHealthFault", Reading()),
+        ("CardUnhealthy", "PreSeparateNPU", Reading(withheld={"4"})),
+        ("CardUnhealthy", "RestartRequest", Reading(broken={"4"}, recoverable={"4"})),
+        ("CardUnhealthy", "SeparateNPU", Reading(broken={"4"})),
+        ("CardNetworkUnhealthy", "SeparateNPU", Reading(cut_off={"4"})),
+        ("NodeUnhealthy", "SeparateNPU", Reading("the device plugin reports it unhealthy")),
     ],
 )
 def test_fault_levels(kind, level, expected):
@@ -90,11 +90,11 @@ def test_the_lists_and_the_other_keys():
     lists = {"huawei.com/npu-NetworkUnhealthy": "npu-1", "huawei.com/npu-Recovering": "npu-5"}
     lists |= {"huawei.com/npu-Unhealthy": "npu-2,npu-10", "example.org/x-Unhealthy": "x-7"}
     found = device(lists, ManuallySeparateNPU="npu-0")
-    assert found == Findings(
+    assert found == Reading(
         broken={"0", "2", "10"}, cut_off={"1"}, withheld={"5"}, recoverable={"5"}
     )
-    assert device(lists, ["example.org/x"]) == Findings(broken={"7"})
-    assert device({}, SwitchInfoCfg='{"NodeStatus":"SubHealthy"}') == Findings()
+    assert device(lists, ["example.org/x"]) == Reading(broken={"7"})
+    assert device({}, SwitchInfoCfg='{"NodeStatus":"SubHealthy"}') == Reading()
     assert device({}, SwitchInfoCfg='{"NodeStatus":"UnHealthy"}').fault
     assert chips("Ascend910-3, Ascend910-2c-100-0,") == {"3", "0"}
 
@@ -137,7 +137,7 @@ def test_any_content_is_read_or_refused(value):
             found = read(data)
         except ValueError as error:
             found = error
-        assert isinstance(found, Findings) or str(found)
+        assert isinstance(found, Reading) or str(found)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ async def test_the_size_after_a_fault(cluster, replicas, lost, job, expected):
     assert cluster.sizes() == [f"{replicas}x8", f"{expected}x8"]
 
 
-async def test_a_one_node_job_goes_down_its_ladder_and_ignores_the_network(cluster):
+async def test_a_one_node_job_goes_down_its_sizes_and_ignores_the_network(cluster):
     await cluster.running("a1", 1)
     cluster.npu("a1", "network", 0)
     assert await cluster.writes_during(600, "elastic") == 0
