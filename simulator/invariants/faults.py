@@ -80,6 +80,9 @@ class NoFalseFaults:
         true = {fault for domain in domains for fault in true_faults(self._hardware, domain)}
         self._unbroken = (self._unbroken & true) | (true - self._ever)
         self._ever |= true
+        # Until its election ends, such a daemon is online nowhere, however large its group is.
+        daemons = self._hardware.daemons
+        self._ever |= {("NodeOffline", name) for name in servers if daemons.lacks_master(name)}
 
     def _changed(self, change: Change) -> None:
         if change.plural != "superpods" or not is_client(change.actor, "controller"):
