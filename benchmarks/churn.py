@@ -11,7 +11,7 @@ from random import Random
 from benchmarks import fleet
 from benchmarks.control_plane import real_site, start_controller, written
 from benchmarks.usage import descriptors, megabytes
-from simulator.fabric import GI
+from simulator.hardware.fabric import GI
 from superpod.api.resources import MATRIXMETRICS, NODES
 from testing.processes import wait_for
 

@@ -9,7 +9,7 @@ import time
 import aiohttp
 from msgspec.structs import replace
 
-from simulator.fabric import GI, LARGEST_MESH, SOCKET_IDS
+from simulator.hardware.fabric import GI, LARGEST_MESH, SOCKET_IDS
 from superpod.api import matrixmetric as mm
 from superpod.api.meta import to_time
 from superpod.api.names import SUPERPOD_LABEL

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from simulator import virtual
+from simulator import virtual_time
 from simulator.run.simulation import play
 from simulator.scenario.loading import load
 
@@ -18,7 +18,7 @@ def played(folder, nodes, seed):
         subprocess.check_output([sys.executable, "-m", "simulator", "generate", *shape])
     )
     scenario, started = load(str(path)), time.monotonic()
-    result = virtual.run(play(scenario))
+    result = virtual_time.run(play(scenario))
     return result.passed, result.simulated, time.monotonic() - started
 
 

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from simulator.world import World
+from simulator.cluster.in_memory import InMemoryCluster
 from superpod.kube.client import connect
 from testing.api_contract import SUPERPODS, Client, Contract, changed, superpod, version
 
@@ -95,8 +95,8 @@ async def random_requests(api, random):
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_random_requests_get_the_same_answers(api, seed):
-    async with World() as world:
-        modelled = await random_requests(Client(world.api.connect("test")), Random(seed))
+    async with InMemoryCluster() as cluster:
+        modelled = await random_requests(Client(cluster.api.connect("test")), Random(seed))
     real = await random_requests(api, Random(seed))
     for position, (one, other) in enumerate(zip(modelled, real, strict=True)):
         assert one == other, real[max(0, position - 5) : position]

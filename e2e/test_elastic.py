@@ -6,8 +6,8 @@ import time
 import pytest
 
 from e2e.training import Training
-from simulator.apiserver.crds import crd
-from simulator.training import devices
+from simulator.cluster.apiserver.crds import crd
+from simulator.cluster.training import devices
 from testing.backends.base import ROOT
 from testing.deployment import values
 from testing.processes import wait_for

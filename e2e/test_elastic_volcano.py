@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.training import Training
-from simulator.training import devices
+from simulator.cluster.training import devices
 from testing.deployment import values
 from testing.processes import wait_for
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from e2e.proxy import Proxy
-from simulator.ubse.engine import EngineFault
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
 from testing.deployment import scrape, values
 from testing.foreign_crds import FOREIGN_CRDS, KINDS

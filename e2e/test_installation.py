@@ -8,7 +8,7 @@ import re
 import pytest
 
 from e2e.shell import Operator
-from simulator.fabric import GI
+from simulator.hardware.fabric import GI
 from testing.processes import wait_for
 
 pytestmark = pytest.mark.kubelet

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from e2e.prometheus import Prometheus, prometheus_program
-from simulator.fabric import GI
+from simulator.hardware.fabric import GI
 from testing.backends.base import ROOT
 from testing.processes import wait_for
 from testing.volcano import pod

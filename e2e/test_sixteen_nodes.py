@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from simulator.fabric import GI
+from simulator.hardware.fabric import GI
 from testing import example_page
 from testing.deployment import HYPERNODE_CRD, hypernode_crds, stores_tier_name, values
 from testing.processes import wait_for

@@ -5,8 +5,8 @@ import threading
 
 from kubernetes.client import ApiException
 
-from simulator.nodes import NPU
-from simulator.training import devices, jobs
+from simulator.cluster.nodes import NPU
+from simulator.cluster.training import devices, jobs
 from testing.processes import Process, wait_for
 from testing.volcano import add_node, example
 

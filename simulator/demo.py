@@ -6,10 +6,10 @@ from typing import Any
 
 from rich.console import Console
 
-from simulator.fabric import GI
-from simulator.objects import members_of
-from simulator.tables import SUPERPOD_COLUMNS, table
-from simulator.world import World
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import members_of
+from simulator.hardware.fabric import GI
+from simulator.report.tables import SUPERPOD_COLUMNS, table
 from superpod.agent.settings import AgentSettings
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.quantity import format_bytes
@@ -22,7 +22,7 @@ from superpod.runtime.environment import monotonic
 Row = dict[str, Any]
 
 _NODES_IN_EACH = 8
-_PATIENCE = 120
+_TIMEOUT = 120
 _TABLES: Mapping[str, Mapping[str, str]] = {
     "superPods": SUPERPOD_COLUMNS,
     "hyperNodes": {"name": "HYPERNODE", "members": "MEMBERS"},
@@ -42,57 +42,59 @@ class DemoError(Exception):
 
 
 async def play() -> list[Row]:
-    async with World() as world:
-        return [await _form(world), await _relabel(world), await _fault(world)]
+    async with InMemoryCluster() as cluster:
+        return [await _form(cluster), await _relabel(cluster), await _fault(cluster)]
 
 
-async def _form(world: World) -> Row:
+async def _form(cluster: InMemoryCluster) -> Row:
     for index in range(2):
-        world.fabric.add_domain(str(index), index)
+        cluster.fabric.add_domain(str(index), index)
         for slot in range(_NODES_IN_EACH):
-            world.add_node(f"node{index * _NODES_IN_EACH + slot + 1}", str(index), str(index))
-    for name in world.fabric.servers:
-        world.start_agent(AgentSettings(node_name=name))
-        world.start_exporter(ExporterSettings(node_name=name))
-    world.start_controller(ControllerSettings(hypernode_enabled=True))
-    await _until(world, lambda rows: [r[FABRIC_HEALTHY] for r in rows] == ["True", "True"])
-    return _step(world, "Sixteen nodes start, and two SuperPods form", "superPods", "hyperNodes")
+            cluster.add_node(f"node{index * _NODES_IN_EACH + slot + 1}", str(index), str(index))
+    for name in cluster.fabric.servers:
+        cluster.start_agent(AgentSettings(node_name=name))
+        cluster.start_exporter(ExporterSettings(node_name=name))
+    cluster.start_controller(ControllerSettings(hypernode_enabled=True))
+    await _until(cluster, lambda rows: [r[FABRIC_HEALTHY] for r in rows] == ["True", "True"])
+    return _step(cluster, "Sixteen nodes start, and two SuperPods form", "superPods", "hyperNodes")
 
 
-async def _relabel(world: World) -> Row:
-    world.label("node8", "1")
-    await _until(world, lambda rows: [r["nodeCount"] for r in rows] == [7, 9])
+async def _relabel(cluster: InMemoryCluster) -> Row:
+    cluster.label("node8", "1")
+    await _until(cluster, lambda rows: [r["nodeCount"] for r in rows] == [7, 9])
     title = f"A label moves node8, although its cables stay ({SUPERPOD_LABEL}=1)"
-    return _step(world, title, "superPods", "hyperNodes", "findings")
+    return _step(cluster, title, "superPods", "hyperNodes", "findings")
 
 
-async def _fault(world: World) -> Row:
-    world.label("node8", "0")
-    world.fabric.borrow("node3", "node4", "numa-remote-0", 2 * GI)
-    world.fabric.set_urma("node3", "bonding_dev_2", faulty=True)
+async def _fault(cluster: InMemoryCluster) -> Row:
+    cluster.label("node8", "0")
+    cluster.fabric.borrow("node3", "node4", "numa-remote-0", 2 * GI)
+    cluster.fabric.set_urma("node3", "bonding_dev_2", faulty=True)
     await _until(
-        world, lambda rows: (rows[0]["nodeCount"], rows[0][FABRIC_HEALTHY]) == (8, "False")
+        cluster, lambda rows: (rows[0]["nodeCount"], rows[0][FABRIC_HEALTHY]) == (8, "False")
     )
     title = "node8 moves back; node3 borrows memory, and one of its URMA devices fails"
-    return _step(world, title, "superPods", "findings") | {
-        "metrics": await _metrics(world, "node3")
+    return _step(cluster, title, "superPods", "findings") | {
+        "metrics": await _metrics(cluster, "node3")
     }
 
 
-async def _until(world: World, reached: Callable[[list[Row]], bool]) -> None:
-    for _ in range(_PATIENCE):
+async def _until(cluster: InMemoryCluster, reached: Callable[[list[Row]], bool]) -> None:
+    for _ in range(_TIMEOUT):
         await asyncio.sleep(1)
-        if reached(_superpods(world)):
+        if reached(_superpods(cluster)):
             return
-    raise DemoError(f"the SuperPods did not settle within {_PATIENCE}s: {_superpods(world)}")
+    raise DemoError(f"the SuperPods did not settle within {_TIMEOUT}s: {_superpods(cluster)}")
 
 
-def _step(world: World, title: str, *tables: str) -> Row:
+def _step(cluster: InMemoryCluster, title: str, *tables: str) -> Row:
     readers = {"superPods": _superpods, "hyperNodes": _hypernodes, "findings": _findings}
-    return {"title": title, "seconds": round(monotonic())} | {t: readers[t](world) for t in tables}
+    return {"title": title, "seconds": round(monotonic())} | {
+        t: readers[t](cluster) for t in tables
+    }
 
 
-def _superpods(world: World) -> list[Row]:
+def _superpods(cluster: InMemoryCluster) -> list[Row]:
     return [
         {
             "name": name,
@@ -101,29 +103,29 @@ def _superpods(world: World) -> list[Row]:
             "nodeCount": obj["status"]["nodeCount"],
         }
         | {condition["type"]: condition["status"] for condition in obj["status"]["conditions"]}
-        for name, obj in sorted(world.storage.objects(SUPERPODS.plural).items())
+        for name, obj in sorted(cluster.storage.objects(SUPERPODS.plural).items())
         if "status" in obj
     ]
 
 
-def _hypernodes(world: World) -> list[Row]:
+def _hypernodes(cluster: InMemoryCluster) -> list[Row]:
     rows = []
-    for name, obj in sorted(world.storage.objects(HYPERNODES.plural).items()):
+    for name, obj in sorted(cluster.storage.objects(HYPERNODES.plural).items()):
         members = members_of(obj)
         rows.append({"name": name, "members": sorted(members, key=lambda node: (len(node), node))})
     return rows
 
 
-def _findings(world: World) -> list[Row]:
+def _findings(cluster: InMemoryCluster) -> list[Row]:
     return [
         {"superPod": name, "reason": condition["reason"], "message": condition["message"]}
-        for name, obj in sorted(world.storage.objects(SUPERPODS.plural).items())
+        for name, obj in sorted(cluster.storage.objects(SUPERPODS.plural).items())
         for condition in obj["status"]["conditions"]
         if condition["status"] == "False"
     ]
 
 
-async def _metrics(world: World, node: str) -> list[Row]:
+async def _metrics(cluster: InMemoryCluster, node: str) -> list[Row]:
     about = {"ubs_mem_numa_borrow_bytes": "export_node", "ubs_urma_device_healthy": "device_name"}
     return [
         {
@@ -134,7 +136,7 @@ async def _metrics(world: World, node: str) -> list[Row]:
             "value": sample.value,
             "shown": format_bytes(int(sample.value)),
         }
-        for sample in await world.scrape(f"exporter/{node}")
+        for sample in await cluster.scrape(f"exporter/{node}")
         if sample.name in about
     ]
 

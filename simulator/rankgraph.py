@@ -5,13 +5,12 @@ from ipaddress import IPv4Address
 
 import msgspec
 
-from simulator.agenda import Agenda
-from simulator.fabric import Fabric, Server
-from simulator.nodes import node_object
+from simulator.cluster.nodes import node_object
+from simulator.hardware.fabric import Fabric, Server
 from simulator.scenario.errors import ScenarioError
+from simulator.scenario.event_queue import EventQueue
 from simulator.scenario.model import Scenario
-from simulator.scenario.steps.base import Reach
-from simulator.stage import Stage
+from simulator.scenario.target import Scope, Target
 from superpod.api.matrixmetric import (
     DeviceHealth,
     MatrixMetric,
@@ -36,10 +35,10 @@ _MOST_NPUS = 64
 _READ_AT = to_time(0)
 
 
-class _Labelled(Stage):
+class _LabelledHardware(Target):
     """The hardware, and the Nodes' labels."""
 
-    reach = Reach.NODES
+    scope = Scope.NODES
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
@@ -56,30 +55,30 @@ class _Labelled(Stage):
 
 def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -> Placed:
     """Without `at`, at the scenario's end; without `nodes`, on all that have power."""
-    stage = _Labelled(scenario)
-    stage.build()
-    agenda = Agenda(stage)
+    target = _LabelledHardware(scenario)
+    target.build()
+    queue = EventQueue(target)
     for moment, step in scenario.timed_steps():
-        agenda.add(moment, step)
-    agenda.advance(scenario.end if at is None else at)
+        queue.add(moment, step)
+    queue.advance(scenario.end if at is None else at)
     try:
-        servers = [stage.server(name) for name in dict.fromkeys(nodes)]
+        servers = [target.server(name) for name in dict.fromkeys(nodes)]
     except ScenarioError as error:
         raise RankGraphError(f"--nodes: {error}") from None
     notes = []
     if not nodes:
-        everyone = [s for d in stage.fabric.domains.values() for s in stage.fabric.members(d)]
+        everyone = [s for d in target.fabric.domains.values() for s in target.fabric.members(d)]
         servers = [server for server in everyone if server.powered]
         if lost := [server.name for server in everyone if not server.powered]:
             notes.append(f"Left out, since they have no power: {listing(lost)}.")
     if not servers:
         raise RankGraphError("the scenario has no node with power at this point")
-    membership = _membership(stage)
-    if not any(stage.npu_counts[server.name] for server in servers):
+    membership = _membership(target)
+    if not any(target.npu_counts[server.name] for server in servers):
         notes.append("No node has `npus`, so each node is one rank.")
         counts = {server.name: 1 for server in servers}
     else:
-        counts = stage.npu_counts
+        counts = target.npu_counts
     if (total := sum(counts[server.name] for server in servers)) > MOST_RANKS:
         raise RankGraphError(f"that is {total} ranks; the limit is {MOST_RANKS}. Use --nodes.")
     ranks: list[Rank] = []
@@ -99,16 +98,16 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
     return Placed(placed.graph, [*notes, *placed.notes])
 
 
-def _membership(stage: _Labelled) -> Membership:
+def _membership(target: _LabelledHardware) -> Membership:
     """Work it out as the controller would, from the reports of a fabric that has settled."""
     nodes, reports = {}, {}
-    for domain in stage.fabric.domains.values():
-        servers = stage.fabric.members(domain)
+    for domain in target.fabric.domains.values():
+        servers = target.fabric.members(domain)
         peers = frozenset(Peer(server.slot, server.host_name) for server in servers)
         for server in servers:
             name = server.name
-            nodes[name] = msgspec.convert(node_object(server, stage.labels[name]), Node)
-            reports[name] = MatrixMetric(ReportMeta(name), _report(stage.fabric, server, peers))
+            nodes[name] = msgspec.convert(node_object(server, target.labels[name]), Node)
+            reports[name] = MatrixMetric(ReportMeta(name), _report(target.fabric, server, peers))
     return Membership.of(Inputs(nodes, reports, {}), (), (), now=0, stale_after=1)
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from simulator.apiserver.crds import crd
+from simulator.cluster.apiserver.crds import crd
 from superpod.api import resources
 from superpod.elastic.resize.dependents import Dependents
 from superpod.kube.api import Api

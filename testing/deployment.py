@@ -10,8 +10,8 @@ import kubernetes
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from simulator.apiserver.crds import crd
-from simulator.nodes import node_object
+from simulator.cluster.apiserver.crds import crd
+from simulator.cluster.nodes import node_object
 from testing.processes import SUPERPOD, Process, wait_for
 from testing.rig import members_of
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from simulator.fabric import GI, UrmaDevice
+from simulator.hardware.fabric import GI, UrmaDevice
 
 EXPECTED = (Path(__file__).parents[1] / "fixtures/exporter/node1.txt").read_text()
 

@@ -1,6 +1,6 @@
 """CRDs that have our names and somebody else's schema."""
 
-from simulator.apiserver.crds import crd
+from simulator.cluster.apiserver.crds import crd
 
 KINDS = ("SuperPod", "MatrixMetric")
 _SPEC = {"type": "object", "properties": {"theirs": {"type": "string"}}}

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
 
-from simulator import hardware
-from simulator.ubse.sockets import listening
+from simulator.hardware import machines
+from simulator.hardware.ubse.sockets import listening
 
 
 class ServedHardware(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
-        self._hardware = hardware.Hardware()
+        self._hardware = machines.Hardware()
         self.fabric, self.engines = self._hardware.fabric, self._hardware.engines
         # pytest's own folders can be too long for a socket.
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))

@@ -3,9 +3,9 @@
 import asyncio
 from collections import Counter
 
-from simulator import objects
+from simulator.cluster import objects
+from simulator.cluster.in_memory import InMemoryCluster
 from simulator.invariants.faults import open_faults
-from simulator.world import World
 from superpod.agent.settings import AgentSettings
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.settings import ExporterSettings
@@ -35,7 +35,7 @@ def hypernode(name, nodes, **metadata):
     return {"metadata": {"name": name, **metadata}, "spec": {"tier": 1, "members": members}}
 
 
-class Rig(World):
+class Rig(InMemoryCluster):
     def __init__(self, seed=0):
         super().__init__(seed)
         self.engines, self.answers = self.hardware.engines, self.hardware.answers

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from simulator.ubse import wire
+from simulator.hardware.ubse import wire
 from superpod.ubse import UbseClient, records
 from superpod.ubse.codec import Call
 

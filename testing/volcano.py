@@ -10,8 +10,8 @@ from pathlib import Path
 import trustme
 import yaml
 
-from simulator.apiserver.crds import crd
-from simulator.nodes import node_object
+from simulator.cluster.apiserver.crds import crd
+from simulator.cluster.nodes import node_object
 from testing.backends.base import ROOT, UnavailableError
 from testing.backends.kind import KindCluster
 from testing.processes import Process, free_port, wait_for

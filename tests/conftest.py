@@ -1,7 +1,7 @@
 import hypothesis
 import pytest
 
-from simulator import virtual
+from simulator import virtual_time
 from testing.rig import Rig
 
 hypothesis.settings.register_profile("default", deadline=None, derandomize=True, database=None)
@@ -12,7 +12,7 @@ hypothesis.settings.load_profile("default")
 @pytest.fixture
 def anyio_backend():
     """Async tests run in virtual time. A module that does real I/O overrides this."""
-    return "asyncio", {"loop_factory": virtual.new_loop}
+    return "asyncio", {"loop_factory": virtual_time.new_loop}
 
 
 @pytest.fixture

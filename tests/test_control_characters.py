@@ -5,7 +5,7 @@ import json
 
 from prometheus_client import Counter
 
-from simulator.fabric import GI, UrmaDevice
+from simulator.hardware.fabric import GI, UrmaDevice
 from superpod.api.event import Notice, ObjectReference
 from superpod.cli.oneshot import echo_json
 from superpod.kube.api import Api

@@ -7,9 +7,9 @@ import json
 import msgspec
 import pytest
 
-from simulator.apiserver.crds import crd
-from simulator.apiserver.schema import admit
-from simulator.virtual import EPOCH
+from simulator.cluster.apiserver.crds import crd
+from simulator.cluster.apiserver.schema import admit
+from simulator.virtual_time import EPOCH
 from superpod.api.definition import Definition, our_definition
 from superpod.api.resources import HYPERNODES, MATRIXMETRICS, SUPERPODS
 from superpod.doctor.checks import examine

@@ -4,9 +4,9 @@ import json
 
 import click
 
-from simulator.cli.playing import SEED, fuzz, run
 from simulator.cli.rankgraph import rankgraph
-from simulator.cli.serving import serve
+from simulator.cli.run_and_fuzz import SEED, fuzz, run
+from simulator.cli.serve import serve
 from superpod import __version__
 from superpod.cli.options import CONTEXT, option, output
 from superpod.runtime.settings import UsageError
@@ -22,10 +22,11 @@ def simulator() -> None:
 @output("table", "json")
 def demo(output: str) -> None:
     """Show two SuperPods form, a node move by label and a URMA fault appear in the metrics."""
-    from simulator import demo, tables, virtual
+    from simulator import demo, virtual_time
+    from simulator.report import tables
 
     try:
-        steps = virtual.run(demo.play())
+        steps = virtual_time.run(demo.play())
     except demo.DemoError as error:
         raise click.ClickException(str(error)) from None
     if output == "json":
@@ -39,7 +40,7 @@ def demo(output: str) -> None:
 @output("table", "json")
 def scenarios(name: str | None, output: str) -> None:
     """List the built-in scenarios, or print the one called NAME."""
-    from simulator import tables
+    from simulator.report import tables
     from simulator.scenario import loading, writing
     from simulator.scenario.model import Scenario
 
@@ -76,11 +77,12 @@ def schema() -> None:
 @output("yaml", "json")
 def generate(superpods: int, nodes: int, faults: int, seed: int, output: str) -> None:
     """Print a random scenario."""
-    from simulator.scenario import generate, loading, writing
+    from simulator.fuzz import schedules
+    from simulator.scenario import loading, writing
     from simulator.scenario.errors import ScenarioError
 
     try:
-        scenario = generate.generate(superpods, nodes, faults, seed)
+        scenario = schedules.generate(superpods, nodes, faults, seed)
     except ScenarioError as error:
         raise UsageError(f"{superpods} SuperPods of {nodes} nodes: {error}") from None
     text = writing.dump_json(scenario) + "\n" if output == "json" else writing.dump(scenario)

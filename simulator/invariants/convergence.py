@@ -4,14 +4,14 @@ import asyncio
 import itertools
 import math
 
+from simulator.cluster.in_memory import InMemoryCluster
 from simulator.invariants import metrics
-from simulator.invariants.disturbances import Disturbances
 from simulator.invariants.history import History
-from simulator.invariants.truth import Truth
-from simulator.run.journal import Journal, now
-from simulator.run.recorder import Recorder
+from simulator.invariants.journal import Journal, now
+from simulator.invariants.oracle import Oracle
+from simulator.invariants.outages import Outages
+from simulator.invariants.recorder import Recorder
 from simulator.scenario.model import Scenario
-from simulator.world import World
 
 _POLL = 30.0
 _NAMED = 3
@@ -23,39 +23,39 @@ _OVERDUE_REQUEST, _MEMBER_LOOKUP = 65.0, 660.0
 class Convergence:
     def __init__(
         self,
-        world: World,
+        cluster: InMemoryCluster,
         scenario: Scenario,
         recorder: Recorder,
         history: History,
-        disturbances: Disturbances,
+        outages: Outages,
         journal: Journal,
     ) -> None:
-        self._world = world
+        self._cluster = cluster
         self._recorder = recorder
         self._history = history
-        self._disturbances = disturbances
+        self._outages = outages
         self._violate = journal.violate
         self._controller = controller = scenario.controller
         agent = scenario.agent
-        # Each stage's slowest way, though the agent's and the controller's run side by side.
+        # Each daemon's slowest way, though the agent's and the controller's run side by side.
         reading = _OVERDUE_REQUEST + agent.topology_interval + agent.heartbeat + 2 * agent.interval
         reconnecting = max(agent.watch_timeout, controller.watch_timeout) - controller.watch_timeout
-        waiting = max(reading, reconnecting + disturbances.recovery + agent.interval)
-        self.limit = float(math.ceil(waiting + disturbances.reaction + controller.memory_interval))
+        waiting = max(reading, reconnecting + outages.recovery + agent.interval)
+        self.limit = float(math.ceil(waiting + outages.reaction + controller.memory_interval))
         self.quiet = min(
             max(2 * controller.resync, agent.heartbeat + agent.interval), _LONGEST_QUIET
         )
         """How long there must be no write, before a run may end."""
 
-    async def await_calm(self) -> float | None:
+    async def await_convergence(self) -> float | None:
         """Returns the seconds from now until the last write, if all became right."""
         started = now()
         if self._may_be_holding():
             self.limit += self._controller.stale_after
         # A killed controller may stay down beyond the timeline's end.
-        while math.isinf(self._disturbances.last_end):
+        while math.isinf(self._outages.last_end):
             await asyncio.sleep(1)
-        deadline = max(started, self._disturbances.last_end) + self.limit
+        deadline = max(started, self._outages.last_end) + self.limit
         while True:
             last = max(started, self._recorder.last_write)
             if last > deadline:
@@ -65,7 +65,7 @@ class Convergence:
             if (wait := last + self.quiet - now()) > 0.001:
                 await asyncio.sleep(wait)
                 continue
-            problems = list(itertools.islice(self._truth().problems(), _NAMED))
+            problems = list(itertools.islice(self._oracle().problems(), _NAMED))
             if not problems:
                 await self._check_metrics(max(deadline, last + _MEMBER_LOOKUP))
                 if self._recorder.last_write <= last:
@@ -75,8 +75,8 @@ class Convergence:
                 return None
             await asyncio.sleep(_POLL)
 
-    def _truth(self) -> Truth:
-        return Truth(self._world, self._history)
+    def _oracle(self) -> Oracle:
+        return Oracle(self._cluster, self._history)
 
     def _may_be_holding(self) -> bool:
         """Whether being right involves waiting for a report to go stale, or for a hold to end."""
@@ -85,19 +85,19 @@ class Convergence:
             or not (
                 self._history.labels[name].latest or (server.reported_id and not server.domain.ai)
             )
-            for name, server in self._world.fabric.servers.items()
+            for name, server in self._cluster.fabric.servers.items()
         )
 
     async def _check_metrics(self, deadline: float) -> None:
-        fabric, truth = self._world.fabric, self._truth()
+        fabric, oracle = self._cluster.fabric, self._oracle()
 
         async def problems(node: str) -> list[str]:
-            if f"exporter/{node}" not in self._world.processes:
+            if f"exporter/{node}" not in self._cluster.processes:
                 return []
-            samples = await self._world.scrape(f"exporter/{node}")
-            hardware, places = self._world.hardware, truth.places
+            samples = await self._cluster.scrape(f"exporter/{node}")
+            hardware, places = self._cluster.hardware, oracle.places
             # A daemon need not list the slot of a server that was plugged in after it started.
-            fellows = [] if self._history.recabled else truth.members.get(places.get(node, ""), [])
+            fellows = [] if self._history.recabled else oracle.members.get(places.get(node, ""), [])
             return list(metrics.problems(samples, fabric.servers[node], hardware, places, fellows))
 
         while found := [*itertools.chain(*await asyncio.gather(*map(problems, fabric.servers)))]:

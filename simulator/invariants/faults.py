@@ -3,15 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
-from simulator.apiserver.collection import Json
-from simulator.apiserver.server import is_client
-from simulator.apiserver.storage import Change
-from simulator.fabric import CABLES, Domain, Server
-from simulator.hardware import Hardware
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.server import is_client
+from simulator.cluster.apiserver.storage import Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import members_of
+from simulator.hardware.fabric import CABLES, Domain, Server
+from simulator.hardware.machines import Hardware
 from simulator.invariants.history import History
-from simulator.objects import members_of
-from simulator.run.journal import Journal
-from simulator.world import World
+from simulator.invariants.journal import Journal
 
 Fault = tuple[str, ...]
 """The reason, and then the nodes."""
@@ -55,8 +55,8 @@ def true_faults(hardware: Hardware, domain: Domain) -> Iterator[Fault]:
 class NoFalseFaults:
     """Checks each write: a fault begins only if it has been true, and ends only if it has not."""
 
-    def __init__(self, world: World, history: History, journal: Journal) -> None:
-        self._hardware = world.hardware
+    def __init__(self, cluster: InMemoryCluster, history: History, journal: Journal) -> None:
+        self._hardware = cluster.hardware
         self._history = history
         self._violate = journal.violate
         self._ever = set[Fault]()
@@ -65,7 +65,7 @@ class NoFalseFaults:
         self._known: dict[str, tuple[Server, str]] = {}
         self._unsettled = set[str]()
         """The servers that have come, gone or moved, which takes their links down for a while."""
-        world.storage.observers.append(self._changed)
+        cluster.storage.observers.append(self._changed)
 
     def observe(self, *, starting: bool = False) -> None:
         """Call this at the start, and after each change of the hardware."""
@@ -123,12 +123,12 @@ def _names(server: Server) -> tuple[str, str]:
 class SettledFaults:
     """The faults of one SuperPod, once nothing changes any more."""
 
-    def __init__(self, world: World, history: History, members: list[Server]) -> None:
-        self._hardware, self._fabric = world.hardware, world.fabric
+    def __init__(self, cluster: InMemoryCluster, history: History, members: list[Server]) -> None:
+        self._hardware, self._fabric = cluster.hardware, cluster.fabric
         self._history = history
         self._members = members
         self._meshed = [server for server in members if server.domain.meshed]
-        self._online = {s.name: world.hardware.online_with(s.name) for s in self._meshed}
+        self._online = {s.name: cluster.hardware.online_with(s.name) for s in self._meshed}
         self._witnesses = [s for s in self._meshed if len(self._online[s.name]) > 1]
 
     def problems(self, listed: set[Fault]) -> Iterator[str]:

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from simulator.apiserver.collection import Json
-from simulator.apiserver.storage import Change, Storage
-from simulator.fabric import CABLES, Fabric, Server
-from simulator.objects import label_of, linkage_of
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.storage import Change, Storage
+from simulator.cluster.objects import label_of, linkage_of
+from simulator.hardware.fabric import CABLES, Fabric, Server
 from superpod.runtime.environment import monotonic
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Timeline(Generic[T]):
         return [value for start, end, value in self.spans() if start <= until and end >= since]
 
 
-class Said(NamedTuple):
+class ReportSummary(NamedTuple):
     """What a node's report says of its id and its place."""
 
     exists: bool = False
@@ -52,7 +52,7 @@ class History:
         self.labels: dict[str, Timeline[str | None]] = {}
         """None while there is no Node, and empty while it has no label."""
         self.mindcluster: dict[str, Timeline[str | None]] = {}
-        self.reports: dict[str, Timeline[Said]] = {}
+        self.reports: dict[str, Timeline[ReportSummary]] = {}
         self.linkage_flag = Timeline[bool | None](linkage)
         self.stored_linkage = Timeline[bool | None](None)
         self.recabled = False
@@ -106,7 +106,7 @@ class History:
             label = label_of(change.new) if change.new else None
             self.labels.setdefault(name, Timeline(None)).set(label)
             self.mindcluster.setdefault(name, Timeline(None)).set(annotations.get("superPodID"))
-            self.reports.setdefault(name, Timeline(Said()))
+            self.reports.setdefault(name, Timeline(ReportSummary()))
         elif change.plural == "matrixmetrics":
             self._reported(name, change.new)
         elif change.plural == "superpodconfigs":
@@ -116,7 +116,7 @@ class History:
         spec, server = (metric or {}).get("spec", {}), self._fabric.servers.get(name)
         topology = spec.get("node_network_topology_info", {})
         offline = topology.get("offlineSlots", ())
-        said = Said(
+        said = ReportSummary(
             exists=metric is not None,
             answered=bool(topology) or spec.get("mode") == "ai",
             superpod_id=topology.get("superPodId"),

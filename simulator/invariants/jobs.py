@@ -3,21 +3,22 @@
 import math
 from collections.abc import Iterator
 
-from simulator.apiserver.collection import Json
-from simulator.apiserver.server import is_client
-from simulator.apiserver.storage import Change
-from simulator.run.journal import Entry, Journal, now
-from simulator.scenario.model import JobSpec, Scenario
-from simulator.training import jobs, room
-from simulator.world import World
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.server import is_client
+from simulator.cluster.apiserver.storage import Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.training import capacity, jobs
+from simulator.invariants.journal import Entry, Journal, now
+from simulator.scenario.model import Scenario
+from simulator.scenario.setup import JobSpec
 
 
 class JobSafety:
-    def __init__(self, world: World, scenario: Scenario, journal: Journal) -> None:
+    def __init__(self, cluster: InMemoryCluster, scenario: Scenario, journal: Journal) -> None:
         self.ended: set[str] = set()
         """The keys of the Jobs that have finished, or that their owners have deleted."""
-        self._world = world
-        self._storage = world.storage
+        self._cluster = cluster
+        self._storage = cluster.storage
         self._specs = {jobs.job_key(spec.name): spec for spec in scenario.jobs}
         self._elastic = scenario.elastic
         self._journal = journal
@@ -25,7 +26,7 @@ class JobSafety:
         self._last: dict[str, tuple[tuple[int, int], float]] = {}
         """Each Job's size, and since when."""
         self._ending_since: dict[str, float] = {}
-        world.storage.observers.append(self._changed)
+        cluster.storage.observers.append(self._changed)
 
     def problems(self) -> Iterator[tuple[str, str]]:
         """Once all is calm, with the invariant that each would break."""
@@ -64,8 +65,8 @@ class JobSafety:
         """With its own nodes, unless a Job that waits would get those during a resize."""
 
         def fits(other: Json, size: tuple[int, int], count: int) -> bool:
-            groups = room.seats(self._world, other, size, without=job).values()
-            return any(len(seats) >= count for seats in groups)
+            groups = capacity.placements(self._cluster, other, size, without=job).values()
+            return any(len(placements) >= count for placements in groups)
 
         for other in self._storage.objects("jobs").values():
             waiting = sum(not jobs.node_of(pod) for pod in jobs.pods_of(self._storage, other))

@@ -1,12 +1,12 @@
 """What must hold of the leader, of the stored choice of linkage, and of others' parents."""
 
-from simulator.apiserver.server import is_client
-from simulator.apiserver.storage import ETCD, Change
-from simulator.invariants.disturbances import Disturbances
+from simulator.cluster.apiserver.server import is_client
+from simulator.cluster.apiserver.storage import ETCD, Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import MANAGED, children_of, linkage_of
 from simulator.invariants.history import History
-from simulator.objects import MANAGED, children_of, linkage_of
-from simulator.run.journal import Journal
-from simulator.world import World
+from simulator.invariants.journal import Journal
+from simulator.invariants.outages import Outages
 from superpod.runtime.environment import monotonic
 
 # No client can see a parent that is created between its last look and its delete.
@@ -17,16 +17,16 @@ _LEADING = 10.0
 
 class Linkage:
     def __init__(
-        self, world: World, history: History, disturbances: Disturbances, journal: Journal
+        self, cluster: InMemoryCluster, history: History, outages: Outages, journal: Journal
     ) -> None:
         self._history = history
-        self._disturbances = disturbances
+        self._outages = outages
         self._violate = journal.violate
         self._named_since: dict[str, dict[str, float]] = {}
         """For each parent, when it began to name each child."""
         self._renewals: dict[str, tuple[str, float]] = {}
         """For each Lease whose holder has renewed it, who that is and when."""
-        world.storage.observers.append(self._changed)
+        cluster.storage.observers.append(self._changed)
 
     def _changed(self, change: Change) -> None:
         if change.plural == "leases" and change.name.endswith("/superpod-controller"):
@@ -59,7 +59,7 @@ class Linkage:
     def _check_choice(self, change: Change) -> None:
         """Without a flag, a controller may only note that linkage is on where nothing is stored."""
         old, new = linkage_of(change.old), linkage_of(change.new)
-        flags = self._history.linkage_flag.between(self._disturbances.horizon(monotonic()))
+        flags = self._history.linkage_flag.between(self._outages.horizon(monotonic()))
         if new not in flags and (old, new) != (None, True):
             self._violate("choice-kept", f"{change.actor} stored {new}, which nobody has chosen")
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client.samples import Sample
 
-from simulator.fabric import Server
-from simulator.hardware import Hardware
+from simulator.hardware.fabric import Server
+from simulator.hardware.machines import Hardware
 from superpod.output.text import one_line
 
 Key = tuple[str, tuple[tuple[str, str], ...]]

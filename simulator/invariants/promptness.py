@@ -2,18 +2,18 @@
 
 import asyncio
 
-from simulator.apiserver.storage import Change, Storage
-from simulator.invariants.disturbances import Disturbances
-from simulator.objects import label_of, members_of
-from simulator.run.journal import Journal
+from simulator.cluster.apiserver.storage import Change, Storage
+from simulator.cluster.objects import label_of, members_of
+from simulator.invariants.journal import Journal
+from simulator.invariants.outages import Outages
 from superpod.api.names import Pair
 from superpod.runtime.environment import monotonic
 
 
 class Promptness:
-    def __init__(self, storage: Storage, disturbances: Disturbances, journal: Journal) -> None:
+    def __init__(self, storage: Storage, outages: Outages, journal: Journal) -> None:
         self._storage = storage
-        self._disturbances = disturbances
+        self._outages = outages
         self._journal = journal
         self._awaited: dict[str, tuple[str, asyncio.TimerHandle]] = {}
         storage.observers.append(self._changed)
@@ -33,11 +33,11 @@ class Promptness:
             self._awaited.pop(node)[1].cancel()
         name = Pair.of_id(label).superpod
         if label and node not in members_of(self._storage.objects("superpods").get(name)):
-            loop, limit = asyncio.get_running_loop(), self._disturbances.reaction
+            loop, limit = asyncio.get_running_loop(), self._outages.reaction
             self._awaited[node] = name, loop.call_later(limit, self._overdue, node, monotonic())
 
     def _overdue(self, node: str, labelled_at: float) -> None:
         name, _ = self._awaited.pop(node)
-        if self._disturbances.quiet_since(labelled_at):
-            limit = self._disturbances.reaction
+        if self._outages.quiet_since(labelled_at):
+            limit = self._outages.reaction
             self._journal.violate("prompt", f"{node} is not in {name} {limit:.0f}s after its label")

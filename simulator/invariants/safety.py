@@ -1,15 +1,15 @@
 """What must hold after every single write."""
 
-from simulator.apiserver.collection import Json
-from simulator.apiserver.server import is_client
-from simulator.apiserver.storage import Change
-from simulator.fabric import Server
-from simulator.invariants.disturbances import Disturbances
-from simulator.invariants.history import History, Said
-from simulator.objects import MANAGED, is_foreign, is_ours, is_vacant, members_of
-from simulator.run.journal import Journal
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.server import is_client
+from simulator.cluster.apiserver.storage import Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import MANAGED, is_foreign, is_ours, is_vacant, members_of
+from simulator.hardware.fabric import Server
+from simulator.invariants.history import History, ReportSummary
+from simulator.invariants.journal import Journal
+from simulator.invariants.outages import Outages
 from simulator.scenario.model import Scenario
-from simulator.world import World
 from superpod.api.names import Pair
 from superpod.runtime.environment import monotonic
 
@@ -25,22 +25,22 @@ def _is_for(superpod_id: str | None, name: str) -> bool:
 class Safety:
     def __init__(
         self,
-        world: World,
+        cluster: InMemoryCluster,
         scenario: Scenario,
         history: History,
-        disturbances: Disturbances,
+        outages: Outages,
         journal: Journal,
     ) -> None:
-        self._world = world
+        self._cluster = cluster
         self._controller = scenario.controller
         self._history = history
-        self._disturbances = disturbances
+        self._outages = outages
         self._violate = journal.violate
         # The controller answers only for the members that it wrote itself, not for hand edits.
         self._written: dict[tuple[str, str], set[str]] = {}
         self._ever_together: dict[str, set[str]] = {}
         self._holders: dict[str, set[str]] = {}
-        world.storage.observers.append(self._changed)
+        cluster.storage.observers.append(self._changed)
 
     def _changed(self, change: Change) -> None:
         if change.plural == "matrixmetrics" and is_client(change.actor, "agent"):
@@ -71,12 +71,12 @@ class Safety:
         if change.old and is_foreign(change.old):
             self._violate("foreign-untouched", f"{change.actor} wrote to {change.name}")
         if self._controller.leader_elect:
-            leases = self._world.storage.objects("leases").values()
+            leases = self._cluster.storage.objects("leases").values()
             if change.actor not in (lease["spec"].get("holderIdentity") for lease in leases):
                 self._violate("one-writer", f"{change.actor} wrote {change.name} without the Lease")
 
     def _check_members(self, change: Change, before: set[str], after: set[str]) -> None:
-        name, since = change.name, self._disturbances.horizon(monotonic())
+        name, since = change.name, self._outages.horizon(monotonic())
         if change.plural == "hypernodes":
             for node in sorted(after - set(members_of(change.old))):
                 if others := sorted(self._holders.get(node, set()) - {name}):
@@ -99,7 +99,7 @@ class Safety:
 
     def _of_two_meshes(self, members: set[str], added: set[str]) -> tuple[str, str] | None:
         """Find a newcomer and a member that only their reports placed, each among its own peers."""
-        history, servers = self._history, self._world.fabric.servers
+        history, servers = self._history, self._cluster.fabric.servers
         if history.recabled or len({servers[n].domain.name for n in members if n in servers}) < 2:
             return None
         meshed = sorted(n for n in members if self._has_plain_mesh(servers[n]))
@@ -146,15 +146,13 @@ class Safety:
         if any(said.superpod_id not in (None, "0") for said in others):
             return True
 
-        def lost(said: Said) -> bool:
+        def lost(said: ReportSummary) -> bool:
             no_id = said.superpod_id in (None, "0") and not _is_for(said.superpod_id, name)
             return no_id and said.exists == said.answered
 
         # A hold counts from the last report of this id that the controller cannot have missed.
         backed = [(s, e) for s, e, said in reports.spans() if _is_for(said.superpod_id, name)]
-        seen = [
-            end for start, end in backed if end <= now and self._disturbances.horizon(end) >= start
-        ]
+        seen = [end for start, end in backed if end <= now and self._outages.horizon(end) >= start]
         earliest = max(seen, default=backed[0][1] if backed else now)
         latest = now - self._controller.stale_after + _ROUNDING
         began = reports.between(earliest, latest) if earliest <= latest else []
@@ -173,7 +171,7 @@ class Safety:
         real = [id_ for id_ in own - {"0"} if id_ and not history.was_contested(id_)]
         if "0" in recent and len(own) == 2 and any(_is_for(id_, name) for id_ in real):
             return False
-        fabric = self._world.fabric
+        fabric = self._cluster.fabric
         peers = set(fabric.servers[node].domain.slots.values())
         fellows = self._ever_together.get(node, set()) | peers
         ids = {said.superpod_id for n in fellows for said in history.reports[n].between(0.0)}

@@ -4,10 +4,10 @@ from importlib import resources
 
 import jinja2
 
-from simulator.report import lanes
+from simulator.report import timeline
 from simulator.report.meshes import meshes
+from simulator.report.summary import clock, facts
 from simulator.run.result import Result
-from simulator.run.summary import clock, facts
 from simulator.scenario.model import Scenario
 from superpod.output.text import one_line
 
@@ -26,14 +26,14 @@ def render(scenario: Scenario, result: Result) -> str:
         lstrip_blocks=True,
     )
     template = (resources.files("simulator.report") / "page.html").read_text(encoding="utf-8")
-    end = lanes.horizon(result)
+    end = timeline.horizon(result)
     environment.filters |= {"clock": clock, "share": lambda seconds: f"{seconds / end:.3%}"}
     return environment.from_string(template).render(
         scenario=scenario,
         result=result,
         facts=facts(result),
         meshes=meshes(result),
-        ticks=lanes.ticks(end),
-        steps=lanes.step_lanes(result),
-        conditions=lanes.condition_lanes(result, end),
+        ticks=timeline.ticks(end),
+        steps=timeline.step_lanes(result),
+        conditions=timeline.condition_lanes(result, end),
     )

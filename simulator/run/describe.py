@@ -1,12 +1,12 @@
 """Steps and hardware, as a result shows them."""
 
-from simulator.fabric import CABLES, Fabric
+from simulator.hardware.fabric import CABLES, Fabric
 from simulator.run.result import DomainState
 from simulator.scenario.model import STEP
 from simulator.scenario.steps.base import Step
 from simulator.scenario.steps.engine import Ubse
+from simulator.scenario.target import Target
 from simulator.scenario.writing import to_data
-from simulator.stage import Stage
 
 
 def describe(step: Step) -> str:
@@ -22,10 +22,10 @@ def describe(step: Step) -> str:
     return " ".join(words)
 
 
-def nodes_of(step: Step, stage: Stage) -> list[str]:
+def nodes_of(step: Step, target: Target) -> list[str]:
     """The nodes that it acts on."""
     if isinstance(step, Ubse):
-        return step.servers(stage)
+        return step.servers(target)
     node: str | None = getattr(step, "node", None)
     return [node] if node else list(getattr(step, "nodes", ()))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from simulator.apiserver.collection import Json
-from simulator.apiserver.storage import Storage
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.storage import Storage
 
 _KINDS = ("nodes", "matrixmetrics", "superpodconfigs", "superpods", "hypernodes", "leases")
 

@@ -2,25 +2,25 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 
-from simulator.apiserver.collection import Json
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import conditions_of, members_of, our_hypernodes
+from simulator.cluster.training.jobs import job_key, phase_of, size_of
 from simulator.invariants.faults import open_faults
-from simulator.objects import conditions_of, members_of, our_hypernodes
 from simulator.scenario.expectation import Expectation, JobExpectation, MetricExpectation
-from simulator.training.jobs import job_key, phase_of, size_of
-from simulator.world import World
 from superpod.api.names import Pair
 from superpod.output.wording import listing
 
 
-async def unmet(world: World, expect: Expectation) -> AsyncIterator[str]:
+async def unmet(cluster: InMemoryCluster, expect: Expectation) -> AsyncIterator[str]:
     for metric in expect.metrics:
-        if (value := await _measure(world, metric)) != metric.value:
+        if (value := await _measure(cluster, metric)) != metric.value:
             found, wanted = ("absent" if v is None else f"{v:.0f}" for v in (value, metric.value))
             yield f"{metric.name} on {metric.node} is {found}, not {wanted}"
     for name, wanted_size in (expect.jobs or {}).items():
-        for problem in _job(world, name, wanted_size):
+        for problem in _job(cluster, name, wanted_size):
             yield problem
-    superpods, hypernodes = world.storage.objects("superpods"), our_hypernodes(world.storage)
+    superpods, hypernodes = cluster.storage.objects("superpods"), our_hypernodes(cluster.storage)
     for superpod_id, members in (expect.super_pods or {}).items():
         for problem in _members(superpods, Pair.of_id(superpod_id).superpod, members):
             yield problem
@@ -43,8 +43,8 @@ async def unmet(world: World, expect: Expectation) -> AsyncIterator[str]:
             yield f"{name} lists {listing(sorted(map(' '.join, listed))) or 'no fault'}"
 
 
-def _job(world: World, name: str, wanted: JobExpectation) -> Iterator[str]:
-    job = world.storage.objects("jobs").get(job_key(name))
+def _job(cluster: InMemoryCluster, name: str, wanted: JobExpectation) -> Iterator[str]:
+    job = cluster.storage.objects("jobs").get(job_key(name))
     if job is None:
         if wanted.replicas:
             yield f"there is no job {name}"
@@ -70,9 +70,9 @@ def _members(
         yield f"{name} also holds {listing(extra)}"
 
 
-async def _measure(world: World, metric: MetricExpectation) -> float | None:
+async def _measure(cluster: InMemoryCluster, metric: MetricExpectation) -> float | None:
     exporter = f"exporter/{metric.node}"
-    samples = await world.scrape(exporter) if exporter in world.processes else []
+    samples = await cluster.scrape(exporter) if exporter in cluster.processes else []
     labels = (metric.labels or {}).items()
     values = [s.value for s in samples if s.name == metric.name and labels <= s.labels.items()]
     return sum(values) if values else None

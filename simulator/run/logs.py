@@ -4,8 +4,8 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterator
 
-from simulator.processes import name_process
-from simulator.run.journal import now
+from simulator.cluster.processes import name_process
+from simulator.invariants.journal import now
 
 
 class _Handler(logging.Handler):

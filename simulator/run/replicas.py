@@ -5,14 +5,14 @@ import traceback
 from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 
-from simulator.apiserver.server import ApiFault, is_client
-from simulator.apiserver.storage import Change
-from simulator.invariants.disturbances import Disturbances
-from simulator.objects import MANAGED
-from simulator.run.journal import Entry, Journal, now
-from simulator.scenario.model import ControllerSpec
-from simulator.stage import NoEffectError
-from simulator.world import World
+from simulator.cluster.apiserver.server import ApiFault, is_client
+from simulator.cluster.apiserver.storage import Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import MANAGED
+from simulator.invariants.journal import Entry, Journal, now
+from simulator.invariants.outages import Outages
+from simulator.scenario.setup import ControllerSpec
+from simulator.scenario.target import NoEffectError
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.lease import LeaseLostError
 from superpod.runtime.logs import first_cause
@@ -29,25 +29,25 @@ def report_crash(journal: Journal, name: str, error: BaseException) -> None:
 class Replicas:
     def __init__(
         self,
-        world: World,
+        cluster: InMemoryCluster,
         kind: str,
         launch: Callable[[], str],
         written: Collection[str],
         journal: Journal,
-        disturbances: Disturbances,
+        outages: Outages,
     ) -> None:
         """`launch` starts one, and returns its name. Its writes to the plurals given count."""
-        self._world = world
+        self._cluster = cluster
         self._kind = kind
         self._launch = launch
         self._written = written
         self._journal = journal
-        self._disturbances = disturbances
+        self._outages = outages
         self._kills: list[tuple[int, float]] = []
         """Writes still to wait for, and the time down."""
         self._starts: list[asyncio.TimerHandle] = []
-        world.on_exit.append(self._exited)
-        world.storage.observers.append(self._changed)
+        cluster.on_exit.append(self._exited)
+        cluster.storage.observers.append(self._changed)
 
     def start(self, count: int) -> None:
         for _ in range(count):
@@ -69,15 +69,15 @@ class Replicas:
         self._kills.clear()
 
     def cut_leader_off(self) -> None:
-        self._world.api.inject(ApiFault("unreachable", self._leader(), "leases"))
-        self._disturbances.begin()()
+        self._cluster.api.inject(ApiFault("unreachable", self._leader(), "leases"))
+        self._outages.begin()()
 
     def _running(self) -> list[str]:
-        return [name for name in self._world.processes if is_client(name, self._kind)]
+        return [name for name in self._cluster.processes if is_client(name, self._kind)]
 
     def _leader(self) -> str:
         for name in self._running():
-            if getattr(self._world.processes[name].daemon, "leading", False):
+            if getattr(self._cluster.processes[name].daemon, "leading", False):
                 return name
         raise NoEffectError(f"no {self._kind} is leading")
 
@@ -89,20 +89,20 @@ class Replicas:
                 self._kill(change.actor, max(due))
 
     def _kill(self, name: str, down_for: float) -> None:
-        self._world.signal(name, kill=True)
+        self._cluster.signal(name, kill=True)
         self._journal.marks["crashes"] += 1
         self._note(f"{name} is killed")
         self._start_after(down_for)
 
     def _exited(self, name: str, error: BaseException) -> None:
         if isinstance(first_cause(error), LeaseLostError) and name in self._running():
-            self._world.signal(name)
+            self._cluster.signal(name)
             self._journal.marks["lostLeases"] += 1
             self._note(f"{name} has lost the Lease, and exits")
             self._start_after(_RESTART_DELAY)
 
     def _start_after(self, delay: float) -> None:
-        back = self._disturbances.begin()
+        back = self._outages.begin()
 
         def start() -> None:
             self._note(f"{self._launch()} starts")
@@ -116,12 +116,12 @@ class Replicas:
 
 class ControllerReplicas(Replicas):
     def __init__(
-        self, world: World, spec: ControllerSpec, journal: Journal, disturbances: Disturbances
+        self, cluster: InMemoryCluster, spec: ControllerSpec, journal: Journal, outages: Outages
     ) -> None:
         def launch() -> str:
-            return world.start_controller(self.settings)
+            return cluster.start_controller(self.settings)
 
-        super().__init__(world, "controller", launch, MANAGED, journal, disturbances)
+        super().__init__(cluster, "controller", launch, MANAGED, journal, outages)
         flags = {key: value for key, value in asdict(spec).items() if key != "replicas"}
         self.settings = ControllerSettings(**flags)
         self.on_linkage: Callable[[bool | None], None] = lambda _: None
@@ -131,7 +131,7 @@ class ControllerReplicas(Replicas):
         self.settings = replace(self.settings, hypernode_enabled=enabled)
         self.on_linkage(enabled)
         for name in self._running():
-            self._world.signal(name)
+            self._cluster.signal(name)
             self._start_after(1.0)
 
     def start_stray(self, namespace: str, *, killed: bool) -> Callable[[], None]:
@@ -143,14 +143,14 @@ class ControllerReplicas(Replicas):
             hypernode_enabled=bare.hypernode_enabled,
             leader_elect=bare.leader_elect,
         )
-        name = self._world.start_controller(settings)
+        name = self._cluster.start_controller(settings)
         self._strays.add(name)
         self._note(f"{name} is started by hand, in the namespace {namespace}")
         # If it comes to lead, the replicas' flags wait for it to end.
-        calm = self._disturbances.begin()
+        calm = self._outages.begin()
 
         def end() -> None:
-            self._world.signal(name, kill=killed)
+            self._cluster.signal(name, kill=killed)
             calm()
 
         return end

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from simulator.run.journal import Entry, Violation
-from simulator.run.recorder import ConditionChange
+from simulator.invariants.journal import Entry, Violation
+from simulator.invariants.recorder import ConditionChange
 
 
-class Checked(msgspec.Struct, frozen=True):
+class CheckedExpectation(msgspec.Struct, frozen=True):
     at: float
     step: str
     met: bool
@@ -15,7 +15,7 @@ class Checked(msgspec.Struct, frozen=True):
     problems: list[str]
 
 
-class Span(msgspec.Struct, rename="camel"):
+class StepSpan(msgspec.Struct, rename="camel"):
     """A step on the timeline."""
 
     start: float
@@ -77,11 +77,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     trace: str
     """A digest of every change to every object, with its time."""
     violations: list[Violation]
-    expectations: list[Checked]
+    expectations: list[CheckedExpectation]
     super_pods: list[SuperPodState]
     jobs: list[JobState]
     domains: list[DomainState]
-    steps: list[Span]
+    steps: list[StepSpan]
     conditions: list[ConditionChange]
     events: list[Entry]
 

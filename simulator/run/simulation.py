@@ -6,29 +6,29 @@ import math
 from collections.abc import Callable
 from typing import Self
 
-from simulator.agenda import Agenda, Cue
+from simulator.cluster.hypernode_status import count_hypernode_members
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import conditions_of, members_of
 from simulator.invariants.convergence import Convergence
-from simulator.invariants.disturbances import Disturbances
 from simulator.invariants.faults import NoFalseFaults
 from simulator.invariants.history import History
+from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.linkage import Linkage
+from simulator.invariants.outages import Outages
 from simulator.invariants.promptness import Promptness
+from simulator.invariants.recorder import MARKS, Recorder
 from simulator.invariants.safety import Safety
-from simulator.objects import conditions_of, members_of
-from simulator.run.control import ControlPlane
+from simulator.run.control_plane import ControlPlane
 from simulator.run.describe import describe, domains_of, nodes_of
 from simulator.run.expectations import unmet
-from simulator.run.journal import Entry, Journal, now
-from simulator.run.recorder import MARKS, Recorder
 from simulator.run.replicas import ControllerReplicas, report_crash
-from simulator.run.result import Checked, Result, Span, SuperPodState
-from simulator.run.stage import VirtualStage
-from simulator.run.volcano import count_hypernode_members
+from simulator.run.result import CheckedExpectation, Result, StepSpan, SuperPodState
+from simulator.run.target import InMemoryTarget
+from simulator.run.training import Training
+from simulator.scenario.event_queue import EventQueue, StepEvent
 from simulator.scenario.expectation import Expectation
 from simulator.scenario.model import Scenario
 from simulator.scenario.steps.base import Step
-from simulator.training.cluster import Training
-from simulator.world import World
 from superpod.runtime.environment import monotonic
 
 _SCRAPE_INTERVAL = 60.0
@@ -41,30 +41,30 @@ class Simulation:
     def __init__(self, scenario: Scenario, on_entry: Callable[[Entry], None] | None = None) -> None:
         self.scenario = scenario
         self.journal = Journal(on_entry)
-        self.world = world = World(scenario.seed, crds=())
-        self._recorder = Recorder(world.api, self.journal)
-        count_hypernode_members(world.storage)
-        disturbances = Disturbances(scenario)
+        self.cluster = cluster = InMemoryCluster(scenario.seed, crds=())
+        self._recorder = Recorder(cluster.api, self.journal)
+        count_hypernode_members(cluster.storage)
+        outages = Outages(scenario)
         linkage = scenario.controller.hypernode_enabled
-        self._history = history = History(world.storage, world.fabric, linkage=linkage)
-        self._faults = NoFalseFaults(world, history, self.journal)
-        Safety(world, scenario, history, disturbances, self.journal)
-        Linkage(world, history, disturbances, self.journal)
-        Promptness(world.storage, disturbances, self.journal)
-        world.on_exit.append(functools.partial(report_crash, self.journal))
-        self._replicas = ControllerReplicas(world, scenario.controller, self.journal, disturbances)
+        self._history = history = History(cluster.storage, cluster.fabric, linkage=linkage)
+        self._faults = NoFalseFaults(cluster, history, self.journal)
+        Safety(cluster, scenario, history, outages, self.journal)
+        Linkage(cluster, history, outages, self.journal)
+        Promptness(cluster.storage, outages, self.journal)
+        cluster.on_exit.append(functools.partial(report_crash, self.journal))
+        self._replicas = ControllerReplicas(cluster, scenario.controller, self.journal, outages)
         self._replicas.on_linkage = history.linkage_flag.set
-        self._control = ControlPlane(world, self._replicas, self.journal, disturbances)
-        self.stage = VirtualStage(scenario, world, self._control)
-        self._training = Training(scenario, world, self.journal) if scenario.jobs else None
+        self._control = ControlPlane(cluster, self._replicas, self.journal, outages)
+        self.target = InMemoryTarget(scenario, cluster, self._control)
+        self._training = Training(scenario, cluster, self.journal) if scenario.jobs else None
         if self._training:
-            self.stage.training = self._training
+            self.target.training = self._training
         self.convergence = Convergence(
-            world, scenario, self._recorder, history, disturbances, self.journal
+            cluster, scenario, self._recorder, history, outages, self.journal
         )
-        self._agenda = Agenda(self.stage, self._on_cue)
-        self._spans: dict[int, Span] = {}
-        self._checks: list[asyncio.Task[Checked]] = []
+        self._queue = EventQueue(self.target, self._on_event)
+        self._spans: dict[int, StepSpan] = {}
+        self._checks: list[asyncio.Task[CheckedExpectation]] = []
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
@@ -74,9 +74,9 @@ class Simulation:
             if state == "missing":
                 self._control.note_missing(plural)
             else:
-                self.world.install_crd(plural, tier_name=state != "old")
-        self.world.install_crd("superpodconfigs")
-        self.stage.build()
+                self.cluster.install_crd(plural, tier_name=state != "old")
+        self.cluster.install_crd("superpodconfigs")
+        self.target.build()
         self._history.observe()
         self._faults.observe(starting=True)
         self._replicas.start(self.scenario.controller.replicas)
@@ -91,42 +91,42 @@ class Simulation:
             self._training.close()
         for task in (*self._tasks, *self._checks):
             task.cancel()
-        await self.world.__aexit__()
+        await self.cluster.__aexit__()
 
     def add(self, at: float, step: Step) -> None:
-        self._agenda.add(at, step)
+        self._queue.add(at, step)
 
     async def play_until(self, end: float) -> None:
-        while (at := self._agenda.next_at) is not None and at <= end:
+        while (at := self._queue.next_at) is not None and at <= end:
             if at > now():
                 await asyncio.sleep(at - monotonic())
-            self._agenda.advance(at)
+            self._queue.advance(at)
         if end > now():
             await asyncio.sleep(end - monotonic())
 
     async def finish(self, end: float) -> Result:
         await self.play_until(end)
-        self._agenda.end_transient_faults(end)
+        self._queue.end_transient_faults(end)
         self._control.end_faults()
         if self._training:
             self._training.replicas.disarm()
-        converged_after = await self.convergence.await_calm()
+        converged_after = await self.convergence.await_convergence()
         if self._training:
-            await self._training.await_calm()
+            await self._training.await_convergence()
         checks = [await check for check in self._checks]
         return Result(
             scenario=self.scenario.name,
             seed=self.scenario.seed,
             passed=not self.journal.violations and all(check.met for check in checks),
-            nodes=len(self.world.fabric.servers),
+            nodes=len(self.cluster.fabric.servers),
             faults_stopped_at=end,
             converged_after=converged_after,
             convergence_limit=self.convergence.limit,
             simulated=math.ceil(now()),
             writes={
-                "superPods": self.world.api.count("controller", plural="superpods"),
-                "hyperNodes": self.world.api.count("controller", plural="hypernodes"),
-                "matrixMetrics": self.world.api.count("agent"),
+                "superPods": self.cluster.api.count("controller", plural="superpods"),
+                "hyperNodes": self.cluster.api.count("controller", plural="hypernodes"),
+                "matrixMetrics": self.cluster.api.count("agent"),
             },
             marks={mark: self.journal.marks[mark] for mark in MARKS},
             trace=self.journal.trace.hexdigest()[:16],
@@ -134,50 +134,50 @@ class Simulation:
             expectations=checks,
             super_pods=self._superpods(),
             jobs=self._training.states() if self._training else [],
-            domains=domains_of(self.world.fabric),
+            domains=domains_of(self.cluster.fabric),
             steps=list(self._spans.values()),
             conditions=list(self._recorder.conditions),
             events=list(self.journal.entries),
         )
 
-    def _on_cue(self, cue: Cue, why_not: str | None) -> None:
+    def _on_event(self, event: StepEvent, why_not: str | None) -> None:
         self._history.observe()
         self._faults.observe()
-        step, text = cue.step, describe(cue.step)
-        if not cue.starts:
-            self._spans[cue.number].end = cue.at
+        step, text = event.step, describe(event.step)
+        if not event.starts:
+            self._spans[event.number].end = event.at
             self.journal.add(Entry(now(), "end", text))
             return
         if why_not:
             self.journal.add(Entry(now(), "skipped", f"{text}: {why_not}"))
         elif type(step) is not Step:
-            nodes = nodes_of(step, self.stage)
-            self._spans[cue.number] = Span(cue.at, cue.at, text.split()[0], text, nodes)
+            nodes = nodes_of(step, self.target)
+            self._spans[event.number] = StepSpan(event.at, event.at, text.split()[0], text, nodes)
             self.journal.add(Entry(now(), "step", text))
         if step.expect:
             self._checks.append(asyncio.create_task(self._check(step.expect, text)))
 
-    async def _check(self, expect: Expectation, step: str) -> Checked:
+    async def _check(self, expect: Expectation, step: str) -> CheckedExpectation:
         started = now()
         while True:
-            problems = [problem async for problem in unmet(self.world, expect)]
+            problems = [problem async for problem in unmet(self.cluster, expect)]
             waited = round(now() - started, 3)
             if not problems or waited >= expect.within:
                 break
             await asyncio.sleep(min(1.0, expect.within - waited))
         verdict = f"NOT MET: {'; '.join(problems)}" if problems else "met"
         self.journal.add(Entry(now(), "expect", f"{verdict} ({waited:.0f}s after {step})"))
-        return Checked(started, step, not problems, waited, problems)
+        return CheckedExpectation(started, step, not problems, waited, problems)
 
     async def _scrape_regularly(self) -> None:
         """As Prometheus would, so that the exporters live through the faults too."""
         while True:
             await asyncio.sleep(_SCRAPE_INTERVAL)
-            await asyncio.gather(*map(self._scrape, list(self.world.fabric.servers)))
+            await asyncio.gather(*map(self._scrape, list(self.cluster.fabric.servers)))
 
     async def _scrape(self, node: str) -> None:
         try:
-            if exporter := self.world.processes.get(f"exporter/{node}"):
+            if exporter := self.cluster.processes.get(f"exporter/{node}"):
                 await exporter.daemon.metrics()
         except Exception as error:
             self.journal.violate("no-crash", f"a scrape of {node} failed: {error!r}")
@@ -192,7 +192,7 @@ class Simulation:
                 obj["spec"].get("hyperNodeRef"),
                 {kind: condition["status"] for kind, condition in conditions_of(obj).items()},
             )
-            for name, obj in sorted(self.world.storage.objects("superpods").items())
+            for name, obj in sorted(self.cluster.storage.objects("superpods").items())
         ]
 
 

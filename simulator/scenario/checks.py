@@ -1,14 +1,15 @@
 """What is wrong with a scenario as a whole. Its timeline is rehearsed on bare hardware."""
 
-from simulator.agenda import Agenda
 from simulator.scenario.errors import ScenarioError, quoted, suggestion
+from simulator.scenario.event_queue import EventQueue
 from simulator.scenario.expectation import Expectation
-from simulator.scenario.model import MOST_JOBS, MOST_NODES, MOST_STEPS, Scenario
+from simulator.scenario.model import MOST_JOBS, MOST_STEPS, Scenario
+from simulator.scenario.setup import MOST_NODES
 from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.operator import SetLabel
 from simulator.scenario.steps.training import known_job
+from simulator.scenario.target import Target
 from simulator.scenario.values import LONGEST_TIME, show_duration
-from simulator.stage import Stage
 
 
 def check(scenario: Scenario) -> None:
@@ -16,11 +17,11 @@ def check(scenario: Scenario) -> None:
     _check_limits(scenario)
     _check_settings(scenario)
     _check_jobs(scenario)
-    stage = Stage(scenario)
-    stage.build()
+    target = Target(scenario)
+    target.build()
     added = {step.node for step in scenario.timeline if isinstance(step, AddNode)}
-    nodes = dict.fromkeys([*stage.fabric.servers, *sorted(added)])
-    ids, agenda = _possible_ids(scenario), Agenda(stage)
+    nodes = dict.fromkeys([*target.fabric.servers, *sorted(added)])
+    ids, queue = _possible_ids(scenario), EventQueue(target)
     for at, step in scenario.timed_steps():
         if scenario.duration is not None and at > scenario.duration:
             cause = f"this step comes after the duration of {show_duration(scenario.duration)}"
@@ -31,8 +32,8 @@ def check(scenario: Scenario) -> None:
             _check_expectation(step.expect, nodes, ids)
             for name in step.expect.jobs or ():
                 known_job(scenario, name, step.expect)
-        agenda.add(at, step)
-    agenda.advance(scenario.end)
+        queue.add(at, step)
+    queue.advance(scenario.end)
 
 
 def _check_limits(scenario: Scenario) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from simulator.scenario import document
 from simulator.scenario.checks import check
 from simulator.scenario.errors import ScenarioError, suggestion
-from simulator.scenario.model import VERSION, Scenario
+from simulator.scenario.model import Scenario
 from simulator.scenario.reading import Reader
+from simulator.scenario.setup import VERSION
 from simulator.scenario.shapes import record_of
 from superpod.runtime.settings import UsageError
 

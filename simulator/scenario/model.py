@@ -2,30 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated
 
-from simulator.fabric import GI
-from simulator.scenario.shapes import Tagged, documented
+from simulator.scenario.setup import Setup
+from simulator.scenario.shapes import Tagged
 from simulator.scenario.steps import STEPS
 from simulator.scenario.steps.base import Step
-from simulator.scenario.values import (
-    Amount,
-    Duration,
-    HostName,
-    Label,
-    Name,
-    Period,
-    Size,
-    Switch,
-    Text,
-    integer,
-)
-from superpod.agent.settings import AgentSettings
-from superpod.controller.settings import ControllerSettings
-from superpod.elastic.settings import ElasticSettings
 
-VERSION = 1
-MOST_NODES = 10_000
 MOST_STEPS = 10_000
 MOST_JOBS = 100
 STEP = Tagged("do", STEPS)
@@ -34,129 +17,10 @@ _TAIL = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeSpec:
-    """A node that differs from the others of its SuperPod."""
-
-    name: Name
-    host_name: HostName | None = documented("what UBS Engine calls it; by default its name", None)
-    label: Label | None = documented("its label; `''` for none", None)
-    memory: Size | None = None
-    used: Amount | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class SuperPodSpec:
-    """One UB domain."""
-
-    super_pod_id: Annotated[int, integer(0, 65535)] | None = documented(
-        "what the firmware reports; leave it out for a UBS Engine that reports none", None
-    )
-    name: Label | None = documented(
-        "what steps call it, and its nodes' label; by default the id, else its position", None
-    )
-    nodes: Annotated[int, integer(0, MOST_NODES)] | tuple[Name | NodeSpec, ...] = documented(
-        "their number, or a list of names"
-    )
-    labelled: Switch = documented("whether its Nodes carry the label", True)
-    memory: Size = documented("of each node", 256 * GI)
-    used: Amount | None = documented("of each node; by default half of its memory", None)
-    urma_devices: Annotated[int, integer(0, 64)] = documented("of each node", 2)
-    npus: Annotated[int, integer(0, 64)] = documented("of each node", 0)
-    clos: Switch = documented("joined by switches, so that UBS Engine lists no links", False)
-    ai: Switch = documented("UBS Engine runs in AI mode, and shows nothing of the fabric", False)
-    mind_cluster_id: Annotated[int, integer(0, 65535)] | None = documented(
-        "MindCluster's annotation `superPodID` on its Nodes", None
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ControllerSpec:
-    """As the flags of `superpod controller`."""
-
-    replicas: Annotated[int, integer(1, 5)] = 1
-    leader_elect: Switch = True
-    hypernode_enabled: Switch = True
-    debounce: Duration = ControllerSettings.debounce
-    resync: Period = ControllerSettings.resync
-    stale_after: Period = ControllerSettings.stale_after
-    memory_interval: Duration = ControllerSettings.memory_interval
-    watch_timeout: Period = ControllerSettings.watch_timeout
-
-
-@dataclass(frozen=True, kw_only=True)
-class AgentSpec:
-    """As the flags of `superpod agent`. The exporters share its watch timeout."""
-
-    interval: Period = AgentSettings.interval
-    topology_interval: Period = AgentSettings.topology_interval
-    heartbeat: Period = AgentSettings.heartbeat
-    watch_timeout: Period = AgentSettings.watch_timeout
-
-
-@dataclass(frozen=True, kw_only=True)
-class JobSpec:
-    """An elastic Volcano Job, submitted at the start."""
-
-    name: Name
-    replicas: Annotated[int, integer(1, 1024)]
-    npus: Annotated[int, integer(1, 64)] = documented("of each pod", 8)
-    min_replicas: Annotated[int, integer(1, 1024)] = 1
-    policy: Literal["halve", "fit"] = "halve"
-    fault_scheduling: Literal["grace", "force"] = "grace"
-    one_super_pod: Switch = documented("a hard constraint to tier 1", True)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ElasticSpec:
-    """As the flags of `superpod elastic`. It shares the controller's others."""
-
-    replicas: Annotated[int, integer(1, 5)] = 1
-    leader_elect: Switch = True
-    not_ready_delay: Duration = ElasticSettings.not_ready_delay
-    scale_out_delay: Duration = ElasticSettings.scale_out_delay
-    grace_over_time: Annotated[int, integer(2, 3600)] = documented(
-        "the scheduler's, in seconds", 900
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class CrdSpec:
-    """Which CRDs are there at the start. An `old` one drops `tierName`, as before Volcano 1.14."""
-
-    matrix_metric: Literal["installed", "missing"] = "installed"
-    super_pod: Literal["installed", "missing"] = "installed"
-    hyper_node: Literal["installed", "missing", "old"] = "installed"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scenario:
+class Scenario(Setup):
     """SuperPods, and what happens to them."""
 
-    version: Annotated[int, integer(VERSION, VERSION)] = documented("start with `version: 1`")
-    name: Text | None = None
-    description: Text | None = None
-    seed: Annotated[int, integer(0, 2**63 - 1)] = documented("decides latencies and jitter", 0)
-    duration: Duration | None = documented(
-        "when faults without `for` end; by default 2m after the last step", None
-    )
-    controller: ControllerSpec = ControllerSpec()
-    agent: AgentSpec = AgentSpec()
-    elastic: ElasticSpec = ElasticSpec()
-    crds: CrdSpec = CrdSpec()
-    super_pods: tuple[SuperPodSpec, ...] = documented("list at least one")
-    jobs: tuple[JobSpec, ...] = ()
     timeline: tuple[Annotated[Step, STEP], ...] = ()
-
-    def domains(self) -> Iterator[tuple[str, SuperPodSpec, list[NodeSpec]]]:
-        """Each SuperPod with its name and its nodes. Counted nodes are numbered throughout."""
-        count = 0
-        for position, spec in enumerate(self.super_pods):
-            name = spec.name or str(position if spec.super_pod_id is None else spec.super_pod_id)
-            listed = spec.nodes
-            if isinstance(listed, int):
-                listed = tuple(f"node{count + number + 1}" for number in range(listed))
-            count += len(listed)
-            yield name, spec, [NodeSpec(name=n) if isinstance(n, str) else n for n in listed]
 
     def timed_steps(self) -> Iterator[tuple[float, Step]]:
         """In the file's order. A step without `at` happens with the one before it."""

@@ -1,4 +1,4 @@
-"""The stage of `serve --kubeconfig`: sockets, and also Nodes with their agents and exporters."""
+"""The target of `serve --kubeconfig`: sockets, and also Nodes with their agents and exporters."""
 
 import asyncio
 import contextlib
@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from simulator.apiserver.collection import Json
-from simulator.fabric import Server
-from simulator.nodes import node_object, set_label, set_mind_cluster_id
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.nodes import node_object, set_label, set_mind_cluster_id
+from simulator.hardware.fabric import Server
 from simulator.scenario.model import Scenario
-from simulator.scenario.steps.base import Reach
+from simulator.scenario.target import Scope
 from simulator.serve.daemons import Daemons
 from simulator.serve.draining import DrainingTransport
 from simulator.serve.nodes import MARK, ClusterNodes
-from simulator.serve.sockets import SocketStage
+from simulator.serve.sockets import SocketTarget
 from superpod.agent.daemon import Agent
 from superpod.api.names import is_object_name
 from superpod.exporter.daemon import Exporter
@@ -55,8 +55,8 @@ class ClusterOptions:
     exporter_listen: Address
 
 
-class ClusterStage(SocketStage):
-    reach = Reach.NODES
+class ClusterTarget(SocketTarget):
+    scope = Scope.NODES
 
     def __init__(
         self, scenario: Scenario, folder: Path, transport: KubeTransport, options: ClusterOptions
@@ -112,7 +112,9 @@ class ClusterStage(SocketStage):
     async def _remove_nodes(self) -> None:
         try:
             for name in self._nodes.names:
-                await self._patiently(f"removing {name}", self._nodes.remove, name, _CLEAN_UP_TIME)
+                await self._with_retries(
+                    f"removing {name}", self._nodes.remove, name, _CLEAN_UP_TIME
+                )
         except ClusterError as error:
             left = listing(self._nodes.names)
             raise ClusterError(f"{error}; {left} may be left: run `{_BY_HAND}`") from None
@@ -123,7 +125,7 @@ class ClusterStage(SocketStage):
         self._mind_cluster_ids[server.name] = server.domain.mind_cluster_id
 
         async def create() -> None:
-            if not await self._patiently(f"creating {name}", self._nodes.create, node):
+            if not await self._with_retries(f"creating {name}", self._nodes.create, node):
                 raise ClusterError(f"somebody else has just created a Node named {name}")
             self._powered[server.name] = True
 
@@ -138,7 +140,7 @@ class ClusterStage(SocketStage):
             if self._powered[name] != powered:
                 self._powered[name] = powered
                 set_ready = functools.partial(self._nodes.set_ready, ready=powered)
-                await self._patiently(f"updating {name}", set_ready, self._node_name(name))
+                await self._with_retries(f"updating {name}", set_ready, self._node_name(name))
 
         self.later(follow)
         wanted = server.domain.mind_cluster_id
@@ -152,7 +154,7 @@ class ClusterStage(SocketStage):
         async def remove() -> None:
             del self._powered[name]
             await self._run_daemons(server, agent=False, exporter=False)
-            await self._patiently(f"removing {name}", self._nodes.remove, self._node_name(name))
+            await self._with_retries(f"removing {name}", self._nodes.remove, self._node_name(name))
 
         self.later(remove)
 
@@ -161,7 +163,7 @@ class ClusterStage(SocketStage):
 
     def _edit(self, activity: str, name: str, change: Callable[[Json], None]) -> None:
         edit = functools.partial(self._nodes.edit, change=change)
-        self.later(lambda: self._patiently(f"{activity} {name}", edit, self._node_name(name)))
+        self.later(lambda: self._with_retries(f"{activity} {name}", edit, self._node_name(name)))
 
     def _node_name(self, server: str) -> str:
         return self._options.prefix + server
@@ -191,7 +193,7 @@ class ClusterStage(SocketStage):
         )
         daemons.write_targets(list(map(self._node_name, self._powered)))
 
-    async def _patiently(
+    async def _with_retries(
         self,
         activity: str,
         request: Callable[..., Awaitable[T]],

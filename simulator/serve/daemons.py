@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
-from simulator.processes import start_as
+from simulator.cluster.processes import start_as
 from superpod.runtime.server import bind
 from superpod.runtime.settings import Address, UsageError
 

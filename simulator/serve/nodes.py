@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from simulator.apiserver.collection import Json
-from simulator.nodes import set_ready
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.nodes import set_ready
 from superpod.api.lease import micro_time
 from superpod.api.resources import LEASES, MATRIXMETRICS, NODES, Resource
 from superpod.kube.api import Api

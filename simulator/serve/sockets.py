@@ -1,38 +1,38 @@
-"""The stage of `serve`: each server's UBS Engine on a unix socket."""
+"""The target of `serve`: each server's UBS Engine on a unix socket."""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from simulator.fabric import Server
+from simulator.hardware.fabric import Server
+from simulator.hardware.ubse.sockets import listening
 from simulator.scenario.model import Scenario
-from simulator.stage import Stage
-from simulator.ubse.sockets import listening
+from simulator.scenario.target import Target
 from superpod.runtime.settings import UsageError
 
 
-class SocketStage(Stage):
+class SocketTarget(Target):
     """A step only changes the model. What that calls for outside is queued, and done in order."""
 
-    rehearsal = False
+    dry_run = False
 
     def __init__(self, scenario: Scenario, folder: Path) -> None:
         super().__init__(scenario)
         self.folder = folder
-        self._chores: list[Callable[[], Awaitable[None]]] = []
+        self._pending: list[Callable[[], Awaitable[None]]] = []
         self._sockets: dict[str, contextlib.AsyncExitStack] = {}
 
     def socket(self, name: str) -> Path:
         return self.folder / name / "ubse.sock"
 
-    def later(self, chore: Callable[[], Awaitable[None]]) -> None:
-        self._chores.append(chore)
+    def later(self, action: Callable[[], Awaitable[None]]) -> None:
+        self._pending.append(action)
 
     async def catch_up(self) -> None:
-        chores, self._chores = self._chores, []
-        for chore in chores:
-            await chore()
+        pending, self._pending = self._pending, []
+        for action in pending:
+            await action()
 
     async def prepare(self, names: list[str]) -> None:
         """Refuse, before anything is made, what would go wrong for any of these nodes."""

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
-from simulator.fabric import GI
-from simulator.hardware import STATE_CALLS
-from simulator.nodes import node_object
-from simulator.ubse.engine import EngineFault
+from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.nodes import node_object
+from simulator.hardware.fabric import GI
+from simulator.hardware.machines import STATE_CALLS
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
 from testing.rig import until
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from simulator.ubse.engine import EngineFault
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
 
 HEALTHY, CONSISTENT = "FabricHealthy", "MembershipConsistent"

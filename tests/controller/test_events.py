@@ -1,6 +1,6 @@
 import asyncio
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.kube.events import BURST, PERIOD
 from testing.rig import DEBOUNCE, until
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
-from simulator.hardware import STATE_CALLS, Trouble
-from simulator.ubse.engine import EngineFault
+from simulator.cluster.apiserver.server import ApiFault
+from simulator.hardware.machines import STATE_CALLS, UbseFault
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.ubse.codec import Call
 from testing.rig import STALE_AFTER, until
 
@@ -78,7 +78,7 @@ async def test_a_dead_node_is_named_once_within_a_minute_and_until_it_returns(ri
 @pytest.mark.parametrize("agents_down", [[], ["agent/n8"]])
 async def test_an_orderly_shutdown_and_boot_name_only_that_node(rig, agents_down):
     await started(rig, EIGHT)
-    stop = rig.hardware.trouble("n5", Trouble("down"))
+    stop = rig.hardware.inject("n5", UbseFault("down"))
     await asyncio.sleep(60)
     await rig.stop(*agents_down)
     rig.lose("n5")

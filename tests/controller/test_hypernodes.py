@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from testing.rig import CRDS, DEBOUNCE, OURS, hypernode, until
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from testing.rig import DEBOUNCE, until
 
 LAYOUT = {"0": "a1 a2", "1": "b1"}

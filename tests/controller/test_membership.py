@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
-from simulator.fabric import GI
-from simulator.ubse.engine import EngineFault
+from simulator.cluster.apiserver.server import ApiFault
+from simulator.hardware.fabric import GI
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.api.names import Pair
 from testing.rig import CRDS, DEBOUNCE, STALE_AFTER, until
 

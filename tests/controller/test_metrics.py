@@ -1,6 +1,6 @@
 import asyncio
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from testing.rig import DEBOUNCE
 
 UNASSIGNED = "superpod_controller_unassigned_nodes"

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.kube.lease import LeaseLostError
 from testing.rig import STALE_AFTER, until
 

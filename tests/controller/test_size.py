@@ -6,8 +6,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from simulator.apiserver import storage
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver import storage
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.api.meta import ObjectMeta
 from superpod.topology.reported import reported_annotations, reported_members
 from superpod.topology.size import fitted

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from simulator.apiserver.server import ApiFault, ApiServer
+from simulator.cluster.apiserver.server import ApiFault, ApiServer
 from superpod.cpupin.pods import LauncherPods
 from superpod.kube.api import Api
 from superpod.runtime.environment import Environment

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from simulator.fabric import Npu
-from simulator.nodes import node_object, set_ready
-from simulator.scenario.model import JobSpec
-from simulator.training import devices, jobs
-from simulator.training.batch import Batch
-from simulator.training.policy import guard_replacement
+from simulator.cluster.nodes import node_object, set_ready
+from simulator.cluster.training import devices, jobs
+from simulator.cluster.training.admission_policy import guard_replacement
+from simulator.cluster.training.volcano import Volcano
+from simulator.hardware.fabric import Npu
+from simulator.scenario.setup import JobSpec
 from superpod.elastic.settings import ElasticSettings
 from testing.rig import Rig, until
 
@@ -20,7 +20,7 @@ class TrainingCluster(Rig):
         self.install_crd("jobs")
         self.install_crd("elasticrecords")
         self.storage.delete_admission = guard_replacement
-        self.batch = Batch(self, GRACE)
+        self.volcano = Volcano(self, GRACE)
         devices.put(self.storage, devices.grace_configmap(GRACE))
         self.controller(debounce=0.0)
 
@@ -37,7 +37,7 @@ class TrainingCluster(Rig):
         return self.start_elastic(ElasticSettings(**{"leader_elect": False} | settings))
 
     def submit(self, replicas, name="train", edit=lambda job: None, **spec):
-        job = jobs.job_object(JobSpec(name=name, replicas=replicas, **spec))
+        job = JobSpec(name=name, replicas=replicas, **spec).manifest()
         edit(job)
         return self.storage.create("jobs", job)
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from simulator.training import devices, jobs, room
+from simulator.cluster.training import capacity, devices, jobs
 
 KEY = "default/train"
 CANCEL = "matrix.openfuyao.cn/elastic-cancel"
@@ -65,7 +65,7 @@ async def test_a_scale_out_does_not_hand_all_its_nodes_to_a_waiting_gang(cluster
 
 async def cut_off(cluster, monkeypatch, nodes, **job):
     # Neither Volcano nor Ascend's plugin reads MatrixMetrics.
-    monkeypatch.setattr(room, "is_up", lambda fabric, server: server.powered)
+    monkeypatch.setattr(capacity, "is_up", lambda fabric, server: server.powered)
     cluster.rack("a", nodes, agents=True)
     first = cluster.submit(4, **job)
     cluster.elastic()
@@ -159,7 +159,7 @@ async def test_a_running_job_that_no_fault_has_hit_is_not_shrunk(cluster):
     cluster.rack("a", "a1 a2 a3 a4")
     cluster.npu("a4", "chip")
     # The model binds all or none. Volcano binds what fits, from minAvailable up.
-    cluster.batch._schedule = lambda job: None
+    cluster.volcano._schedule = lambda job: None
 
     def three(job):
         job["spec"]["minAvailable"] = job["spec"]["tasks"][0]["minAvailable"] = 3
@@ -195,13 +195,13 @@ async def test_a_flap_while_the_job_restarts_starts_the_delay_again(cluster):
     await cluster.runs(2)
     cluster.npu("a4", None)
     await asyncio.sleep(260)
-    cluster.batch.set_phase(cluster.job(), "Restarting")
+    cluster.volcano.set_phase(cluster.job(), "Restarting")
     await asyncio.sleep(6)
     cluster.npu("a4", "chip")
     await asyncio.sleep(20)
     cluster.npu("a4", None)
     await asyncio.sleep(12)
-    cluster.batch.set_phase(cluster.job(), "Pending")
+    cluster.volcano.set_phase(cluster.job(), "Pending")
     assert await cluster.runs(4, within=600) > 250
 
 

@@ -5,8 +5,7 @@ import asyncio
 import msgspec
 import pytest
 
-from simulator.scenario.model import JobSpec
-from simulator.training import jobs
+from simulator.scenario.setup import JobSpec
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.policy import policy_of
 from superpod.elastic.settings import ElasticSettings
@@ -15,7 +14,7 @@ POLICY = "huawei.com/schedule_policy"
 
 
 def terms(annotations, replicas, npus, **spec):
-    job = jobs.job_object(JobSpec(name="train", replicas=replicas, npus=npus, **spec))
+    job = JobSpec(name="train", replicas=replicas, npus=npus, **spec).manifest()
     job["metadata"]["annotations"] |= annotations
     return policy_of(msgspec.convert(job, Job), None, ElasticSettings.npu_resources)
 

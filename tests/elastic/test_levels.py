@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from simulator.nodes import NPU
-from simulator.training import devices
+from simulator.cluster.nodes import NPU
+from simulator.cluster.training import devices
 from testing.rig import until
 
 

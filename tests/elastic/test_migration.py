@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from simulator.training import jobs
+from simulator.cluster.training import jobs
 from superpod.elastic.resize.migration import accept
 from superpod.kube.api import Api
 from testing.rig import until
@@ -73,7 +73,7 @@ async def test_a_job_that_was_being_deleted_is_replaced_from_its_own_manifest(cl
         task["template"]["spec"]["containers"][0]["image"] = "forged"
 
     await submitted(cluster, finalizers=[OLD])
-    cluster.batch.collector.delay = 60
+    cluster.volcano.collector.delay = 60
     store(cluster, forge)
     cluster.storage.delete("jobs", KEY, foreground=True)
     cluster.elastic()

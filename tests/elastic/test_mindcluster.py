@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simulator.training.devices import sealed
+from simulator.cluster.training.devices import sealed
 from superpod.elastic.health.mindcluster import (
     Heartbeat,
     Reading,

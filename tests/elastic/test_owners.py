@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from simulator.apiserver.errors import StatusError
-from simulator.apiserver.server import ApiFault
-from simulator.training import jobs
+from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.training import jobs
 from testing.rig import until
 from tests.elastic.cluster import GRACE
 
@@ -89,7 +89,7 @@ async def test_a_deletion_that_was_accepted_stands_at_any_moment(cluster, number
 
 
 async def test_a_deletion_while_the_pods_have_their_time_stands(cluster):
-    cluster.batch.eviction_delay = 3600
+    cluster.volcano.eviction_delay = 3600
     await owning(cluster)
     cluster.power("a1", False)
     await until(lambda: jobs.phase_of(cluster.job()) == "Aborting")
@@ -141,12 +141,12 @@ async def test_a_job_is_left_alone_if_something_could_not_be_passed_on(cluster, 
 @pytest.mark.parametrize("volcano_is_down", [False, True])
 async def test_a_slow_collector_takes_nothing_from_the_replacement(cluster, volcano_is_down):
     await cluster.running(fault_scheduling="force")
-    cluster.batch.collector.delay = 20
+    cluster.volcano.collector.delay = 20
     if volcano_is_down:
-        cluster.batch._tend_job = lambda job: None
+        cluster.volcano._sync_job = lambda job: None
     cluster.npu("a2", "chip")
     await cluster.says("ScaledIn")
-    vars(cluster.batch).pop("_tend_job", None)
+    vars(cluster.volcano).pop("_sync_job", None)
     cluster.npu("a2", "chip", 4)
     await asyncio.sleep(100)
     for plural, suffix in jobs.PLUGIN_OBJECTS:
@@ -188,7 +188,7 @@ async def test_a_job_that_no_longer_allows_the_resize_starts_again(cluster, edit
 
 async def test_a_job_that_its_owner_has_suspended_stays_so(cluster):
     await cluster.running()
-    cluster.batch.set_phase(cluster.job(), "Aborting")
+    cluster.volcano.set_phase(cluster.job(), "Aborting")
     cluster.npu("a2", "chip")
     assert await cluster.writes_during(600, "elastic") == 0
 

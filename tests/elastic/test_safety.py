@@ -6,9 +6,9 @@ import itertools
 
 import pytest
 
-from simulator.apiserver.errors import StatusError
-from simulator.apiserver.server import ApiFault
-from simulator.training import jobs
+from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.training import jobs
 from superpod.runtime.environment import monotonic
 from testing.rig import until
 from tests.elastic.cluster import GRACE
@@ -92,7 +92,7 @@ async def test_the_record_and_the_dry_run_come_before_the_job_is_stopped(cluster
 
 @pytest.mark.parametrize(("mode", "least", "most"), [("grace", GRACE, GRACE + 5), ("force", 0, 5)])
 async def test_a_pod_that_does_not_end_gets_its_grace_time(cluster, mode, least, most):
-    cluster.batch.eviction_delay = 3600
+    cluster.volcano.eviction_delay = 3600
     await cluster.running(fault_scheduling=mode)
     cluster.power("a1", False)
     await until(lambda: cluster.records())
@@ -111,7 +111,7 @@ async def test_a_shrunk_job_that_ends_never_comes_back(cluster, end):
     if end == "delete":
         cluster.storage.delete("jobs", KEY)
     else:
-        cluster.batch.set_phase(cluster.job(), end)
+        cluster.volcano.set_phase(cluster.job(), end)
     cluster.npu("a2", None)
     cluster.elastic()
     await asyncio.sleep(3600)
@@ -124,7 +124,7 @@ async def test_a_job_that_ends_just_before_we_stop_it_is_not_recreated(cluster, 
         if end == "delete":
             cluster.storage.delete("jobs", KEY)
         else:
-            cluster.batch.set_phase(cluster.job(), end)
+            cluster.volcano.set_phase(cluster.job(), end)
 
     await cluster.running()
     cluster.on_write(1, lambda _: asyncio.get_running_loop().call_soon(end_it))

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from simulator.training import devices, jobs
+from simulator.cluster.training import devices, jobs
 from testing.rig import until
 
 HOUR = 3600
@@ -164,7 +164,7 @@ async def test_a_fault_from_before_its_start_is_found_although_the_pods_are_gone
 
 
 async def test_without_the_list_of_its_chips_a_pod_on_a_full_node_is_hit(cluster):
-    cluster.batch.eviction_delay = HOUR
+    cluster.volcano.eviction_delay = HOUR
     await cluster.running()
     for key in list(cluster.all("pods")):
         cluster.storage.edit("pods", key, lambda pod: pod["metadata"].pop("annotations"))

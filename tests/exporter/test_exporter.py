@@ -3,10 +3,10 @@ import threading
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
-from simulator.fabric import GI, UrmaDevice
-from simulator.hardware import STATE_CALLS
-from simulator.ubse.engine import EngineFault
+from simulator.cluster.apiserver.server import ApiFault
+from simulator.hardware.fabric import GI, UrmaDevice
+from simulator.hardware.machines import STATE_CALLS
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.runtime.environment import monotonic
 from superpod.ubse.codec import Call
 from testing import example_page

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.api.resources import NODES
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State

@@ -5,8 +5,8 @@ import itertools
 
 import pytest
 
-from simulator import virtual
-from simulator.apiserver.server import ApiFault
+from simulator import virtual_time
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.kube.api import Api
 from superpod.kube.lease import LEASE_DURATION, Election, LeaseLostError
 from testing.rig import until
@@ -25,7 +25,7 @@ class Candidates:
             finally:
                 self.working.remove(name)
 
-        api, env = Api(self.rig.api.connect(name)), virtual.environment(name)
+        api, env = Api(self.rig.api.connect(name)), virtual_time.environment(name)
         self.elections[name] = election = Election(api, namespace, "lease", name, env)
         self.tasks[name] = asyncio.create_task(election.lead(work))
 

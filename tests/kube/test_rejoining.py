@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from simulator import virtual
-from simulator.apiserver.server import ApiFault
+from simulator import virtual_time
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.rejoining import Rejoining
@@ -15,7 +15,9 @@ async def test_a_deposed_controller_stands_by_and_leads_again(rig):
     def build():
         name = f"controller-{len(built)}"
         settings = ControllerSettings(hypernode_enabled=True, identity=name)
-        built.append(Controller(rig.api.connect("controller"), settings, virtual.environment(name)))
+        built.append(
+            Controller(rig.api.connect("controller"), settings, virtual_time.environment(name))
+        )
         return built[-1]
 
     built = []

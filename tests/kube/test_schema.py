@@ -3,8 +3,8 @@ import asyncio
 import msgspec
 import pytest
 
-from simulator.apiserver.crds import crd
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.crds import crd
+from simulator.cluster.apiserver.server import ApiFault
 from superpod.api.definition import Definition, our_definition
 from testing.rig import CRDS, until
 

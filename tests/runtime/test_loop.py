@@ -1,6 +1,6 @@
 import pytest
 
-from simulator import virtual
+from simulator import virtual_time
 from superpod.cli.oneshot import with_cluster
 from superpod.runtime import loop
 
@@ -25,7 +25,7 @@ def test_a_result_is_never_turned_into_text(tmp_path, runner):
     )
     runners = {
         "loop": lambda: loop.run(work()),
-        "virtual time": lambda: virtual.run(work()),
+        "virtual time": lambda: virtual_time.run(work()),
         "a command": lambda: with_cluster(str(kubeconfig), None, work),
     }
     assert runners[runner]().described == 0

@@ -1,13 +1,13 @@
 import pytest
 
-from simulator.world import World
+from simulator.cluster.in_memory import InMemoryCluster
 from testing.api_contract import NODES, Client, Contract
 
 
 @pytest.fixture
 async def api():
-    async with World(crds=["superpods", "matrixmetrics"]) as world:
-        yield Client(world.api.connect("test"))
+    async with InMemoryCluster(crds=["superpods", "matrixmetrics"]) as cluster:
+        yield Client(cluster.api.connect("test"))
 
 
 class TestTheModel(Contract):

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from simulator.hardware import Hardware, Trouble
+from simulator.hardware.machines import Hardware, UbseFault
 from superpod.runtime.environment import monotonic
 from superpod.ubse import UbseClient, UbseStatusError, UbseTimeoutError, UbseUnreachableError
 from superpod.ubse.records import UNUSED
@@ -48,7 +48,7 @@ async def shows_after(rack, node, seconds, expected):
     [
         (lambda rack: rack.engines["n4"].switch(running=False), 0.5),
         (lambda rack: rack.set_power("n4", on=False), 7),
-        (lambda rack: rack.trouble("n4", Trouble("silent")), 7),
+        (lambda rack: rack.inject("n4", UbseFault("silent")), 7),
         (lambda rack: rack.fabric.isolate(["n4"], cables=False), 7),
         (lambda rack: rack.remove("n4"), 7),
         (lambda rack: rack.fabric.move_server("n4", "b"), 7),
@@ -63,7 +63,7 @@ async def test_a_lost_peer_goes_offline_and_stays_in_the_lists(rack, fault, seco
 
 
 async def test_the_standby_answers_fresh_calls_while_an_earlier_one_waits(rack):
-    rack.trouble("n1", Trouble("silent"))
+    rack.inject("n1", UbseFault("silent"))
     early = asyncio.create_task(client(rack, "n3", 100).cluster_info())
     await shows_after(rack, "n3", 5, {"n2"})
     await shows_after(rack, "n3", 2, {"n2", "n3", "n4"})
@@ -73,7 +73,7 @@ async def test_the_standby_answers_fresh_calls_while_an_earlier_one_waits(rack):
 
 
 async def test_a_hung_daemon_answers_when_it_goes_on(rack):
-    end = rack.trouble("n3", Trouble("silent"))
+    end = rack.inject("n3", UbseFault("silent"))
     asyncio.get_running_loop().call_later(3, end)
     assert rack.online_with("n3") == set()
     assert (await client(rack, "n3", 5).local_node()).slot_id == 3
@@ -136,7 +136,7 @@ async def test_whatever_happens_the_replies_settle_on_the_hardwares_truth(rack, 
             case 0:
                 rack.set_power(node, on=not fabric.servers[node].powered)
             case 1:
-                endings.append(rack.trouble(node, Trouble(random.choice(["down", "silent"]))))
+                endings.append(rack.inject(node, UbseFault(random.choice(["down", "silent"]))))
             case 2:
                 endings.append(fabric.isolate({node, random.choice([node, peer])}))
             case 3 if fabric.graph.has_edge(node, peer):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from simulator.fabric import GI
-from simulator.hardware import Hardware
-from simulator.ubse.engine import EngineFault
-from simulator.ubse.sockets import listening
+from simulator.hardware.fabric import GI
+from simulator.hardware.machines import Hardware
+from simulator.hardware.ubse.engine import EngineFault
+from simulator.hardware.ubse.sockets import listening
 from superpod.ubse import UbseClient, UbseProtocolError, UbseStatusError, UbseUnreachableError
 from testing.rig import until
 from testing.vectors import call_of, cases, named, pack, values

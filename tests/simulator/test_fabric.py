@@ -1,7 +1,7 @@
 import networkx as nx
 import pytest
 
-from simulator.fabric import GI, Fabric, FabricError
+from simulator.hardware.fabric import GI, Fabric, FabricError
 
 
 @pytest.fixture

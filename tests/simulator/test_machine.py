@@ -16,12 +16,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from simulator import virtual
-from simulator.campaign import run_quietly
+from simulator import virtual_time
+from simulator.fuzz.campaign import run_quietly
+from simulator.fuzz.generators import GENERATORS, StepGenerator
+from simulator.fuzz.schedules import GAPS, small_cluster
 from simulator.run.logs import daemon_logs
 from simulator.run.simulation import Simulation
-from simulator.scenario.drawing import MAKERS, Draw
-from simulator.scenario.generate import GAPS, small_cluster
 from simulator.scenario.loading import load
 from simulator.scenario.writing import dump
 from superpod.topology import membership, placement
@@ -44,20 +44,20 @@ class Cluster(RuleBasedStateMachine):
             return await Simulation(self.scenario).__aenter__()
 
         self.scenario = small_cluster(seed, Random(seed))
-        self.runner = asyncio.Runner(loop_factory=virtual.new_loop)
+        self.runner = asyncio.Runner(loop_factory=virtual_time.new_loop)
         self.simulation = self.runner.run(enter())
-        self.draw = Draw(self.simulation.stage, Random())
+        self.generator = StepGenerator(self.simulation.target, Random())
         self.at = 0.0
 
     @rule(
         gap=st.sampled_from(sorted(set(GAPS))),
-        maker=st.sampled_from(list(MAKERS)),
+        generate_steps=st.sampled_from(list(GENERATORS)),
         seed=st.integers(0, 50),
     )
-    def act(self, gap, maker, seed):
+    def act(self, gap, generate_steps, seed):
         self.wait(gap)
-        self.draw.random.seed(seed)
-        for delay, step in maker(self.draw):
+        self.generator.random.seed(seed)
+        for delay, step in generate_steps(self.generator):
             self.at = round(self.at + delay, 3)
             timeline = (*self.scenario.timeline, replace(step, at=self.at))
             self.scenario = replace(self.scenario, timeline=timeline)

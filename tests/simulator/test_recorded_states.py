@@ -11,8 +11,8 @@ import contextlib
 import msgspec
 import pytest
 
-from simulator.hardware import STATE_CALLS, Hardware, Trouble
-from simulator.ubse import wire
+from simulator.hardware.machines import STATE_CALLS, Hardware, UbseFault
+from simulator.hardware.ubse import wire
 from superpod.runtime.environment import monotonic
 from superpod.ubse import UbseStatusError, codec, records, states
 from testing.vectors import STATE_CASES
@@ -71,7 +71,7 @@ async def peer_never_started(rack):
 async def role_topo(rack):
     await rack.mesh()
     for call in STATE_CALLS:
-        rack.trouble("node3", Trouble("permission-denied", call))
+        rack.inject("node3", UbseFault("permission-denied", call))
 
 
 async def cable_cut_one_end_knows(rack):

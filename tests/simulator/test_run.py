@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from simulator import campaign
-from simulator.agenda import Agenda
-from simulator.campaign import run_quietly
-from simulator.scenario.generate import generate
+from simulator.fuzz import campaign
+from simulator.fuzz.campaign import run_quietly
+from simulator.fuzz.schedules import generate
+from simulator.scenario.event_queue import EventQueue
 from simulator.scenario.loading import built_in_names, load, parse
 from simulator.scenario.steps.operator import AddHyperNode, SetLabel
+from simulator.scenario.target import Target
 from simulator.scenario.writing import dump
-from simulator.stage import Stage
 from superpod.agent.sampler import Sampler
 from superpod.controller.caches import Caches
 from superpod.exporter.page import Page
@@ -216,14 +216,14 @@ def test_an_empty_leftover_is_not_the_same_as_no_object():
 def rehearsed(timeline, *times):
     """The fabric at each of these times."""
     scenario = parse(f"{TWO}timeline: [{timeline}]".encode(), "test")
-    stage = Stage(scenario)
-    stage.build()
-    agenda = Agenda(stage)
+    target = Target(scenario)
+    target.build()
+    queue = EventQueue(target)
     for at, step in scenario.timed_steps():
-        agenda.add(at, step)
+        queue.add(at, step)
     for at in times:
-        agenda.advance(at)
-        yield stage.fabric
+        queue.advance(at)
+        yield target.fabric
 
 
 @pytest.mark.parametrize(

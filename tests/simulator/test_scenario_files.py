@@ -9,8 +9,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simulator.fabric import GI
-from simulator.scenario.generate import generate, schedule
+from simulator.fuzz.schedules import generate, schedule
+from simulator.hardware.fabric import GI
 from simulator.scenario.loading import built_in_names, built_in_text, load, parse
 from simulator.scenario.model import Scenario
 from simulator.scenario.schema import json_schema

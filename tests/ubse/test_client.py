@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from simulator.ubse.engine import EngineFault
+from simulator.hardware.ubse.engine import EngineFault
 from superpod.runtime.environment import monotonic
 from superpod.ubse import UbseClient, UbseStatusError, UbseTimeoutError
 from superpod.ubse.codec import Call

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simulator.ubse import wire
+from simulator.hardware.ubse import wire
 from superpod.ubse import UbseError, UbseProtocolError, codec, records
 from testing.vectors import CASES, TYPES, named, pack, values, well_formed
 

@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
-from simulator.apiserver.collection import Collection
-from simulator.apiserver.server import ApiFault, ApiServer
+from simulator.cluster.apiserver.collection import Collection
+from simulator.cluster.apiserver.server import ApiFault, ApiServer
 from superpod.kube.api import Api
 from superpod.runtime.environment import Environment, monotonic
 from superpod.webhook import issuing, managed

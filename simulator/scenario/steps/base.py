@@ -1,33 +1,19 @@
 """What all steps share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from simulator.scenario.expectation import Expectation
 from simulator.scenario.shapes import documented
+from simulator.scenario.target import Scope, Target, Undo
 from simulator.scenario.values import Duration
-
-if TYPE_CHECKING:
-    from simulator.stage import Stage
-
-Undo = Callable[[], None] | None
-
-
-class Reach(IntEnum):
-    """How much of a cluster a step needs, and a stage has."""
-
-    HARDWARE = 0
-    NODES = 1
-    CONTROL_PLANE = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
     """Changes nothing. For an expectation on its own."""
 
-    needs: ClassVar = Reach.HARDWARE
+    needs: ClassVar = Scope.HARDWARE
     transient: ClassVar[bool] = False
     """Ends with the timeline at the latest. Other changes become the new truth."""
 
@@ -38,10 +24,10 @@ class Step:
     def lasts(self) -> float | None:
         return None
 
-    def check(self, stage: "Stage") -> None:
+    def check(self, target: Target) -> None:
         """Raise `ScenarioError` for a mistake that shows even where the step is not applied."""
 
-    def apply(self, stage: "Stage") -> Undo:
+    def apply(self, target: Target) -> Undo:
         return None
 
 

@@ -1,17 +1,15 @@
 """Steps that break the control plane."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from simulator.apiserver.server import ApiFault
+from simulator.cluster.apiserver.server import ApiFault
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
-from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
+from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.steps.operator import plural
+from simulator.scenario.target import Scope, Target, Undo
 from simulator.scenario.values import Duration, ObjectName, Switch, integer
-
-if TYPE_CHECKING:
-    from simulator.stage import Stage
 
 ApiFaultKind = Literal[
     "restart", "410", "429", "500", "hang", "lost-reply", "stale-watch", "silent-watch"
@@ -26,7 +24,7 @@ _RESTART_TIME = 10.0
 class ApiStep(Lasting):
     """A fault of the API server, for all clients and kinds unless these are named."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
     transient = True
 
     fault: ApiFaultKind
@@ -52,7 +50,7 @@ class ApiStep(Lasting):
     def lasts(self) -> float | None:
         return _RESTART_TIME if self.fault == "restart" and self.for_ is None else self.for_
 
-    def check(self, stage: "Stage") -> None:
+    def check(self, target: Target) -> None:
         if self.fault == "restart" and (self.client or self.kind):
             raise ScenarioError("a restart hits every client and kind; leave those keys out")
         if self.fault in INSTANT and self.for_ is not None:
@@ -64,8 +62,8 @@ class ApiStep(Lasting):
         if self.delay != ApiStep.delay and self.fault != "stale-watch":
             raise ScenarioError("delay goes only with the fault stale-watch")
 
-    def apply(self, stage: "Stage") -> Undo:
-        control = stage.control
+    def apply(self, target: Target) -> Undo:
+        control = target.control
         client, kind = self.client or "", plural(self.kind) if self.kind else ""
         verbs = _VERBS[self.requests]
         match self.fault:
@@ -90,48 +88,48 @@ class ApiStep(Lasting):
 class RestoreEtcd(Lasting):
     """Takes a snapshot of etcd. Afterwards it is restored, which loses the writes in between."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
     transient = True
 
-    def apply(self, stage: "Stage") -> Undo:
-        return stage.control.snapshot_etcd()
+    def apply(self, target: Target) -> Undo:
+        return target.control.snapshot_etcd()
 
 
 @dataclass(frozen=True, kw_only=True)
 class StrayController(Lasting):
     """Starts a further controller by hand, with no flag for linkage or for the Lease."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
     transient = True
 
     namespace: ObjectName = documented("that of its credentials", "default")
     killed: Switch = documented("it ends by SIGKILL, and so leaves its Lease behind", False)
 
-    def check(self, stage: "Stage") -> None:
-        if not stage.scenario.controller.leader_elect:
+    def check(self, target: Target) -> None:
+        if not target.setup.controller.leader_elect:
             raise ScenarioError("it would have no Lease to yield to, since leaderElect is off")
 
-    def apply(self, stage: "Stage") -> Undo:
-        return stage.control.replicas.start_stray(self.namespace, killed=self.killed)
+    def apply(self, target: Target) -> Undo:
+        return target.control.replicas.start_stray(self.namespace, killed=self.killed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoseLease(Step):
     """Cuts the leader off from its Lease, and from nothing else, until it exits."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
-    def check(self, stage: "Stage") -> None:
-        if not stage.scenario.controller.leader_elect:
+    def check(self, target: Target) -> None:
+        if not target.setup.controller.leader_elect:
             raise ScenarioError("there is no Lease to lose, since leaderElect is off")
 
-    def apply(self, stage: "Stage") -> None:
-        stage.control.replicas.cut_leader_off()
+    def apply(self, target: Target) -> None:
+        target.control.replicas.cut_leader_off()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kill(Step):
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     after_writes: Annotated[int, integer(0, 100_000)] = documented(
         "wait for this many more of its writes, and kill it before it sees the last reply", 0
@@ -143,5 +141,5 @@ class Kill(Step):
 class KillController(Kill):
     """Kills the leader as SIGKILL would."""
 
-    def apply(self, stage: "Stage") -> None:
-        stage.control.replicas.kill(self.after_writes, self.down_for)
+    def apply(self, target: Target) -> None:
+        target.control.replicas.kill(self.after_writes, self.down_for)

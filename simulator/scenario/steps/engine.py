@@ -2,18 +2,16 @@
 
 import contextlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from simulator.hardware import STATE_CALLS, Trouble, TroubleKind
+from simulator.hardware.machines import STATE_CALLS, UbseFault, UbseFaultKind
+from simulator.hardware.ubse.engine import MASTER_TIMEOUT
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
-from simulator.scenario.steps.base import Lasting, Undo
+from simulator.scenario.steps.base import Lasting
+from simulator.scenario.target import Target, Undo
 from simulator.scenario.values import Duration, Label, Name
-from simulator.ubse.engine import MASTER_TIMEOUT
 from superpod.ubse.codec import Call
-
-if TYPE_CHECKING:
-    from simulator.stage import Stage
 
 CallName = Literal[
     "local_node",
@@ -41,7 +39,7 @@ class Ubse(Lasting):
 
     transient = True
 
-    fault: TroubleKind
+    fault: UbseFaultKind
     node: Name | None = None
     super_pod: Label | None = None
     call: CallName | None = documented(
@@ -50,14 +48,14 @@ class Ubse(Lasting):
     )
     delay: Duration = documented("of each reply, for slow; at most 1m", _LONGEST_DELAY)
 
-    def servers(self, stage: "Stage") -> list[str]:
+    def servers(self, target: Target) -> list[str]:
         if self.node is not None:
-            return [stage.server(self.node).name]
+            return [target.server(self.node).name]
         if self.super_pod is not None:
-            return [server.name for server in stage.fabric.members(stage.domain(self.super_pod))]
-        return list(stage.fabric.servers)
+            return [server.name for server in target.fabric.members(target.domain(self.super_pod))]
+        return list(target.fabric.servers)
 
-    def check(self, stage: "Stage") -> None:
+    def check(self, target: Target) -> None:
         if self.node is not None and self.super_pod is not None:
             raise ScenarioError("give node or superPod, not both")
         if self.call and self.fault not in PER_CALL:
@@ -65,16 +63,16 @@ class Ubse(Lasting):
         if self.delay > _LONGEST_DELAY or (self.delay != _LONGEST_DELAY and self.fault != "slow"):
             raise ScenarioError("delay goes only with the fault slow, and is at most 1m")
         if self.node is not None or self.super_pod is not None:
-            self.servers(stage)
+            self.servers(target)
 
-    def apply(self, stage: "Stage") -> Undo:
-        if stage.rehearsal:
+    def apply(self, target: Target) -> Undo:
+        if target.dry_run:
             return None
         endings = contextlib.ExitStack()
-        for name in self.servers(stage):
+        for name in self.servers(target):
             for call in self._calls():
                 endings.callback(
-                    stage.hardware.trouble(name, Trouble(self.fault, call, self.delay))
+                    target.hardware.inject(name, UbseFault(self.fault, call, self.delay))
                 )
         return endings.close
 

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from simulator.fabric import CABLES, GI
+from simulator.hardware.fabric import CABLES, GI
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
-from simulator.scenario.steps.base import Lasting, Step, Undo
+from simulator.scenario.steps.base import Lasting, Step
+from simulator.scenario.target import Target, Undo
 from simulator.scenario.values import (
     Amount,
     HostName,
@@ -21,29 +22,28 @@ from simulator.scenario.values import (
     integer,
 )
 
-if TYPE_CHECKING:
-    from simulator.stage import Stage
 
-
-def _set_power(step: Step, stage: "Stage", node: str, *, on: bool) -> Undo:
-    server = stage.server(node)
+def _set_power(step: Step, target: Target, node: str, *, on: bool) -> Undo:
+    server = target.server(node)
 
     def apply(on: bool) -> None:
-        if stage.has(server):
-            stage.set_power(node, on=on)
+        if target.has(server):
+            target.set_power(node, on=on)
 
-    return stage.layers.set(server, "power", server.powered, on, apply, step.lasts is not None)
+    return target.overrides.set(server, "power", server.powered, on, apply, step.lasts is not None)
 
 
-def _set_urma(step: Step, stage: "Stage", node: str, name: str, *, faulty: bool) -> Undo:
-    server = stage.server(node)
-    device = stage.known("URMA device", name, server.urma)
+def _set_urma(step: Step, target: Target, node: str, name: str, *, faulty: bool) -> Undo:
+    server = target.server(node)
+    device = target.known("URMA device", name, server.urma)
 
     def apply(faulty: bool) -> None:
-        if stage.has(server):
-            stage.fabric.set_urma(node, name, faulty=faulty)
+        if target.has(server):
+            target.fabric.set_urma(node, name, faulty=faulty)
 
-    return stage.layers.set(device, "faulty", device.faulty, faulty, apply, step.lasts is not None)
+    return target.overrides.set(
+        device, "faulty", device.faulty, faulty, apply, step.lasts is not None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +52,10 @@ class LinkStep(Step):
     cable: Annotated[int, integer(1, len(CABLES))] | None = documented("by default both", None)
     seen_by: Name | None = documented("the only end that notices; by default both do", None)
 
-    def set_link(self, stage: "Stage", *, up: bool) -> Undo:
+    def set_link(self, target: Target, *, up: bool) -> Undo:
         if len(self.nodes) != 2:
             raise ScenarioError(f"a link has two nodes, not {len(self.nodes)}")
-        fabric, (one, other) = stage.fabric, (stage.server(node).name for node in self.nodes)
+        fabric, (one, other) = target.fabric, (target.server(node).name for node in self.nodes)
         link, endings = fabric.link(one, other), contextlib.ExitStack()
 
         def apply(name: str, cable: int, up: bool) -> None:
@@ -65,7 +65,7 @@ class LinkStep(Step):
         for end in fabric.cable_ends(one, other, self.cable, self.seen_by):
             was_up, set_end = end not in link["down"], functools.partial(apply, *end)
             lasts = self.lasts is not None
-            endings.callback(stage.layers.set(link, str(end), was_up, up, set_end, lasts))
+            endings.callback(target.overrides.set(link, str(end), was_up, up, set_end, lasts))
         return endings.close
 
 
@@ -73,16 +73,16 @@ class LinkStep(Step):
 class CutLink(LinkStep, Lasting):
     """Cuts the cables between two nodes, or one of them."""
 
-    def apply(self, stage: "Stage") -> Undo:
-        return self.set_link(stage, up=False)
+    def apply(self, target: Target) -> Undo:
+        return self.set_link(target, up=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreLink(LinkStep):
     """Mends the cables between two nodes, or one of them."""
 
-    def apply(self, stage: "Stage") -> None:
-        self.set_link(stage, up=True)
+    def apply(self, target: Target) -> None:
+        self.set_link(target, up=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,11 +92,11 @@ class Isolate(Lasting):
     nodes: tuple[Name, ...]
     network_only: Switch = documented("leave the cables as they are", False)
 
-    def apply(self, stage: "Stage") -> Undo:
+    def apply(self, target: Target) -> Undo:
         if not self.nodes:
             raise ScenarioError("name at least one node to isolate")
-        names = [stage.server(node).name for node in self.nodes]
-        return stage.fabric.isolate(names, cables=not self.network_only)
+        names = [target.server(node).name for node in self.nodes]
+        return target.fabric.isolate(names, cables=not self.network_only)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +105,8 @@ class LoseNode(Lasting):
 
     node: Name
 
-    def apply(self, stage: "Stage") -> Undo:
-        return _set_power(self, stage, self.node, on=False)
+    def apply(self, target: Target) -> Undo:
+        return _set_power(self, target, self.node, on=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +115,8 @@ class RestoreNode(Step):
 
     node: Name
 
-    def apply(self, stage: "Stage") -> None:
-        _set_power(self, stage, self.node, on=True)
+    def apply(self, target: Target) -> None:
+        _set_power(self, target, self.node, on=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +129,8 @@ class AddNode(Step):
     label: Label | None = documented("by default as the others of that SuperPod", None)
     memory: Size | None = None
 
-    def apply(self, stage: "Stage") -> None:
-        stage.add_node(
+    def apply(self, target: Target) -> None:
+        target.add_node(
             self.super_pod, self.node, self.host_name, self.label, self.memory, starting=True
         )
 
@@ -141,8 +141,8 @@ class RemoveNode(Step):
 
     node: Name
 
-    def apply(self, stage: "Stage") -> None:
-        stage.remove_node(self.node)
+    def apply(self, target: Target) -> None:
+        target.remove_node(self.node)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,8 +152,8 @@ class MoveNode(Step):
     node: Name
     to: Label
 
-    def apply(self, stage: "Stage") -> None:
-        stage.move_node(self.node, self.to)
+    def apply(self, target: Target) -> None:
+        target.move_node(self.node, self.to)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,10 +166,10 @@ class Borrow(Lasting):
     name: MemoryName | None = documented("by default `from-<lender>`", None)
     kind: Literal["numa", "fd"] = documented("only NUMA borrows have metrics", "numa")
 
-    def apply(self, stage: "Stage") -> Undo:
-        borrower, lender = stage.server(self.node), stage.server(self.from_).name
+    def apply(self, target: Target) -> Undo:
+        borrower, lender = target.server(self.node), target.server(self.from_).name
         name = self.name or f"from-{lender}"[:47]
-        made = stage.fabric.borrow(self.node, lender, name, self.size, self.kind)
+        made = target.fabric.borrow(self.node, lender, name, self.size, self.kind)
 
         def give_back() -> None:
             if borrower.borrows.get(name) is made:
@@ -185,9 +185,9 @@ class Return(Step):
     node: Name
     name: MemoryName
 
-    def apply(self, stage: "Stage") -> None:
-        stage.known("borrow", self.name, stage.server(self.node).borrows)
-        stage.fabric.give_back(self.node, self.name)
+    def apply(self, target: Target) -> None:
+        target.known("borrow", self.name, target.server(self.node).borrows)
+        target.fabric.give_back(self.node, self.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,10 +199,10 @@ class Share(Lasting):
     size: Size = GI
     with_: tuple[Name, ...] = documented("the peers that attach it", ())
 
-    def apply(self, stage: "Stage") -> Undo:
-        importers = [stage.server(node).name for node in self.with_]
-        domain = stage.server(self.node).domain
-        made = stage.fabric.share(self.node, self.name, self.size, importers)
+    def apply(self, target: Target) -> Undo:
+        importers = [target.server(node).name for node in self.with_]
+        domain = target.server(self.node).domain
+        made = target.fabric.share(self.node, self.name, self.size, importers)
 
         def unshare() -> None:
             if domain.regions.get(self.name) is made:
@@ -218,9 +218,9 @@ class Unshare(Step):
     node: Name
     name: MemoryName
 
-    def apply(self, stage: "Stage") -> None:
-        stage.known("region", self.name, stage.server(self.node).domain.regions)
-        stage.fabric.unshare(self.node, self.name)
+    def apply(self, target: Target) -> None:
+        target.known("region", self.name, target.server(self.node).domain.regions)
+        target.fabric.unshare(self.node, self.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,8 +230,8 @@ class FailUrma(Lasting):
     node: Name
     device: Text = "bonding_dev_1"
 
-    def apply(self, stage: "Stage") -> Undo:
-        return _set_urma(self, stage, self.node, self.device, faulty=True)
+    def apply(self, target: Target) -> Undo:
+        return _set_urma(self, target, self.node, self.device, faulty=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,8 +241,8 @@ class RepairUrma(Step):
     node: Name
     device: Text = "bonding_dev_1"
 
-    def apply(self, stage: "Stage") -> None:
-        _set_urma(self, stage, self.node, self.device, faulty=False)
+    def apply(self, target: Target) -> None:
+        _set_urma(self, target, self.node, self.device, faulty=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -252,12 +252,12 @@ class LoadMemory(Lasting):
     node: Name
     used: Amount
 
-    def apply(self, stage: "Stage") -> Undo:
-        server = stage.server(self.node)
+    def apply(self, target: Target) -> Undo:
+        server = target.server(self.node)
 
         def apply(used: int) -> None:
-            if stage.has(server):
-                stage.fabric.set_used(self.node, used)
+            if target.has(server):
+                target.fabric.set_used(self.node, used)
 
         lasts = self.lasts is not None
-        return stage.layers.set(server, "used", server.memory_used, self.used, apply, lasts)
+        return target.overrides.set(server, "used", server.memory_used, self.used, apply, lasts)

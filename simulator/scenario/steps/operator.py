@@ -2,18 +2,16 @@
 
 import functools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from simulator.apiserver.collection import Json
-from simulator.objects import VOLCANO_SOURCE
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.objects import VOLCANO_SOURCE
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.shapes import documented
-from simulator.scenario.steps.base import Lasting, Reach, Step, Undo
+from simulator.scenario.steps.base import Lasting, Step
+from simulator.scenario.target import Scope, Target, Undo
 from simulator.scenario.values import Label, Name, ObjectName, Offset, Switch
 from superpod.api.names import MANAGED_BY_LABEL
-
-if TYPE_CHECKING:
-    from simulator.stage import Stage
 
 Kind = Literal["SuperPod", "HyperNode", "MatrixMetric"]
 EditKind = Literal["add-node", "drop-node", "change-tier", "remove-label"]
@@ -29,12 +27,12 @@ def _member(node: str) -> Json:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeStep(Step):
-    needs = Reach.NODES
+    needs = Scope.NODES
 
     node: Name
 
-    def check(self, stage: "Stage") -> None:
-        stage.server(self.node)
+    def check(self, target: Target) -> None:
+        target.server(self.node)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,16 +41,16 @@ class SetLabel(NodeStep):
 
     value: Label
 
-    def apply(self, stage: "Stage") -> None:
-        stage.label(self.node, self.value)
+    def apply(self, target: Target) -> None:
+        target.label(self.node, self.value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Unlabel(NodeStep):
     """Removes a Node's SuperPod label."""
 
-    def apply(self, stage: "Stage") -> None:
-        stage.label(self.node, None)
+    def apply(self, target: Target) -> None:
+        target.label(self.node, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,66 +59,68 @@ class StopAgent(NodeStep, Lasting):
 
     transient = True
 
-    def apply(self, stage: "Stage") -> Undo:
-        return stage.stop_agent(self.node)
+    def apply(self, target: Target) -> Undo:
+        return target.stop_agent(self.node)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteNode(NodeStep, Lasting):
     """Deletes a Node, whose server stays cabled and online. Afterwards it is registered again."""
 
-    def apply(self, stage: "Stage") -> Undo:
-        server = stage.server(self.node)
+    def apply(self, target: Target) -> Undo:
+        server = target.server(self.node)
 
         def apply(registered: bool) -> None:
-            if stage.has(server):
-                stage.set_registered(self.node, registered=registered)
+            if target.has(server):
+                target.set_registered(self.node, registered=registered)
 
         lasts = self.lasts is not None
-        return stage.layers.set(server, "registered", server.registered, False, apply, lasts)
+        return target.overrides.set(server, "registered", server.registered, False, apply, lasts)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SkewClock(Lasting):
     """Sets the wall clock of a node's agent and exporter wrong, or that of the controllers."""
 
-    needs = Reach.NODES
+    needs = Scope.NODES
 
     by: Offset = documented("how far it is ahead, or with a minus sign behind")
     node: Name | None = documented("by default the controllers and elastic controllers", None)
 
-    def check(self, stage: "Stage") -> None:
+    def check(self, target: Target) -> None:
         if self.node is not None:
-            stage.server(self.node)
+            target.server(self.node)
 
-    def apply(self, stage: "Stage") -> Undo:
+    def apply(self, target: Target) -> Undo:
         lasts = self.lasts is not None
         if self.node is None:
-            return stage.layers.set(stage, "skew", 0.0, self.by, stage.skew_controllers, lasts)
-        server = stage.server(self.node)
+            return target.overrides.set(
+                target, "skew", 0.0, self.by, target.skew_controllers, lasts
+            )
+        server = target.server(self.node)
         apply = functools.partial(setattr, server, "clock_skew")
-        return stage.layers.set(server, "skew", server.clock_skew, self.by, apply, lasts)
+        return target.overrides.set(server, "skew", server.clock_skew, self.by, apply, lasts)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Edit(Step):
     """Edits one of our objects by hand."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     kind: Literal["SuperPod", "HyperNode"]
     name: ObjectName
     change: EditKind
     node: Name | None = documented("for add-node; drop-node takes the last member", None)
 
-    def check(self, stage: "Stage") -> None:
+    def check(self, target: Target) -> None:
         if (self.node is None) == (self.change == "add-node"):
             raise ScenarioError("the change add-node needs a node, and the others take none")
         if self.node is not None:
-            stage.server(self.node)
+            target.server(self.node)
 
-    def apply(self, stage: "Stage") -> None:
-        stage.control.edit(plural(self.kind), self.name, self._change)
+    def apply(self, target: Target) -> None:
+        target.control.edit(plural(self.kind), self.name, self._change)
 
     def _change(self, obj: Json) -> None:
         spec = obj["spec"]
@@ -139,84 +139,84 @@ class Edit(Step):
 class Delete(Step):
     """Deletes one of our objects."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     kind: Kind
     name: ObjectName
 
-    def apply(self, stage: "Stage") -> None:
-        stage.control.delete(plural(self.kind), self.name)
+    def apply(self, target: Target) -> None:
+        target.control.delete(plural(self.kind), self.name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AddHyperNode(Step):
     """Creates a HyperNode as somebody else would."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     name: ObjectName
     nodes: tuple[Name, ...]
     marked: Switch = documented("as Volcano's own discovery marks it; else we may adopt it", True)
 
-    def check(self, stage: "Stage") -> None:
-        if not list(map(stage.server, self.nodes)):
+    def check(self, target: Target) -> None:
+        if not list(map(target.server, self.nodes)):
             raise ScenarioError("Volcano refuses a HyperNode without nodes")
 
-    def apply(self, stage: "Stage") -> None:
+    def apply(self, target: Target) -> None:
         meta = {"name": self.name, "labels": {VOLCANO_SOURCE: "ufm"} if self.marked else {}}
         spec = {"tier": 1, "members": list(map(_member, self.nodes))}
-        stage.control.create("hypernodes", {"metadata": meta, "spec": spec})
+        target.control.create("hypernodes", {"metadata": meta, "spec": spec})
 
 
 @dataclass(frozen=True, kw_only=True)
 class AddParent(Lasting):
     """Creates somebody else's HyperNode of tier 2, over those of the children that exist."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     name: ObjectName
     children: tuple[ObjectName, ...]
 
-    def check(self, stage: "Stage") -> None:
+    def check(self, target: Target) -> None:
         if not self.children:
             raise ScenarioError("Volcano refuses a HyperNode without members")
 
-    def apply(self, stage: "Stage") -> Undo:
-        return stage.control.add_parent(self.name, self.children)
+    def apply(self, target: Target) -> Undo:
+        return target.control.add_parent(self.name, self.children)
 
 
 @dataclass(frozen=True, kw_only=True)
 class InstallCrd(Step):
     """Installs or upgrades a CRD."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     kind: Kind
 
-    def apply(self, stage: "Stage") -> None:
-        stage.control.install_crd(plural(self.kind))
+    def apply(self, target: Target) -> None:
+        target.control.install_crd(plural(self.kind))
 
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveCrd(Lasting):
     """Deletes a CRD with all its objects. Our own two come back when the timeline ends."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     kind: Kind
 
-    def apply(self, stage: "Stage") -> Undo:
-        stage.control.remove_crd(plural(self.kind))
-        return lambda: stage.control.install_crd(plural(self.kind))
+    def apply(self, target: Target) -> Undo:
+        target.control.remove_crd(plural(self.kind))
+        return lambda: target.control.install_crd(plural(self.kind))
 
 
 @dataclass(frozen=True, kw_only=True)
 class SetLinkage(Step):
     """Restarts the controllers with HYPERNODE_ENABLED on, off or unset."""
 
-    needs = Reach.CONTROL_PLANE
+    needs = Scope.CONTROL_PLANE
 
     enabled: Switch | None = documented("by default unset", None)
 
-    def apply(self, stage: "Stage") -> None:
-        stage.control.replicas.set_linkage(enabled=self.enabled)
+    def apply(self, target: Target) -> None:
+        target.control.replicas.set_linkage(enabled=self.enabled)

@@ -1,0 +1,141 @@
+"""`run` and `fuzz`."""
+
+import contextlib
+import functools
+import os
+import signal
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from superpod.cli.oneshot import echo_json
+from superpod.cli.options import option, output, switch
+from superpod.runtime.settings import UsageError
+
+SEED = click.IntRange(0, 2**63 - 1)
+
+
+def _check_writable(path: Path, flag: str) -> None:
+    """Before the work, so that it is not lost."""
+    try:
+        cause = "it is a folder" if stat.S_ISDIR(path.stat().st_mode) else None
+        cause = cause or (None if os.access(path, os.W_OK) else "it is not writable")
+    except FileNotFoundError:
+        cause = None if os.access(path.parent, os.W_OK) else "its folder is missing or not writable"
+    except OSError as error:
+        cause = error.strerror
+    if cause:
+        raise UsageError(f"{flag}: cannot write {path}: {cause}")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def _progress(total: float) -> Iterator[Callable[[float, str], None]]:
+    """A bar on stderr, if that is a terminal. It leaves nothing behind."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    # What goes to the same terminal is printed above the bar; what goes to a pipe stays there.
+    with Progress(
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("starting", total=total)
+        yield lambda done, text: bar.update(task, completed=done, description=text)
+
+
+@click.command()
+@click.argument("scenario_file", metavar="SCENARIO")
+@option("--seed", type=SEED, help="Use this seed instead of the scenario's.")
+@option("--report", type=Path, metavar="FILE", help="Also write an HTML report.")
+@switch("--logs", "Also show the daemons' own log lines.")
+@output("table", "json")
+def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, output: str) -> int:
+    """Play a scenario in virtual time, and check every invariant.
+
+    SCENARIO is a file, `-` for standard input, or a name from `superpod-sim scenarios`.
+    """
+    from simulator import virtual_time
+    from simulator.report import summary, tables
+    from simulator.run.logs import daemon_logs
+    from simulator.run.simulation import play
+    from simulator.scenario.loading import load
+
+    scenario = load(scenario_file)
+    scenario = scenario if seed is None else replace(scenario, seed=seed)
+    if report:
+        _check_writable(report, "--report")
+        if report.exists() and Path(scenario_file).exists() and report.samefile(scenario_file):
+            raise UsageError(f"--report: {report} is the scenario itself")
+    # Lines are printed from inside the daemons, which must not meet an error of our output.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    console = tables.console()
+    log_console = tables.console(stderr=output == "json")
+
+    def show_log(at: float, text: str) -> None:
+        summary.show_line(log_console, at, "log", text)
+
+    with _progress(scenario.end) as update, daemon_logs(show_log if logs else None):
+
+        def on_time(at: float) -> None:
+            phase = "playing" if at < scenario.end else "settling"
+            update(min(at, scenario.end * 0.99), f"{phase} {summary.clock(at)}")
+
+        on_entry = functools.partial(summary.show_entry, console) if output == "table" else None
+        result = virtual_time.run(play(scenario, on_entry, on_time))
+    if output == "json":
+        echo_json(result)
+    else:
+        summary.show_result(console, result)
+    if report:
+        from simulator.report.page import render
+
+        _write(report, render(scenario, result))
+    return 0 if result.passed else 1
+
+
+@click.command()
+@option("--runs", type=click.IntRange(1, 1_000_000), default=100, help="How many schedules.")
+@option("--seed", type=click.IntRange(0, 2**62), default=0, help="Of the first; the others follow.")
+@option("--jobs", type=click.IntRange(1, 256), help="Processes. Without it: one for each CPU.")
+@option("--save", type=Path, metavar="FILE", help="For a failure. Without it: failure-<seed>.yaml.")
+@output("table", "json")
+def fuzz(runs: int, seed: int, jobs: int | None, save: Path | None, output: str) -> int:
+    """Play random fault schedules. The first failure is shrunk to a file that `run` replays."""
+    from simulator.fuzz import campaign
+    from simulator.fuzz.schedules import schedule
+    from simulator.scenario.writing import dump
+
+    _check_writable(save or Path("failure.yaml"), "--save")
+    with _progress(runs) as update:
+        jobs = min(runs, jobs or os.cpu_count() or 1)
+        found = campaign.explore(range(seed, seed + runs), jobs, lambda n: update(n, f"{n} run"))
+        failure = None
+        if found.failed:
+            update(found.runs, "shrinking a failure")
+            path, whole = (
+                save or Path(f"failure-{found.failed.seed}.yaml"),
+                schedule(found.failed.seed),
+            )
+            _write(path, dump(whole))
+            small, result = campaign.minimise(whole, found.failed)
+            _write(path, dump(small))
+            failure = campaign.Failure.of(small, result, str(path))
+    if output == "json":
+        echo_json(found.summary(failure))
+    else:
+        click.echo(found.text(failure))
+    return 0 if found.passed else 1

@@ -1,0 +1,48 @@
+"""The CRDs that a simulation can install."""
+
+import copy
+import functools
+from importlib import resources
+from typing import Any
+
+import yaml
+
+from superpod.api.definition import our_crds
+from superpod.api.resources import JOBS, PODGROUPS, Resource
+
+
+def _without_schema(kind: Resource[Any]) -> dict[str, Any]:
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": kind.version, "served": True, "storage": True}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": kind.full_name},
+        "spec": {
+            "group": kind.group,
+            "scope": "Namespaced",
+            "names": {"kind": kind.kind, "plural": kind.plural},
+            "versions": [
+                version | {"schema": {"openAPIV3Schema": anything}, "subresources": {"status": {}}}
+            ],
+        },
+    }
+
+
+@functools.cache
+def _all() -> dict[str, dict[str, Any]]:
+    hypernodes = (resources.files("simulator.cluster.apiserver") / "hypernodes.yaml").read_text(
+        "utf-8"
+    )
+    crds = [*yaml.safe_load_all(our_crds()), yaml.safe_load(hypernodes)]
+    crds += [_without_schema(JOBS), _without_schema(PODGROUPS)]
+    return {crd["spec"]["names"]["plural"]: crd for crd in crds}
+
+
+def crd(plural: str, *, tier_name: bool = True) -> dict[str, Any]:
+    """With `tier_name` off, the HyperNode CRD prunes that field, as before Volcano 1.14."""
+    found = copy.deepcopy(_all()[plural])
+    if not tier_name:
+        schema = found["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        schema["properties"]["spec"]["properties"].pop("tierName", None)
+    return found

@@ -1,0 +1,190 @@
+"""The API server as its clients meet it: with latency, outages and injected faults."""
+
+import asyncio
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from dataclasses import dataclass
+from email.utils import formatdate
+from typing import Literal
+
+from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.apiserver.rest import WRITE_VERBS, Rest, Route
+from simulator.cluster.apiserver.storage import Storage
+from simulator.cluster.apiserver.watch import Watch
+from superpod.kube.port import ApiError, Request, Response
+from superpod.runtime.environment import Environment
+
+_LATENCY = (0.001, 0.01)
+
+
+def is_client(name: str, wanted: str) -> bool:
+    return wanted in ("", name) or (
+        name.startswith((f"{wanted}-", f"{wanted}/")) and wanted.isalpha()
+    )
+
+
+@dataclass(eq=False)
+class ApiFault:
+    """What happens to the requests that match. An empty field matches all."""
+
+    effect: Literal["status", "hang", "unreachable", "lose_reply", "lag"]
+    client: str = ""
+    """A client's name, or its kind: `controller`, `agent` or `exporter`."""
+    plural: str = ""
+    verbs: Collection[str] = ()
+    key: str = ""
+    status: int = 500
+    seconds: float = 1.0
+    """Retry-After for 429, or the lag of a watch."""
+    times: int | None = None
+    fired: int = 0
+
+    def strikes(self, client: str, route: Route) -> bool:
+        return (
+            is_client(client, self.client)
+            and self.plural in ("", route.plural)
+            and (not self.verbs or route.verb in self.verbs)
+            and self.key in ("", route.key)
+            and (self.times is None or self.fired < self.times)
+            and (self.effect != "lag" or route.verb == "watch")
+            and (self.effect != "lose_reply" or route.verb != "watch")
+        )
+
+
+class ApiServer:
+    def __init__(self, env: Environment) -> None:
+        self.storage = Storage(env.now)
+        self.faults: list[ApiFault] = []
+        self.requests = Counter[tuple[str, str, str]]()
+        """By client, verb and plural."""
+        self.observers: list[Callable[[str, Route, int], None]] = []
+        """Hear the client, request and HTTP status of each answer. A lost reply has status 0."""
+        self._rest = Rest(self.storage)
+        self._now = env.now
+        self._random = env.random
+        self._watches: dict[Watch, None] = {}
+
+    def connect(self, client: str) -> "Connection":
+        return Connection(self, client)
+
+    def count(self, client: str, verbs: Collection[str] = WRITE_VERBS, plural: str = "") -> int:
+        """The requests so far from this client, or from this kind of client."""
+        return sum(
+            n
+            for (who, verb, kind), n in self.requests.items()
+            if is_client(who, client) and verb in verbs and plural in ("", kind)
+        )
+
+    def watches(self, client: str = "", plural: str = "") -> list[Watch]:
+        return [
+            w for w in self._watches if is_client(w.client, client) and plural in ("", w.plural)
+        ]
+
+    def inject(self, fault: ApiFault) -> ApiFault:
+        """Lag and lost connectivity also hit the watches that are open."""
+        self.faults.append(fault)
+        for watch in self.watches(fault.client, fault.plural):
+            if fault.effect == "lag":
+                watch.lag = fault.seconds
+                fault.fired += 1
+            elif fault.effect == "unreachable":
+                watch.reset()
+        return fault
+
+    def clear(self, fault: ApiFault) -> None:
+        self.faults.remove(fault)
+        if fault.effect == "lag":
+            for watch in self.watches(fault.client, fault.plural):
+                watch.lag = 0.0
+
+    def expire_watches(self, client: str = "", plural: str = "") -> None:
+        """End the watches in such a way that resuming draws 410."""
+        watches = self.watches(client, plural)
+        self.storage.compact()
+        for watch in watches:
+            watch.end()
+
+    @contextlib.asynccontextmanager
+    async def send(self, client: str, request: Request) -> AsyncIterator[Response]:
+        route = Route.of(request)
+        await self._travel()
+        self.requests[client, route.verb, route.plural] += 1
+        faults = {}
+        for fault in self.faults:
+            if fault.effect not in faults and fault.strikes(client, route):
+                fault.fired += 1
+                faults[fault.effect] = fault
+        if "unreachable" in faults:
+            raise ApiError("no connection to the API server: Connection refused")
+        if "hang" in faults:
+            await asyncio.Event().wait()
+        if refusal := faults.get("status"):
+            error = StatusError(refusal.status, "Injected", "injected by the simulator")
+            retry_after = f"{refusal.seconds:.0f}" if refusal.status == 429 else None
+            self._note(client, route, error.code)
+            yield _response(error.code, error.body, self._date(), retry_after)
+        elif route.verb == "watch":
+            with self._watching(client, route, faults.get("lag")) as response:
+                yield response
+        else:
+            status, body = self._rest.handle(route, client)
+            response = _response(status, body, self._date())
+            self._note(client, route, 0 if "lose_reply" in faults else status)
+            await self._travel()
+            if "lose_reply" in faults:
+                raise ApiError("no connection to the API server: Connection reset by peer")
+            yield response
+
+    @contextlib.contextmanager
+    def _watching(self, client: str, route: Route, lag: ApiFault | None) -> Iterator[Response]:
+        watch = Watch(client, route.plural)
+        watch.lag = lag.seconds if lag else 0.0
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self._rest.watching(route, watch))
+                response = Response(200, watch.chunks(), date=self._date())
+            except StatusError as error:
+                response = _response(error.code, error.body, self._date())
+            self._note(client, route, 410 if watch.expired else response.status)
+            self._watches[watch] = None
+            stack.callback(self._watches.pop, watch)
+            yield response
+
+    def _date(self) -> str:
+        return _http_date(int(self._now()))
+
+    async def _travel(self) -> None:
+        await asyncio.sleep(self._random.uniform(*_LATENCY))
+
+    def _note(self, client: str, route: Route, status: int) -> None:
+        for observer in self.observers:
+            observer(client, route, status)
+
+
+@functools.lru_cache(maxsize=1)
+def _http_date(second: int) -> str:
+    return formatdate(second, usegmt=True)
+
+
+def _response(status: int, body: bytes, date: str, retry_after: str | None = None) -> Response:
+    async def chunks() -> AsyncIterator[bytes]:
+        yield body
+
+    return Response(status, chunks(), retry_after, date)
+
+
+@dataclass
+class Connection:
+    """The port, for one named client."""
+
+    server: ApiServer
+    client: str
+    dead: bool = False
+    """Its process was killed, and gets no chance to clean up."""
+
+    def send(self, request: Request) -> contextlib.AbstractAsyncContextManager[Response]:
+        if self.dead:
+            raise ApiError("the process has been killed")
+        return self.server.send(self.client, request)

@@ -1,0 +1,49 @@
+"""Reading stored SuperPods and HyperNodes as plain JSON, without the product's own types."""
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.storage import Storage
+
+MANAGED = ("superpods", "hypernodes")
+VOLCANO_SOURCE = "volcano.sh/network-topology-source"
+
+
+def members_of(obj: Json | None) -> list[str]:
+    spec = obj["spec"] if obj else {}
+    if "groups" in spec:
+        return [node["name"] for group in spec["groups"] for node in group.get("nodes", ())]
+    return [member["selector"]["exactMatch"]["name"] for member in spec.get("members", ())]
+
+
+def children_of(hypernode: Json | None) -> list[str]:
+    members = hypernode["spec"].get("members", ()) if hypernode else ()
+    return [m["selector"]["exactMatch"]["name"] for m in members if m["type"] == "HyperNode"]
+
+
+def is_vacant(hypernode: Json) -> bool:
+    return [name.startswith("superpod-vacant-") for name in members_of(hypernode)] == [True]
+
+
+def linkage_of(config: Json | None) -> bool | None:
+    chosen: bool | None = (config or {}).get("spec", {}).get("hypernodeEnabled")
+    return chosen
+
+
+def conditions_of(obj: Json | None) -> dict[str, Json]:
+    return {c["type"]: c for c in (obj or {}).get("status", {}).get("conditions", ())}
+
+
+def is_ours(obj: Json) -> bool:
+    labels = obj["metadata"].get("labels", {})
+    return bool(labels.get("app.kubernetes.io/managed-by") == "matrixcontroller")
+
+
+def is_foreign(obj: Json) -> bool:
+    return VOLCANO_SOURCE in obj["metadata"].get("labels", {})
+
+
+def label_of(node: Json) -> str:
+    return str(node["metadata"].get("labels", {}).get("unifiedbus.com/superpod", ""))
+
+
+def our_hypernodes(storage: Storage) -> dict[str, Json]:
+    return {name: obj for name, obj in storage.objects("hypernodes").items() if is_ours(obj)}

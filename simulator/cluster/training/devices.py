@@ -1,0 +1,71 @@
+"""What MindCluster's device plugin and its kubelet say about a server's NPUs."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Mapping
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.storage import Storage
+from simulator.cluster.nodes import NPU
+from simulator.hardware.fabric import Server
+
+
+def chip_names(chips: Iterable[int]) -> str:
+    return ",".join(f"Ascend910-{chip}" for chip in chips)
+
+
+def sealed(key: str, inner: Json) -> str:
+    """With its check code."""
+    code = hashlib.sha256(json.dumps(inner, separators=(",", ":")).encode()).hexdigest()
+    return json.dumps({key: inner, "CheckCode": code}, separators=(",", ":"))
+
+
+def configmap(namespace: str, name: str, data: dict[str, str]) -> Json:
+    meta = {"name": name, "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}
+
+
+def device_info(
+    node: str,
+    broken: Iterable[int] = (),
+    cut_off: Collection[int] = (),
+    levels: Mapping[int, str] | None = None,
+) -> Json:
+    lists = {f"{NPU}-NetworkUnhealthy": chip_names(cut_off), f"{NPU}-Unhealthy": chip_names(broken)}
+    faults = [
+        {
+            "fault_type": "CardNetworkUnhealthy" if chip in cut_off else "CardUnhealthy",
+            "npu_name": chip_names([chip]),
+            "fault_handling": level,
+        }
+        for chip, level in (levels or {}).items()
+    ]
+    lists = ({f"{NPU}-Fault": json.dumps(faults)} if faults else {}) | lists
+    text = sealed("DeviceInfo", {"DeviceList": lists, "UpdateTime": 1700000000})
+    return configmap("kube-system", f"mindx-dl-deviceinfo-{node}", {"DeviceInfoCfg": text})
+
+
+def grace_configmap(seconds: int) -> Json:
+    text = f'configurations: [{{name: init-params, arguments: {{grace-over-time: "{seconds}"}}}}]'
+    return configmap(
+        "volcano-system", "volcano-scheduler-configmap", {"volcano-scheduler.conf": text}
+    )
+
+
+def put(storage: Storage, obj: Json) -> None:
+    key = "{namespace}/{name}".format(**obj["metadata"])
+    write = storage.update if key in storage.objects("configmaps") else storage.create
+    write("configmaps", obj, "device-plugin")
+
+
+def publish(storage: Storage, server: Server) -> None:
+    broken, cut_off = (
+        [chip for chip, npu in enumerate(server.npus) if npu.fault == fault]
+        for fault in ("chip", "network")
+    )
+    levels = {chip: npu.level for chip, npu in enumerate(server.npus) if npu.fault and npu.level}
+    put(storage, device_info(server.name, broken, cut_off, levels))
+    left = {NPU: str(len(server.npus) - len(broken))}
+    storage.edit(
+        "nodes", server.name, lambda n: n["status"]["allocatable"].update(left), status=True
+    )

@@ -1,0 +1,73 @@
+"""Volcano Jobs and their pods, as stored objects."""
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.storage import Storage
+from simulator.cluster.nodes import NPU
+
+NAMESPACE = "default"
+CHIPS = "huawei.com/AscendReal"
+PLUGIN_OBJECTS = (("services", ""), ("secrets", "-ssh"))
+"""Of Volcano's `svc` and `ssh` plugins: the plural, and what follows the Job's name."""
+SETTINGS = ("configmaps", "-settings")
+"""What the owner of a scenario's Job has made for it."""
+
+
+def job_key(name: str) -> str:
+    return f"{NAMESPACE}/{name}"
+
+
+def owned_by(job: Json, suffix: str = "") -> Json:
+    """The metadata of an object that is named after it."""
+    meta = job["metadata"]
+    owner = {key: job[key] for key in ("apiVersion", "kind")} | {"controller": True}
+    return {
+        "name": meta["name"] + suffix,
+        "namespace": meta["namespace"],
+        "ownerReferences": [owner | {"name": meta["name"], "uid": meta["uid"]}],
+    }
+
+
+def pod_object(job: Json, index: int) -> Json:
+    task, labels = job["spec"]["tasks"][0], {"volcano.sh/job-name": job["metadata"]["name"]}
+    return {
+        "metadata": owned_by(job, f"-{task['name']}-{index}") | {"labels": labels},
+        "spec": task["template"]["spec"],
+        "status": {"phase": "Pending"},
+    }
+
+
+def size_of(job: Json) -> tuple[int, int]:
+    task = job["spec"]["tasks"][0]
+    return task["replicas"], int(
+        task["template"]["spec"]["containers"][0]["resources"]["limits"][NPU]
+    )
+
+
+def phase_of(job: Json) -> str:
+    phase: str = job.get("status", {}).get("state", {}).get("phase", "Pending")
+    return "Deleting" if is_deleted(job) else phase
+
+
+def is_deleted(obj: Json) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def owner_of(pod: Json) -> str | None:
+    return next((owner["uid"] for owner in pod["metadata"].get("ownerReferences", ())), None)
+
+
+def owners_of(obj: Json) -> set[str]:
+    return {owner["uid"] for owner in obj["metadata"].get("ownerReferences", ())}
+
+
+def node_of(pod: Json) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def chips_of(pod: Json) -> set[int]:
+    names = pod["metadata"].get("annotations", {}).get(CHIPS, "").split(",")
+    return {int(name.rpartition("-")[2]) for name in names if name}
+
+
+def pods_of(storage: Storage, job: Json) -> list[Json]:
+    return [p for p in storage.objects("pods").values() if owner_of(p) == job["metadata"]["uid"]]

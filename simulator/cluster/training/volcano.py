@@ -1,0 +1,147 @@
+"""A model of what runs Jobs: Volcano with Ascend's plugin, and the kubelets.
+
+It knows the hardware itself, so that it owes nothing to the elastic controller's reading of it.
+"""
+
+import asyncio
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.storage import Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.training import capacity, jobs
+from simulator.cluster.training.devices import chip_names
+from simulator.cluster.training.garbage_collector import GarbageCollector
+from superpod.runtime.environment import monotonic
+
+_PERIOD = 1.0
+_STOPPING_TIME = 5.0
+_STOPPED = ("Deleting", "Aborting", "Aborted")
+_INPUTS = ("jobs", "pods", "nodes", "configmaps", "superpods", "matrixmetrics")
+
+
+class Volcano:
+    def __init__(
+        self, cluster: InMemoryCluster, grace: float, eviction_delay: float = 10.0
+    ) -> None:
+        """A pod on a fault is evicted after the delay, and on a dead node forced after `grace`."""
+        self.grace = grace
+        self.eviction_delay = eviction_delay
+        self.collector = GarbageCollector(cluster.storage)
+        self._cluster = cluster
+        self._storage = cluster.storage
+        self._since: dict[tuple[str, str], float] = {}
+        self._waiting: set[tuple[str, str]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        cluster.storage.observers.append(self._changed)
+
+    def close(self) -> None:
+        self.collector.close()
+        self._storage.observers.remove(self._changed)
+        if self._timer:
+            self._timer.cancel()
+
+    def _changed(self, change: Change | None = None) -> None:
+        if self._timer is None and (change is None or change.plural in _INPUTS):
+            self._timer = asyncio.get_running_loop().call_later(_PERIOD, self._sync)
+
+    def _sync(self) -> None:
+        self._timer, self._waiting = None, set()
+        owners = {job["metadata"]["uid"]: job for job in self._storage.objects("jobs").values()}
+        for key, pod in list(self._storage.objects("pods").items()):
+            if (uid := jobs.owner_of(pod)) is not None:
+                self._sync_pod(key, pod, owners.get(uid))
+        for job in owners.values():
+            self._sync_job(job)
+        self._since = {key: self._since[key] for key in self._waiting}
+        if self._waiting:
+            self._changed()
+
+    def _lasted(self, pod: Json, what: str, seconds: float) -> bool:
+        self._waiting.add(key := (pod["metadata"]["uid"], what))
+        return monotonic() >= self._since.setdefault(key, monotonic()) + seconds
+
+    def _sync_pod(self, key: str, pod: Json, job: Json | None) -> None:
+        server, delete = self._cluster.fabric.servers.get(jobs.node_of(pod)), self._storage.delete
+        if jobs.node_of(pod) and not (server and server.registered):
+            delete("pods", key, "pod-collector", grace=0)
+        elif jobs.is_deleted(pod):
+            if server and server.powered and self._lasted(pod, "stopping", _STOPPING_TIME):
+                delete("pods", key, "kubelet", grace=0)
+            elif not (job and jobs.phase_of(job) in _STOPPED) and self._lasted(
+                pod, "stuck", self.grace
+            ):
+                delete("pods", key, "volcano", grace=0)
+        elif job and jobs.phase_of(job) in ("Aborting", "Aborted"):
+            if pod["status"]["phase"] not in ("Succeeded", "Failed"):
+                delete("pods", key, "volcano")
+        elif job and server and pod["status"]["phase"] == "Running":
+            sound = capacity.healthy_chips(server, jobs.size_of(job)[0])
+            well = capacity.is_up(self._cluster.fabric, server) and jobs.chips_of(pod) <= sound
+            if not well and self._lasted(pod, "hit", self.eviction_delay):
+                delete("pods", key, "volcano")
+
+    def _sync_job(self, job: Json) -> None:
+        storage, meta = self._storage, job["metadata"]
+        if jobs.phase_of(job) == "Aborting":
+            job = self._run_plugins(job, wanted=False)
+            if not jobs.pods_of(storage, job):
+                self.set_phase(job, "Aborted")
+        if jobs.phase_of(job) not in ("Pending", "Running"):
+            return
+        job = self._run_plugins(job, wanted=True)
+        replicas, _ = jobs.size_of(job)
+        for pod in (jobs.pod_object(job, index) for index in range(replicas)):
+            if f"{meta['namespace']}/{pod['metadata']['name']}" not in storage.objects("pods"):
+                storage.create("pods", pod, "volcano")
+        self._schedule(job)
+        live = [p for p in jobs.pods_of(storage, job) if jobs.node_of(p) and not jobs.is_deleted(p)]
+        phase = "Running" if len(live) >= job["spec"].get("minAvailable", replicas) else "Pending"
+        if phase != job.get("status", {}).get("state", {}).get("phase"):
+            self.set_phase(job, phase)
+
+    def set_phase(self, job: Json, phase: str) -> None:
+        status = job.get("status", {})
+        conditions = [*status.get("conditions", ()), {"status": phase}]
+        self._set_status(
+            job, state=status.get("state", {}) | {"phase": phase}, conditions=conditions
+        )
+
+    def _set_status(self, job: Json, **fields: object) -> Json:
+        status = job.get("status", {}) | fields
+        return self._storage.update("jobs", job | {"status": status}, "volcano", status=True)
+
+    def _run_plugins(self, job: Json, *, wanted: bool) -> Json:
+        """Once for each start of the Job. An object that exists is used with the owner it has."""
+        if bool(job.get("status", {}).get("controlledResources")) == wanted:
+            return job
+        for plural, suffix in jobs.PLUGIN_OBJECTS:
+            meta = jobs.owned_by(job, suffix)
+            exists = (key := f"{meta['namespace']}/{meta['name']}") in self._storage.objects(plural)
+            if wanted and not exists:
+                self._storage.create(plural, {"metadata": meta}, "volcano")
+            elif exists and not wanted:
+                self._storage.delete(plural, key, "volcano")
+        made = {"plugin-svc": "svc", "plugin-ssh": "ssh"}
+        return self._set_status(job, controlledResources=made if wanted else {})
+
+    def _schedule(self, job: Json) -> None:
+        """All of a gang or none, in the smallest group that has room."""
+        pods = [pod for pod in jobs.pods_of(self._storage, job) if not jobs.is_deleted(pod)]
+        waiting = [pod for pod in pods if not jobs.node_of(pod)]
+        if not waiting or len(pods) < job["spec"].get("minAvailable", 0):
+            return
+        groups = capacity.group_of(self._cluster, job)
+        homes = {groups.get(jobs.node_of(pod)) for pod in pods if jobs.node_of(pod)}
+        rooms = [
+            s
+            for group, s in capacity.placements(self._cluster, job).items()
+            if group in (homes or [group])
+        ]
+        placements = min((s for s in rooms if len(s) >= len(waiting)), key=len, default=[])
+        for pod, (node, chips) in zip(waiting, placements, strict=False):
+            meta = pod["metadata"] | {"annotations": {jobs.CHIPS: chip_names(chips)}}
+            bound = pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": node}}
+            running = self._storage.update("pods", bound, "volcano") | {
+                "status": {"phase": "Running"}
+            }
+            self._storage.update("pods", running, "kubelet", status=True)

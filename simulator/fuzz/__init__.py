@@ -1,0 +1,1 @@
+"""Generates random scenarios, plays them in campaigns and shrinks those that fail."""

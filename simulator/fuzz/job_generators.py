@@ -1,0 +1,124 @@
+"""Random clusters with jobs, and the steps that test elastic training."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from random import Random
+
+from simulator.fuzz.generators import DelayedSteps, StepGenerator
+from simulator.scenario.model import Scenario
+from simulator.scenario.setup import ElasticSpec, JobSpec, SuperPodSpec
+from simulator.scenario.steps import control, fabric, training
+
+
+def with_jobs(scenario: Scenario, random: Random) -> Scenario:
+    """So full that most faults force a resize."""
+    sizes = [random.randint(2, 4) for _ in range(random.randint(1, 2))]
+    jobs: list[JobSpec] = []
+    for room in sizes:
+        while room and (not jobs or random.random() < 0.8):
+            replicas = random.choice([room, room, random.randint(1, room)])
+            room -= replicas
+            job = JobSpec(
+                name=f"job{len(jobs) + 1}",
+                replicas=replicas,
+                npus=random.choice([8, 8, 8, 4]),
+                min_replicas=random.choice([1, 1, random.randint(1, replicas)]),
+                policy=random.choice(["halve", "fit"]),
+                fault_scheduling=random.choice(["grace", "grace", "force"]),
+                one_super_pod=random.random() < 0.7,
+            )
+            jobs.append(job)
+    replicas = random.choice([0, 0, 1, 2])
+    elastic = ElasticSpec(
+        replicas=max(replicas, 1),
+        leader_elect=replicas > 0,
+        not_ready_delay=random.choice([5.0, 30.0]),
+        scale_out_delay=random.choice([10.0, 40.0]),
+        grace_over_time=random.choice([2, 20, 60]),
+    )
+    specs = (SuperPodSpec(super_pod_id=i + 1, nodes=n, npus=8) for i, n in enumerate(sizes))
+    return replace(scenario, super_pods=tuple(specs), jobs=tuple(jobs), elastic=elastic)
+
+
+def _fail_npu(generator: StepGenerator) -> DelayedSteps:
+    fault, length = (
+        generator.word("chip", "chip", "network"),
+        generator.pick(generator.length(), 100.0, 400.0),
+    )
+    level = generator.word(None, None, None, "SeparateNPU", "RestartRequest")
+    npu = generator.pick(0, 0, 5)
+    return [
+        (
+            0.0,
+            training.FailNpu(node=generator.node(), npu=npu, fault=fault, level=level, for_=length),
+        )
+    ]
+
+
+def _interfere(generator: StepGenerator) -> DelayedSteps:
+    """During a resize, most likely."""
+    length = generator.pick(20.0, 60.0, 200.0)
+    slow = training.SlowCollector(delay=generator.pick(20.0, 90.0), for_=length)
+    step = generator.any_of([slow, training.StrayElastic(for_=length)])
+    return [*_fail_npu(generator), (generator.pick(0.0, 5.5, 9.0), step)]
+
+
+def _flap(generator: StepGenerator) -> DelayedSteps:
+    step = fabric.LoseNode(node=generator.node(), for_=generator.pick(2.0, 8.0, 40.0))
+    return [(generator.pick(10.0, 45.0), step) for _ in range(generator.random.randint(2, 4))]
+
+
+def _isolate(generator: StepGenerator) -> DelayedSteps:
+    server, length = generator.server(), generator.length()
+    peers = [peer for peer in server.domain.slots.values() if peer != server.name]
+    return [(0.0, fabric.CutLink(nodes=(server.name, peer), for_=length)) for peer in peers]
+
+
+def _kill(generator: StepGenerator) -> DelayedSteps:
+    writes, down_for = generator.random.randint(0, 16), generator.pick(1.0, 5.0, 40.0)
+    return [
+        (0.0, training.KillElastic(after_writes=writes, down_for=down_for)),
+        *_fail_npu(generator),
+    ]
+
+
+def _break_api(generator: StepGenerator) -> DelayedSteps:
+    fault = generator.word(
+        "lost-reply", "lost-reply", "500", "hang", "stale-watch", "silent-watch", "410"
+    )
+    step = control.ApiStep(
+        fault=fault,
+        client="elastic",
+        kind=generator.word(None, "Job", "Job", "Pod", "ConfigMap", "ElasticRecord"),
+        requests=generator.word(None, "writes") if fault in control.ON_REQUESTS else None,
+        for_=None if fault in control.INSTANT else generator.pick(8.0, 20.0, 45.0),
+    )
+    return [(0.0, step), *generator.pick([], _fail_npu(generator))]
+
+
+def _end_job(generator: StepGenerator) -> DelayedSteps:
+    job = generator.any_of(generator.target.setup.jobs).name
+    step = generator.any_of([training.DeleteJob(job=job), training.FinishJob(job=job)])
+    before = generator.pick([], _kill(generator), _fail_npu(generator))
+    return [
+        *before,
+        (generator.pick(0.0, 1.1, 5.05, 8.0, 15.0, generator.random.uniform(0, 20)), step),
+    ]
+
+
+JOB_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
+    _fail_npu: 6,
+    _kill: 6,
+    _break_api: 4,
+    _flap: 1,
+    _isolate: 1,
+    _interfere: 3,
+    _end_job: 2,
+    StepGenerator.lose_node: 3,
+    StepGenerator.ubse: 1,
+    StepGenerator.skew_clock: 0.5,
+    StepGenerator.add_node: 0.5,
+    StepGenerator.remove_node: 0.5,
+    StepGenerator.label: 0.5,
+    StepGenerator.api: 1,
+}

@@ -1,0 +1,125 @@
+"""Seeded random scenarios. Each step is drawn against a dry_run, so that it can be played."""
+
+from dataclasses import replace
+from random import Random
+
+from simulator.fuzz.generators import GENERATORS, RACE_GENERATORS, StepGenerator
+from simulator.fuzz.job_generators import JOB_GENERATORS, with_jobs
+from simulator.hardware.fabric import LARGEST_MESH
+from simulator.scenario.checks import check
+from simulator.scenario.event_queue import EventQueue
+from simulator.scenario.model import Scenario
+from simulator.scenario.setup import (
+    VERSION,
+    AgentSpec,
+    ControllerSpec,
+    CrdSpec,
+    NodeSpec,
+    SuperPodSpec,
+)
+from simulator.scenario.steps.base import Step
+from simulator.scenario.steps.operator import StopAgent
+from simulator.scenario.target import Target
+
+# Steps that meet within one debounce window find races; long gaps let holds run out.
+GAPS = (0, 0, 0.01, 0.5, 2, 3, 4, 6, 10, 20, 40, 90, 200)
+# One schedule in this many has jobs.
+_WITH_JOBS = 4
+# One schedule in this many has nothing but the controller's own races.
+_RACES_ONLY = 16
+_CRDS = (CrdSpec(), CrdSpec(hyper_node="old"), CrdSpec(hyper_node="missing"))
+
+
+def generate(superpods: int, nodes: int, faults: int, seed: int) -> Scenario:
+    """Uniform SuperPods and the default settings. Raises `ScenarioError` beyond the limits."""
+    random = Random(seed)
+    specs = tuple(
+        SuperPodSpec(
+            super_pod_id=index,
+            nodes=nodes,
+            labelled=random.random() < 0.7,
+            clos=nodes > LARGEST_MESH,
+        )
+        for index in range(superpods)
+    )
+    scenario = Scenario(version=VERSION, name=f"random-{seed}", seed=seed, super_pods=specs)
+    check(scenario)
+    return with_timeline(scenario, faults, random)
+
+
+def schedule(seed: int) -> Scenario:
+    """One run of a campaign: a small and odd cluster, short periods, and many faults."""
+    random = Random(seed)
+    cluster = small_cluster(seed, random)
+    if seed % _RACES_ONLY == _RACES_ONLY - _WITH_JOBS:
+        racks = (SuperPodSpec(super_pod_id=id_, nodes=2, labelled=id_ == 1) for id_ in (1, 2, 3))
+        return with_timeline(replace(cluster, super_pods=tuple(racks)), 60, random, races=True)
+    cluster = with_jobs(cluster, random) if seed % _WITH_JOBS == _WITH_JOBS - 1 else cluster
+    scenario = with_timeline(cluster, random.randint(4, 30), random)
+    # Real agents start, and therefore sample, at different moments.
+    names = [node.name for *_, nodes in cluster.domains() for node in nodes]
+    late = [StopAgent(at=0.0, node=name, for_=float(random.randint(1, 29))) for name in names]
+    return replace(scenario, timeline=(*(late if seed % 3 else ()), *scenario.timeline))
+
+
+def small_cluster(seed: int, random: Random) -> Scenario:
+    specs = []
+    for index in range(random.randint(1, 3)):
+        names = [f"{'abc'[index]}{slot + 1}" for slot in range(random.choice([1, 2, 3, 4, 4]))]
+        (mode,) = random.choices(["mesh", "clos", "ai"], [8, 1, 1])
+        has_mind_cluster = random.random() < (0.8 if mode == "ai" else 0.15)
+        odd_hosts = random.random() < 0.3
+        specs.append(
+            SuperPodSpec(
+                super_pod_id=random.choice([index, index, index + 1, index + 1, 0, None]),
+                name=random.choice([str(index), str(index), str(index), f"Rack_{index}"]),
+                nodes=tuple(
+                    NodeSpec(name=n, host_name=f"Host-{n}") if odd_hosts else n for n in names
+                ),
+                labelled=random.random() < 0.5,
+                clos=mode == "clos",
+                ai=mode == "ai",
+                mind_cluster_id=random.choice([index, index + 4]) if has_mind_cluster else None,
+            )
+        )
+    replicas = random.choice([0, 1, 1, 2])
+    controller = ControllerSpec(
+        replicas=max(replicas, 1),
+        leader_elect=replicas > 0,
+        hypernode_enabled=random.random() < 0.9,
+        debounce=random.choice([5.0, 5.0, 1.0, 0.0]),
+        resync=60.0,
+        stale_after=150.0,
+        watch_timeout=random.choice([20.0, 60.0]),
+    )
+    return Scenario(
+        version=VERSION,
+        name=f"schedule-{seed}",
+        seed=seed,
+        controller=controller,
+        agent=AgentSpec(heartbeat=60.0, watch_timeout=60.0),
+        crds=random.choices(_CRDS, [8, 2, 1])[0],
+        super_pods=tuple(specs),
+    )
+
+
+def with_timeline(
+    scenario: Scenario, count: int, random: Random, *, races: bool = False
+) -> Scenario:
+    target = Target(scenario)
+    target.build()
+    queue, generator = EventQueue(target), StepGenerator(target, random)
+    generators = JOB_GENERATORS if scenario.jobs else RACE_GENERATORS if races else GENERATORS
+    # Each schedule leans on a few kinds of step. An even mix would seldom repeat or pair them.
+    weights = [weight * random.choice([0.1, 1, 1, 5]) for weight in generators.values()]
+    steps: list[Step] = []
+    at = float(random.choice([0, 20, 20, 180]))
+    while len(steps) < count:
+        queue.advance(at)
+        (generate_steps,) = random.choices(list(generators), weights)
+        for delay, step in generate_steps(generator)[: count - len(steps)]:
+            at = round(at + delay, 3)
+            steps.append(replace(step, at=at))
+            queue.add(at, step)
+        at = round(at + random.choice(GAPS) * min(1, 1000 / count), 3)
+    return replace(scenario, timeline=tuple(steps))

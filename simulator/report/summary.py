@@ -1,0 +1,71 @@
+"""A run for the terminal: its events as they happen, and then the outcome."""
+
+import contextlib
+
+from rich.console import Console
+from rich.text import Text
+
+from simulator.invariants.journal import Entry
+from simulator.report.tables import SUPERPOD_COLUMNS, table
+from simulator.run.result import Result
+from simulator.scenario.values import show_duration
+from superpod.output.text import one_line
+
+_STYLES = {"step": "bold", "violation": "bold red", "skipped": "yellow", "process": "dim"}
+_MOST_ROWS = 40
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def show_line(console: Console, at: float, kind: str, text: str) -> None:
+    style = "bold red" if kind == "expect" and text.startswith("NOT") else _STYLES.get(kind, "")
+    # A lasting failure shows when the result is printed.
+    with contextlib.suppress(OSError):
+        console.print(Text(f"{clock(at):>8}  {kind:<9}  {one_line(text)}", style), soft_wrap=True)
+
+
+def show_entry(console: Console, entry: Entry) -> None:
+    show_line(console, entry.at, entry.kind, entry.text)
+
+
+def facts(result: Result) -> dict[str, str]:
+    limit, length = show_duration(result.convergence_limit), show_duration(result.simulated)
+    converged = f"not within the limit of {limit}"
+    if result.converged_after is not None:
+        converged = f"{result.converged_after:.0f}s after the faults stopped; the limit is {limit}"
+    met = sum(check.met for check in result.expectations)
+    broken = dict.fromkeys(violation.invariant for violation in result.violations)
+    marks = [f"{name} {count}" for name, count in result.marks.items() if count]
+    jobs = [f"{job.name} {job.phase} as {job.replicas} x {job.npus}" for job in result.jobs]
+    return {
+        "Simulated": f"{result.nodes} nodes for {length}, seed {result.seed}",
+        **({"Jobs": ", ".join(jobs)} if jobs else {}),
+        "Converged": converged,
+        "Invariants": f"broken: {', '.join(broken)}" if broken else "all held",
+        "Expectations": f"{met} of {len(result.expectations)} met",
+        "Writes": ", ".join(f"{kind} {count}" for kind, count in result.writes.items()),
+        "Rare paths": ", ".join(marks) or "none",
+        "Trace": result.trace,
+    }
+
+
+def show_result(console: Console, result: Result) -> None:
+    # Those with a finding come first, since a long table is cut.
+    states = sorted(result.super_pods, key=lambda state: "False" not in state.conditions.values())
+    rows = [
+        dict.fromkeys(SUPERPOD_COLUMNS)
+        | {"name": s.name, "superPodId": s.super_pod_id, "tier": 1, "nodeCount": s.node_count}
+        | s.conditions
+        for s in states[:_MOST_ROWS]
+    ]
+    console.print(table(SUPERPOD_COLUMNS, rows))
+    if states[_MOST_ROWS:]:
+        console.print(f"... and {len(states) - _MOST_ROWS} more SuperPods\n")
+    for name, text in facts(result).items():
+        console.print(f"{name:<13} {one_line(text)}", soft_wrap=True)
+    console.print(
+        "\nPASSED" if result.passed else "\nFAILED", style="green" if result.passed else "red"
+    )

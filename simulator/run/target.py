@@ -1,0 +1,65 @@
+"""The target of `run`: every Node has its agent and exporter, and all is in memory."""
+
+import contextlib
+
+from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.nodes import node_object, set_mind_cluster_id, set_ready
+from simulator.cluster.training.devices import publish
+from simulator.hardware.fabric import Server
+from simulator.run.control_plane import ControlPlane
+from simulator.scenario.model import Scenario
+from simulator.scenario.target import Scope, Target
+
+
+class InMemoryTarget(Target):
+    scope = Scope.CONTROL_PLANE
+    dry_run = False
+
+    def __init__(self, scenario: Scenario, cluster: InMemoryCluster, control: ControlPlane) -> None:
+        super().__init__(scenario, cluster.hardware)
+        self.control = control
+        self._cluster = cluster
+
+    def node_added(self, server: Server, label: str | None) -> None:
+        self._cluster.storage.create("nodes", node_object(server, label))
+        self.node_changed(server)
+
+    def node_changed(self, server: Server) -> None:
+        cluster, name = self._cluster, server.name
+        cluster.storage.edit(
+            "nodes", name, lambda n: set_ready(n, ready=server.powered), status=True
+        )
+        if server.powered:
+            wanted = server.domain.mind_cluster_id
+            cluster.storage.edit("nodes", name, lambda node: set_mind_cluster_id(node, wanted))
+        self.npus_changed(server)
+        if self._starts(f"agent/{name}", should_run=self.agent_runs(server)):
+            cluster.start_agent(self.agent_settings(name))
+        if self._starts(f"exporter/{name}", should_run=server.powered):
+            cluster.start_exporter(self.exporter_settings(name))
+
+    def npus_changed(self, server: Server) -> None:
+        if server.npus and server.powered and server.registered:
+            publish(self._cluster.storage, server)
+
+    def node_removed(self, name: str) -> None:
+        for daemon in ("agent", "exporter"):
+            self._starts(f"{daemon}/{name}", should_run=False)
+        self._cluster.storage.delete("nodes", name)
+        # As the garbage collector would.
+        with contextlib.suppress(StatusError):
+            self._cluster.storage.delete("matrixmetrics", name)
+
+    def node_labelled(self, name: str, value: str | None) -> None:
+        self._cluster.label(name, value)
+
+    def skew_controllers(self, by: float) -> None:
+        self._cluster.controller_skew = by
+
+    def _starts(self, process: str, *, should_run: bool) -> bool:
+        """Stop the process if it should not run, and say whether it has to be started."""
+        running = process in self._cluster.processes
+        if running and not should_run:
+            self._cluster.signal(process, kill=True)
+        return should_run and not running

@@ -1,0 +1,119 @@
+"""The jobs of a scenario, with the elastic controller and what its steps can do to them."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+
+from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.training import jobs
+from simulator.cluster.training.admission_policy import guard_replacement
+from simulator.cluster.training.devices import grace_configmap, put
+from simulator.cluster.training.volcano import Volcano
+from simulator.invariants.jobs import JobSafety
+from simulator.invariants.journal import Journal, now
+from simulator.invariants.outages import Outages
+from simulator.run.replicas import Replicas
+from simulator.run.result import JobState
+from simulator.scenario.model import Scenario
+from simulator.scenario.target import NoEffectError
+from superpod.elastic.settings import ElasticSettings
+
+_WRITTEN = ("jobs", "pods", "configmaps", "secrets", "services", "elasticrecords")
+_POLL = 10.0
+# The longest wait of a Job that has relapsed, in scale-out delays, and time for all else.
+_DELAYS, _MARGIN = 16, 300.0
+
+
+class Training:
+    def __init__(self, scenario: Scenario, cluster: InMemoryCluster, journal: Journal) -> None:
+        spec, shared = scenario.elastic, scenario.controller
+        settings = ElasticSettings(
+            leader_elect=spec.leader_elect,
+            not_ready_delay=spec.not_ready_delay,
+            scale_out_delay=spec.scale_out_delay,
+            debounce=shared.debounce,
+            resync=shared.resync,
+            stale_after=shared.stale_after,
+            watch_timeout=shared.watch_timeout,
+        )
+
+        def launch() -> str:
+            return cluster.start_elastic(settings)
+
+        self._settings = settings
+        self._scenario = scenario
+        self._cluster = cluster
+        self._storage = cluster.storage
+        self._journal = journal
+        self._safety = JobSafety(cluster, scenario, journal)
+        self._volcano = Volcano(cluster, spec.grace_over_time)
+        self.replicas = Replicas(cluster, "elastic", launch, _WRITTEN, journal, Outages(scenario))
+
+    def start(self) -> None:
+        self._cluster.install_crd("jobs")
+        self._cluster.install_crd("elasticrecords")
+        self._storage.delete_admission = guard_replacement
+        put(self._storage, grace_configmap(self._scenario.elastic.grace_over_time))
+        for spec in self._scenario.jobs:
+            job, (plural, suffix) = (
+                self._storage.create("jobs", spec.manifest()),
+                jobs.SETTINGS,
+            )
+            self._storage.create(plural, {"metadata": jobs.owned_by(job, suffix), "data": {}})
+        self.replicas.start(self._scenario.elastic.replicas)
+
+    def close(self) -> None:
+        self.replicas.close()
+        self._volcano.close()
+
+    def delete(self, name: str) -> None:
+        if (key := jobs.job_key(name)) not in self._storage.objects("jobs"):
+            raise NoEffectError("there is no such Job at this moment")
+        try:
+            self._storage.delete("jobs", key)
+        except StatusError as error:
+            raise NoEffectError(str(error)) from None
+        self._safety.ended.add(key)
+
+    def slow_collector(self, delay: float) -> Callable[[], None]:
+        collector = self._volcano.collector
+        collector.delay = delay
+        return lambda: setattr(collector, "delay", 0.0)
+
+    def start_stray(self) -> Callable[[], None]:
+        """As somebody would start it by hand, in another namespace."""
+        settings = replace(self._settings, namespace="default", leader_elect=True)
+        name = self._cluster.start_elastic(settings)
+        return lambda: self._cluster.signal(name) if name in self._cluster.processes else None
+
+    def finish(self, name: str) -> None:
+        job = self._storage.objects("jobs").get(jobs.job_key(name))
+        if job is None or jobs.phase_of(job) != "Running":
+            raise NoEffectError("the Job is not running at this moment")
+        self._safety.ended.add(jobs.job_key(name))
+        for pod in jobs.pods_of(self._storage, job):
+            ended = pod | {"status": {"phase": "Succeeded"}}
+            self._storage.update("pods", ended, "kubelet", status=True)
+        self._volcano.set_phase(job, "Completed")
+
+    async def await_convergence(self) -> None:
+        """One Job may have to wait for another to make room."""
+        spec = self._scenario.elastic
+        each = _DELAYS * spec.scale_out_delay + 2 * spec.grace_over_time + spec.not_ready_delay
+        deadline = now() + (each + _MARGIN) * len(self._scenario.jobs)
+        while (problem := next(self._safety.problems(), None)) and not self._journal.violations:
+            if now() >= deadline:
+                self._journal.violate(*problem)
+            await asyncio.sleep(_POLL)
+
+    def states(self) -> list[JobState]:
+        return [
+            JobState(
+                job["metadata"]["name"],
+                jobs.phase_of(job),
+                *jobs.size_of(job),
+                sorted({jobs.node_of(pod) for pod in jobs.pods_of(self._storage, job)} - {""}),
+            )
+            for _, job in sorted(self._storage.objects("jobs").items())
+        ]

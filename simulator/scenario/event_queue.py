@@ -1,0 +1,81 @@
+"""The steps still to come, and the undoing of those that last."""
+
+import heapq
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from simulator.hardware.fabric import FabricError
+from simulator.scenario.errors import ScenarioError
+from simulator.scenario.steps.base import Step
+from simulator.scenario.target import NoEffectError, Target
+
+
+@dataclass(frozen=True, order=True)
+class StepEvent:
+    """A step, or with `undo` its end. At one moment, ends come first."""
+
+    at: float
+    starts: bool
+    number: int
+    step: Step = field(compare=False)
+    undo: Callable[[], None] | None = field(compare=False, default=None)
+
+
+class EventQueue:
+    def __init__(
+        self, target: Target, on_event: Callable[[StepEvent, str | None], None] = lambda *_: None
+    ) -> None:
+        """`on_event` hears of each event once it is done, or why it was not."""
+        self._target = target
+        self._on_event = on_event
+        self._events: list[StepEvent] = []
+        self._open_ended: list[StepEvent] = []
+        self._numbers = itertools.count()
+
+    @property
+    def next_at(self) -> float | None:
+        return self._events[0].at if self._events else None
+
+    def add(self, at: float, step: Step) -> None:
+        heapq.heappush(self._events, StepEvent(at, True, next(self._numbers), step))
+
+    def advance(self, to: float) -> None:
+        """Raises `ScenarioError` for a step that the hardware does not allow."""
+        while self._events and self._events[0].at <= to:
+            event = heapq.heappop(self._events)
+            if event.starts:
+                self._start(event)
+            else:
+                self._end(event)
+
+    def end_transient_faults(self, at: float) -> None:
+        for event in self._open_ended:
+            self._end(StepEvent(at, False, event.number, event.step, event.undo))
+        self._open_ended.clear()
+
+    def _start(self, event: StepEvent) -> None:
+        step = event.step
+        try:
+            step.check(self._target)
+            if step.needs > self._target.scope:
+                raise NoEffectError("it cannot be played here")
+            undo = step.apply(self._target)
+        except (ScenarioError, FabricError) as error:
+            raise ScenarioError(str(error), step, getattr(error, "text", None)) from None
+        except NoEffectError as error:
+            self._on_event(event, str(error))
+            return
+        if undo and step.lasts is not None:
+            heapq.heappush(
+                self._events,
+                StepEvent(round(event.at + step.lasts, 3), False, event.number, step, undo),
+            )
+        elif undo and step.transient:
+            self._open_ended.append(StepEvent(event.at, False, event.number, step, undo))
+        self._on_event(event, None)
+
+    def _end(self, event: StepEvent) -> None:
+        if event.undo:
+            event.undo()
+        self._on_event(event, None)

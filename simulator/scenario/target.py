@@ -1,0 +1,196 @@
+"""What a timeline acts on. This class is the hardware alone; its subclasses add a cluster."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from enum import IntEnum
+from typing import TypeVar
+
+from simulator.hardware.fabric import Domain, FabricError, Npu, Server
+from simulator.hardware.machines import Hardware
+from simulator.scenario.controls import ControlPlaneControls, TrainingControls
+from simulator.scenario.errors import ScenarioError, quoted, suggestion
+from simulator.scenario.overrides import Overrides
+from simulator.scenario.setup import Setup, SuperPodSpec
+from superpod.agent.settings import AgentSettings
+from superpod.exporter.settings import ExporterSettings
+
+T = TypeVar("T")
+
+Undo = Callable[[], None] | None
+"""Calling this ends a step. It is None for a step that cannot be undone."""
+
+
+class Scope(IntEnum):
+    """How much of a cluster a step needs, and a target has."""
+
+    HARDWARE = 0
+    NODES = 1
+    CONTROL_PLANE = 2
+
+
+class NoEffectError(Exception):
+    """A step found nothing to act on, which can only be known while playing."""
+
+
+class Target:
+    scope = Scope.HARDWARE
+    dry_run = True
+    """Nothing runs here: the timeline is only being checked."""
+    training: TrainingControls
+    control: ControlPlaneControls
+    """Both on a target that reaches so far; the first only if the scenario has jobs."""
+
+    def __init__(self, setup: Setup, hardware: Hardware | None = None) -> None:
+        self.setup = setup
+        self.hardware = hardware or Hardware()
+        self.fabric = self.hardware.fabric
+        self.overrides = Overrides()
+        self._specs: dict[str, SuperPodSpec] = {}
+        self._agent_stops: dict[str, int] = {}
+        self._labels: dict[str, str | None] = {}
+
+    def build(self) -> None:
+        for name, spec, nodes in self.setup.domains():
+            subject: object = spec
+            try:
+                self.fabric.add_domain(
+                    name,
+                    spec.super_pod_id,
+                    clos=spec.clos,
+                    ai=spec.ai,
+                    mind_cluster_id=spec.mind_cluster_id,
+                )
+                self._specs[name] = spec
+                for node in nodes:
+                    listed = not isinstance(spec.nodes, int) and node in spec.nodes
+                    subject = node if listed else spec
+                    self.add_node(
+                        name, node.name, node.host_name, node.label, node.memory, node.used
+                    )
+            except FabricError as error:
+                raise ScenarioError(str(error), subject) from None
+
+    def known(self, what: str, name: str, things: Mapping[str, T]) -> T:
+        if name not in things:
+            cause = f"there is no {what} {quoted(name)} at this point; {suggestion(name, things)}"
+            raise ScenarioError(cause, text=name)
+        return things[name]
+
+    def server(self, name: str) -> Server:
+        return self.known("node", name, self.fabric.servers)
+
+    def has(self, server: Server) -> bool:
+        """False once it has been removed, even if another has taken its name."""
+        return self.fabric.servers.get(server.name) is server
+
+    def domain(self, name: str) -> Domain:
+        return self.known("SuperPod", name, self.fabric.domains)
+
+    def add_node(
+        self,
+        domain: str,
+        name: str,
+        host_name: str | None,
+        label: str | None,
+        memory: int | None,
+        used: int | None = None,
+        *,
+        starting: bool = False,
+    ) -> None:
+        spec = self.known("SuperPod", domain, self._specs)
+        server = self.hardware.add(
+            name,
+            domain,
+            starting=starting,
+            host_name=host_name,
+            memory=memory or spec.memory,
+            used=spec.used if used is None else used,
+            urma_devices=spec.urma_devices,
+        )
+        server.npus += [Npu() for _ in range(spec.npus)]
+        self._agent_stops[name] = 0
+        self._labels[name] = (domain if spec.labelled else None) if label is None else label or None
+        self.server_added(server)
+        self.node_added(server, self._labels[name])
+
+    def remove_node(self, name: str) -> None:
+        self.set_registered(name, registered=False)
+        self.server_removed(name)
+        self.hardware.remove(name)
+        del self._agent_stops[name], self._labels[name]
+
+    def move_node(self, name: str, domain: str) -> None:
+        server = self.server(name)
+        self.fabric.move_server(name, self.domain(domain).name)
+        self._changed(server)
+
+    def set_registered(self, name: str, *, registered: bool) -> None:
+        """Delete the server's Node, or register it again with the label that it had."""
+        server = self.server(name)
+        if server.registered != registered:
+            server.registered = registered
+            if registered:
+                self.node_added(server, self._labels[name])
+            else:
+                self.node_removed(name)
+
+    def set_power(self, name: str, *, on: bool) -> None:
+        if self.server(name).powered != on:
+            self.hardware.set_power(name, on=on)
+            self._changed(self.server(name))
+
+    def label(self, name: str, value: str | None) -> None:
+        if not self.server(name).registered:
+            raise NoEffectError(f"{name} has no Node at this moment")
+        self._labels[name] = value
+        self.node_labelled(name, value)
+
+    def skew_controllers(self, by: float) -> None:
+        raise NoEffectError("the controllers do not run here")
+
+    def stop_agent(self, name: str) -> Callable[[], None]:
+        """Returns the function that lets it run again."""
+        server = self.server(name)
+
+        def count(stops: int) -> None:
+            if self.has(server):
+                self._agent_stops[name] += stops
+                self._changed(server)
+
+        count(1)
+
+        return lambda: count(-1)
+
+    def agent_runs(self, server: Server) -> bool:
+        return server.powered and not self._agent_stops[server.name]
+
+    def agent_settings(self, node_name: str) -> AgentSettings:
+        return AgentSettings(node_name=node_name, **asdict(self.setup.agent))
+
+    def exporter_settings(self, node_name: str) -> ExporterSettings:
+        return ExporterSettings(node_name=node_name, watch_timeout=self.setup.agent.watch_timeout)
+
+    def _changed(self, server: Server) -> None:
+        if server.registered:
+            self.node_changed(server)
+
+    def server_added(self, server: Server) -> None:
+        """Make its UBS Engine reachable."""
+
+    def server_removed(self, name: str) -> None:
+        """Take its UBS Engine's socket away."""
+
+    def node_added(self, server: Server, label: str | None) -> None:
+        """Give the server a Node and its daemons."""
+
+    def node_changed(self, server: Server) -> None:
+        """Follow its power, its SuperPod, and whether its agent should run."""
+
+    def npus_changed(self, server: Server) -> None:
+        """Do as its device plugin would."""
+
+    def node_removed(self, name: str) -> None:
+        """Stop its daemons and delete its Node."""
+
+    def node_labelled(self, name: str, value: str | None) -> None:
+        """Set or remove the Node's label."""
