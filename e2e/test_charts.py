@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from superpod.api.definition import our_crds
+from superpod.elastic.settings import DRY_RUN_LEASE, LEASE
 from testing.backends.base import ALL_CHARTS, CHARTS, ROOT
 from testing.foreign_crds import FOREIGN_CRDS
 from testing.processes import wait_for
@@ -209,27 +210,38 @@ def guarded(request, bare_site):
         cluster.kubectl("delete", "-f", example)
 
 
-def test_a_tenant_cannot_hold_the_controllers_lease(guarded):
-    def create(name, *flags):
-        lease = {
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": name},
-        }
-        command = ("kubectl", "create", "-ndefault", "--dry-run=server", "-f-", *flags)
-        return cluster.run(*command, stdin=json.dumps(lease), check=False)
+@pytest.fixture
+def create_lease(bare_site):
+    """Tries to create a Lease in `default`, where the user `tenant` may create Leases."""
+    cluster = bare_site.cluster
 
-    cluster = guarded
+    def create(name, *flags):
+        lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+        command = ("kubectl", "create", "--dry-run=server", "-f-", *flags)
+        metadata = {"metadata": {"name": name, "namespace": "default"}}
+        return cluster.run(*command, stdin=json.dumps(lease | metadata), check=False)
+
     cluster.kubectl("create", "role", "tenant", "-ndefault", "--verb=create", "--resource=leases")
-    cluster.kubectl(
-        "create", "rolebinding", "tenant", "-ndefault", "--role=tenant", "--user=tenant"
-    )
-    try:
-        wait_for(lambda: "update SuperPods" in create("superpod-controller", "--as=tenant").stderr)
-        assert create("its-own", "--as=tenant").returncode == 0
-        assert create("superpod-controller").returncode == 0
-    finally:
-        cluster.kubectl("delete", "-ndefault", "role/tenant", "rolebinding/tenant")
+    subjects = ("--user=tenant", "--serviceaccount=kube-system:superpod-elastic")
+    cluster.kubectl("create", "rolebinding", "tenant", "-ndefault", "--role=tenant", *subjects)
+    yield create
+    cluster.kubectl("delete", "-ndefault", "role/tenant", "rolebinding/tenant")
+
+
+def test_a_tenant_cannot_hold_the_controllers_lease(guarded, create_lease):
+    name = "superpod-controller"
+    wait_for(lambda: "update SuperPods" in create_lease(name, "--as=tenant").stderr)
+    assert create_lease("its-own", "--as=tenant").returncode == 0
+    assert create_lease(name).returncode == 0
+
+
+@pytest.mark.parametrize("name", [LEASE, DRY_RUN_LEASE])
+def test_a_tenant_cannot_hold_a_lease_of_elastic_training(cluster, create_lease, name):
+    cluster.set_accounts(present=True)
+    wait_for(lambda: "update ElasticRecords" in create_lease(name, "--as=tenant").stderr)
+    assert create_lease("its-own", "--as=tenant").returncode == 0
+    ours = create_lease(name, "--as=system:serviceaccount:kube-system:superpod-elastic")
+    assert ours.returncode == 0, ours.stderr
 
 
 def test_the_controller_may_change_only_its_own_label_of_a_node(bare_site):

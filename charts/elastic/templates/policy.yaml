@@ -31,3 +31,39 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+---
+# The controller yields to its Lease in any namespace, where a tenant could otherwise forge one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-lease
+  labels:
+    {{- include "superpod.elastic.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        resources: [leases]
+        resourceNames: [superpod-elastic, superpod-elastic-dry-run]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    # A Node of that name has its Lease there, which the controller does not heed.
+    - name: not-of-a-node
+      expression: request.namespace != 'kube-node-lease'
+  validations:
+    - expression: >-
+        authorizer.group('matrix.openfuyao.cn').resource('elasticrecords').check('update').allowed()
+      message: the Leases of superpod-elastic are only for those who may update ElasticRecords
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-lease
+  labels:
+    {{- include "superpod.elastic.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}-lease
+  validationActions: [Deny]
