@@ -71,7 +71,7 @@ class Daemons:
         return {peer for peer in peers if peer in self.latest and daemon.reaches(self.latest[peer])}
 
     def lacks_master(self, name: str) -> bool:
-        """Tell whether it reaches neither a master nor a standby, so that a long election is due."""
+        """Tell whether it reaches neither a master nor a standby, so that an election is due."""
         daemons = (self.latest[peer] for peer in self.online_with(name))
         return not any(d.standby or (d.cluster and d.cluster.master is d) for d in daemons)
 
