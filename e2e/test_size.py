@@ -6,7 +6,7 @@ import pytest
 from superpod.api.meta import ObjectMeta
 from superpod.api.resources import SUPERPODS
 from superpod.api.superpod import SuperPod
-from superpod.topology.size import fitted
+from superpod.topology.status.size_limit import fit_status
 from testing.largest_superpod import worst_superpod
 
 pytestmark = pytest.mark.no_kubelet
@@ -18,7 +18,7 @@ def test_the_worst_superpod_within_the_limit_is_stored_whole(site):
     made = site.custom.create_cluster_custom_object(
         *WHERE, SUPERPODS.to_dict(SuperPod(worst.metadata, worst.spec))
     )
-    meta, status = msgspec.convert(made["metadata"], ObjectMeta), fitted(worst.status, worst)
+    meta, status = msgspec.convert(made["metadata"], ObjectMeta), fit_status(worst.status, worst)
     stored = site.custom.replace_cluster_custom_object_status(
         *WHERE, meta.name, SUPERPODS.to_dict(SuperPod(meta, worst.spec, status))
     )

@@ -27,7 +27,7 @@ from superpod.output.wording import listing
 from superpod.rankgraph import Rank, RankGraphError
 from superpod.rankgraph.model import MOST_RANKS
 from superpod.rankgraph.placed import Placed, placed_graph
-from superpod.topology.membership import Inputs, Membership
+from superpod.topology.membership.model import Inputs, Membership
 
 # Reserved for benchmarks, so that an exported table points at no real device.
 _FIRST_ADDRESS = IPv4Address("198.18.0.1")

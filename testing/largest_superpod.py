@@ -13,7 +13,7 @@ from superpod.api.superpod import (
     SuperPodSpec,
     SuperPodStatus,
 )
-from superpod.topology.reported import reported_annotations
+from superpod.topology.membership.annotations import reported_annotations
 
 LONG = [f"node-{number:04}".ljust(63, "x") for number in range(5000)]
 

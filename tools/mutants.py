@@ -26,7 +26,7 @@ class Mutant(NamedTuple):
 MUTANTS = [
     Mutant(
         "add-before-remove",
-        "topology/hypernodes.py",
+        "topology/plan/hypernodes.py",
         "nodes = [member for member in members if member.name not in held_back]",
         "nodes, waiting = members, False",
     ),
@@ -86,7 +86,7 @@ MUTANTS = [
     ),
     Mutant(
         "vacant-child-keeps-its-nodes",
-        "topology/hypernodes.py",
+        "topology/plan/hypernodes.py",
         "    return _set_members(snapshot, stored.metadata.name, [])",
         "    return None",
     ),
@@ -110,13 +110,13 @@ MUTANTS = [
     ),
     Mutant(
         "stale-report-drops-member",
-        "topology/placement.py",
+        "topology/membership/placement.py",
         "from the beginning.\n        return kept\n",
         "from the beginning.\n        return None\n",
     ),
     Mutant(
         "zero-id-moves-at-once",
-        "topology/placement.py",
+        "topology/membership/placement.py",
         "if reported not in NO_ID:",
         "if reported:",
     ),
@@ -128,13 +128,13 @@ MUTANTS = [
     ),
     Mutant(
         "foreign-hypernode-adopted",
-        "topology/hypernodes.py",
+        "topology/plan/hypernodes.py",
         "(wanted and foreign_mark(meta) is None)",
         "wanted",
     ),
     Mutant(
         "swap-deletes-and-recreates",
-        "topology/hypernodes.py",
+        "topology/plan/hypernodes.py",
         "    if (waiting and not must_remove)",
         "    if stored and not nodes:\n"
         "        return HyperNodeStep(_retire(snapshot, stored), held_back, waiting)\n"
@@ -148,7 +148,7 @@ MUTANTS = [
     ),
     Mutant(
         "rewrites-pruned-tier-name",
-        "topology/hypernodes.py",
+        "topology/plan/hypernodes.py",
         " or (stored.spec == pruned and not snapshot.stores_tier_name)",
         "",
     ),
@@ -178,13 +178,13 @@ MUTANTS = [
     ),
     Mutant(
         "dead-node-named-in-every-pair",
-        "topology/fabric.py",
+        "topology/fabric/model.py",
         "if cut_off.isdisjoint(pair):",
         "if pair:",
     ),
     Mutant(
         "dead-daemon-passes-for-healthy",
-        "topology/fabric.py",
+        "topology/fabric/model.py",
         "            *self._offline_nodes(),\n",
         "",
     ),
@@ -217,37 +217,37 @@ MUTANTS = [
     ),
     Mutant(
         "mindcluster-id-ignored",
-        "topology/placement.py",
+        "topology/membership/placement.py",
         "if server.mindcluster_id and server.reported_id in NO_ID:",
         "if False:",
     ),
     Mutant(
         "isolated-node-is-a-second-domain",
-        "topology/domains.py",
+        "topology/fabric/domains.py",
         "        domain = _domain_for(server, domains)\n",
         "        domain = None\n",
     ),
     Mutant(
         "no-id-means-no-superpod",
-        "topology/regrouping.py",
+        "topology/membership/regrouping.py",
         "return placement is None or (",
         "return placement is not None and (",
     ),
     Mutant(
         "racks-with-one-id-stay-together",
-        "topology/meshes.py",
+        "topology/membership/meshes.py",
         "if mesh.peers & other.peers:",
         "if mesh.peers:",
     ),
     Mutant(
         "slots-compared-across-racks",
-        "topology/domains.py",
+        "topology/fabric/domains.py",
         "if len(d.online & view.online) > 1",
         "if d.online",
     ),
     Mutant(
         "server-without-a-node-overlooked",
-        "topology/fabric.py",
+        "topology/fabric/model.py",
         "            *self._missing_servers(known_hosts),\n",
         "",
     ),

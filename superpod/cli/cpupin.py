@@ -270,7 +270,7 @@ def webhook(
     from superpod.cpupin.running import run_daemon
     from superpod.cpupin.webhook import Webhook
     from superpod.kube.api import Api
-    from superpod.kube.credentials import find_credentials
+    from superpod.kube.auth.credentials import find_credentials
     from superpod.webhook.managed import ManagedCertificate
     from superpod.webhook.supplied import SuppliedCertificate
 

@@ -27,10 +27,10 @@ from superpod.controller.settings import ControllerSettings
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.kube.schema import SchemaGuard
-from superpod.topology.hypernodes import holds_nodes
-from superpod.topology.membership import Inputs
+from superpod.topology.membership.model import Inputs
 from superpod.topology.ownership import is_ours
-from superpod.topology.snapshot import Claims
+from superpod.topology.plan.hypernodes import holds_nodes
+from superpod.topology.plan.snapshot import Claims
 
 _LONGEST_RETRY = 10.0
 

@@ -13,7 +13,7 @@ from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.logs import Troubles
-from superpod.topology.membership import Membership
+from superpod.topology.membership.model import Membership
 
 log = logging.getLogger(__name__)
 

@@ -19,10 +19,17 @@ from superpod.runtime.debounce import Debouncer
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.timers import Timers
 from superpod.runtime.workqueue import WorkQueue
-from superpod.topology.membership import Membership
-from superpod.topology.placement import recall
-from superpod.topology.plan import plan, plan_without_inputs
-from superpod.topology.snapshot import PARTS, Plan, Sight, Snapshot, Target, Write
+from superpod.topology.membership.model import Membership
+from superpod.topology.membership.placement import recall
+from superpod.topology.plan.planner import plan, plan_without_inputs
+from superpod.topology.plan.snapshot import (
+    PARTS,
+    HyperNodeCacheState,
+    Plan,
+    Snapshot,
+    Target,
+    Write,
+)
 
 log = logging.getLogger(__name__)
 
@@ -172,7 +179,7 @@ class Reconciler:
             caches.hypernodes.items,
             caches.claims,
             caches.choices.linkage,
-            self._sight(),
+            self._hypernode_cache_state(),
             caches.stores_tier_name,
             self._writer.failures,
             self._labeller.failure,
@@ -181,14 +188,14 @@ class Reconciler:
         )
         return plan(snapshot, pair)
 
-    def _sight(self) -> Sight:
+    def _hypernode_cache_state(self) -> HyperNodeCacheState:
         informer = self._caches.hypernodes
         if informer.current:
-            return Sight.CURRENT
+            return HyperNodeCacheState.CURRENT
         if informer.state is State.NO_CRD:
-            return Sight.NO_CRD
+            return HyperNodeCacheState.NO_CRD
         lost = monotonic() >= informer.state_since + _OUTAGE_GRACE
-        return Sight.LOST if lost else Sight.INTERRUPTED
+        return HyperNodeCacheState.LOST if lost else HyperNodeCacheState.INTERRUPTED
 
     async def _work(self) -> None:
         while True:

@@ -21,8 +21,8 @@ from superpod.output.wording import moves
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
-from superpod.topology.notices import notices
-from superpod.topology.snapshot import Refusal, Target, Write
+from superpod.topology.plan.events import notices
+from superpod.topology.plan.snapshot import Refusal, Target, Write
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
 from superpod.doctor.survey import Survey
 from superpod.runtime.settings import UsageError
 from superpod.scheduling.capacity import Capacity, Shape
-from superpod.topology.fabric import Fabric
+from superpod.topology.fabric.model import Fabric
 from superpod.topology.server import Server
 
 

@@ -22,7 +22,7 @@ from superpod.api.superpod import NODES_LABELLED, SuperPod
 from superpod.api.volcano import Job, PodGroup
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
-from superpod.topology.membership import Inputs, Membership
+from superpod.topology.membership.model import Inputs, Membership
 
 VOLCANO_NAMESPACE = "volcano-system"
 _DEPLOYMENTS = Resource(Deployment, "apps", "v1", "Deployment", "deployments")

@@ -33,7 +33,7 @@ from superpod.kube.informer import Informer, State
 from superpod.runtime.environment import Environment, monotonic
 from superpod.scheduling.capacity import Amounts, footprint_of
 from superpod.topology.index import Index
-from superpod.topology.membership import Inputs
+from superpod.topology.membership.model import Inputs
 from superpod.topology.server import view_of
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import logging
 from superpod.api.resources import NODES
 from superpod.exporter.members import Members
 from superpod.exporter.page import Page, lender_of
-from superpod.exporter.reading import Reader
+from superpod.exporter.reader import Reader
 from superpod.exporter.rendering import Renderer
 from superpod.exporter.settings import ExporterSettings
 from superpod.kube.api import Api
@@ -62,14 +62,14 @@ class Exporter:
         )
         lenders = set(map(lender_of, reading.borrows_in_use))
         # By the last scrape's view, so that the wait for the API server adds to no other.
-        _, surroundings = await asyncio.gather(
-            self._members.update(lenders, self._view, ids), self._reader.read_surroundings(reading)
+        _, domain_reads = await asyncio.gather(
+            self._members.update(lenders, self._view, ids), self._reader.read_domain_wide(reading)
         )
-        domain = surroundings.domain.value
+        domain = domain_reads.domain.value
         self._view = view = view_of(domain.topology) if domain else None
         peers = [*view.online, *self._members.offline_peers(view)] if view else []
         label = next(filter(None, labels), "")
-        page = Page(reading, surroundings, self._name, label, self._members.lender_names, peers)
+        page = Page(reading, domain_reads, self._name, label, self._members.lender_names, peers)
         return self._renderer.render(page.gauges())
 
     def _labels(self) -> tuple[str, ...]:

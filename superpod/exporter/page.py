@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from superpod.api.matrixmetric import Peer
-from superpod.exporter.reading import Outcome, Reading, Surroundings
+from superpod.exporter.reader import DomainReads, Outcome, Reading
 from superpod.exporter.rendering import Gauge, Series
 from superpod.output.text import one_line
-from superpod.topology.links import OwnLinks
+from superpod.topology.fabric.links import OwnLinks
 from superpod.topology.server import view_of
 from superpod.ubse import NumaBorrow
 from superpod.ubse.domain import DomainReading
@@ -29,7 +29,7 @@ def _labels(*values: str | int) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Page:
     reading: Reading
-    surroundings: Surroundings
+    domain_reads: DomainReads
     node: str
     label: str
     lender_names: Mapping[Peer, str]
@@ -43,8 +43,8 @@ class Page:
             "numa_borrow": reading.borrows,
             "shm": reading.shared,
             "urma": reading.urma,
-            "numa_stats": self.surroundings.numa,
-            "links": self.surroundings.domain,
+            "numa_stats": self.domain_reads.numa,
+            "links": self.domain_reads.domain,
         }
         succeeded = {name: outcome.value is not None for name, outcome in outcomes.items()}
         succeeded["topology"] |= reading.ai_mode
@@ -56,7 +56,7 @@ class Page:
         )
         if succeeded["topology"]:
             yield self._gauge("ubs_superpod_info", "This node's SuperPod. Always 1.", (), {(): 1})
-        if succeeded["topology"] and (mode := self.surroundings.mode):
+        if succeeded["topology"] and (mode := self.domain_reads.mode):
             description = "How UBS Engine runs: mesh, clos or ai. Always 1."
             yield self._gauge("ubs_engine_mode", description, ("mode",), {(mode,): 1})
         if succeeded["numa_borrow"]:
@@ -69,7 +69,7 @@ class Page:
             yield from self._urma()
         if succeeded["numa_stats"]:
             yield from self._numa()
-        if domain := self.surroundings.domain.value:
+        if domain := self.domain_reads.domain.value:
             yield from self._links(domain)
         yield Gauge(
             "ubs_exporter_collector_success",
@@ -144,10 +144,10 @@ class Page:
             ("lent", "mem_lend", "Its memory that other nodes have borrowed."),
         ):
             # In a Clos network the daemon goes on giving the free memory that it saw at its start.
-            if name == "free" and self.surroundings.mode != "mesh":
+            if name == "free" and self.domain_reads.mode != "mesh":
                 continue
             sizes = Counter[tuple[str, ...]]()
-            for stat in self.surroundings.numa.value or ():
+            for stat in self.domain_reads.numa.value or ():
                 sizes[_labels(stat.numa_id, stat.socket_id)] += getattr(stat, field)
             yield self._gauge(
                 f"ubs_mem_numa_{name}_bytes", description, ("numa_id", "socket_id"), sizes

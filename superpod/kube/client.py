@@ -12,11 +12,11 @@ import kr8s
 import kr8s.asyncio
 
 from superpod import __version__
-from superpod.kube.credentials import Credentials, find_credentials
-from superpod.kube.login import Login, Logins
+from superpod.kube.auth.credentials import Credentials, find_credentials
+from superpod.kube.auth.login import Login, LoginRenewer
+from superpod.kube.network.proxies import choose_proxy
+from superpod.kube.network.session import FAILURES, cause_of, new_session, was_dropped
 from superpod.kube.port import ApiError, DroppedError, Request, Response
-from superpod.kube.proxies import choose_proxy
-from superpod.kube.session import FAILURES, cause_of, new_session, was_dropped
 from superpod.runtime.environment import monotonic
 from superpod.runtime.settings import UsageError
 
@@ -57,21 +57,21 @@ class _Connections(kr8s.asyncio.Api):
 class KubeTransport:
     """Sends each request with the present credentials, and once more if a 401 brings new ones."""
 
-    def __init__(self, logins: Logins, first: Login, program: str) -> None:
-        self._logins = logins
+    def __init__(self, renewer: LoginRenewer, first: Login, program: str) -> None:
+        self._renewer = renewer
         self._connections = _Connections(first)
         self._user_agent = f"{program}/{__version__}"
 
     @property
     def credentials(self) -> Credentials:
-        return self._logins.credentials
+        return self._renewer.credentials
 
     @contextlib.asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Response]:
-        used = login = await self._logins.current()
+        used = login = await self._renewer.current()
         async with self._send(request, used) as response:
             if response.status == 401:
-                login = await self._logins.after_refusal(used)
+                login = await self._renewer.after_refusal(used)
             if login == used:
                 yield response
                 return
@@ -79,7 +79,7 @@ class KubeTransport:
             yield response
 
     async def close(self) -> None:
-        await self._logins.close()
+        await self._renewer.close()
         await self._connections.close()
 
     @contextlib.asynccontextmanager
@@ -143,9 +143,9 @@ async def connect(
     credentials = find_credentials(kubeconfig, context)
     if proxy := choose_proxy(credentials.server, credentials.cluster.proxy):
         log.info("reaching %s through the proxy %s", credentials.server, proxy)
-    logins = Logins(credentials)
+    renewer = LoginRenewer(credentials)
     try:
-        transport = KubeTransport(logins, await logins.first(), program)
+        transport = KubeTransport(renewer, await renewer.first(), program)
     except httpx.InvalidURL as error:
         raise UsageError(f"{credentials.origin}: the server is not a URL: {error}") from None
     try:

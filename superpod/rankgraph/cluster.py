@@ -17,7 +17,7 @@ from superpod.rankgraph.gaps import absence, absences, gaps_of
 from superpod.rankgraph.model import Rank, RankGraphError
 from superpod.rankgraph.placed import Placed, placed_graph
 from superpod.rankgraph.pods import ranks_of
-from superpod.topology.membership import Inputs, Membership
+from superpod.topology.membership.model import Inputs, Membership
 
 # Up to here, a read for each node is cheaper than a list of a large cluster.
 _FEW_NODES = 32

@@ -9,8 +9,8 @@ from superpod.output.wording import listing
 from superpod.rankgraph.graph import RankGraph
 from superpod.rankgraph.model import Interface, Location, Protocol, Rank, TopoType
 from superpod.rankgraph.servers import ServerBuilder
-from superpod.topology.fabric import Fabric
-from superpod.topology.membership import Membership
+from superpod.topology.fabric.model import Fabric
+from superpod.topology.membership.model import Membership
 
 _UB = (Protocol.UB_CTP,)
 

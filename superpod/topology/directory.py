@@ -50,7 +50,7 @@ class Directory:
     def is_node(self, peer: Peer) -> bool:
         return peer in self._by_identity or bool(self._named(peer.host_name))
 
-    def listing(self, servers: Iterable[Server]) -> set[str]:
+    def listers_of(self, servers: Iterable[Server]) -> set[str]:
         """Name the servers that have any of these among their peers, online or not."""
         peers = set[Peer]()
         for server in servers:
@@ -67,7 +67,9 @@ class Directory:
     def neighbours(self, servers: Collection[Server]) -> set[str]:
         """Name the servers that these list as peers, and those that list any of these."""
         peers = frozenset[Peer]().union(*{server.view.peers for server in servers if server.view})
-        return self.listing(servers) | {s.name for peer in peers for s in self.identified_as(peer)}
+        return self.listers_of(servers) | {
+            s.name for peer in peers for s in self.identified_as(peer)
+        }
 
     def _named(self, host: str) -> list[Server]:
         servers = (self.servers[name] for name in self._by_host[short_host(host)])

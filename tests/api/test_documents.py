@@ -2,7 +2,7 @@ import pytest
 
 from superpod.api.documents import first_document
 from superpod.api.scheduler import parse_scheduler_config
-from superpod.kube.credentials import find_credentials
+from superpod.kube.auth.credentials import find_credentials
 from superpod.runtime.settings import UsageError
 
 

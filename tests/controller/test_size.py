@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from simulator.cluster.apiserver import storage
 from simulator.cluster.apiserver.server import ApiFault
 from superpod.api.meta import ObjectMeta
-from superpod.topology.reported import reported_annotations, reported_members
-from superpod.topology.size import fitted
+from superpod.topology.membership.annotations import reported_annotations, reported_members
+from superpod.topology.status.size_limit import fit_status
 from testing.largest_superpod import LONG, worst_superpod
 from testing.rig import STALE_AFTER, until
 
@@ -49,14 +49,14 @@ async def test_five_thousand_long_names_fit_and_are_held_by_the_next_controller(
 
 def test_the_worst_superpod_within_the_limit_fits_with_a_fault_on_every_node():
     worst = worst_superpod()
-    status = fitted(worst.status, worst)
+    status = fit_status(worst.status, worst)
     assert len(msgspec.json.encode(replace(worst, status=status))) < 1534 * 1024
     assert [(m.name, m.source, m.held_since) for m in status.members] == [
         (m.name, m.source, m.held_since) for m in worst.status.members
     ]
     assert status.faults == worst.status.faults[: len(status.faults)]
     small = replace(worst.status, members=worst.status.members[:2], faults=worst.status.faults[:2])
-    assert fitted(small, worst) == small
+    assert fit_status(small, worst) == small
 
 
 def test_the_mask_names_the_same_members_and_only_for_its_own_list():

@@ -8,8 +8,9 @@ import tempfile
 import pytest
 import trustme
 
-from superpod.kube import client, login, plugin
+from superpod.kube import client
 from superpod.kube.api import Api
+from superpod.kube.auth import exec_plugin, login
 from superpod.kube.port import ApiError
 from superpod.runtime.settings import UsageError
 
@@ -159,7 +160,7 @@ async def test_a_key_is_loaded_without_a_folder_to_write_in(kubeconfig, monkeypa
     ],
 )
 async def test_a_failing_plugin_is_stopped_and_named(kubeconfig, monkeypatch, script, cause):
-    monkeypatch.setattr(plugin, "_TIMEOUT", 1)
+    monkeypatch.setattr(exec_plugin, "_TIMEOUT", 1)
     settings = {"command": "sh", "args": ["-c", script], "env": [{"name": "A", "value": "b"}]}
     path = kubeconfig({"exec": {"apiVersion": "client.authentication.k8s.io/v1"} | settings})
     with pytest.raises(UsageError, match=f"exec plugin sh {cause}"):

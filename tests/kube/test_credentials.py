@@ -5,9 +5,9 @@ import pytest
 import trustme
 import yaml
 
-from superpod.kube import credentials
-from superpod.kube.credentials import find_credentials
-from superpod.kube.login import Logins
+from superpod.kube.auth import credentials
+from superpod.kube.auth.credentials import find_credentials
+from superpod.kube.auth.login import LoginRenewer
 from superpod.runtime.settings import UsageError
 
 CLEAN = """\
@@ -24,7 +24,7 @@ users:
 
 def authorization(found):
     async def first():
-        return dict((await Logins(found).first()).headers)["Authorization"]
+        return dict((await LoginRenewer(found).first()).headers)["Authorization"]
 
     return asyncio.run(first())
 

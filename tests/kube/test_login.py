@@ -14,10 +14,10 @@ import trustme
 import yaml
 
 from superpod.api.documents import first_document
-from superpod.kube import login
 from superpod.kube.api import Api
+from superpod.kube.auth import login
+from superpod.kube.auth.kubeconfig import store_provider_config
 from superpod.kube.client import connect
-from superpod.kube.kubeconfig import store_provider_config
 from superpod.kube.port import ApiError, Request
 from superpod.runtime.settings import UsageError
 from testing.processes import free_port

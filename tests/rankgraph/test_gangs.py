@@ -25,7 +25,7 @@ from superpod.rankgraph import Rank, RankGraphError, load, suggest_ring
 from superpod.rankgraph.exporting import rank_table
 from superpod.rankgraph.placed import placed_graph
 from superpod.rankgraph.pods import ranks_of
-from superpod.topology.membership import Inputs, Membership
+from superpod.topology.membership.model import Inputs, Membership
 
 NPU = "huawei.com/Ascend910"
 CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"

@@ -24,7 +24,8 @@ from simulator.run.logs import daemon_logs
 from simulator.run.simulation import Simulation
 from simulator.scenario.loading import load
 from simulator.scenario.writing import dump
-from superpod.topology import membership, placement
+from superpod.topology.membership import model as membership
+from superpod.topology.membership import placement
 
 FAILURE = Path("failure-hypothesis.yaml")
 SETTINGS = settings(

@@ -19,8 +19,10 @@ from superpod.exporter.page import Page
 from superpod.kube import lease
 from superpod.kube.store import Store
 from superpod.runtime.debounce import Debouncer
-from superpod.topology import hypernodes, membership, placement, regrouping
-from superpod.topology.links import Links
+from superpod.topology.fabric.links import Links
+from superpod.topology.membership import model as membership
+from superpod.topology.membership import placement, regrouping
+from superpod.topology.plan import hypernodes
 
 STORED = sorted(map(str, (Path(__file__).parents[2] / "fixtures/scenarios").glob("*.yaml")))
 TWO = """\

@@ -11,8 +11,8 @@ from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Installation, Survey, before_upgrade
 from superpod.output.wording import listing, moves
-from superpod.topology.hypernodes import holds_nodes
 from superpod.topology.ownership import is_ours
+from superpod.topology.plan.hypernodes import holds_nodes
 
 # Several times the Lease's duration, since this clock is not the controller's.
 _LEASE_AGE = 60.0

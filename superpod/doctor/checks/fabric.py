@@ -17,9 +17,9 @@ from superpod.api.superpod import (
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Survey
 from superpod.output.wording import listing
-from superpod.topology.consistency import inconsistencies
-from superpod.topology.fabric import Fault
-from superpod.topology.health import report_trouble
+from superpod.topology.fabric.model import Fault
+from superpod.topology.status.consistency import inconsistencies
+from superpod.topology.status.health import report_trouble
 
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 _AGENT = "kubectl get pods -n kube-system -l app=kube-matrix-agent --field-selector spec.nodeName="

@@ -12,9 +12,9 @@ from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.survey import Survey
 from superpod.output.wording import listing
-from superpod.topology.hypernodes import holds_nodes
 from superpod.topology.index import Index
 from superpod.topology.ownership import is_ours
+from superpod.topology.plan.hypernodes import holds_nodes
 
 _FIXES = {
     "CRDMissing": "install Volcano 1.12 or later, or set HYPERNODE_ENABLED=false",

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from superpod.api.names import Pair
 from superpod.api.superpod import SuperPod
-from superpod.topology.membership import Inputs, Membership
-from superpod.topology.placement import recall
+from superpod.topology.membership.model import Inputs, Membership
+from superpod.topology.membership.placement import recall
 
 
 class FabricCache:

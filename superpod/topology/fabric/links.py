@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from superpod.api.matrixmetric import Peer, Topology
-from superpod.topology.domains import Domain
+from superpod.topology.fabric.domains import Domain
 from superpod.topology.server import Server, View, count_by_slot
 
 NodePair = tuple[str, str]
@@ -124,7 +124,7 @@ class Links:
         return [(w, slot) for w, slot in self._ends(one, other) if slot not in w.outdated_slots]
 
     @cached_property
-    def _doubted(self) -> dict[NodePair, int | None]:
+    def _suspect_pairs(self) -> dict[NodePair, int | None]:
         """The cables of each pair that some witness finds fault with. The others are whole."""
         names, pairs = self._names, set[NodePair]()
         for name, witness in self._witnesses.items():
@@ -134,12 +134,12 @@ class Links:
 
     @cached_property
     def missing(self) -> list[NodePair]:
-        return [pair for pair, count in self._doubted.items() if count == 0]
+        return [pair for pair, count in self._suspect_pairs.items() if count == 0]
 
     @cached_property
     def reduced(self) -> dict[NodePair, int]:
         """The pairs that are linked by fewer cables than before, with their number."""
-        return {p: n for p, n in self._doubted.items() if n and n < self.cables_before(*p)}
+        return {p: n for p, n in self._suspect_pairs.items() if n and n < self.cables_before(*p)}
 
     @cached_property
     def cut_off(self) -> list[str]:
@@ -168,9 +168,9 @@ class Links:
         if len(lost) > 1 or any(peer.working for peer in peers):
             return True
         # Of two nodes with nobody else to compare with, it is the one that is heard less.
-        return self._standing(name) < self._standing(min(lost))
+        return self._credibility(name) < self._credibility(min(lost))
 
-    def _standing(self, name: str) -> int:
+    def _credibility(self, name: str) -> int:
         witness = self._witnesses.get(name)
         return 0 if witness is None else 1 if witness.view.alone else 2
 
@@ -201,11 +201,13 @@ class Links:
     @cached_property
     def known(self) -> set[str]:
         """The members whose own report vouches for the state of all their links."""
-        unsure = {name for pair, count in self._doubted.items() if count is None for name in pair}
+        unsure = {
+            name for pair, count in self._suspect_pairs.items() if count is None for name in pair
+        }
         return {name for name, witness in self._witnesses.items() if witness.exact} - unsure
 
     @cached_property
-    def strangers(self) -> list[Peer] | None:
+    def online_non_members(self) -> list[Peer] | None:
         """The peers that are online and no members. None means that nobody can tell."""
         views = {w.view.online for w in self._witnesses.values() if w.exact and w.view == w.newest}
         peers = frozenset[Peer]().union(*views)

@@ -60,7 +60,7 @@ class Reading:
         return [borrow for borrow in self.borrows.value or () if borrow.in_use]
 
 
-class Surroundings(NamedTuple):
+class DomainReads(NamedTuple):
     numa: Outcome[list[NumaStat]] = Outcome()
     domain: Outcome[DomainReading] = Outcome()
     mode: Mode | None = None
@@ -101,14 +101,14 @@ class Reader:
         self._local = local
         return Reading(topology, borrows, shared, urma, local, ai_mode)
 
-    async def read_surroundings(self, reading: Reading) -> Surroundings:
+    async def read_domain_wide(self, reading: Reading) -> DomainReads:
         """Not while the master is silent: each call would hold one of the host's eight places."""
         if reading.local is None or (reading.borrows.timed_out and reading.shared.timed_out):
-            return Surroundings(mode="ai" if reading.ai_mode else None)
+            return DomainReads(mode="ai" if reading.ai_mode else None)
         numa, domain = await asyncio.gather(
             self._numa_stats(reading.local.slot_id), self._read_domain(reading.local)
         )
-        return Surroundings(numa, domain, self._domain.mode if self._domain else None)
+        return DomainReads(numa, domain, self._domain.mode if self._domain else None)
 
     async def _numa_stats(self, slot_id: int) -> Outcome[list[NumaStat]]:
         """For this call the daemon fetches the memory ledger of its whole domain."""

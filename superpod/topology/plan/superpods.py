@@ -19,11 +19,11 @@ from superpod.api.superpod import (
     SuperPodSpec,
     SuperPodStatus,
 )
-from superpod.topology.consistency import membership_consistent
-from superpod.topology.faults import accepted_cabling, fault_history
-from superpod.topology.health import fabric_healthy, reports_current
-from superpod.topology.membership import Member, Membership
-from superpod.topology.verdict import Verdict
+from superpod.topology.membership.model import Member, Membership
+from superpod.topology.status.consistency import membership_consistent
+from superpod.topology.status.fault_history import accepted_cabling, fault_history
+from superpod.topology.status.health import fabric_healthy, reports_current
+from superpod.topology.status.verdict import Verdict
 
 
 def render_spec(members: Sequence[Member], hypernode: str | None) -> SuperPodSpec:

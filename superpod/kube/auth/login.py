@@ -6,11 +6,11 @@ import ssl
 import time
 from dataclasses import dataclass, field
 
-from superpod.kube.credentials import Cluster, Credentials, Headers, checked_token
-from superpod.kube.kubeconfig import read_file
-from superpod.kube.oidc import Oidc
-from superpod.kube.plugin import Issued, run_plugin
-from superpod.kube.tls import Tls, new_context
+from superpod.kube.auth.credentials import Cluster, Credentials, Headers, checked_token
+from superpod.kube.auth.exec_plugin import IssuedCredentials, run_plugin
+from superpod.kube.auth.kubeconfig import read_file
+from superpod.kube.auth.oidc import Oidc
+from superpod.kube.network.tls import Tls, new_context
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
 from superpod.runtime.settings import UsageError
@@ -32,13 +32,13 @@ class Login:
     context: ssl.SSLContext = field(compare=False)
 
 
-class Logins:
+class LoginRenewer:
     """When a renewal fails, the cause is logged and the last good login stays in use."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._login: Login | None = None
-        self._issued = Issued()
+        self._issued = IssuedCredentials()
         self._oidc: Oidc | None = None
         self._files_read_at = monotonic()
         self._not_before = float("-inf")
@@ -114,7 +114,7 @@ class Logins:
             self._oidc = self._oidc or Oidc(user.oidc, user.name)
             self._issued = await self._oidc.issue()
         else:
-            self._issued = Issued()
+            self._issued = IssuedCredentials()
 
     def _assemble(self) -> Login:
         cluster, user, issued = self.credentials.cluster, self.credentials.user, self._issued

@@ -22,7 +22,7 @@ class Verdict(NamedTuple):
         return Condition(kind, self.status, self.reason, one_line(self.message), since)
 
 
-def found(
+def summarize(
     status: ConditionStatus, findings: Mapping[tuple[str, str], Sequence[str]]
 ) -> Verdict | None:
     """Sum up {(reason, heading): items}. The first entry that has items gives the reason."""

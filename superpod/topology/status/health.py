@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from superpod.api.matrixmetric import Report
 from superpod.api.superpod import NOT_APPLICABLE
 from superpod.output.wording import listing
-from superpod.topology.fabric import Fabric, Fault
-from superpod.topology.membership import Member
-from superpod.topology.verdict import Verdict, found
+from superpod.topology.fabric.model import Fabric, Fault
+from superpod.topology.membership.model import Member
+from superpod.topology.status.verdict import Verdict, summarize
 
 
 def report_trouble(member: Member) -> str | None:
@@ -42,7 +42,7 @@ def reports_current(members: Sequence[Member]) -> Verdict:
                 detail = server.problem or _failures(server.report)
             item = f"{member.name} ({detail})" if detail else member.name
             findings[reason, _HEADINGS[reason]].append(item)
-    return found("False", findings) or Verdict(
+    return summarize("False", findings) or Verdict(
         "True", "AllCurrent", "every member has a current report"
     )
 
@@ -63,7 +63,7 @@ def fabric_healthy(fabric: Fabric, faults: Sequence[Fault]) -> Verdict:
     unknown = [name for name in meshed if not fabric.links_known(name)]
     servers = (fabric.servers[name] for name in unknown)
     lists_only = {server.name for server in servers if server.current_view and not server.exact}
-    gaps = {
+    unknowns = {
         ("LinksUnknown", "no link joins these UB domains"): [f"({listing(g)})" for g in groups],
         ("LinksUnknown", "no current link state"): [n for n in unknown if n not in lists_only],
         ("LinksUnknown", "the agent is old, or is refused the state calls"): sorted(lists_only),
@@ -78,4 +78,4 @@ def fabric_healthy(fabric: Fabric, faults: Sequence[Fault]) -> Verdict:
     else:
         judged = "all members are linked, and no URMA device is faulty"
     unjudged = f"; not judged, because in AI mode: {listing(ai)}" if ai else ""
-    return found("Unknown", gaps) or Verdict("True", "Healthy", judged + unjudged)
+    return summarize("Unknown", unknowns) or Verdict("True", "Healthy", judged + unjudged)

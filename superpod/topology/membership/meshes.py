@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from superpod.api.matrixmetric import Peer
 from superpod.api.names import DERIVED_ID_PREFIX
 from superpod.topology.directory import Directory
-from superpod.topology.placement import NO_ID
+from superpod.topology.membership.placement import NO_ID
 from superpod.topology.server import Server, View
 
 # With the prefix and a number, an id has to fit into the 63 characters of a label value.
@@ -26,7 +26,7 @@ class Mesh:
 
 
 @dataclass(frozen=True)
-class Holder:
+class IdOwner:
     """The mesh that has the first claim to an id."""
 
     mesh: Mesh | None
@@ -56,14 +56,14 @@ def _is_inside(server: Server, view: View) -> bool:
     return server.view.online == view.online or len(server.view.online & view.online) > 1
 
 
-def is_one_domain(mesh: Mesh, seen_together: bool, holder: Holder) -> bool:
+def is_one_domain(mesh: Mesh, seen_together: bool, owner: IdOwner) -> bool:
     """No reply tells a split from two partly filled domains, so that takes our own memory."""
-    if (other := holder.mesh) is None:
+    if (other := owner.mesh) is None:
         return False
     if mesh.peers & other.peers:
         return True
     ours, theirs = ({peer.slot_id for peer in m.peers} for m in (mesh, other))
-    if ours & theirs or not (seen_together and holder.seen_together):
+    if ours & theirs or not (seen_together and owner.seen_together):
         return False
     both_checked = mesh.view.checked and other.view.checked
     return not both_checked or bool(
@@ -71,14 +71,14 @@ def is_one_domain(mesh: Mesh, seen_together: bool, holder: Holder) -> bool:
     )
 
 
-def may_join(server: Server, holder: Holder) -> bool:
+def may_join(server: Server, owner: IdOwner) -> bool:
     """Tell whether a node without peers may have an id that a mesh holds. Else it has to wait."""
     view, slot = server.view, server.topology.slot_id if server.topology else None
     if view and not view.offline_slots:
         return True  # it stands by itself, and is no part of any other mesh
-    if holder.mesh is None or any(peer.slot_id == slot for peer in holder.mesh.peers):
-        return holder.mesh is not None and server.identity in holder.mesh.peers
-    return server.reported_id not in NO_ID or bool(view and slot in holder.mesh.view.offline_slots)
+    if owner.mesh is None or any(peer.slot_id == slot for peer in owner.mesh.peers):
+        return owner.mesh is not None and server.identity in owner.mesh.peers
+    return server.reported_id not in NO_ID or bool(view and slot in owner.mesh.view.offline_slots)
 
 
 def derived_ids(mesh: Mesh) -> Iterator[str]:

@@ -80,7 +80,7 @@ def new_context(tls: Tls, origin: str) -> ssl.SSLContext:
     return context
 
 
-def namesakes(context: ssl.SSLContext) -> list[ssl.SSLContext]:
+def contexts_for_rotation(context: ssl.SSLContext) -> list[ssl.SSLContext]:
     """A copy for each of its authorities that shares its name with another, trusting only that.
 
     The old and the new one of a rotation do. Go tries each, but OpenSSL only the first that no key

@@ -11,10 +11,10 @@ from superpod.api.names import Pair
 from superpod.api.node import Node
 from superpod.api.superpod import SuperPod
 from superpod.topology.directory import Directory
-from superpod.topology.fabric import Fabric
+from superpod.topology.fabric.model import Fabric
 from superpod.topology.index import Index
-from superpod.topology.placement import Placement, place, recall
-from superpod.topology.regrouping import regroup
+from superpod.topology.membership.placement import Placement, place, recall
+from superpod.topology.membership.regrouping import regroup
 from superpod.topology.server import Server
 
 # A move can call for another, as when a dead node follows its peers. This many always suffice.
@@ -123,7 +123,7 @@ class Membership:
     def update(self, names: Iterable[str], inputs: Inputs, now: float) -> "Update":
         """Read these nodes afresh. Their peers and fellow members may move with them."""
         servers, self._before = self.directory.servers, {}
-        changed, outlines, arrived = set[str](), list[Server](), set[str]()
+        changed, to_regroup, arrived = set[str](), list[Server](), set[str]()
         for name in names:
             old, new = servers.get(name), self._read(name, inputs, now)
             previous = self._placements.get(name) or self._recalled.pop(name, None)
@@ -134,9 +134,11 @@ class Membership:
                 self.directory.put(name, new)
                 changed.add(name)
             self.assign(name, placement)
-            if name in self._before or (name in changed and _outline(old) != _outline(new)):
-                outlines += filter(None, (old, new))
-        concerned = self._regroup(outlines, arrived)
+            if name in self._before or (
+                name in changed and _visible_to_peers(old) != _visible_to_peers(new)
+            ):
+                to_regroup += filter(None, (old, new))
+        concerned = self._regroup(to_regroup, arrived)
         moved = {name for name, was in self._before.items() if self.placement(name) != was}
         pairs = {Pair.of_id(was.superpod_id) for name in moved if (was := self._before[name])}
         pairs.update(filter(None, map(self.pair_of, changed | moved | concerned)))
@@ -174,7 +176,7 @@ class Update(NamedTuple):
     moved: set[str]
 
 
-def _outline(server: Server | None) -> object:
+def _visible_to_peers(server: Server | None) -> object:
     """As much of a server as the place and the conditions of other servers depend on."""
     return server and (
         (server.host_name, server.label, server.reported_id, server.identity, server.mode),

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from superpod.api.hypernode import HyperNode
 from superpod.api.names import DERIVED_ID_PREFIX, NODE_HASH_ANNOTATION, Pair, node_hash
 from superpod.api.superpod import MemberStatus, Source, SuperPod
+from superpod.topology.membership.annotations import reported_members
 from superpod.topology.ownership import is_ours
-from superpod.topology.reported import reported_members
 from superpod.topology.server import Server
 
 # What a daemon reports when its firmware has no id, or has yet to fill it in.

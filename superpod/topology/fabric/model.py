@@ -14,8 +14,8 @@ from superpod.api.superpod import (
 )
 from superpod.output.wording import listing
 from superpod.topology.directory import Directory
-from superpod.topology.domains import Domain, find_domains, superseded
-from superpod.topology.links import Links, NodePair
+from superpod.topology.fabric.domains import Domain, find_domains, superseded
+from superpod.topology.fabric.links import Links, NodePair
 from superpod.topology.server import Server
 
 
@@ -105,7 +105,7 @@ class Fabric:
     def can_judge(self, reason: str, nodes: Sequence[str]) -> bool:
         """Tell whether the reports would show this fault if it were still there."""
         if reason == SERVER_MISSING:
-            watched = any(links.strangers is not None for links in self._links.values())
+            watched = any(links.online_non_members is not None for links in self._links.values())
             return watched or not any(server.shows_peers for server in self.servers.values())
         if len(nodes) not in (1, 2) or not self.servers.keys() >= set(nodes):
             return True
@@ -153,8 +153,10 @@ class Fabric:
                 yield Fault(LINK_DEGRADED, pair, message)
 
     def _missing_servers(self, known_hosts: set[str | None]) -> Iterator[Fault]:
-        strangers = [peer for links in self._links.values() for peer in links.strangers or ()]
-        missing = [p for p in strangers if p.host_name and not self._directory.is_node(p)]
+        online_non_members = [
+            peer for links in self._links.values() for peer in links.online_non_members or ()
+        ]
+        missing = [p for p in online_non_members if p.host_name and not self._directory.is_node(p)]
         if not missing:
             return
         outside = [

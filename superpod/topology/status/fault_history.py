@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from superpod.api.meta import to_time
 from superpod.api.superpod import LINK_DEGRADED, AcceptedCabling, FaultStatus
 from superpod.output.text import one_line
-from superpod.topology.fabric import Fabric, Fault
+from superpod.topology.fabric.model import Fabric, Fault
 
 _ENDED_FAULTS = 20
 

@@ -13,8 +13,8 @@ from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import Resource
 from superpod.api.superpod import SuperPod
 from superpod.topology.index import Index
-from superpod.topology.membership import Member, Membership
-from superpod.topology.reported import reported_annotations
+from superpod.topology.membership.annotations import reported_annotations
+from superpod.topology.membership.model import Member, Membership
 
 Part = Literal["", "status", "stand-in"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -91,7 +91,7 @@ class Claims:
         return self._holders[node]
 
 
-class Sight(Enum):
+class HyperNodeCacheState(Enum):
     """How well we know the HyperNodes."""
 
     CURRENT = auto()
@@ -110,7 +110,7 @@ class Snapshot:
     claims: Claims
     linkage: bool | None
     """None while nobody is known to have chosen."""
-    sight: Sight = Sight.CURRENT
+    hypernode_cache: HyperNodeCacheState = HyperNodeCacheState.CURRENT
     stores_tier_name: bool = True
     """Before Volcano 1.14 the CRD prunes `tierName`, and its absence is then no reason to write."""
     failures: Mapping[Target, str] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Snapshot:
     refusals: Mapping[Target, Refusal] = field(default_factory=dict)
 
 
-def marked(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
+def with_annotation(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
     """The metadata with our label and this annotation, unless empty, and all else as it was."""
     annotations = meta.annotations | {annotation: value}
     if not value:
@@ -138,5 +138,5 @@ def with_sources(meta: ObjectMeta, members: Iterable[Member]) -> ObjectMeta:
     """
     reported = {member.name: member.placement.by_hardware for member in members}
     for annotation, value in reported_annotations(reported).items():
-        meta = marked(meta, annotation, value)
+        meta = with_annotation(meta, annotation, value)
     return meta

@@ -24,29 +24,33 @@ from superpod.api.superpod import (
     SuperPodStatus,
 )
 from superpod.output.wording import listing
-from superpod.topology.hypernodes import HyperNodeStep, next_step
-from superpod.topology.membership import Member
+from superpod.topology.membership.model import Member
 from superpod.topology.ownership import foreign_mark, is_ours
-from superpod.topology.size import LIMIT, fitted
-from superpod.topology.snapshot import (
+from superpod.topology.plan.hypernodes import HyperNodeStep, next_step
+from superpod.topology.plan.snapshot import (
+    HyperNodeCacheState,
     Plan,
     Refusal,
-    Sight,
     Snapshot,
     Target,
     Write,
-    marked,
+    with_annotation,
     with_sources,
 )
-from superpod.topology.superpods import render_spec, render_status, without_figures
-from superpod.topology.verdict import Verdict
+from superpod.topology.plan.superpods import render_spec, render_status, without_figures
+from superpod.topology.status.size_limit import LIMIT, fit_status
+from superpod.topology.status.verdict import Verdict
 
 
 def plan(snapshot: Snapshot, pair: Pair) -> Plan:
     """Returns no writes once those that it asked for have been applied."""
     members = snapshot.membership.members(pair)
     review_at = _review_at(snapshot, members)
-    step = next_step(snapshot, pair) if snapshot.sight is Sight.CURRENT else HyperNodeStep()
+    step = (
+        next_step(snapshot, pair)
+        if snapshot.hypernode_cache is HyperNodeCacheState.CURRENT
+        else HyperNodeStep()
+    )
     writes = [step.write] if step.write else []
     # The SuperPod describes its HyperNode, so it is written second, unless that one is stuck.
     under_way = step.write.target not in snapshot.failures if step.write else step.waiting
@@ -84,7 +88,7 @@ def _superpod_writes(
 
     spec = render_spec(members, pair.hypernode if _is_linked(snapshot, pair) else None)
     meta = stored.metadata if stored else ObjectMeta(pair.superpod)
-    meta = marked(meta, NODE_HASH_ANNOTATION, node_hash(member.name for member in members))
+    meta = with_annotation(meta, NODE_HASH_ANNOTATION, node_hash(member.name for member in members))
     refusal = snapshot.refusals.get(Target(SUPERPODS.kind, pair.superpod))
     if stored is None:
         create = Write("create", SUPERPODS, SuperPod(with_sources(meta, members), spec))
@@ -108,13 +112,13 @@ def _superpod_writes(
     if outdated:
         # The members of the status go with the spec that is stored.
         status = replace(status, node_count=len(stored.node_names), members=stored.status.members)
-        status_writes = _status_writes(snapshot, stored, fitted(status, stored, desired))
+        status_writes = _status_writes(snapshot, stored, fit_status(status, stored, desired))
         return [Write("update", SUPERPODS, desired), *status_writes]
 
-    writes = _status_writes(snapshot, stored, fitted(status, stored, desired))
+    writes = _status_writes(snapshot, stored, fit_status(status, stored, desired))
     if accepting and not writes:
         # The status has the acceptance by now. Left in place, this would accept the next cut too.
-        answered = marked(meta, ACCEPT_CABLING_ANNOTATION, "")
+        answered = with_annotation(meta, ACCEPT_CABLING_ANNOTATION, "")
         writes.append(Write("update", SUPERPODS, replace(stored, metadata=answered)))
     if spec != stored.spec:
         writes.append(Write("update", SUPERPODS, desired, memory_only=True))
@@ -141,7 +145,7 @@ def _status_writes(snapshot: Snapshot, stored: SuperPod, status: SuperPodStatus)
 def _without_members(meta: ObjectMeta, spec: SuperPodSpec) -> Write:
     """A SuperPod that is too large to be created needs an object for its conditions."""
     empty = replace(spec, groups=tuple(replace(group, nodes=()) for group in spec.groups))
-    meta = marked(meta, NODE_HASH_ANNOTATION, node_hash(()))
+    meta = with_annotation(meta, NODE_HASH_ANNOTATION, node_hash(()))
     return Write("create", SUPERPODS, SuperPod(meta, empty), stand_in=True)
 
 
@@ -156,15 +160,18 @@ def _shows_linkage(snapshot: Snapshot, stored: SuperPod | None) -> bool:
     """With no choice known, linkage was on if the SuperPod says so and nothing says otherwise."""
     if snapshot.linkage is not None:
         return snapshot.linkage
-    unseen = snapshot.sight in (Sight.INTERRUPTED, Sight.LOST)
+    unseen = snapshot.hypernode_cache in (HyperNodeCacheState.INTERRUPTED, HyperNodeCacheState.LOST)
     return unseen and bool(stored and stored.status.condition(HYPERNODE_READY))
 
 
 def _is_linked(snapshot: Snapshot, pair: Pair) -> bool:
     stored = snapshot.superpods.get(pair.superpod)
-    if not _shows_linkage(snapshot, stored) or snapshot.sight is Sight.NO_CRD:
+    if (
+        not _shows_linkage(snapshot, stored)
+        or snapshot.hypernode_cache is HyperNodeCacheState.NO_CRD
+    ):
         return False
-    if snapshot.sight is Sight.CURRENT:
+    if snapshot.hypernode_cache is HyperNodeCacheState.CURRENT:
         hypernode = snapshot.hypernodes.get(pair.hypernode)
         return hypernode is not None and is_ours(hypernode.metadata)
     return bool(stored and stored.spec and stored.spec.hyper_node_ref == pair.hypernode)
@@ -183,11 +190,11 @@ def _hypernode_ready(
     snapshot: Snapshot, pair: Pair, step: HyperNodeStep, stored: SuperPod
 ) -> Verdict:
     name = pair.hypernode
-    if snapshot.sight is Sight.NO_CRD:
+    if snapshot.hypernode_cache is HyperNodeCacheState.NO_CRD:
         return Verdict("False", "CRDMissing", f"the CRD {HYPERNODES.full_name} is not installed")
-    if snapshot.sight is not Sight.CURRENT:
+    if snapshot.hypernode_cache is not HyperNodeCacheState.CURRENT:
         previous = stored.status.condition(HYPERNODE_READY)
-        if previous and snapshot.sight is Sight.INTERRUPTED:
+        if previous and snapshot.hypernode_cache is HyperNodeCacheState.INTERRUPTED:
             return Verdict(previous.status, previous.reason, previous.message)
         return Verdict("Unknown", "ListFailed", f"cannot list {HYPERNODES.full_name}")
     hypernode = snapshot.hypernodes.get(name)

@@ -14,7 +14,7 @@ _ROOM = 1536 * 1024 - 24 * 1024
 _LONGEST_MEMORY = len('"memory":{"total":"1234567890123","used":"1234567890123"},')
 
 
-def fitted(status: SuperPodStatus, *beside: SuperPod) -> SuperPodStatus:
+def fit_status(status: SuperPodStatus, *beside: SuperPod) -> SuperPodStatus:
     """The most detailed form of the status that leaves room for each of these other objects."""
     room = _ROOM - max(_size(s.metadata.annotations) + _spec_size(s.spec) for s in beside)
     for form in _forms(status):

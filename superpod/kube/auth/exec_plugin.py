@@ -16,9 +16,9 @@ import msgspec
 
 from superpod.api.documents import first_document
 from superpod.api.meta import Model
-from superpod.kube.credentials import Cluster, checked_token
-from superpod.kube.kubeconfig import Fields
-from superpod.kube.tls import unnamed_file
+from superpod.kube.auth.credentials import Cluster, checked_token
+from superpod.kube.auth.kubeconfig import Fields
+from superpod.kube.network.tls import unnamed_file
 from superpod.runtime.settings import UsageError
 
 _TIMEOUT = 300.0
@@ -26,7 +26,7 @@ _LARGEST_OUTPUT = 1024 * 1024
 
 
 @dataclass(frozen=True, repr=False)
-class Issued:
+class IssuedCredentials:
     """Credentials that last for a time."""
 
     token: str = ""
@@ -47,7 +47,7 @@ class _ExecCredential(Model, frozen=True):
     status: _Status | None = None
 
 
-async def run_plugin(plugin: Fields, cluster: Cluster) -> Issued:
+async def run_plugin(plugin: Fields, cluster: Cluster) -> IssuedCredentials:
     name = plugin.text("command")
     if not (name and plugin.has("apiVersion")):
         plugin.refuse("its exec plugin needs apiVersion and command")
@@ -146,7 +146,7 @@ async def _stop(process: asyncio.subprocess.Process, *, group: bool) -> None:
         await asyncio.wait_for(process.communicate(), 1)
 
 
-def _issued(output: bytes, subject: str) -> Issued:
+def _issued(output: bytes, subject: str) -> IssuedCredentials:
     try:
         status = msgspec.convert(first_document(output), _ExecCredential).status or _Status()
     except ValueError as error:
@@ -158,6 +158,6 @@ def _issued(output: bytes, subject: str) -> Issued:
         raise UsageError(f"{subject} printed only one of a certificate and its key")
     token = checked_token(status.token, subject) if status.token else ""
     expires = status.expiration_timestamp
-    return Issued(
+    return IssuedCredentials(
         token, certificate.encode(), key.encode(), expires.timestamp() if expires else float("inf")
     )

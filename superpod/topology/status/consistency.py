@@ -5,11 +5,11 @@ from typing import NamedTuple
 from superpod.api.matrixmetric import Peer
 from superpod.api.superpod import NOT_APPLICABLE
 from superpod.output.wording import listing
-from superpod.topology.fabric import Fabric
+from superpod.topology.fabric.model import Fabric
 from superpod.topology.index import Index
-from superpod.topology.membership import Membership
+from superpod.topology.membership.model import Membership
 from superpod.topology.server import Server
-from superpod.topology.verdict import Verdict, found
+from superpod.topology.status.verdict import Verdict, summarize
 
 
 class Inconsistencies(NamedTuple):
@@ -29,7 +29,7 @@ def membership_consistent(fabric: Fabric, membership: Membership) -> Verdict:
         ("RepeatedSlots", "one slot is taken by several members"): slots,
         ("DisjointPeers", "the members belong to separate UB domains"): domains,
     }
-    if verdict := found("False", findings):
+    if verdict := summarize("False", findings):
         return verdict
     if fabric.domains and not fabric.in_mode("ai"):
         return Verdict("True", "Consistent", "the members' reports describe one UB domain")

@@ -11,8 +11,8 @@ import python_socks
 from httpcore._backends.anyio import AnyIOStream
 from python_socks.async_.anyio.v2 import Proxy as Dialer
 
-from superpod.kube.proxies import Proxy, choose_proxy
-from superpod.kube.tls import namesakes
+from superpod.kube.network.proxies import Proxy, choose_proxy
+from superpod.kube.network.tls import contexts_for_rotation
 from superpod.runtime.settings import UsageError
 
 FAILURES = (httpx.RequestError, httpx.InvalidURL, ssl.SSLError)
@@ -27,7 +27,7 @@ _WRONG_ISSUER = (7, 18, 19, 20)
 def new_session(tls: ssl.SSLContext, proxy: Proxy | None, server: str = "") -> httpx.AsyncClient:
     return httpx.AsyncClient(
         base_url=server,
-        transport=_Trusts(tls, proxy),
+        transport=_AuthorityTransport(tls, proxy),
         timeout=httpx.Timeout(None, connect=10.0),
         follow_redirects=True,
         max_redirects=10,
@@ -36,11 +36,13 @@ def new_session(tls: ssl.SSLContext, proxy: Proxy | None, server: str = "") -> h
     )
 
 
-class _Trusts(httpx.AsyncBaseTransport):
+class _AuthorityTransport(httpx.AsyncBaseTransport):
     """Tries each of the authorities that share a name. A failed handshake has sent no request."""
 
     def __init__(self, tls: ssl.SSLContext, proxy: Proxy | None) -> None:
-        self._all = [_Routes(context, proxy) for context in (tls, *namesakes(tls))]
+        self._all = [
+            _RoutingTransport(context, proxy) for context in (tls, *contexts_for_rotation(tls))
+        ]
         self._last_good = self._all[0]
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -65,7 +67,7 @@ class _Trusts(httpx.AsyncBaseTransport):
             await routes.aclose()
 
 
-class _Routes(httpx.AsyncBaseTransport):
+class _RoutingTransport(httpx.AsyncBaseTransport):
     """Chooses for each origin, since a redirection may lead to another."""
 
     def __init__(self, tls: ssl.SSLContext, proxy: Proxy | None) -> None:

@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
 
-from superpod.kube.credentials import basic_authorization, checked_token
-from superpod.kube.kubeconfig import Fields, store_provider_config
-from superpod.kube.plugin import Issued
-from superpod.kube.session import FAILURES, cause_of, new_session
-from superpod.kube.tls import Tls, new_context
+from superpod.kube.auth.credentials import basic_authorization, checked_token
+from superpod.kube.auth.exec_plugin import IssuedCredentials
+from superpod.kube.auth.kubeconfig import Fields, store_provider_config
+from superpod.kube.network.session import FAILURES, cause_of, new_session
+from superpod.kube.network.tls import Tls, new_context
 from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
@@ -29,19 +29,19 @@ class Oidc:
         self._config, self._user = config, user
         self._subject = f"kubeconfig {config.file}: its oidc provider"
 
-    async def issue(self) -> Issued:
+    async def issue(self) -> IssuedCredentials:
         if not self._config.has("id-token") or self._stored().expires <= time.time():
             await self._renew()
         return self._stored()
 
-    def _stored(self) -> Issued:
+    def _stored(self) -> IssuedCredentials:
         token = checked_token(self._config.text("id-token"), self._subject)
         try:
             _, claims, _ = token.split(".")
             expires = float(json.loads(base64.urlsafe_b64decode(f"{claims}=="))["exp"])
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise UsageError(f"{self._subject}: the id-token is no JWT with an expiry") from None
-        return Issued(token, expires=expires - _MARGIN)
+        return IssuedCredentials(token, expires=expires - _MARGIN)
 
     async def _renew(self) -> None:
         for key in ("refresh-token", "idp-issuer-url", "client-id"):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from superpod.kube.kubeconfig import Fields, Kubeconfig, Pem
-from superpod.kube.proxies import Proxy, choose_proxy, is_loopback, parse_proxy
+from superpod.kube.auth.kubeconfig import Fields, Kubeconfig, Pem
+from superpod.kube.network.proxies import Proxy, choose_proxy, is_loopback, parse_proxy
 from superpod.runtime.settings import Address, UsageError
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from superpod.api.hypernode import ExactMatch, HyperNode, HyperNodeMember, Hyper
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import Pair, digest
 from superpod.api.resources import HYPERNODES
-from superpod.topology.membership import Member
+from superpod.topology.membership.model import Member
 from superpod.topology.ownership import foreign_mark, is_ours
-from superpod.topology.snapshot import Snapshot, Target, Write, with_sources
+from superpod.topology.plan.snapshot import Snapshot, Target, Write, with_sources
 
 TIER_NAME = "superpod"
 

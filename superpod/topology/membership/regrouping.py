@@ -9,8 +9,15 @@ from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from superpod.topology.directory import Directory
-from superpod.topology.meshes import Holder, Mesh, derived_ids, find_mesh, is_one_domain, may_join
-from superpod.topology.placement import NO_ID, Placement
+from superpod.topology.membership.meshes import (
+    IdOwner,
+    Mesh,
+    derived_ids,
+    find_mesh,
+    is_one_domain,
+    may_join,
+)
+from superpod.topology.membership.placement import NO_ID, Placement
 from superpod.topology.server import Server, View
 
 
@@ -36,7 +43,7 @@ class _Regrouping:
         self._directory = directory
         self._placements = placements
         self._meshes: dict[View, Mesh] = {}
-        self._holders: dict[tuple[str, bool], Holder | None] = {}
+        self._owners: dict[tuple[str, bool], IdOwner | None] = {}
 
     def run(self, names: Iterable[str]) -> None:
         found = filter(None, map(self._directory.servers.get, sorted(names)))
@@ -99,7 +106,9 @@ class _Regrouping:
             return
         homes = {
             theirs.superpod_id
-            for peer in map(self._directory.servers.__getitem__, self._directory.listing([server]))
+            for peer in map(
+                self._directory.servers.__getitem__, self._directory.listers_of([server])
+            )
             if peer.view
             and not peer.view.alone
             and (theirs := self._placements.placement(peer.name))
@@ -109,8 +118,8 @@ class _Regrouping:
         if len(homes) == len(namesakes) == 1:
             self._assign(server, homes.pop())
         elif reported and (placement is None or server.name in self._arrived):
-            holder = self._holder(reported, weak=reported in NO_ID)
-            self._assign(server, reported if holder is None or may_join(server, holder) else None)
+            owner = self._owner(reported, weak=reported in NO_ID)
+            self._assign(server, reported if owner is None or may_join(server, owner) else None)
 
     def _home(self, mesh: Mesh, reported: str | None, group: list[Server]) -> str | None:
         names = {server.name for server in group}
@@ -129,11 +138,11 @@ class _Regrouping:
             choices = [*by_votes, *theirs] if votes.total() > 1 else [*theirs, *by_votes]
         weak = reported in NO_ID
         for choice in choices:
-            holder = self._holder(choice, weak)
+            owner = self._owner(choice, weak)
             seen = any(self._was_seen(s) and self._claim(s) == choice for s in group)
-            if holder is None:
-                self._holders[choice, weak] = Holder(mesh, seen)
-            if holder is None or choice in anchors or is_one_domain(mesh, seen, holder):
+            if owner is None:
+                self._owners[choice, weak] = IdOwner(mesh, seen)
+            if owner is None or choice in anchors or is_one_domain(mesh, seen, owner):
                 return choice
         return next(id_ for id_ in derived_ids(mesh) if not self._placements.names_in(id_))
 
@@ -148,12 +157,12 @@ class _Regrouping:
         placement = self._placements.placement(server.name)
         return bool(placement and placement.mesh_slot is not None and self._claim(server))
 
-    def _holder(self, superpod_id: str, weak: bool) -> Holder | None:
-        if (superpod_id, weak) not in self._holders:
-            self._holders[superpod_id, weak] = self._find_holder(superpod_id, weak)
-        return self._holders[superpod_id, weak]
+    def _owner(self, superpod_id: str, weak: bool) -> IdOwner | None:
+        if (superpod_id, weak) not in self._owners:
+            self._owners[superpod_id, weak] = self._find_owner(superpod_id, weak)
+        return self._owners[superpod_id, weak]
 
-    def _find_holder(self, superpod_id: str, weak: bool) -> Holder | None:
+    def _find_owner(self, superpod_id: str, weak: bool) -> IdOwner | None:
         """Find the mesh that has most of the members.
 
         Those that have been online in this SuperPod count first. Unless the hardware gave a real
@@ -167,14 +176,14 @@ class _Regrouping:
                 claims[server.view].append(server)
             elif weak and placement and not placement.by_hardware:
                 if not server.shows_peers:
-                    return Holder(None, seen_together=False)
+                    return IdOwner(None, seen_together=False)
                 declared[server.current_view].add(name)
         for view, names in declared.items():
             if view and (mesh := self._mesh(view)).steady and len(names) == len(mesh.servers):
-                return Holder(mesh, seen_together=True)
+                return IdOwner(mesh, seen_together=True)
         seen = {view: sum(map(self._was_seen, servers)) for view, servers in claims.items()}
         for view in sorted(claims, key=lambda view: (-seen[view], -len(claims[view]))):
             mesh = self._mesh(view)
             if len(mesh.peers) > 1 or (seen[view] and mesh.peers):
-                return Holder(mesh, bool(seen[view]))
+                return IdOwner(mesh, bool(seen[view]))
         return None

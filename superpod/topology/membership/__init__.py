@@ -1,0 +1,1 @@
+"""Decides which SuperPod each Node belongs to."""
