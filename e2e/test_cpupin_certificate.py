@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from e2e.pinning import CHART, CONFIGURATION, GUEST_CRD, HOST, SECRET, Release, wait_for_webhook
-from superpod.webhook.issuing import LIFETIME, RENEW_BEFORE, issue
+from superpod.webhook.self_signed import LIFETIME, RENEW_BEFORE, issue
 from testing.backends.base import ROOT
 from testing.cpupin.objects import guest
 from testing.processes import wait_for

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from superpod.cpupin.domain import pin
+from superpod.cpupin.hook.domain_xml import pin
 from testing.backends.base import UnavailableError
 from testing.cpupin.machines import FIXTURES, samples
 

@@ -25,8 +25,8 @@ from superpod.api.meta import to_time
 from superpod.api.node import Node
 from superpod.output.wording import listing
 from superpod.rankgraph import Rank, RankGraphError
-from superpod.rankgraph.model import MOST_RANKS
-from superpod.rankgraph.placed import Placed, placed_graph
+from superpod.rankgraph.live.from_membership import GraphWithNotes, graph_from_membership
+from superpod.rankgraph.model.values import MOST_RANKS
 from superpod.topology.membership.model import Inputs, Membership
 
 # Reserved for benchmarks, so that an exported table points at no real device.
@@ -53,7 +53,7 @@ class _LabelledHardware(Target):
         self.labels[name] = value
 
 
-def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -> Placed:
+def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -> GraphWithNotes:
     """Without `at`, at the scenario's end; without `nodes`, on all that have power."""
     target = _LabelledHardware(scenario)
     target.build()
@@ -94,8 +94,8 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
             )
             for device in range(counts[server.name])
         ]
-    placed = placed_graph(ranks, membership)
-    return Placed(placed.graph, [*notes, *placed.notes])
+    result = graph_from_membership(ranks, membership)
+    return GraphWithNotes(result.graph, [*notes, *result.notes])
 
 
 def _membership(target: _LabelledHardware) -> Membership:

@@ -47,7 +47,7 @@ def test_every_flag_metric_and_public_name_is_in_the_manual():
         commands += getattr(command, "commands", {}).values()
     del commands[:2]
     names = {param.opts[-1] for c in commands for param in c.params if param.opts[-1][0] == "-"}
-    source = "".join(path.read_text() for path in ROOT.glob("superpod/*/*.py"))
+    source = "".join(path.read_text() for path in ROOT.glob("superpod/**/*.py"))
     names |= {f"{n}(_total)?" for n in re.findall(r'"(superpod_[a-z]+_[a-z_]+)"', source)}
     names |= {*re.findall(r"# TYPE (\w+)", EXPECTED), *superpod.ubse.__all__}
     assert {name for name in names if not re.search(rf"{name}\b", MANUAL)} == set()

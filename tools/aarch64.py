@@ -15,10 +15,11 @@ PROBE = "import platform; print(platform.machine())"
 # The compiled libraries of the cpupin extra: a gRPC call to the hook, which rewrites a domain.
 PINNING = """
 import asyncio, pathlib
-from superpod.cpupin import domain, protocols
+from superpod.cpupin.hook import domain_xml
+from superpod.cpupin.rpc import transport as protocols
 
 async def define(request, _):
-    return protocols.messages.Domain(xml=domain.pin(request.xml, [(7,)], "auto"))
+    return protocols.messages.Domain(xml=domain_xml.pin(request.xml, [(7,)], "auto"))
 
 async def main(socket=pathlib.Path("hook.sock")):
     async with protocols.serving(socket, {protocols.DEFINE: define}):

@@ -38,11 +38,11 @@ def rankgraph(
         raise UsageError("give --links or --export, not both")
     names = (nodes or "").replace(",", " ").split()
     with shared.as_usage_error():
-        placed = scenario_graph(load(scenario_file), at, names)
+        result = scenario_graph(load(scenario_file), at, names)
         if export or format:
-            shared.write_export(placed, export or "-", format, scenario_file)
+            shared.write_export(result, export or "-", format, scenario_file)
         elif links:
             asker = rank if shared.is_flag_given("rank") else None
-            shared.print_links(placed, asker, *links, output)
+            shared.print_links(result, asker, *links, output)
         else:
-            shared.print_layers(placed, rank, endpoints, output)
+            shared.print_layers(result, rank, endpoints, output)

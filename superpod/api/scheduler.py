@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from superpod.api.documents import first_document
+from superpod.api.go_yaml import first_document
 from superpod.api.meta import Model
 
 _KEY = "volcano-scheduler.conf"

@@ -104,12 +104,12 @@ def plan(
     cores: int, taken: str | None, socket: int | None, policy: str, sysfs: Path, output: str
 ) -> None:
     """Print the PINNED_CPUS that a policy would give, or exit with 1."""
-    from superpod.cpupin.choosing import load_policy
     from superpod.cpupin.cpulist import parse_list, pinned_cpus
     from superpod.cpupin.model import RefusalError
+    from superpod.cpupin.policy.loader import load_policy
     from superpod.cpupin.sysfs import Sysfs
 
-    chooser, machine = load_policy(policy), Sysfs(sysfs)
+    checked_policy, machine = load_policy(policy), Sysfs(sysfs)
     every = machine.cores()
     try:
         busy = set(parse_list(taken or ""))
@@ -120,7 +120,7 @@ def plan(
     if not (within := [core for core in every if socket in (None, core.socket)]):
         raise UsageError(f"--socket is {socket}, but the machine's last is {every[-1].socket}")
     try:
-        chosen = chooser.choose(cores, (c for c in within if busy.isdisjoint(c.cpus)), every)
+        chosen = checked_policy.choose(cores, (c for c in within if busy.isdisjoint(c.cpus)), every)
     except RefusalError as error:
         raise click.ClickException(str(error)) from None
     if output == "json":
@@ -146,12 +146,14 @@ def plugin(policy: str, listen: Address | None, log_level: str, **settings: Any)
     """Offer this node's cores to the kubelet, by a policy."""
     hold_signals()
     _require_extra()
-    from superpod.cpupin.choosing import load_policy
-    from superpod.cpupin.plugin import Plugin
-    from superpod.cpupin.running import run_daemon
+    from superpod.cpupin.plugin.daemon import Plugin
+    from superpod.cpupin.policy.loader import load_policy
+    from superpod.cpupin.process import run_daemon
 
-    chooser = load_policy(policy)
-    return run_daemon("plugin", lambda: Plugin(chooser=chooser, **settings), listen, log_level)
+    checked_policy = load_policy(policy)
+    return run_daemon(
+        "plugin", lambda: Plugin(policy=checked_policy, **settings), listen, log_level
+    )
 
 
 @cpupin.command()
@@ -190,15 +192,15 @@ def hook(
     if domain_file is None:
         hold_signals()
     _require_extra()
-    from superpod.cpupin.allocation import allocated_cpus, host_cores
-    from superpod.cpupin.domain import LARGEST_DOMAIN, pin
+    from superpod.cpupin.hook.allocation import allocated_cpus, host_cores
+    from superpod.cpupin.hook.domain_xml import LARGEST_DOMAIN, pin
     from superpod.cpupin.model import RefusalError
     from superpod.cpupin.sysfs import Sysfs
 
     cpus = allocated_cpus(pinned_cpus, os.environ)
     if domain_file is None:
-        from superpod.cpupin.hook import Hook
-        from superpod.cpupin.running import run_daemon
+        from superpod.cpupin.hook.sidecar import Hook
+        from superpod.cpupin.process import run_daemon
 
         return run_daemon(
             "hook", lambda: Hook(hook_dir, cpus, sysfs, cache_mode), listen, log_level
@@ -265,14 +267,14 @@ def webhook(
     if (tls_cert_file is None) != (tls_key_file is None):
         raise UsageError("give both --tls-cert-file and --tls-key-file, or neither")
     hold_signals()
-    from superpod.cpupin.guests import GuestRules
-    from superpod.cpupin.pods import LauncherPods
-    from superpod.cpupin.running import run_daemon
-    from superpod.cpupin.webhook import Webhook
+    from superpod.cpupin.admission.daemon import Webhook
+    from superpod.cpupin.admission.guests import GuestRules
+    from superpod.cpupin.admission.launcher_cleanup import LauncherCleanup
+    from superpod.cpupin.process import run_daemon
     from superpod.kube.api import Api
     from superpod.kube.auth.credentials import find_credentials
-    from superpod.webhook.managed import ManagedCertificate
-    from superpod.webhook.supplied import SuppliedCertificate
+    from superpod.webhook.managed_certificate import ManagedCertificate
+    from superpod.webhook.supplied_certificate import SuppliedCertificate
 
     supplied = tls_cert_file and tls_key_file and SuppliedCertificate(tls_cert_file, tls_key_file)
 
@@ -281,7 +283,9 @@ def webhook(
         certificate = supplied or ManagedCertificate(
             api, random, namespace, webhook_service, f"{webhook_service}-certificate"
         )
-        return Webhook(webhook_listen, certificate, GuestRules(**rules), LauncherPods(api, random))
+        return Webhook(
+            webhook_listen, certificate, GuestRules(**rules), LauncherCleanup(api, random)
+        )
 
     if supplied and not kubeconfig:
         try:

@@ -16,7 +16,7 @@ from superpod.output.text import one_line
 from superpod.runtime.settings import UsageError
 
 if TYPE_CHECKING:
-    from superpod.rankgraph.placed import Placed
+    from superpod.rankgraph.live.from_membership import GraphWithNotes
 
 _NPU_RESOURCES = [f"huawei.com/{name}" for name in ("Ascend910", "Ascend310", "Ascend310P", "npu")]
 
@@ -80,9 +80,10 @@ def _graph(
     stale_after: float,
     kubeconfig: str | None,
     context: str | None,
-) -> "Placed":
-    from superpod.rankgraph import cluster, load
-    from superpod.rankgraph.placed import Placed
+) -> "GraphWithNotes":
+    from superpod.rankgraph import load
+    from superpod.rankgraph.live import cluster
+    from superpod.rankgraph.live.from_membership import GraphWithNotes
 
     if rank_table and job:
         # A flag wins over the other's variable.
@@ -106,7 +107,7 @@ def _graph(
             raise click.ClickException(str(error)) from None
     if not rank_table:
         raise UsageError("give --rank-table FILE or --job NAMESPACE/NAME")
-    return Placed(load(rank_table, topo))
+    return GraphWithNotes(load(rank_table, topo))
 
 
 def _print_notes(notes: list[str]) -> None:
@@ -116,26 +117,26 @@ def _print_notes(notes: list[str]) -> None:
         click.echo(paragraph(note), err=True)
 
 
-def print_layers(placed: "Placed", rank: int | None, endpoints: bool, output: str) -> None:
-    from superpod.rankgraph import answers, text
+def print_layers(result: "GraphWithNotes", rank: int | None, endpoints: bool, output: str) -> None:
+    from superpod.rankgraph.render import results, text
 
     if rank is None and endpoints:
         raise UsageError("--endpoints needs --rank")
     if rank is None:
-        whole = answers.overview(placed.graph, placed.notes)
+        whole = results.overview(result.graph, result.notes)
         echo_json(whole) if output == "json" else click.echo(text.overview_text(whole))
     else:
-        own = answers.own_layers(placed.graph, rank, endpoints=endpoints)
-        echo_json(own) if output == "json" else click.echo(text.own_layers_text(own))
-    _print_notes(placed.notes)
+        own = results.rank_layers(result.graph, rank, endpoints=endpoints)
+        echo_json(own) if output == "json" else click.echo(text.rank_layers_text(own))
+    _print_notes(result.notes)
 
 
 def print_links(
-    placed: "Placed", rank: int | None, layer: int, src: int, dst: int, output: str
+    result: "GraphWithNotes", rank: int | None, layer: int, src: int, dst: int, output: str
 ) -> None:
-    from superpod.rankgraph import text
+    from superpod.rankgraph.render import text
 
-    graph = placed.graph
+    graph = result.graph
     found = graph.as_rank(src if rank is None else rank).links(layer, src, dst)
     view = "" if rank is None else f", as seen by rank {rank}"
     if output == "json":
@@ -151,32 +152,34 @@ def print_links(
         if tuple(servers) in graph.cut_links:
             hint = f" The link between {' and '.join(servers)} is cut."
         click.echo(one_line(f"Ranks {src} and {dst} have no link at layer {layer}{view}.{hint}"))
-    _print_notes(placed.notes)
+    _print_notes(result.notes)
 
 
-def write_export(placed: "Placed", file: str, format: str | None, *inputs: str | None) -> None:
-    from superpod.rankgraph import exporting
+def write_export(
+    result: "GraphWithNotes", file: str, format: str | None, *inputs: str | None
+) -> None:
+    from superpod.rankgraph.render import exporting
 
     for source in filter(None, inputs):
         with contextlib.suppress(OSError):
             if file != "-" and Path(file).samefile(source):
                 raise UsageError(f"{file} is an input; export to another file")
-    if placed.gaps and exporting.format_of(file, format) == "rank-table":
-        causes = "; ".join(placed.gaps)
+    if result.missing and exporting.format_of(file, format) == "rank-table":
+        causes = "; ".join(result.missing)
         raise UsageError(f"no rank table is written, as its ranks may not be the job's: {causes}")
     if file != "-":
         try:
-            notes = exporting.export(placed.graph, file, format)
+            notes = exporting.export(result.graph, file, format)
         except exporting.WriteError as error:
             raise click.ClickException(str(error)) from None
     elif format:
-        pieces, notes = exporting.render(placed.graph, format)
+        pieces, notes = exporting.render(result.graph, format)
         with click.open_file("-", "wb") as stdout:
             stdout.writelines(piece.encode() for piece in pieces)
             stdout.flush()
     else:
         raise UsageError("give a file to write, or --format to print")
-    _print_notes([*placed.notes, *notes])
+    _print_notes([*result.notes, *notes])
 
 
 @click.group()
@@ -213,12 +216,13 @@ def links(src: int, dst: int, layer: int, rank: int | None, output: str, **sourc
 @output("table", "json")
 def validate(rank_table: str | None, topo: str | None, output: str) -> int:
     """Report every broken rule of a rank table or a topo file, with its JSON path."""
-    from superpod.rankgraph import reading, text
+    from superpod.rankgraph.formats import loader
+    from superpod.rankgraph.render import text
 
     if not (rank_table or topo):
         raise UsageError("give --rank-table FILE, --topo FILE or both")
     with as_usage_error():
-        result = reading.read(rank_table or None, topo or None, thorough=True)
+        result = loader.read(rank_table or None, topo or None, thorough=True)
     findings, errors = result.findings.all(), len(result.findings.errors)
     if output == "json":
         echo_json({"valid": not errors, "version": result.version, "findings": findings})

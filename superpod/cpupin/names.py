@@ -18,5 +18,5 @@ def resource_of(socket: int | None) -> str:
     return RESOURCE if socket is None else f"{RESOURCE}-socket-{socket}"
 
 
-def is_ours(resource: str) -> bool:
+def is_core_resource(resource: str) -> bool:
     return re.fullmatch(rf"{re.escape(RESOURCE)}(-socket-[0-9]+)?", resource) is not None

@@ -19,7 +19,7 @@ _PACKAGE = ("package_cpus_list", "core_siblings_list", "package_cpus", "core_sib
 _CLUSTER = ("cluster_cpus_list", "cluster_cpus")
 _CACHE = ("shared_cpu_list", "shared_cpu_map")
 _NODE = ("cpulist", "cpumap")
-_COORDINATES = {
+_ID_FILES = {
     "package": "physical_package_id",
     "die": "die_id",
     "cluster": "cluster_id",
@@ -27,7 +27,7 @@ _COORDINATES = {
 }
 
 
-class _Found(NamedTuple):
+class _Siblings(NamedTuple):
     cpus: tuple[int, ...]
     package: int
     folder: Path
@@ -77,7 +77,7 @@ class Sysfs:
             l3 = min(_l3(folder) & online, default=first_of_package[package])
             cluster = _cpus(folder / "topology", _CLUSTER) & online
             core = Core(
-                id=_coordinates(folder / "topology"),
+                id=_device_id(folder / "topology"),
                 cpus=cpus,
                 socket=self._sockets[package],
                 numa_node=node,
@@ -93,7 +93,7 @@ class Sysfs:
             cores = [dataclasses.replace(core, id=f"cpu{core.cpus[0]}") for core in cores]
         return tuple(sorted(cores))
 
-    def _find(self, online: frozenset[int]) -> list[_Found]:
+    def _find(self, online: frozenset[int]) -> list[_Siblings]:
         """A core is a set of siblings: core ids repeat, and have gaps."""
         found, siblings_of = [], dict[int, frozenset[int]]()
         for cpu in sorted(online):
@@ -111,10 +111,10 @@ class Sysfs:
                 package = _read(folder / "topology/physical_package_id", _integer)
                 if package is None or package < 0:
                     package = min(_cpus(folder / "topology", _PACKAGE), default=0)
-                found.append(_Found(tuple(sorted(siblings)), package, folder))
+                found.append(_Siblings(tuple(sorted(siblings)), package, folder))
         return found
 
-    def _capacities(self, found: list[_Found]) -> dict[int, int]:
+    def _capacities(self, found: list[_Siblings]) -> dict[int, int]:
         """By each core's lowest CPU."""
         given = {
             core.cpus[0]: _read(core.folder / "cpu_capacity", _integer) or FULL_CAPACITY
@@ -138,9 +138,9 @@ class Sysfs:
         return nodes
 
 
-def _coordinates(topology: Path) -> str:
+def _device_id(topology: Path) -> str:
     """Unlike its lowest CPU, these stay the same whichever threads of a core are offline."""
-    numbers = {name: _read(topology / file, _integer) for name, file in _COORDINATES.items()}
+    numbers = {name: _read(topology / file, _integer) for name, file in _ID_FILES.items()}
     known = {name: number for name, number in numbers.items() if number is not None and number >= 0}
     return "-".join(f"{name}{number}" for name, number in known.items()) if "core" in known else ""
 

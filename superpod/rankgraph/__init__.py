@@ -1,10 +1,10 @@
 """The layered topology model of communication libraries: who is linked to whom, and how."""
 
-from superpod.rankgraph.builder import Builder
-from superpod.rankgraph.document import Finding
-from superpod.rankgraph.exporting import export
-from superpod.rankgraph.graph import RankGraph, RankView
-from superpod.rankgraph.model import (
+from superpod.rankgraph.formats.findings import Finding
+from superpod.rankgraph.formats.loader import load, validate
+from superpod.rankgraph.model.builder import Builder
+from superpod.rankgraph.model.graph import RankGraph, RankView
+from superpod.rankgraph.model.values import (
     AddressType,
     Endpoint,
     Instance,
@@ -16,8 +16,9 @@ from superpod.rankgraph.model import (
     RankGraphError,
     TopoType,
 )
-from superpod.rankgraph.reading import load, validate
-from superpod.rankgraph.ring import Ring, crossing_pairs, suggest_ring
+from superpod.rankgraph.render.exporting import export
+from superpod.rankgraph.ring.crossings import crossing_pairs
+from superpod.rankgraph.ring.order import Ring, suggest_ring
 
 __all__ = [
     "AddressType",

@@ -19,7 +19,7 @@ class FakeKubelet:
         self.plugins.mkdir()
         (folder / "pod-resources").mkdir()
         self.set_cpu_manager("none")
-        self.holdings, self.devices, self.registrations = {}, {}, []
+        self.allocated, self.devices, self.registrations = {}, {}, []
         self._server, self._sockets, self._channels = None, {}, []
 
     def set_cpu_manager(self, policy):
@@ -91,6 +91,6 @@ class FakeKubelet:
                 devices[resource] = {device[1][0].decode(): described(device) for device in listed}
 
     def _list(self, _request, _context):
-        held = [wire.encode((1, resource), (2, n)) for n, resource in list(self.holdings.items())]
+        held = [wire.encode((1, resource), (2, n)) for n, resource in list(self.allocated.items())]
         container = wire.encode((1, "compute"), *((2, devices) for devices in held))
         return wire.encode((1, wire.encode((1, "pod"), (2, "default"), (3, container))))

@@ -9,11 +9,11 @@ from lxml import etree
 
 from superpod.cli.cpupin import hook as command
 from superpod.cpupin import RefusalError
-from superpod.cpupin.allocation import allocated_cpus, assign
-from superpod.cpupin.domain import pin
-from superpod.cpupin.hook import Hook
+from superpod.cpupin.hook.allocation import allocated_cpus, assign
+from superpod.cpupin.hook.domain_xml import pin
+from superpod.cpupin.hook.sidecar import Hook
 from superpod.cpupin.names import CACHE_MODES
-from superpod.cpupin.running import CannotRunError
+from superpod.cpupin.process import CannotRunError
 from testing.cpupin import wire
 from testing.cpupin.machines import FIXTURES, samples
 

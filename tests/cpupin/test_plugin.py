@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from superpod.cpupin.inventory import Inventory
-from superpod.cpupin.kubelet import Kubelet
-from superpod.cpupin.running import CannotRunError
+from superpod.cpupin.plugin.inventory import Inventory
+from superpod.cpupin.plugin.kubelet import Kubelet
+from superpod.cpupin.process import CannotRunError
 from superpod.cpupin.sysfs import Sysfs
 from superpod.runtime.settings import UsageError
 from testing.cpupin.machines import samples, write
@@ -42,7 +42,7 @@ def test_it_advertises_prefers_and_allocates(kubelet, start):
     plugin = start()
     assert plugin.get("/readyz") == (503, f"not registered with the kubelet: {CORES}\n")
     assert series(plugin, "allocated_cores") == {}
-    kubelet.holdings = {IDS[0]: CORES, IDS[5]: "example.com/other"}
+    kubelet.allocated = {IDS[0]: CORES, IDS[5]: "example.com/other"}
     kubelet.start()
     plugin.wait_until_ready()
     assert kubelet.listed() == {name: ("Healthy", [n // 4]) for n, name in enumerate(IDS)}
@@ -150,14 +150,14 @@ def test_a_held_core_is_not_offered_again_under_another_id(machine, held, offlin
     for path in machine.system.glob("cpu/*/topology/core_id"):
         path.write_text("0\n")
     inventory = Inventory(Sysfs(machine.root), per_socket=False)
-    inventory.holdings = frozenset({(CORES, held)})
+    inventory.allocated = frozenset({(CORES, held)})
     inventory.refresh()
     assert [core.id for core in inventory.cores(None) if inventory.fault(core)] == withheld
 
 
 def test_one_resource_for_each_socket_withholds_what_pods_hold_by_the_old_name(kubelet, start):
     first, second = (f"{CORES}-socket-{socket}" for socket in (0, 1))
-    kubelet.holdings = {IDS[0]: first, IDS[4]: CORES}
+    kubelet.allocated = {IDS[0]: first, IDS[4]: CORES}
     kubelet.start()
     start("--per-socket").wait_until_ready()
     assert (list(kubelet.listed(first)), list(kubelet.listed(second))) == (IDS[:4], IDS[4:])
@@ -166,7 +166,7 @@ def test_one_resource_for_each_socket_withholds_what_pods_hold_by_the_old_name(k
     variables = kubelet.allocate(IDS[6:], second)
     assert variables == {"PINNED_CPUS": "6,14,7,15", "PINNED_CPUS_SOCKET_1": "6,14,7,15"}
     assert "has no core" in refusal(kubelet.allocate, IDS[6:], first)
-    kubelet.holdings = {}
+    kubelet.allocated = {}
     wait_for(lambda: kubelet.unhealthy(second) == [])
 
 

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from simulator.cluster.apiserver.server import ApiFault, ApiServer
-from superpod.cpupin.pods import LauncherPods
+from superpod.cpupin.admission.launcher_cleanup import LauncherCleanup
 from superpod.kube.api import Api
 from superpod.runtime.environment import Environment
 from testing.cpupin.objects import exited, guest, launcher
@@ -15,7 +15,7 @@ from testing.cpupin.objects import exited, guest, launcher
 @pytest.fixture
 async def server():
     server = ApiServer(Environment(random=Random(0)))
-    server.pods = LauncherPods(Api(server.connect("webhook")), Random(0))
+    server.pods = LauncherCleanup(Api(server.connect("webhook")), Random(0))
     running = asyncio.create_task(server.pods.run())
     yield server
     assert running.cancel(), running.exception()

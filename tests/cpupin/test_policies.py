@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import superpod.cpupin
 from superpod.cpupin import Core, RefusalError, Request, pack, single_numa, spread
-from superpod.cpupin.choosing import Chooser
+from superpod.cpupin.policy.loader import CheckedPolicy
 from testing.cpupin.machines import EXAMPLES, Machine, kunpeng, write
 from testing.cpupin.objects import policy_wheel
 from testing.processes import SUPERPOD, clean_environment
@@ -123,7 +123,9 @@ def unequal_requests(draw):
 @pytest.mark.parametrize("policy", [pack, spread])
 @given(wish=unequal_requests())
 def test_speeds_are_mixed_only_if_none_has_enough(policy, wish):
-    chosen = Chooser("built-in", policy).choose(wish.size, wish.free, wish.free, wish.required)
+    chosen = CheckedPolicy("built-in", policy).choose(
+        wish.size, wish.free, wish.free, wish.required
+    )
     alike = len({core.capacity for core in chosen}) == 1
     assert alike == one_would_do(wish, lambda core: core.capacity)
 
@@ -223,7 +225,7 @@ def test_plans_that_fail(arm, cpupin, flags, status, message):
 def test_a_wrong_answer_is_never_used(policy, message):
     cores = [Core(id=str(n), cpus=(n,), socket=0, numa_node=0, l3=0, cluster=0) for n in range(4)]
     with pytest.raises(RefusalError, match=message):
-        Chooser("mine", policy).choose(2, cores[1:], cores, cores[3:])
+        CheckedPolicy("mine", policy).choose(2, cores[1:], cores, cores[3:])
 
 
 def test_the_example_policy_is_found_by_its_entry_point(machine, tmp_path):

@@ -8,8 +8,8 @@ import pytest
 import trustme
 import yaml
 
-from superpod.cpupin import admission
-from superpod.cpupin.guests import GuestRules
+from superpod.cpupin.admission import decision
+from superpod.cpupin.admission.guests import GuestRules
 from superpod.webhook.review import decode, encode
 from testing.cpupin.machines import EXAMPLES, samples
 from testing.cpupin.objects import CORES, LABEL, SIDECARS, guest, launcher
@@ -25,7 +25,7 @@ def review(obj, old=None):
 
 def answer(obj, old=None, **rules):
     request = decode(review(obj, old))
-    verdict = admission.judge(request, GuestRules("superpod:1", **rules))
+    verdict = decision.judge(request, GuestRules("superpod:1", **rules))
     return json.loads(encode(request, verdict))["response"]
 
 

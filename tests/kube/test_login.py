@@ -13,7 +13,7 @@ import pytest
 import trustme
 import yaml
 
-from superpod.api.documents import first_document
+from superpod.api.go_yaml import first_document
 from superpod.kube.api import Api
 from superpod.kube.auth import login
 from superpod.kube.auth.kubeconfig import store_provider_config

@@ -18,7 +18,8 @@ from superpod.cli import options
 from superpod.cli.rankgraph import rankgraph
 from superpod.cli.root import superpod as product
 from superpod.output import tables
-from superpod.rankgraph import RankGraphError, export, exporting, load
+from superpod.rankgraph import RankGraphError, export, load
+from superpod.rankgraph.render import exporting
 from testing.rank_tables import EXAMPLES, edge, example, meshes, table_v1, table_v2, topo
 
 ROOT = EXAMPLES.parents[1]

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from superpod.rankgraph import RankGraphError, document, load, planes, validate
-from superpod.rankgraph.exporting import rank_table
+from superpod.rankgraph import RankGraphError, load, validate
+from superpod.rankgraph.formats import json_file, table_v2_builder
+from superpod.rankgraph.render.rank_table import rank_table
 from testing.rank_tables import address, edge, example, level, meshes, table_v1, table_v2, topo
 
 GONE = object()
@@ -315,12 +316,12 @@ def test_what_cannot_be_used_is_named(tmp_path, content, cause):
 
 def test_limits(tmp_path, monkeypatch):
     with (path := tmp_path / "big.json").open("wb") as file:
-        file.truncate(document.LARGEST_FILE + 1)
+        file.truncate(json_file.LARGEST_FILE + 1)
     with pytest.raises(RankGraphError, match="limit of 256 MiB"):
         load(path)
     path.write_text(json.dumps(table_v1([[1]]) | {"x": json.loads("[" * 31 + "]" * 31)}))
     assert len(load(path).ranks) == 1
-    monkeypatch.setattr(document, "MOST_CONTAINERS", 30)
+    monkeypatch.setattr(json_file, "MOST_CONTAINERS", 30)
     with pytest.raises(RankGraphError, match="limit of 30 objects"):
         load(path)
     table = table_v1([[1, 1]])
@@ -335,7 +336,7 @@ def test_limits(tmp_path, monkeypatch):
     crowded = table_v2([(n, [level(0, "u", *[address("192.0.2.1", "0/0")] * 17)]) for n in (0, 1)])
     with pytest.raises(RankGraphError, match="rank 0 is past the limit of 256 edges"):
         load(crowded, example("ub-topo"))
-    monkeypatch.setattr(planes, "MOST_EDGES", 35)
+    monkeypatch.setattr(table_v2_builder, "MOST_EDGES", 35)
     with pytest.raises(RankGraphError, match="limit of 35 edges"):
         load(*meshes(8))
 

@@ -22,9 +22,9 @@ from superpod.api.meta import to_time
 from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.pod import Pod
 from superpod.rankgraph import Rank, RankGraphError, load, suggest_ring
-from superpod.rankgraph.exporting import rank_table
-from superpod.rankgraph.placed import placed_graph
-from superpod.rankgraph.pods import ranks_of
+from superpod.rankgraph.live.from_membership import graph_from_membership
+from superpod.rankgraph.live.pod_ranks import ranks_of
+from superpod.rankgraph.render.rank_table import rank_table
 from superpod.topology.membership.model import Inputs, Membership
 
 NPU = "huawei.com/Ascend910"
@@ -144,12 +144,14 @@ def membership_of(members=()):
     ],
 )
 def test_a_link_is_missing_only_on_current_evidence(members, kind, hop, note):
-    placed = placed_graph([Rank(server_id=name) for name, _ in members], membership_of(members))
-    assert placed.graph.as_rank(0).topo_type(1) == kind
-    assert [link.hop for link in placed.graph.links(1, 0, 1)] == ([hop] if hop else [])
-    assert placed.graph.cut_links == (() if hop else (("a", "b"),))
-    assert note in placed.notes[-1] if note else placed.notes == []
-    assert any("whole Clos" in line for line in placed.notes) == (kind == "CLOS")
+    result = graph_from_membership(
+        [Rank(server_id=name) for name, _ in members], membership_of(members)
+    )
+    assert result.graph.as_rank(0).topo_type(1) == kind
+    assert [link.hop for link in result.graph.links(1, 0, 1)] == ([hop] if hop else [])
+    assert result.graph.cut_links == (() if hop else (("a", "b"),))
+    assert note in result.notes[-1] if note else result.notes == []
+    assert any("whole Clos" in line for line in result.notes) == (kind == "CLOS")
 
 
 def scenario(superpods, timeline="", at=None, nodes=()):
@@ -178,10 +180,10 @@ def test_a_cut_link_is_missing_while_it_lasts():
 
 def test_labels_power_and_the_choice_of_nodes():
     steps = "{at: 1m, do: label, node: node3, value: x}, {do: lose-node, node: node5}"
-    placed = scenario(TWO, steps)
-    names = {instance.name: instance.ranks for instance in placed.graph.instances(1)}
+    result = scenario(TWO, steps)
+    names = {instance.name: instance.ranks for instance in result.graph.instances(1)}
     assert names == {"0": (0, 1, 2, 3), "x": (4, 5), "1": (6, 7)}
-    assert placed.notes == ["Left out, since they have no power: node5."]
+    assert result.notes == ["Left out, since they have no power: node5."]
     chosen = scenario(TWO, steps, nodes=["node5", "node4"]).graph
     assert (chosen.ranks[0].server_id, chosen.cut_links) == ("node5", (("node4", "node5"),))
     assert suggest_ring(chosen).order is None
@@ -193,11 +195,11 @@ def test_separate_hardware_under_one_id_and_nodes_under_none():
     twins = ", ".join(f"{{name: {n}, superPodId: 0, nodes: 2, labelled: false}}" for n in "pq")
     assert [i.name for i in scenario(twins).graph.instances(1)] == ["0", "ub-node3"]
     labels = ", ".join(f"{{do: label, node: node{n}, value: 0}}" for n in range(1, 5))
-    placed = scenario(f"{twins}, {{nodes: 1, labelled: false}}", labels)
-    names = {instance.name: instance.ranks for instance in placed.graph.instances(1)}
+    result = scenario(f"{twins}, {{nodes: 1, labelled: false}}", labels)
+    names = {instance.name: instance.ranks for instance in result.graph.instances(1)}
     assert names == {"0#1": (0, 1), "0#2": (2, 3), "(node5)": (4,)}
-    assert (suggest_ring(placed.graph).crossings, len(placed.notes)) == (3, 3)
-    assert load(rank_table(placed.graph)[0]).as_rank(0).instance_sizes(1) == [2, 2, 1]
+    assert (suggest_ring(result.graph).crossings, len(result.notes)) == (3, 3)
+    assert load(rank_table(result.graph)[0]).as_rank(0).instance_sizes(1) == [2, 2, 1]
 
 
 def test_the_table_of_a_gang_keeps_its_ranks_and_instances():
@@ -211,7 +213,7 @@ def test_the_table_of_a_gang_keeps_its_ranks_and_instances():
 def test_the_refusal_of_interleaved_ranks_names_pods_and_nodes():
     ranks = [Rank(server_id=node, pod=f"w-{n}") for n, node in enumerate("aba")]
     with pytest.raises(RankGraphError) as refused:
-        rank_table(placed_graph(ranks, membership_of()).graph)
+        rank_table(graph_from_membership(ranks, membership_of()).graph)
     assert str(refused.value).endswith(
         "node a has rank 0 (pod w-0) and rank 2 (pod w-2), while rank 1 (pod w-1) is on node b"
     )
@@ -220,4 +222,4 @@ def test_the_refusal_of_interleaved_ranks_names_pods_and_nodes():
 def test_no_table_is_made_without_addresses():
     ranks = [Rank(server_id=name, device_id=0) for name in "ab"]
     with pytest.raises(RankGraphError, match=r"device_ip: is missing.*annotation"):
-        rank_table(placed_graph(ranks, membership_of()).graph)
+        rank_table(graph_from_membership(ranks, membership_of()).graph)

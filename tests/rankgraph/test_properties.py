@@ -7,10 +7,11 @@ import networkx as nx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from superpod.rankgraph import Rank, TopoType, crossing_pairs, load, suggest_ring, walks
-from superpod.rankgraph.exporting import render
-from superpod.rankgraph.ring import crossing_count
-from superpod.rankgraph.servers import ServerBuilder, grouped
+from superpod.rankgraph import Rank, TopoType, crossing_pairs, load, suggest_ring
+from superpod.rankgraph.model.server_builder import ServerBuilder, grouped
+from superpod.rankgraph.render.exporting import render
+from superpod.rankgraph.ring import hamiltonian
+from superpod.rankgraph.ring.crossings import crossing_count
 from testing.rank_tables import address, edge, ip, level, table_v1, table_v2, topo
 
 PORTS = st.lists(st.sampled_from(["0/0", "0/1", "1/0"]), min_size=1, max_size=3, unique=True)
@@ -228,7 +229,7 @@ def test_a_ring_through_large_meshes_with_many_cuts():
 
 
 def test_a_search_that_runs_out_says_so(monkeypatch):
-    monkeypatch.setattr(walks, "BUDGET", 0)
+    monkeypatch.setattr(hamiltonian, "BUDGET", 0)
     # Two halves of 6 and 7 servers with links only between them: no cycle passes all.
     halves = range(6), range(6, 13)
     cuts = {(0, a, b) for half in halves for a, b in itertools.combinations(half, 2)}

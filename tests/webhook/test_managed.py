@@ -12,7 +12,7 @@ from simulator.cluster.apiserver.collection import Collection
 from simulator.cluster.apiserver.server import ApiFault, ApiServer
 from superpod.kube.api import Api
 from superpod.runtime.environment import Environment, monotonic
-from superpod.webhook import issuing, managed
+from superpod.webhook import managed_certificate, self_signed
 from superpod.webhook.objects import CONFIGURATIONS, SECRET_ANNOTATION, SECRETS
 from testing.rig import until
 
@@ -46,7 +46,9 @@ class Cluster:
     def start(self, namespace="home"):
         number = len(self.tasks)
         api = Api(self.server.connect(f"replica-{number}"), self.now)
-        replica = managed.ManagedCertificate(api, Random(number), namespace, "hook", "own")
+        replica = managed_certificate.ManagedCertificate(
+            api, Random(number), namespace, "hook", "own"
+        )
         self.tasks.append(asyncio.create_task(replica.run()))
         return replica
 
@@ -106,15 +108,15 @@ async def test_replicas_agree_on_one_certificate_and_then_write_nothing(cluster)
 @pytest.mark.parametrize("cause", ["age", "emptied", "damaged", "deleted"])
 async def test_a_renewal_leaves_no_gap_and_ends_the_trust_in_the_old_one(cluster, cause):
     if cause == "age":
-        made = cluster.now() - issuing.LIFETIME + issuing.RENEW_BEFORE + 30
-        cluster.store(*issuing.issue(HOST, made))
+        made = cluster.now() - self_signed.LIFETIME + self_signed.RENEW_BEFORE + 30
+        cluster.store(*self_signed.issue(HOST, made))
     replicas = await cluster.ready(2)
     old = cluster.bundle()
     cluster.server.inject(ApiFault("lag", client="replica-1", seconds=20))
     if cause == "emptied":
         cluster.storage.patch(*SECRET, {"data": None})
     elif cause == "damaged":
-        cluster.store(old.encode(), issuing.issue(HOST, cluster.now())[1])
+        cluster.store(old.encode(), self_signed.issue(HOST, cluster.now())[1])
     elif cause == "deleted":
         cluster.storage.delete(*SECRET)
         await asyncio.sleep(3600)
@@ -122,24 +124,24 @@ async def test_a_renewal_leaves_no_gap_and_ends_the_trust_in_the_old_one(cluster
         cluster.add_secret()
     first, second = await cluster.follow(replicas, 120)
     assert first == old
-    await asyncio.sleep(managed.OVERLAP + 60)
+    await asyncio.sleep(managed_certificate.OVERLAP + 60)
     assert await cluster.follow(replicas, 4) == [second] == [cluster.bundle()]
 
 
 @pytest.mark.parametrize(
     ("host", "age"),
-    [("other.svc", 0), (HOST, 2 * issuing.LIFETIME), (HOST, -issuing.LIFETIME)],
+    [("other.svc", 0), (HOST, 2 * self_signed.LIFETIME), (HOST, -self_signed.LIFETIME)],
     ids=["another name", "expired", "from the future"],
 )
 async def test_a_stored_certificate_that_would_be_refused_is_replaced(cluster, host, age):
-    certificate, key = issuing.issue(host, cluster.now() - age)
+    certificate, key = self_signed.issue(host, cluster.now() - age)
     cluster.store(certificate, key)
     (replica,) = await cluster.ready(1)
     assert served(replica, cluster.bundle()) != certificate.decode()
 
 
 async def test_a_certificate_that_cannot_be_renewed_is_served_until_it_expires(cluster):
-    cluster.store(*issuing.issue(HOST, cluster.now() - issuing.LIFETIME + 300))
+    cluster.store(*self_signed.issue(HOST, cluster.now() - self_signed.LIFETIME + 300))
     fault = cluster.server.inject(ApiFault("status", plural="secrets", verbs=["patch"], status=403))
     (replica,) = await cluster.ready(1)
     await asyncio.sleep(300)

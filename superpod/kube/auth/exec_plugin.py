@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from superpod.api.documents import first_document
+from superpod.api.go_yaml import first_document
 from superpod.api.meta import Model
 from superpod.kube.auth.credentials import Cluster, checked_token
 from superpod.kube.auth.kubeconfig import Fields

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 
 import yaml
 
-from superpod.api.documents import first_document, typed
+from superpod.api.go_yaml import first_document, parse_scalar
 from superpod.runtime.settings import UsageError
 
 _LARGEST_FILE = 16 * 1024 * 1024
@@ -170,7 +170,7 @@ class _Dumper(yaml.SafeDumper):
         if isinstance(data, _Unquoted):
             tag = self.resolve(yaml.ScalarNode, data, (True, False))  # type: ignore[no-untyped-call]
             return self.represent_scalar(tag, str(data))
-        if isinstance(data, str) and data and typed(data) is not data:
+        if isinstance(data, str) and data and parse_scalar(data) is not data:
             return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
         return super().represent_data(data)
 
@@ -208,4 +208,4 @@ def _with_types(value: Any, *, keep_spelling: bool = False) -> Any:
         return {str(k): _with_types(v, keep_spelling=keep_spelling) for k, v in value.items()}
     if isinstance(value, list):
         return [_with_types(item, keep_spelling=keep_spelling) for item in value]
-    return typed(str(value)) if isinstance(value, _Unquoted) and not keep_spelling else value
+    return parse_scalar(str(value)) if isinstance(value, _Unquoted) and not keep_spelling else value

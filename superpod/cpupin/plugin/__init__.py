@@ -1,0 +1,1 @@
+"""This package is the device plugin, which offers a node's cores to the kubelet."""

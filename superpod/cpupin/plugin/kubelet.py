@@ -1,0 +1,74 @@
+"""What the plugin asks of the kubelet's folder."""
+
+import json
+import logging
+from pathlib import Path
+
+from superpod.cpupin.names import is_core_resource
+from superpod.cpupin.process import CannotRunError
+from superpod.cpupin.rpc import transport
+from superpod.cpupin.rpc.transport import messages
+from superpod.runtime.files import read_if_present
+from superpod.runtime.settings import UsageError
+
+log = logging.getLogger(__name__)
+
+OPTIONS = messages.Options(has_preferences=True)
+
+
+class Kubelet:
+    def __init__(self, folder: Path) -> None:
+        self.plugins = folder / "device-plugins"
+        self._socket = self.plugins / "kubelet.sock"
+        self._state = folder / "cpu_manager_state"
+        self._pod_resources = folder / "pod-resources/kubelet.sock"
+
+    def start_id(self) -> tuple[int, int] | None:
+        """Differs after each start of the kubelet. Inode numbers alone are reused."""
+        try:
+            status = self._socket.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns
+
+    def require_no_cpu_manager(self) -> None:
+        if (content := read_if_present(self._state, 16 * 1024 * 1024)) is None:
+            log.warning("there is no %s, so the CPU Manager is taken to be off", self._state)
+            return
+        # A pod mounts this one file, since the kubelet's folder also holds every pod's secrets.
+        if self._state.stat().st_nlink == 0:
+            raise CannotRunError(
+                f"the kubelet has replaced {self._state}; only a new container can see whether "
+                "the CPU Manager is on now"
+            )
+        try:
+            policy = json.loads(content)["policyName"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise UsageError(
+                f"cannot tell whether the CPU Manager is on: {self._state} is not JSON with a "
+                "policyName"
+            ) from None
+        if policy != "none":
+            raise CannotRunError(
+                f"the kubelet's CPU Manager has the policy {policy!r} ({self._state}), so both "
+                "would hand out the same CPUs; set cpuManagerPolicy to none, or keep the plugin "
+                "off this node"
+            )
+
+    async def register(self, resource: str, socket: Path) -> None:
+        request = messages.Registration(
+            version="v1beta1", endpoint=socket.name, resource=resource, options=OPTIONS
+        )
+        await transport.call(self._socket, transport.REGISTER, request, timeout=15)
+
+    async def allocated(self) -> frozenset[tuple[str, str]]:
+        """The resource and id of each core that a pod holds."""
+        listed = await transport.call(self._pod_resources, transport.LIST_PODS, messages.Nothing())
+        return frozenset(
+            (holding.resource, device)
+            for pod in listed.pods
+            for container in pod.containers
+            for holding in container.allocated
+            if is_core_resource(holding.resource)
+            for device in holding.ids
+        )

@@ -1,0 +1,1 @@
+"""This package decides which free cores a request gets. It does not talk to the kubelet."""

@@ -1,0 +1,1 @@
+"""This package speaks gRPC with the kubelet and with KubeVirt."""

@@ -1,0 +1,1 @@
+"""This package reads and validates rank tables and topo files."""

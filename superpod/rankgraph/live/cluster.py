@@ -1,0 +1,106 @@
+"""LoadResult what the graph of a running Volcano Job or PodGroup needs."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import replace
+
+import msgspec
+
+from superpod.api import resources as kinds
+from superpod.api.pod import Pod
+from superpod.api.resources import Resource, T
+from superpod.api.volcano import Task
+from superpod.kube.api import Api
+from superpod.kube.port import ApiError
+from superpod.rankgraph.live.from_membership import GraphWithNotes, graph_from_membership
+from superpod.rankgraph.live.missing_ranks import left_out_pods, missing_ranks, why_left_out
+from superpod.rankgraph.live.pod_ranks import ranks_of
+from superpod.rankgraph.model.addresses import canonical_address
+from superpod.rankgraph.model.values import Rank, RankGraphError
+from superpod.topology.membership.model import Inputs, Membership
+
+# Up to here, a read for each node is cheaper than a list of a large cluster.
+_FEW_NODES = 32
+
+
+class NotRunningError(Exception):
+    """The gang exists, but has no ranks yet, or none any more."""
+
+
+async def job_graph(
+    api: Api, key: str, npu_resources: Collection[str], stale_after: float
+) -> GraphWithNotes:
+    """`key` is NAMESPACE/NAME. Raises `ApiError`, `NotRunningError` and `RankGraphError`."""
+    pods, tasks = await _gang(api, key)
+    present = [pod for pod in pods if not why_left_out(pod)]
+    ranks, more = ranks_of(present, [task.name for task in tasks], npu_resources)
+    if missing := missing_ranks(pods, tasks, npu_resources):
+        notes = [f"Ranks are renumbered and may differ from the job's own: {'; '.join(missing)}."]
+    else:
+        notes = [f"Left out, which changes no rank: {cause}." for cause in left_out_pods(pods)]
+    names = sorted({rank.server_id or "" for rank in ranks})
+    superpods = (await _list_all(api, kinds.SUPERPODS)).values()
+    # The other members too, since a node's place and links follow from its peers' reports.
+    members = [s.node_names for s in superpods if not set(names).isdisjoint(s.node_names)]
+    wanted = sorted(set(names).union(*members))
+    nodes = await _get_named(api, kinds.NODES, wanted)
+    reports = await _get_named(api, kinds.MATRIXMETRICS, wanted)
+    membership = Membership.of(Inputs(nodes, reports, {}), superpods, (), api.now(), stale_after)
+    result = graph_from_membership(
+        [_with_node_details(rank, membership) for rank in ranks], membership
+    )
+    return GraphWithNotes(result.graph, [*notes, *more, *result.notes], missing)
+
+
+def _with_node_details(rank: Rank, membership: Membership) -> Rank:
+    server = membership.directory.servers.get(node := rank.server_id or "")
+    address = canonical_address(server.ip or "", "IPV4") if server else None
+    return msgspec.structs.replace(rank, super_pod_id=membership.id_of(node), host_ip=address)
+
+
+async def _gang(api: Api, key: str) -> tuple[list[Pod], tuple[Task, ...]]:
+    """Its pods in every state, and its tasks."""
+    namespace, _, name = key.partition("/")
+    jobs = replace(kinds.JOBS, namespace=namespace)
+    job = await api.get(jobs, name)
+    group = None if job else await api.get(replace(kinds.PODGROUPS, namespace=namespace), name)
+    if job is None and group is None:
+        raise RankGraphError(f"there is no Volcano Job or PodGroup {key}")
+    pods = list((await api.list(replace(kinds.PODS, namespace=namespace))).items.values())
+    if job:
+        # By UID: the pods of an earlier Job of this name may still be there.
+        uid, least = job.metadata.uid, job.spec.min_available
+        pods = [pod for pod in pods if any(o.uid == uid for o in pod.metadata.owner_references)]
+        subject, phase, tasks = f"Job {key}", job.status.state.phase, job.spec.tasks
+    elif group:
+        pods, least = [pod for pod in pods if pod.group == key], group.spec.min_member
+        subject, phase, tasks = f"PodGroup {key}", group.status.phase, ()
+        # A Job's gang has the same ranks under either name.
+        for owner in group.metadata.owner_references:
+            parent = await api.get(jobs, owner.name) if owner.kind == "Job" else None
+            if parent and parent.metadata.uid == owner.uid:
+                tasks = parent.spec.tasks
+    bound = [pod for pod in pods if not why_left_out(pod)]
+    if len(bound) < max(least, 1):
+        raise NotRunningError(
+            f"{subject} is not running: it needs {max(least, 1)} pods on nodes, and has"
+            f" {len(bound)}{f' (phase {phase})' if phase else ''}"
+            + "".join(f"; {cause}" for cause in left_out_pods(pods))
+        )
+    return pods, tasks
+
+
+async def _get_named(api: Api, resource: Resource[T], names: list[str]) -> dict[str, T]:
+    if len(names) > _FEW_NODES:
+        return await _list_all(api, resource)
+    found = await asyncio.gather(*(api.get(resource, name) for name in names))
+    return {name: obj for name, obj in zip(names, found, strict=True) if obj}
+
+
+async def _list_all(api: Api, resource: Resource[T]) -> dict[str, T]:
+    try:
+        return (await api.list(resource)).items
+    except ApiError as error:
+        if error.status == 404:
+            return {}
+        raise

@@ -1,0 +1,104 @@
+"""The graph of ranks that are placed on nodes, from the nodes' SuperPods and reported links."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from superpod.api.names import Pair
+from superpod.output.wording import listing
+from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.server_builder import ServerBuilder
+from superpod.rankgraph.model.values import Interface, Location, Protocol, Rank, TopoType
+from superpod.topology.fabric.model import Fabric
+from superpod.topology.membership.model import Membership
+
+_UB = (Protocol.UB_CTP,)
+
+
+@dataclass
+class GraphWithNotes:
+    graph: RankGraph
+    notes: list[str] = field(default_factory=list)
+    """What had to be assumed or left out."""
+    missing: list[str] = field(default_factory=list)
+    """Why the ranks may not be the job's own."""
+
+
+def graph_from_membership(ranks: Sequence[Rank], membership: Membership) -> GraphWithNotes:
+    """A rank's `server_id` is its node."""
+    builder, notes = ServerBuilder(ranks), list[str]()
+    if len(builder.servers) == 1:
+        return GraphWithNotes(builder.build())
+    by_id: dict[str, list[str]] = {}
+    for name in builder.servers:
+        if superpod_id := membership.id_of(name):
+            by_id.setdefault(superpod_id, []).append(name)
+    parts = 0
+    for superpod_id, nodes in by_id.items():
+        fabric = membership.fabric(Pair.of_id(superpod_id))
+        domains = _domains(nodes, fabric)
+        if len(domains) > 1:
+            notes.append(
+                f"SuperPod {superpod_id} is {len(domains)} separate UB domains, and each counts as"
+                " a SuperPod here. See `superpod doctor`."
+            )
+        for number, domain in enumerate(domains, 1):
+            name = f"{superpod_id}#{number}" if len(domains) > 1 else superpod_id
+            notes += _add_domain(builder, name, domain, fabric)
+        parts += len(domains)
+    if outside := [name for name in builder.servers if not membership.id_of(name)]:
+        notes.append(f"In no SuperPod, so each counts as one by itself: {listing(outside)}.")
+    for name in outside:
+        builder.add_instance(1, builder.servers[name], TopoType.CUSTOM, f"({name})")
+    if parts + len(outside) > 1:
+        builder.add_network(2)
+    return GraphWithNotes(builder.build(), notes)
+
+
+def _domains(nodes: list[str], fabric: Fabric) -> list[list[str]]:
+    """A label can put unconnected hardware under one id. The order is that of the ranks."""
+    numbers = {name: number for number, group in enumerate(fabric.groups) for name in group}
+    domains: dict[int, list[str]] = {}
+    for name in filter(numbers.__contains__, nodes):
+        domains.setdefault(numbers[name], []).append(name)
+    unknown = [[name] for name in nodes if name not in numbers]
+    return [nodes] if len(domains) < 2 else [*domains.values(), *unknown]
+
+
+def _add_domain(builder: ServerBuilder, name: str, nodes: list[str], fabric: Fabric) -> list[str]:
+    servers = [fabric.servers[node] for node in nodes]
+    mesh = any(s.topology and s.topology.links is not None for s in servers)
+    notes, off = [], set[str]()
+    if mesh:
+        cables = {pair: fabric.cables(*pair) for pair in itertools.combinations(nodes, 2)}
+        cuts = [pair for pair, count in cables.items() if count == 0]
+        if unknown := [" and ".join(pair) for pair, count in cables.items() if count is None]:
+            pairs = listing(unknown)
+            notes.append(f"No current report tells of these links, so they count as up: {pairs}.")
+    else:
+        # Without links, the devices are the only sign that a node's ports are down.
+        off = set(filter(fabric.has_no_working_device, nodes))
+        cuts = [(one, other) for one in off for other in nodes if other != one]
+        if len(nodes) > 1:
+            cause = "lists no links" if any(s.current for s in servers) else "has no current report"
+            effect = "it counts as a whole Clos network"
+            if cuts:
+                effect = "its nodes count as linked unless they are cut off"
+            notes.append(f"SuperPod {name} {cause}, so {effect}.")
+        if cuts:
+            notes.append(f"Cut off, since no URMA device works: {listing(sorted(off))}.")
+    ranks = [rank for node in nodes for rank in builder.servers[node]]
+    whole = TopoType.MESH_1D if mesh else TopoType.CLOS
+    builder.add_instance(1, ranks, TopoType.CUSTOM if cuts else whole, name)
+    builder.add_cuts(cuts)
+    slots = {node: fabric.slot_of(node) for node in nodes if node not in off}
+    ends = [
+        Interface(rank, _UB, None if slot is None else str(slot), location=Location.HOST)
+        for node, slot in slots.items()
+        for rank in builder.servers[node]
+    ]
+    if mesh:
+        builder.add_mesh(1, ends)
+    elif ends:
+        builder.add_fabric(1, ends, "UB")
+    return notes

@@ -1,0 +1,74 @@
+"""Three layers, server, SuperPod and cluster: the graph of a rank table 1.x, or of a job."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from superpod.rankgraph.model.builder import Builder
+from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.values import Interface, Protocol, Rank, TopoType
+
+_HCCS, _ROCE = (Protocol.HCCS,), (Protocol.ROCE,)
+_NETWORK = "RoCE"
+
+
+def grouped(ranks: Sequence[Rank], key: Callable[[Rank], str | None]) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for number, rank in enumerate(ranks):
+        groups.setdefault(key(rank) or "", []).append(number)
+    return groups
+
+
+def _id(number: int | None) -> str | None:
+    return None if number is None else str(number)
+
+
+class ServerBuilder(Builder):
+    """Starts with layer 0."""
+
+    _dialect = "servers"
+
+    def __init__(self, ranks: Sequence[Rank]) -> None:
+        hardware = " ".join({rank.hardware_type or "" for rank in ranks})
+        mixed = {"A2", "A3"} <= set(re.findall(r"[A-Z0-9]+", hardware.upper()))
+        super().__init__(ranks, heterog_mode=int(mixed))
+        self.servers = grouped(ranks, lambda rank: rank.server_id)
+        for name, members in self.servers.items():
+            a3 = ranks[members[0]].super_device_id is not None
+            self.add_instance(0, members, TopoType.A3_SERVER if a3 else TopoType.MESH_1D, name)
+            self.add_mesh(0, (Interface(n, _HCCS, _id(ranks[n].device_id)) for n in members))
+
+    def add_cuts(self, cuts: Iterable[tuple[str, str]]) -> None:
+        """Pairs of servers in one SuperPod that have no link."""
+        self._cuts += cuts
+
+    def add_network(self, layer: int) -> None:
+        self.add_instance(layer, range(len(self._ranks)), TopoType.CLOS, "cluster")
+        ends = (
+            Interface(n, _ROCE, address or None)
+            for n, rank in enumerate(self._ranks)
+            for address in (rank.device_ip or "").split(",")
+        )
+        self.add_fabric(layer, ends, _NETWORK)
+
+
+def network_layer(graph: RankGraph) -> int | None:
+    """The layer at which RoCE joins all ranks, if there is one."""
+    top = graph.layers()[-1]
+    return top if any(hub.name == _NETWORK for hub in graph._layers[top].hubs(0)) else None
+
+
+def table_v1_graph(ranks: Sequence[Rank]) -> RankGraph:
+    builder = ServerBuilder(ranks)
+    if len(builder.servers) == 1:
+        return builder.build()
+    if any(rank.super_pod_id is None or rank.super_device_id is None for rank in ranks):
+        builder.add_network(1)
+        return builder.build()
+    superpods = grouped(ranks, lambda rank: rank.super_pod_id)
+    for name, members in superpods.items():
+        builder.add_instance(1, members, TopoType.CLOS, name)
+        ends = (Interface(n, _HCCS, _id(ranks[n].super_device_id)) for n in members)
+        builder.add_fabric(1, ends, "HCCS")
+    if len(superpods) > 1:
+        builder.add_network(2)
+    return builder.build()

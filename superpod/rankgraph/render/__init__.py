@@ -1,0 +1,1 @@
+"""This package presents a rank graph as text, JSON, SVG, GraphML or a rank table."""

@@ -1,0 +1,72 @@
+"""Writing a graph as a picture, as GraphML or as a rank table 1.2."""
+
+import errno
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from superpod.output.text import printable_json
+from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.values import RankGraphError
+from superpod.rankgraph.render.graphml import graphml
+from superpod.rankgraph.render.rank_table import rank_table
+from superpod.rankgraph.render.svg import svg
+
+_SUFFIXES = {".svg": "svg", ".graphml": "graphml", ".json": "rank-table"}
+_STORAGE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
+
+
+class WriteError(RankGraphError):
+    """The graph and the path are right, but the storage failed."""
+
+
+def format_of(path: str | os.PathLike[str], format: str | None) -> str | None:
+    return format or _SUFFIXES.get(Path(path).suffix.lower())
+
+
+def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = None) -> list[str]:
+    """Write the whole file or nothing. Returns what the format could not hold."""
+    target = Path(path)
+    if not (format := format_of(target, format)):
+        raise RankGraphError(f"end {target} in {', '.join(_SUFFIXES)}, or give --format")
+    pieces, notes = render(graph, format)
+    try:
+        _write(target, pieces)
+    except OSError as error:
+        kind = WriteError if error.errno in _STORAGE_FAILURES else RankGraphError
+        raise kind(f"cannot write {target}: {error.strerror}") from None
+    return notes
+
+
+def render(graph: RankGraph, format: str) -> tuple[Iterable[str], list[str]]:
+    if format == "svg":
+        return svg(graph), []
+    if format == "graphml":
+        return graphml(graph), []
+    if format == "rank-table":
+        table, notes = rank_table(graph)
+        return [printable_json(json.dumps(table, indent=2, ensure_ascii=False)), "\n"], notes
+    raise RankGraphError(f"the formats are {', '.join(_SUFFIXES.values())}, not {format!r}")
+
+
+def _write(path: Path, pieces: Iterable[str]) -> None:
+    if path.exists() and not path.is_file():
+        # A pipe or a device cannot be replaced, and a folder fails here.
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(pieces)
+        return
+    path = Path(os.path.realpath(path))
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

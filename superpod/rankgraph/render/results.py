@@ -1,0 +1,98 @@
+"""What the commands result, as `-o json` prints it."""
+
+import itertools
+from typing import Literal
+
+import msgspec
+
+from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.server_builder import network_layer
+from superpod.rankgraph.model.values import Endpoint, Instance, Rank, TopoType
+from superpod.rankgraph.ring.crossings import crossing_count, crossing_pairs, superpods
+from superpod.rankgraph.ring.order import Ring, suggest_ring
+
+LISTED_PAIRS = 10_000
+
+
+class _Result(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class TopoInstance(_Result, frozen=True):
+    id: int
+    type: TopoType
+    ranks: list[int]
+    endpoints: list[Endpoint]
+
+
+class RankLayer(_Result, frozen=True):
+    layer: int
+    type: TopoType
+    ranks: list[int]
+    instance_sizes: list[int]
+    topo_instances: list[TopoInstance] | None = None
+
+
+class RankLayers(_Result, frozen=True):
+    rank: int
+    layers: list[RankLayer]
+
+
+class LayerInstances(_Result, frozen=True):
+    layer: int
+    instances: list[Instance]
+
+
+class Crossings(_Result, frozen=True):
+    count: int
+    unit: Literal["SuperPod", "server"]
+    between: list[Instance]
+    pairs: list[tuple[int, int]]
+    """The first `LISTED_PAIRS`."""
+
+
+class Overview(_Result, frozen=True):
+    rank_count: int
+    layers: list[LayerInstances]
+    cut_links: tuple[tuple[str, str], ...]
+    crossings: Crossings | None
+    ring: Ring | None
+    ranks: tuple[Rank, ...]
+    notes: list[str]
+
+
+def rank_layers(graph: RankGraph, rank: int, *, endpoints: bool) -> RankLayers:
+    view = graph.as_rank(rank)
+
+    def topo_instances(layer: int) -> list[TopoInstance]:
+        return [
+            TopoInstance(
+                n, view.topo_type(layer, n), view.ranks(layer, n), view.endpoints(layer, n)
+            )
+            for n in view.topo_instances(layer)
+        ]
+
+    layers = [
+        RankLayer(
+            layer,
+            view.topo_type(layer),
+            view.ranks(layer),
+            view.instance_sizes(layer),
+            topo_instances(layer) if endpoints else None,
+        )
+        for layer in view.layers()
+    ]
+    return RankLayers(rank, layers)
+
+
+def overview(graph: RankGraph, notes: list[str]) -> Overview:
+    crossings = ring = None
+    if graph._dialect == "servers":
+        pairs = list(itertools.islice(crossing_pairs(graph), LISTED_PAIRS))
+        count, parts = crossing_count(graph), superpods(graph)
+        crossings = Crossings(
+            count, "server" if network_layer(graph) == 1 else "SuperPod", parts, pairs
+        )
+        ring = suggest_ring(graph)
+    layers = [LayerInstances(layer, graph.instances(layer)) for layer in graph.layers()]
+    return Overview(len(graph.ranks), layers, graph.cut_links, crossings, ring, graph.ranks, notes)

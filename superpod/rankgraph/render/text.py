@@ -1,0 +1,107 @@
+"""The answers as tables."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from superpod.output.tables import paragraph, table
+from superpod.output.wording import listing
+from superpod.rankgraph.formats.findings import Finding
+from superpod.rankgraph.model.values import Endpoint, Link
+from superpod.rankgraph.render.results import Crossings, Overview, RankLayers
+from superpod.rankgraph.ring.order import Ring
+
+_MOST_ROWS = 32
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def number_ranges(numbers: Iterable[int], separator: str = ",") -> str:
+    """`0-3,8`, in the order given."""
+    runs = itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    parts = ([number for _, number in run] for _, run in runs)
+    return separator.join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in parts)
+
+
+def rank_layers_text(result: RankLayers) -> str:
+    rows = [
+        (n.layer, n.type, number_ranges(n.ranks), _sizes(n.instance_sizes)) for n in result.layers
+    ]
+    text = table(("LAYER", "TYPE", "RANKS", "INSTANCE SIZES"), rows)
+    ends = [
+        (layer.layer, topo.id, topo.type, number_ranges(topo.ranks), end.protocol, *_described(end))
+        for layer in result.layers
+        for topo in layer.topo_instances or ()
+        for end in topo.endpoints
+    ]
+    headings = ("LAYER", "TOPO", "TYPE", "RANKS", "PROTOCOL", "ADDRESS", "PORTS")
+    return f"{text}\n\n{table(headings, ends)}" if ends else text
+
+
+def _sizes(sizes: Sequence[int]) -> str:
+    if len(sizes) <= 8:
+        return ",".join(map(str, sizes))
+    return ", ".join(f"{count} of {size}" for size, count in Counter(sizes).items())
+
+
+def _described(end: Endpoint) -> tuple[str | None, str]:
+    address = f"id {end.address}" if end.address_type == "ID" else end.address
+    host = end.location == "HOST"
+    return f"{address or '-'} (host)" if host else address, ",".join(end.ports)
+
+
+def links_text(links: Sequence[Link]) -> str:
+    """A row for each end, so that an EID fits on one line."""
+    rows = [
+        row
+        for link in links
+        for row in (
+            (link.protocol, link.hop, "src", link.src.rank, *_described(link.src)),
+            (link.protocol, link.hop, "dst", link.dst.rank, *_described(link.dst)),
+        )
+    ]
+    return table(("PROTOCOL", "HOP", "END", "RANK", "ADDRESS", "PORTS"), rows)
+
+
+def overview_text(result: Overview) -> str:
+    rows: list[tuple[object, ...]] = []
+    for layer in result.layers:
+        shown, more = layer.instances[:_MOST_ROWS], layer.instances[_MOST_ROWS:]
+        rows += [(layer.layer, i.name, i.type, len(i.ranks), number_ranges(i.ranks)) for i in shown]
+        if more:
+            rows.append((layer.layer, f"({len(more)} more in -o json)", None, None, None))
+    facts: list[tuple[str, str]] = []
+    if result.cut_links:
+        facts.append(("Cut links:", listing([" and ".join(cut) for cut in result.cut_links])))
+    if result.crossings and result.ring:
+        facts.append(("Crossing:", _crossings(result.crossings, result.rank_count)))
+        facts.append(("Ring:", _ring(result.ring)))
+    lines = [paragraph(text, 11, heading) for heading, text in facts]
+    grid = table(("LAYER", "INSTANCE", "TYPE", "SIZE", "RANKS"), rows)
+    return "\n".join([grid, "", *lines]) if lines else grid
+
+
+def _crossings(crossings: Crossings, ranks: int) -> str:
+    if not crossings.count:
+        return "no rank pair crosses SuperPods"
+    parts = listing(
+        [f"{part.name} (ranks {number_ranges(part.ranks)})" for part in crossings.between]
+    )
+    pairs = ranks * (ranks - 1) // 2
+    return f"{crossings.count} of {pairs} rank pairs, between {crossings.unit}s {parts}"
+
+
+def _ring(ring: Ring) -> str:
+    if ring.order is None or ring.crossings is None:
+        return "none avoids the cut links" if ring.proven else "the search gave up without one"
+    claim = "the fewest possible" if ring.proven else "the fewest found"
+    crossings = f"{counted(ring.crossings, 'crossing')}{f', {claim}' if ring.crossings else ''}"
+    return f"{number_ranges(ring.order, ' ')} ({crossings})"
+
+
+def findings_text(findings: Sequence[Finding], summary: str) -> Iterator[str]:
+    for finding in findings:
+        yield paragraph(f"{finding.file}: {finding.path}: {finding.message}", 9, finding.severity)
+    yield paragraph(summary)
