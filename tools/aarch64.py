@@ -16,15 +16,19 @@ PROBE = "import platform; print(platform.machine())"
 PINNING = """
 import asyncio, pathlib
 from superpod.cpupin.hook import domain_xml
-from superpod.cpupin.rpc import transport as protocols
+from superpod.cpupin.rpc import transport
+from superpod.cpupin.rpc.messages import hook_callbacks
+
+METHOD = "kubevirt.hooks.v1alpha3.Callbacks/OnDefineDomain"
 
 async def define(request, _):
-    return protocols.messages.Domain(xml=domain_xml.pin(request.xml, [(7,)], "auto"))
+    xml = domain_xml.pin(request.domainXML, [(7,)], "auto")
+    return hook_callbacks.OnDefineDomainResult(domainXML=xml)
 
 async def main(socket=pathlib.Path("hook.sock")):
-    async with protocols.serving(socket, {protocols.DEFINE: define}):
-        request = protocols.messages.Domain(xml=b"<domain><vcpu>1</vcpu></domain>")
-        print((await protocols.call(socket, protocols.DEFINE, request, 60)).xml.decode())
+    async with transport.serving(socket, {METHOD: define}):
+        request = hook_callbacks.OnDefineDomainParams(domainXML=b"<domain><vcpu>1</vcpu></domain>")
+        print((await transport.call(socket, METHOD, request, 60)).domainXML.decode())
 
 asyncio.run(main())
 """

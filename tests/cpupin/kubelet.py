@@ -58,13 +58,15 @@ class FakeKubelet:
         return [name for name, (health, _) in self.listed(resource).items() if health != "Healthy"]
 
     def prefer(self, size, available, required=(), resource=CORES):
-        wish = wire.encode(*((1, n) for n in available), *((2, n) for n in required), (3, size))
-        answer = wire.call(self._sockets[resource], f"{_PLUGIN}/GetPreferredAllocation", (1, wish))
+        request = wire.encode(*((1, n) for n in available), *((2, n) for n in required), (3, size))
+        answer = wire.call(
+            self._sockets[resource], f"{_PLUGIN}/GetPreferredAllocation", (1, request)
+        )
         return [name.decode() for name in wire.decode(answer[1][0])[1]]
 
     def allocate(self, names, resource=CORES):
-        choice = wire.encode(*((1, name) for name in names))
-        answer = wire.call(self._sockets[resource], f"{_PLUGIN}/Allocate", (1, choice))
+        request = wire.encode(*((1, name) for name in names))
+        answer = wire.call(self._sockets[resource], f"{_PLUGIN}/Allocate", (1, request))
         pairs = map(wire.decode, wire.decode(answer[1][0])[1])
         return {pair[1][0].decode(): pair[2][0].decode() for pair in pairs}
 

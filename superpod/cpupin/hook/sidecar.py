@@ -15,7 +15,8 @@ from superpod.cpupin.hook.domain_xml import pin
 from superpod.cpupin.model import RefusalError
 from superpod.cpupin.process import CannotRunError
 from superpod.cpupin.rpc import transport
-from superpod.cpupin.rpc.transport import Context, messages
+from superpod.cpupin.rpc.messages import hook_callbacks, hook_info
+from superpod.cpupin.rpc.transport import Context
 from superpod.cpupin.sysfs import Sysfs
 from superpod.runtime.metrics import new_registry
 from superpod.runtime.settings import UsageError
@@ -49,9 +50,9 @@ class Hook:
     async def run(self) -> None:
         """Until the guest has ended, or has failed to start: its pod cannot end before we do."""
         handlers = {
-            transport.INFO: self._info,
-            transport.DEFINE: self._define,
-            transport.SHUTDOWN: self._shutdown,
+            "kubevirt.hooks.info.Info/Info": self._info,
+            "kubevirt.hooks.v1alpha3.Callbacks/OnDefineDomain": self._on_define_domain,
+            "kubevirt.hooks.v1alpha3.Callbacks/Shutdown": self._shutdown,
         }
         async with transport.serving(self._socket, handlers, grace=5):
             self._serving = True
@@ -77,12 +78,12 @@ class Hook:
     async def _info(self, _request: Any, _context: Context) -> Any:
         asyncio.get_running_loop().call_later(DOMAIN_TIMEOUT, self._end_unless_pinned)
         points = [{"name": "OnDefineDomain"}, {"name": "Shutdown"}]
-        return messages.Hook(name=_NAME, points=points, versions=["v1alpha3"])
+        return hook_info.InfoResult(name=_NAME, hookPoints=points, versions=["v1alpha3"])
 
-    async def _define(self, request: Any, context: Context) -> Any:
+    async def _on_define_domain(self, request: Any, context: Context) -> Any:
         """An error stops the definition, and KubeVirt shows it on the guest."""
         try:
-            xml = pin(request.xml, host_cores(self._cpus, self._sysfs), self._cache_mode)
+            xml = pin(request.domainXML, host_cores(self._cpus, self._sysfs), self._cache_mode)
         except (RefusalError, UsageError) as error:
             log.error("refused the domain: %s", error)
             self._definitions.labels("refused").inc()
@@ -90,9 +91,9 @@ class Hook:
         self._pinned = True
         log.info("pinned the domain to CPUs %s", as_ranges(self._cpus))
         self._definitions.labels("pinned").inc()
-        return messages.Domain(xml=xml)
+        return hook_callbacks.OnDefineDomainResult(domainXML=xml)
 
     async def _shutdown(self, _request: Any, _context: Context) -> Any:
         log.info("stopping, as KubeVirt asks")
         self._finished.set()
-        return messages.Nothing()
+        return hook_callbacks.ShutdownResult()

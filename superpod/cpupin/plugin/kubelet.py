@@ -7,13 +7,13 @@ from pathlib import Path
 from superpod.cpupin.names import is_core_resource
 from superpod.cpupin.process import CannotRunError
 from superpod.cpupin.rpc import transport
-from superpod.cpupin.rpc.transport import messages
+from superpod.cpupin.rpc.messages import device_plugin, pod_resources
 from superpod.runtime.files import read_if_present
 from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 
-OPTIONS = messages.Options(has_preferences=True)
+OPTIONS = device_plugin.DevicePluginOptions(get_preferred_allocation_available=True)
 
 
 class Kubelet:
@@ -56,19 +56,20 @@ class Kubelet:
             )
 
     async def register(self, resource: str, socket: Path) -> None:
-        request = messages.Registration(
-            version="v1beta1", endpoint=socket.name, resource=resource, options=OPTIONS
+        request = device_plugin.RegisterRequest(
+            version="v1beta1", endpoint=socket.name, resource_name=resource, options=OPTIONS
         )
-        await transport.call(self._socket, transport.REGISTER, request, timeout=15)
+        await transport.call(self._socket, "v1beta1.Registration/Register", request, timeout=15)
 
     async def allocated(self) -> frozenset[tuple[str, str]]:
         """The resource and id of each core that a pod holds."""
-        listed = await transport.call(self._pod_resources, transport.LIST_PODS, messages.Nothing())
+        request = pod_resources.ListPodResourcesRequest()
+        response = await transport.call(self._pod_resources, "v1.PodResourcesLister/List", request)
         return frozenset(
-            (holding.resource, device)
-            for pod in listed.pods
+            (devices.resource_name, device_id)
+            for pod in response.pod_resources
             for container in pod.containers
-            for holding in container.allocated
-            if is_core_resource(holding.resource)
-            for device in holding.ids
+            for devices in container.devices
+            if is_core_resource(devices.resource_name)
+            for device_id in devices.device_ids
         )

@@ -13,7 +13,8 @@ from superpod.cpupin.plugin.inventory import Inventory
 from superpod.cpupin.plugin.kubelet import OPTIONS
 from superpod.cpupin.policy.loader import CheckedPolicy
 from superpod.cpupin.rpc import transport
-from superpod.cpupin.rpc.transport import Context, messages
+from superpod.cpupin.rpc.messages import device_plugin
+from superpod.cpupin.rpc.transport import Context
 
 log = logging.getLogger(__name__)
 
@@ -38,64 +39,66 @@ class DevicePluginService:
 
     def handlers(self) -> transport.Handlers:
         return {
-            transport.OPTIONS: self._options,
-            transport.WATCH: self._watch,
-            transport.PREFER: self._prefer,
-            transport.ALLOCATE: self._allocate,
-            transport.PRE_START: self._pre_start,
+            "v1beta1.DevicePlugin/GetDevicePluginOptions": self._get_options,
+            "v1beta1.DevicePlugin/ListAndWatch": self._list_and_watch,
+            "v1beta1.DevicePlugin/GetPreferredAllocation": self._get_preferred_allocation,
+            "v1beta1.DevicePlugin/Allocate": self._allocate,
+            "v1beta1.DevicePlugin/PreStartContainer": self._pre_start_container,
         }
 
-    async def _options(self, _request: Any, _context: Context) -> Any:
+    async def _get_options(self, _request: Any, _context: Context) -> Any:
         return OPTIONS
 
-    async def _pre_start(self, _request: Any, _context: Context) -> Any:
-        return messages.Nothing()
+    async def _pre_start_container(self, _request: Any, _context: Context) -> Any:
+        return device_plugin.PreStartContainerResponse()
 
-    async def _watch(self, _request: Any, _context: Context) -> AsyncIterator[Any]:
+    async def _list_and_watch(self, _request: Any, _context: Context) -> AsyncIterator[Any]:
         self._watchers, self.abandoned = self._watchers + 1, False
         try:
             while True:
                 changed = self._inventory.changed
                 cores = self._inventory.cores(self._socket)
-                yield messages.Devices(devices=map(self._device, cores))
+                yield device_plugin.ListAndWatchResponse(devices=map(self._device, cores))
                 await changed.wait()
         finally:
             self._watchers -= 1
             self.abandoned = not self._watchers
 
     def _device(self, core: Core) -> Any:
-        return messages.Device(
-            id=core.id,
+        return device_plugin.Device(
+            ID=core.id,
             health="Unhealthy" if self._inventory.fault(core) else "Healthy",
-            affinity={"nodes": [{"id": core.numa_node}]} if core.numa_node >= 0 else None,
+            topology={"nodes": [{"ID": core.numa_node}]} if core.numa_node >= 0 else None,
         )
 
-    async def _prefer(self, request: Any, context: Context) -> Any:
+    async def _get_preferred_allocation(self, request: Any, context: Context) -> Any:
         self._inventory.refresh()
         usable = self._inventory.usable()
         ours = {core.id: core for core in usable if self._inventory.socket_of(core) == self._socket}
         try:
             self._preferred = [
                 self._policy.choose(
-                    wish.size,
+                    container.allocation_size,
                     # The kubelet may not have heard yet of a core that has just gone offline.
-                    (ours[name] for name in wish.available if name in ours),
+                    (ours[name] for name in container.available_deviceIDs if name in ours),
                     usable,
-                    self._healthy(wish.required),
+                    self._healthy_cores(container.must_include_deviceIDs),
                 )
-                for wish in request.containers
+                for container in request.container_requests
             ]
         except RefusalError as error:
             await self._refuse(context, error)
-        return messages.Choices(
-            containers=[{"ids": [core.id for core in cores]} for cores in self._preferred]
+        return device_plugin.PreferredAllocationResponse(
+            container_responses=[
+                {"deviceIDs": [core.id for core in cores]} for cores in self._preferred
+            ]
         )
 
     async def _allocate(self, request: Any, context: Context) -> Any:
         self._inventory.refresh()
         preferred, self._preferred = self._preferred, []
         try:
-            granted = [self._healthy(choice.ids) for choice in request.containers]
+            granted = [self._healthy_cores(c.devices_ids) for c in request.container_requests]
             for cores in granted:
                 # A preference is only advice, and the kubelet does not always ask for one.
                 if cores not in preferred:
@@ -106,14 +109,14 @@ class DevicePluginService:
         names = [VARIABLE]
         if self._socket is not None:
             names.append(f"{SOCKET_VARIABLE_PREFIX}{self._socket}")
-        grants = messages.Grants()
+        response = device_plugin.AllocateResponse()
         for value in map(pinned_cpus, granted):
             log.info("allocated CPUs %s as %s", value, self._resource)
             self._count("granted")
-            grants.containers.add(variables=[{"name": name, "value": value} for name in names])
-        return grants
+            response.container_responses.add(envs=dict.fromkeys(names, value))
+        return response
 
-    def _healthy(self, names: Iterable[str]) -> list[Core]:
+    def _healthy_cores(self, names: Iterable[str]) -> list[Core]:
         known = {core.id: core for core in self._inventory.cores(self._socket)}
         cores = set()
         for name in names:
