@@ -269,6 +269,10 @@ def test_a_direct_pcie_edge_is_a_link_without_an_address(addresses):
 SAVED = {
     "bom and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    # In UTF-16, one byte of each of these letters is a bracket or a quote.
+    "utf-16 with Chinese": lambda text: text.replace("{", f'{{"x": "{"子丢" * 40}",').encode(
+        "utf-16"
+    ),
     "numbers bare": lambda text: re.sub(r'"(\d+|\d\.\d)"', r"\1", text).encode(),
     "numbers quoted": lambda text: re.sub(r": (\d+)", r': "\1"', text).encode(),
     "extra keys": lambda text: text.replace("{", '{"x": [{"y": "\\"[[{\\\\"}], ').encode(),
@@ -294,6 +298,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, names, save):
         (b"```json\n{}", 'Expecting value, at "```json"'),
         (b'{"a": [1', "ends too early"),
         (b'{\n"a": "\xe9"}', "line 2 is not UTF-8"),
+        (b'\xef\xbb\xbf{\n"\xe9": 1}', "line 2 is not UTF-8"),
         (b'{"a": ' + b"9" * 5000 + b"}", "thousands of digits"),
         (b'{"a": ' + b"[" * 32 + b"]" * 32 + b"}", "deeper than the limit of 32"),
         (b"[" * 100_000, "deeper than the limit of 32"),

@@ -13,8 +13,10 @@ from superpod.rankgraph.model.values import RankGraphError
 LARGEST_FILE = 256 * 2**20
 DEEPEST = 32
 MOST_CONTAINERS = 5_000_000
+
 Source = str | os.PathLike[str] | Mapping[str, Any]
 """A path, `-` for standard input, or JSON that is already parsed."""
+
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
@@ -26,9 +28,13 @@ def open_document(source: Source, role: str, findings: Findings) -> Fields:
     path = os.fspath(source)
     name = "standard input" if path == "-" else path.encode(errors="backslashreplace").decode()
     try:
-        value = _parse(_read(path))
+        value = json.loads(_read(path), cls=_LimitedDecoder)
     except OSError as error:
         raise RankGraphError(f"{name}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is not {error.encoding.upper()}; save it as UTF-8"
+        raise RankGraphError(f"{name}: {cause}") from None
     except ValueError as error:
         raise RankGraphError(f"{name}: {error}") from None
     if not isinstance(value, dict):
@@ -36,17 +42,20 @@ def open_document(source: Source, role: str, findings: Findings) -> Fields:
     return Fields(value, name, findings)
 
 
-def _read(path: str) -> str:
+def _read(path: str) -> bytes:
     with open(0, "rb", closefd=False) if path == "-" else Path(path).open("rb") as file:
         large = os.fstat(file.fileno()).st_size > LARGEST_FILE
         data = b"" if large else file.read(LARGEST_FILE + 1)
     if large or len(data) > LARGEST_FILE:
         raise ValueError(f"it is larger than the limit of {LARGEST_FILE >> 20} MiB")
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not {error.encoding.upper()}; save it as UTF-8") from None
+    return data
+
+
+class _LimitedDecoder(json.JSONDecoder):
+    """Receives the text that `json.loads` has made of the bytes, and applies the limits to it."""
+
+    def decode(self, text: str) -> object:  # type: ignore[override]
+        return _parse(text)
 
 
 def _parse(text: str) -> object:

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from networkx.utils import UnionFind
+import networkx as nx
 
 from superpod.rankgraph.formats.fields import Fields
 from superpod.rankgraph.formats.findings import Finding, Findings, TooManyErrors, quote_value
@@ -15,6 +15,7 @@ from superpod.rankgraph.formats.table_v2 import read_v2
 from superpod.rankgraph.formats.table_v2_builder import TableV2Builder, check_peers
 from superpod.rankgraph.formats.topo_file import Topo, read_topo
 from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.layer import Hub
 from superpod.rankgraph.model.server_builder import table_v1_graph
 from superpod.rankgraph.model.values import RankGraphError
 
@@ -149,14 +150,13 @@ def _read_topo(source: Source, findings: Findings) -> Topo:
 
 def _check_connected(root: Fields, graph: RankGraph) -> None:
     """No rule forbids ranks that nothing joins, but no collective over them can finish."""
-    parts: UnionFind[int] = UnionFind(range(len(graph.ranks)))
+    joined: nx.Graph[int | Hub] = nx.Graph()
     for layer in graph._layers.values():
-        for hub in layer.all_hubs():
-            parts.union(*layer.neighbours(hub))
-        for rank in layer.instance_of:
-            if neighbours := layer.neighbours(rank):
-                parts.union(rank, *neighbours)
-    if apart := [rank for rank in range(len(graph.ranks)) if parts[rank] != parts[0]]:
+        # A star joins the same nodes as the component's own edges, which may be millions.
+        for component in nx.connected_components(layer.graph):
+            nx.add_star(joined, component)
+    reached = nx.node_connected_component(joined, 0)
+    if apart := [rank for rank in range(len(graph.ranks)) if rank not in reached]:
         root.warn(
             "rank_list",
             f"no chain of links leads from rank 0 to {len(apart)} of the ranks, such as {apart[0]}",
