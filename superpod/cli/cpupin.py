@@ -13,7 +13,6 @@ from superpod.cli.launch import launch
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import (
     ADDRESS,
-    NAME,
     PERIOD,
     Parsed,
     log_level,
@@ -22,7 +21,8 @@ from superpod.cli.options import (
     output,
     switch,
 )
-from superpod.cpupin.names import SERVICE
+from superpod.cli.webhook import supplied_certificate, webhook_options
+from superpod.cpupin.names import CACHE_MODES, SERVICE
 from superpod.runtime.settings import Address, UsageError
 from superpod.runtime.signals import hold_signals
 
@@ -160,7 +160,7 @@ def plugin(policy: str, listen: Address | None, log_level: str, **settings: Any)
 @option("--pinned-cpus", metavar="CPULIST", help="The allocation, which the kubelet sets.")
 @option(
     "--cache-mode",
-    type=click.Choice(["auto", "passthrough", "emulate", "disable", "none"]),
+    type=click.Choice(CACHE_MODES),
     default="auto",
     help="Of the guest's CPU cache. auto is passthrough on x86, and none elsewhere.",
 )
@@ -233,20 +233,7 @@ def hook(
     help="Of the nodes. Without it, each guest core takes a whole host core.",
 )
 @_per_socket
-@option("--webhook-listen", type=ADDRESS, default=":8443", help="Serve /mutate, over TLS.")
-@option(
-    "--webhook-service",
-    type=NAME,
-    default=SERVICE,
-    help="Of its Service and its configuration. Its own certificate is in NAME-certificate.",
-)
-@option(
-    "--tls-cert-file",
-    type=_PATH,
-    metavar="FILE",
-    help="PEM; read on change. Without it, the webhook keeps its own certificate in a Secret.",
-)
-@option("--tls-key-file", type=_PATH, metavar="FILE", help="PEM; read on change.")
+@webhook_options(SERVICE)
 @option(
     "--kubeconfig",
     metavar="FILE",
@@ -264,8 +251,6 @@ def webhook(
     **rules: Any,
 ) -> int:
     """Give labelled guests their core request and the sidecar."""
-    if (tls_cert_file is None) != (tls_key_file is None):
-        raise UsageError("give both --tls-cert-file and --tls-key-file, or neither")
     hold_signals()
     from superpod.cpupin.admission.daemon import Webhook
     from superpod.cpupin.admission.guests import GuestRules
@@ -274,9 +259,8 @@ def webhook(
     from superpod.kube.api import Api
     from superpod.kube.auth.credentials import find_credentials
     from superpod.webhook.managed_certificate import ManagedCertificate
-    from superpod.webhook.supplied_certificate import SuppliedCertificate
 
-    supplied = tls_cert_file and tls_key_file and SuppliedCertificate(tls_cert_file, tls_key_file)
+    supplied = supplied_certificate(tls_cert_file, tls_key_file)
 
     def with_cluster(transport: "KubeTransport") -> Webhook:
         api, random, namespace = Api(transport), Random(), transport.credentials.namespace

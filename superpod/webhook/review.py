@@ -31,6 +31,23 @@ class Verdict(msgspec.Struct):
     warnings: list[str] = []
 
 
+class Metadata(msgspec.Struct, rename="camel"):
+    """Describes an object under admission, which may have no name yet."""
+
+    name: str = ""
+    generate_name: str = ""
+    labels: dict[str, str] | None = None
+
+
+class _Object(msgspec.Struct):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+
+
+def metadata_of(obj: dict[str, Any] | None) -> Metadata:
+    """Read the metadata of a request's object, or raise `msgspec.ValidationError`."""
+    return msgspec.convert(obj or {}, _Object).metadata
+
+
 def decode(body: bytes) -> AdmissionRequest:
     """Raises `ValueError`."""
     try:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 import uvicorn
+from prometheus_client import Counter
 
 from superpod.runtime.server import Server, bind
 from superpod.runtime.settings import Address
@@ -27,7 +28,11 @@ class AdmissionServer:
         address: Address,
         certificate: CertificateSource,
         judge: Callable[[AdmissionRequest], Verdict],
+        kinds: Collection[str],
+        admissions: Counter,
     ) -> None:
+        """`admissions` has the labels kind and result. A kind not in `kinds` counts as `other`."""
+        self._kinds, self._admissions = kinds, admissions
         self._certificate, self._judge = certificate, judge
         self._listener = bind(address, "--webhook-listen")
         config = uvicorn.Config(
@@ -88,4 +93,15 @@ class AdmissionServer:
             request = review.decode(bytes(body))
         except ValueError as error:
             return 400, f"{error}\n".encode()
-        return 200, review.encode(request, self._judge(request))
+        verdict = self._judge(request)
+        self._record(request, verdict)
+        return 200, review.encode(request, verdict)
+
+    def _record(self, request: AdmissionRequest, verdict: Verdict) -> None:
+        kind = request.kind.kind if request.kind.kind in self._kinds else "other"
+        subject = f"{kind} {request.namespace}/{verdict.name}"
+        if verdict.refusal is None:
+            log.info("admitted %s", subject)
+        else:
+            log.warning("refused %s: %s", subject, verdict.refusal)
+        self._admissions.labels(kind, "admitted" if verdict.refusal is None else "refused").inc()

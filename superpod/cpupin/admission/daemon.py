@@ -1,7 +1,6 @@
 """The admission webhook as a daemon."""
 
 import asyncio
-import logging
 
 from prometheus_client import Counter, generate_latest
 
@@ -14,8 +13,6 @@ from superpod.webhook.review import AdmissionRequest, Verdict
 from superpod.webhook.server import AdmissionServer
 from superpod.webhook.tls import CertificateSource
 
-log = logging.getLogger(__name__)
-
 
 class Webhook:
     def __init__(
@@ -27,13 +24,15 @@ class Webhook:
     ) -> None:
         """`pods` is None without a cluster to talk to."""
         self._rules, self._pods = rules, pods
-        self._server = AdmissionServer(address, certificate, self._judge)
         self._registry = new_registry()
-        self._admissions = Counter(
+        admissions = Counter(
             "superpod_cpupin_admissions",
             "Objects that the webhook has judged, by result.",
             ["kind", "result"],
             registry=self._registry,
+        )
+        self._server = AdmissionServer(
+            address, certificate, self._judge, decision.KINDS, admissions
         )
 
     async def run(self) -> None:
@@ -49,12 +48,4 @@ class Webhook:
         return generate_latest(self._registry)
 
     def _judge(self, request: AdmissionRequest) -> Verdict:
-        verdict = decision.judge(request, self._rules, self._pods.guests if self._pods else set)
-        kind = request.kind.kind if request.kind.kind in decision.KINDS else "other"
-        subject = f"{kind} {request.namespace}/{verdict.name}"
-        if verdict.refusal is None:
-            log.info("admitted %s", subject)
-        else:
-            log.warning("refused %s: %s", subject, verdict.refusal)
-        self._admissions.labels(kind, "admitted" if verdict.refusal is None else "refused").inc()
-        return verdict
+        return decision.judge(request, self._rules, self._pods.guests if self._pods else set)

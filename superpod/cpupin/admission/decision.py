@@ -8,20 +8,10 @@ from superpod.cpupin.admission.guests import NO_MIGRATION, GuestRules, admit_gue
 from superpod.cpupin.admission.launchers import admit_launcher
 from superpod.cpupin.model import RefusalError
 from superpod.cpupin.names import GUEST, LABEL
-from superpod.webhook.review import AdmissionRequest, Verdict
+from superpod.webhook.review import AdmissionRequest, Verdict, metadata_of
 
 POD, MIGRATION = "Pod", "VirtualMachineInstanceMigration"
 KINDS = (GUEST, POD, MIGRATION)
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    name: str = ""
-    generate_name: str = ""
-    labels: dict[str, str] | None = None
-
-
-class _Object(msgspec.Struct):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
 
 
 class _MigrationSpec(msgspec.Struct, rename="camel"):
@@ -38,10 +28,10 @@ def judge(
     """`pinned` gives the pinned guests, as NAMESPACE/NAME."""
     verdict, obj, kind = Verdict(), request.object or {}, request.kind.kind
     try:
-        metadata = msgspec.convert(obj, _Object).metadata
+        metadata = metadata_of(obj)
         verdict.name, labels = metadata.name or metadata.generate_name, metadata.labels or {}
         if (kind, request.operation) == (GUEST, "UPDATE"):
-            before = msgspec.convert(request.old_object or {}, _Object).metadata.labels or {}
+            before = metadata_of(request.old_object).labels or {}
             if before.get(LABEL, "false") != labels.get(LABEL, "false"):
                 raise RefusalError(f"{LABEL} cannot change on a guest that exists; restart it")
         elif (kind, request.operation) == (MIGRATION, "CREATE"):

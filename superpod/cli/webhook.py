@@ -1,0 +1,46 @@
+"""This module holds the flags of any command that serves admission."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from superpod.cli.options import ADDRESS, NAME, F, option, options
+from superpod.runtime.settings import UsageError
+
+if TYPE_CHECKING:
+    from superpod.webhook.tls import CertificateSource
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+
+def webhook_options(service: str) -> Callable[[F], F]:
+    """Add the flags for the address and the certificate. `service` is the default Service name."""
+    return options(
+        option("--webhook-listen", type=ADDRESS, default=":8443", help="Serve /mutate, over TLS."),
+        option(
+            "--webhook-service",
+            type=NAME,
+            default=service,
+            help="Of its Service and its configuration. Its own certificate is in NAME-certificate.",
+        ),
+        option(
+            "--tls-cert-file",
+            type=_FILE,
+            metavar="FILE",
+            help="PEM; read on change. Without it, the webhook keeps its own certificate in a Secret.",
+        ),
+        option("--tls-key-file", type=_FILE, metavar="FILE", help="PEM; read on change."),
+    )
+
+
+def supplied_certificate(
+    cert_file: Path | None, key_file: Path | None
+) -> "CertificateSource | None":
+    """Load the files that the flags name. Without them, the webhook must manage its certificate."""
+    from superpod.webhook.supplied_certificate import SuppliedCertificate
+
+    if (cert_file is None) != (key_file is None):
+        raise UsageError("give both --tls-cert-file and --tls-key-file, or neither")
+    return SuppliedCertificate(cert_file, key_file) if cert_file and key_file else None
