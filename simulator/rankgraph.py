@@ -25,7 +25,8 @@ from superpod.api.meta import to_time
 from superpod.api.node import Node
 from superpod.output.wording import listing
 from superpod.rankgraph import Rank, RankGraphError
-from superpod.rankgraph.live.from_membership import GraphWithNotes, graph_from_membership
+from superpod.rankgraph.live.from_membership import graph_from_membership
+from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.values import MOST_RANKS
 from superpod.topology.membership.model import Inputs, Membership
 

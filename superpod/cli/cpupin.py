@@ -104,23 +104,14 @@ def plan(
     cores: int, taken: str | None, socket: int | None, policy: str, sysfs: Path, output: str
 ) -> None:
     """Print the PINNED_CPUS that a policy would give, or exit with 1."""
-    from superpod.cpupin.cpulist import parse_list, pinned_cpus
+    from superpod.cpupin.cpulist import pinned_cpus
     from superpod.cpupin.model import RefusalError
+    from superpod.cpupin.policy.dry_run import dry_run
     from superpod.cpupin.policy.loader import load_policy
     from superpod.cpupin.sysfs import Sysfs
 
-    checked_policy, machine = load_policy(policy), Sysfs(sysfs)
-    every = machine.cores()
     try:
-        busy = set(parse_list(taken or ""))
-    except ValueError as error:
-        raise UsageError(f"--taken: {error}") from None
-    if max(busy, default=0) > (last := max(machine.existing())):
-        raise UsageError(f"--taken has CPU {max(busy)}, but the machine's last is {last}")
-    if not (within := [core for core in every if socket in (None, core.socket)]):
-        raise UsageError(f"--socket is {socket}, but the machine's last is {every[-1].socket}")
-    try:
-        chosen = checked_policy.choose(cores, (c for c in within if busy.isdisjoint(c.cpus)), every)
+        chosen = dry_run(load_policy(policy), Sysfs(sysfs), cores, taken or "", socket)
     except RefusalError as error:
         raise click.ClickException(str(error)) from None
     if output == "json":

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,11 +11,10 @@ from superpod.cli import shapes
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, option, options, output, switch
 from superpod.controller.settings import ControllerSettings
-from superpod.output.text import one_line
 from superpod.runtime.settings import UsageError
 
 if TYPE_CHECKING:
-    from superpod.rankgraph.live.from_membership import GraphWithNotes
+    from superpod.rankgraph.model.graph import GraphWithNotes
 
 _NPU_RESOURCES = [f"huawei.com/{name}" for name in ("Ascend910", "Ascend310", "Ascend310P", "npu")]
 
@@ -83,7 +81,7 @@ def _graph(
 ) -> "GraphWithNotes":
     from superpod.rankgraph import load
     from superpod.rankgraph.live import cluster
-    from superpod.rankgraph.live.from_membership import GraphWithNotes
+    from superpod.rankgraph.model.graph import GraphWithNotes
 
     if rank_table and job:
         # A flag wins over the other's variable.
@@ -138,20 +136,10 @@ def print_links(
 
     graph = result.graph
     found = graph.as_rank(src if rank is None else rank).links(layer, src, dst)
-    view = "" if rank is None else f", as seen by rank {rank}"
     if output == "json":
         echo_json({"links": found})
-    elif found:
-        if view:
-            click.echo(f"Links from rank {src} to rank {dst} at layer {layer}{view}:")
-        click.echo(text.links_text(found))
     else:
-        linked = [n for n in graph.as_rank(src).layers() if n != layer and graph.links(n, src, dst)]
-        hint = f" They have one at layer {linked[0]}." if linked else ""
-        servers = sorted(graph.ranks[end].server_id or "" for end in (src, dst))
-        if tuple(servers) in graph.cut_links:
-            hint = f" The link between {' and '.join(servers)} is cut."
-        click.echo(one_line(f"Ranks {src} and {dst} have no link at layer {layer}{view}.{hint}"))
+        click.echo(text.links_text(graph, found, layer, src, dst, rank))
     _print_notes(result.notes)
 
 
@@ -160,13 +148,7 @@ def write_export(
 ) -> None:
     from superpod.rankgraph.render import exporting
 
-    for source in filter(None, inputs):
-        with contextlib.suppress(OSError):
-            if file != "-" and Path(file).samefile(source):
-                raise UsageError(f"{file} is an input; export to another file")
-    if result.missing and exporting.format_of(file, format) == "rank-table":
-        causes = "; ".join(result.missing)
-        raise UsageError(f"no rank table is written, as its ranks may not be the job's: {causes}")
+    exporting.check_export(result, file, format, filter(None, inputs))
     if file != "-":
         try:
             notes = exporting.export(result.graph, file, format)
@@ -223,17 +205,12 @@ def validate(rank_table: str | None, topo: str | None, output: str) -> int:
         raise UsageError("give --rank-table FILE, --topo FILE or both")
     with as_usage_error():
         result = loader.read(rank_table or None, topo or None, thorough=True)
-    findings, errors = result.findings.all(), len(result.findings.errors)
+    errors = len(result.findings.errors)
     if output == "json":
+        findings = result.findings.all()
         echo_json({"valid": not errors, "version": result.version, "findings": findings})
     else:
-        subject = f"rank table {result.version}" if result.version else "topo file"
-        if result.graph:
-            subject += f" with {text.counted(len(result.graph.ranks), 'rank')}"
-        summary = (
-            f"Not valid: {text.counted(errors, 'error')}." if errors else f"A valid {subject}."
-        )
-        click.echo("\n".join(text.findings_text(findings, summary)))
+        click.echo("\n".join(text.validation_text(result)))
     return int(errors > 0)
 
 

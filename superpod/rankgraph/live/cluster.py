@@ -12,10 +12,11 @@ from superpod.api.resources import Resource, T
 from superpod.api.volcano import Task
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
-from superpod.rankgraph.live.from_membership import GraphWithNotes, graph_from_membership
+from superpod.rankgraph.live.from_membership import graph_from_membership
 from superpod.rankgraph.live.missing_ranks import left_out_pods, missing_ranks, why_left_out
 from superpod.rankgraph.live.pod_ranks import ranks_of
 from superpod.rankgraph.model.addresses import canonical_address
+from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.values import Rank, RankGraphError
 from superpod.topology.membership.model import Inputs, Membership
 

@@ -2,26 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from superpod.api.names import Pair
 from superpod.output.wording import listing
-from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.server_builder import ServerBuilder
 from superpod.rankgraph.model.values import Interface, Location, Protocol, Rank, TopoType
 from superpod.topology.fabric.model import Fabric
 from superpod.topology.membership.model import Membership
 
 _UB = (Protocol.UB_CTP,)
-
-
-@dataclass
-class GraphWithNotes:
-    graph: RankGraph
-    notes: list[str] = field(default_factory=list)
-    """What had to be assumed or left out."""
-    missing: list[str] = field(default_factory=list)
-    """Why the ranks may not be the job's own."""
 
 
 def graph_from_membership(ranks: Sequence[Rank], membership: Membership) -> GraphWithNotes:

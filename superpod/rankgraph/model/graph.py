@@ -1,7 +1,7 @@
 """The rank graph and its queries."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import networkx as nx
@@ -109,6 +109,17 @@ class RankGraph:
 
         layers = {number: wiring(layer) for number, layer in self._layers.items()}
         return self.ranks, self._dialect, self.heterog_mode, self._cuts, layers
+
+
+@dataclass
+class GraphWithNotes:
+    """Carries a graph together with what a command must tell the user about it."""
+
+    graph: RankGraph
+    notes: list[str] = field(default_factory=list)
+    """These sentences say what had to be assumed or left out."""
+    missing: list[str] = field(default_factory=list)
+    """These name the gang's absent pods, because of which our ranks may differ from the job's."""
 
 
 @dataclass(frozen=True)

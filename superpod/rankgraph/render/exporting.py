@@ -1,5 +1,6 @@
 """Writing a graph as a picture, as GraphML or as a rank table 1.2."""
 
+import contextlib
 import errno
 import json
 import os
@@ -9,11 +10,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from superpod.output.text import printable_json
-from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.graph import GraphWithNotes, RankGraph
 from superpod.rankgraph.model.values import RankGraphError
 from superpod.rankgraph.render.graphml import graphml
 from superpod.rankgraph.render.rank_table import rank_table
 from superpod.rankgraph.render.svg import svg
+from superpod.runtime.settings import UsageError
 
 _SUFFIXES = {".svg": "svg", ".graphml": "graphml", ".json": "rank-table"}
 _STORAGE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
@@ -23,14 +25,27 @@ class WriteError(RankGraphError):
     """The graph and the path are right, but the storage failed."""
 
 
-def format_of(path: str | os.PathLike[str], format: str | None) -> str | None:
+def _format_of(path: str | os.PathLike[str], format: str | None) -> str | None:
     return format or _SUFFIXES.get(Path(path).suffix.lower())
+
+
+def check_export(
+    result: GraphWithNotes, file: str, format: str | None, inputs: Iterable[str]
+) -> None:
+    """Refuse to overwrite an input, or to write a rank table for a gang with missing ranks."""
+    for source in inputs:
+        with contextlib.suppress(OSError):
+            if file != "-" and Path(file).samefile(source):
+                raise UsageError(f"{file} is an input; export to another file")
+    if result.missing and _format_of(file, format) == "rank-table":
+        causes = "; ".join(result.missing)
+        raise UsageError(f"no rank table is written, as its ranks may not be the job's: {causes}")
 
 
 def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = None) -> list[str]:
     """Write the whole file or nothing. Returns what the format could not hold."""
     target = Path(path)
-    if not (format := format_of(target, format)):
+    if not (format := _format_of(target, format)):
         raise RankGraphError(f"end {target} in {', '.join(_SUFFIXES)}, or give --format")
     pieces, notes = render(graph, format)
     try:

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from superpod.output.tables import paragraph, table
+from superpod.output.text import one_line
 from superpod.output.wording import listing
-from superpod.rankgraph.formats.findings import Finding
+from superpod.rankgraph.formats.loader import LoadResult
+from superpod.rankgraph.model.graph import RankGraph
 from superpod.rankgraph.model.values import Endpoint, Link
 from superpod.rankgraph.render.results import Crossings, Overview, RankLayers
 from superpod.rankgraph.ring.order import Ring
@@ -52,7 +54,23 @@ def _described(end: Endpoint) -> tuple[str | None, str]:
     return f"{address or '-'} (host)" if host else address, ",".join(end.ports)
 
 
-def links_text(links: Sequence[Link]) -> str:
+def links_text(
+    graph: RankGraph, links: Sequence[Link], layer: int, src: int, dst: int, viewer: int | None
+) -> str:
+    """List the links that were found between two ranks, or say why there are none."""
+    view = "" if viewer is None else f", as seen by rank {viewer}"
+    if links:
+        heading = f"Links from rank {src} to rank {dst} at layer {layer}{view}:\n" if view else ""
+        return heading + _links_table(links)
+    linked = [n for n in graph.as_rank(src).layers() if n != layer and graph.links(n, src, dst)]
+    hint = f" They have one at layer {linked[0]}." if linked else ""
+    servers = sorted(graph.ranks[end].server_id or "" for end in (src, dst))
+    if tuple(servers) in graph.cut_links:
+        hint = f" The link between {' and '.join(servers)} is cut."
+    return one_line(f"Ranks {src} and {dst} have no link at layer {layer}{view}.{hint}")
+
+
+def _links_table(links: Sequence[Link]) -> str:
     """A row for each end, so that an EID fits on one line."""
     rows = [
         row
@@ -101,7 +119,11 @@ def _ring(ring: Ring) -> str:
     return f"{number_ranges(ring.order, ' ')} ({crossings})"
 
 
-def findings_text(findings: Sequence[Finding], summary: str) -> Iterator[str]:
-    for finding in findings:
+def validation_text(result: LoadResult) -> Iterator[str]:
+    for finding in result.findings.all():
         yield paragraph(f"{finding.file}: {finding.path}: {finding.message}", 9, finding.severity)
-    yield paragraph(summary)
+    subject = f"rank table {result.version}" if result.version else "topo file"
+    if result.graph:
+        subject += f" with {counted(len(result.graph.ranks), 'rank')}"
+    errors = len(result.findings.errors)
+    yield paragraph(f"Not valid: {counted(errors, 'error')}." if errors else f"A valid {subject}.")
