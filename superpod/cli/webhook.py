@@ -23,13 +23,13 @@ def webhook_options(service: str) -> Callable[[F], F]:
             "--webhook-service",
             type=NAME,
             default=service,
-            help="Of its Service and its configuration. Its own certificate is in NAME-certificate.",
+            help="Names its Service and configuration, and its Secret NAME-certificate.",
         ),
         option(
             "--tls-cert-file",
             type=_FILE,
             metavar="FILE",
-            help="PEM; read on change. Without it, the webhook keeps its own certificate in a Secret.",
+            help="PEM; read on change. Without it, the webhook keeps its own in a Secret.",
         ),
         option("--tls-key-file", type=_FILE, metavar="FILE", help="PEM; read on change."),
     )
