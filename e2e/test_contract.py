@@ -7,6 +7,7 @@ import pytest
 
 from simulator.cluster.in_memory import InMemoryCluster
 from superpod.kube.client import connect
+from superpod.kube.port import ApiError
 from testing.api_contract import SUPERPODS, Client, Contract, changed, superpod, version
 
 # A garbage collector and a node controller would add changes of their own.
@@ -34,6 +35,16 @@ async def api(site):
 
 class TestARealServer(Contract):
     pass
+
+
+async def test_a_refusal_tells_that_the_namespace_is_gone(site, api):
+    site.kubectl("create", "namespace", "closing")
+    site.kubectl("delete", "namespace", "closing", "--wait=false")
+    for namespace in ("closing", "absent"):
+        path = f"/api/v1/namespaces/{namespace}/configmaps"
+        with pytest.raises(ApiError) as refusal:
+            await api.typed.exchange("POST", path, {}, {"metadata": {"name": "a"}})
+        assert refusal.value.namespace_is_gone
 
 
 async def random_requests(api, random):

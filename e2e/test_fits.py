@@ -85,3 +85,30 @@ def test_a_gang_of_that_size_is_placed_and_one_larger_is_not(volcano, seed):
         submit("exact", largest)
         (label,) = {node[1] for node in volcano.placed("exact").values()}
         assert {s["superPodId"]: s["fits"] for s in answer["superPods"]}[label] == largest
+
+
+def test_cordons_and_host_ports_count_as_they_do_for_the_scheduler(volcano):
+    def submit(name, size):
+        site.cluster.apply(podgroup(name, size, networkTopology=HARD))
+        for number in range(size):
+            worker = pod(f"{name}-{number}", {"cpu": "1"}, name, hostNetwork=True)
+            worker["spec"]["tolerations"] = [{"operator": "Exists"}]
+            worker["spec"]["containers"][0]["ports"] = [{"containerPort": 29500}]
+            site.core.create_namespaced_pod("default", worker)
+
+    def unplaceable():
+        findings = json.loads(site.command("doctor", "-ojson").stdout)["findings"]
+        return [f["message"] for f in findings if f["code"] == "gang-unplaceable"]
+
+    site = volcano.site
+    for node in ("a1", "a2"):
+        add_node(site, node, "0")
+    site.core.patch_node("a2", {"spec": {"unschedulable": True}})
+    site.reaches({"0": "a1 a2"})
+    submit("three", 3)
+    volcano.catch_up()
+    assert not any(volcano.placement("three").values())
+    assert unplaceable() == ["it needs room for 3 pods in one SuperPod; superpod-0 has the most, 2"]
+    submit("two", 2)
+    assert sorted(volcano.placed("two").values()) == ["a1", "a2"]
+    assert unplaceable() == ["it needs room for 3 pods in one SuperPod; superpod-0 has the most, 0"]

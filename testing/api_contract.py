@@ -324,6 +324,19 @@ class Contract:
         await api.ok("DELETE", f"{NODES}/n", {"dryRun": ["All"]})
         assert await api.refusal("POST", NODES, node, dryRun="All") == (409, "AlreadyExists")
 
+    async def test_a_refusal_names_its_reason_and_its_object(self, api):
+        async def refusal(method, path, body=None):
+            with pytest.raises(ApiError) as raised:
+                await api.typed.exchange(method, path, {}, body)
+            return raised.value
+
+        await api.ok("POST", NODES, node := {"metadata": {"name": "n"}})
+        assert (await refusal("POST", NODES, node)).reason == "AlreadyExists"
+        assert (await refusal("GET", f"{REPORTS}/a")).details.name == "a"
+        assert (await refusal("GET", "/apis/example.org/v1/widgets/a")).details.name == ""
+        replaced = await refusal("PATCH", f"{NODES}/n", {"metadata": {"uid": "other"}})
+        assert [cause.field for cause in replaced.details.causes] == ["metadata.uid"]
+
     async def test_the_date_of_an_answer_is_on_the_clock_that_stamps_objects(self, api):
         assert await api.typed.get(resources.MATRIXMETRICS, "a") is None
         before = api.typed.now()

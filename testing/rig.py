@@ -35,6 +35,11 @@ def hypernode(name, nodes, **metadata):
     return {"metadata": {"name": name, **metadata}, "spec": {"tier": 1, "members": members}}
 
 
+def parent_hypernode(name, *children, tier=2, **spec):
+    members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": c}}} for c in children]
+    return {"metadata": {"name": name}, "spec": {"tier": tier, "members": members, **spec}}
+
+
 class Rig(InMemoryCluster):
     def __init__(self, seed=0):
         super().__init__(seed)

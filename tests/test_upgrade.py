@@ -13,7 +13,8 @@ from simulator.virtual_time import EPOCH
 from superpod.api.definition import Definition, our_definition
 from superpod.api.resources import HYPERNODES, MATRIXMETRICS, SUPERPODS
 from superpod.doctor.checks import examine
-from superpod.doctor.survey import installation, survey
+from superpod.doctor.cluster import read_cluster
+from superpod.doctor.installation import read_installation
 from superpod.kube.api import Api
 from testing import released
 from testing.foreign_crds import FOREIGN_CRDS
@@ -303,8 +304,8 @@ def apply_new_crds(rig):
 async def predicted(rig):
     """The new doctor's changes of membership, by object."""
     api = Api(rig.api.connect("cli"))
-    seen = await survey(api, STALE_AFTER, "hypernodes", "pods", "podgroups", "jobs")
-    findings = examine(seen, await installation(api, None))
+    seen = await read_cluster(api, STALE_AFTER, "hypernodes", "pods", "podgroups", "jobs")
+    findings = examine(seen, await read_installation(api, None))
     return {f.object: f.message for f in findings if f.code == "membership-will-change"}
 
 

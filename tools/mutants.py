@@ -62,7 +62,7 @@ MUTANTS = [
     ),
     Mutant(
         "no-lease-by-default",
-        "controller/settings.py",
+        "kube/settings.py",
         "leader_elect: bool = True",
         "leader_elect: bool = False",
     ),
@@ -259,9 +259,9 @@ MUTANTS = [
     ),
     Mutant(
         "age-by-the-controllers-clock",
-        "controller/daemon.py",
+        "kube/manager.py",
         "env = replace(env, now=api.now)",
-        "pass",
+        "env",
     ),
     Mutant(
         "exporter-ignores-the-hardware-id",
@@ -320,13 +320,13 @@ MUTANTS = [
     Mutant(
         "original-size-forgotten",
         "elastic/plan/planner.py",
-        "policy = policy_of(job, record,",
-        "policy = policy_of(job, None,",
+        "policy_of(job, snapshot.records.get(key),",
+        "policy_of(job, None,",
     ),
     Mutant(
         "scales-out-at-once",
         "elastic/plan/planner.py",
-        "if soonest[0] > snapshot.now:",
+        "if due > now:",
         "if False:",
     ),
 ]

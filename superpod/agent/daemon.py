@@ -12,7 +12,7 @@ from superpod.agent.settings import AgentSettings
 from superpod.api.matrixmetric import MatrixMetric, Report, ReportMeta
 from superpod.api.resources import MATRIXMETRICS, NODES
 from superpod.kube.api import Api
-from superpod.kube.informer import Informer, State
+from superpod.kube.informer import Informers, State
 from superpod.kube.metrics import CacheMetrics
 from superpod.kube.port import ApiError, Transport
 from superpod.kube.schema import SchemaGuard
@@ -34,14 +34,12 @@ class Agent:
         self._api = Api(transport)
         self._settings = settings
         self._name = name = settings.node_name
-        timeout = settings.watch_timeout
-        self._node = Informer(self._api, NODES, env.random, name=name, watch_timeout=timeout)
-        self._stored = Informer(
-            self._api, MATRIXMETRICS, env.random, name=name, watch_timeout=timeout
-        )
-        self._schema = SchemaGuard(self._api, MATRIXMETRICS, env.random, watch_timeout=timeout)
+        self._informers = Informers(self._api, env.random, settings.watch_timeout)
+        self._node = self._informers.watch(NODES, name=name)
+        self._stored = self._informers.watch(MATRIXMETRICS, name=name)
+        self._schema = SchemaGuard(self._informers, MATRIXMETRICS)
         self._registry = new_registry()
-        self._registry.register(CacheMetrics("superpod_agent", [self._node, self._stored]))
+        self._registry.register(CacheMetrics("superpod_agent", lambda: [self._node, self._stored]))
         reads = Counter(
             "superpod_agent_ubse_reads",
             "UBS Engine calls, by result: ok or error.",
@@ -61,9 +59,7 @@ class Agent:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._node.run())
-            tasks.create_task(self._stored.run())
-            tasks.create_task(self._schema.informer.run())
+            tasks.create_task(self._informers.run())
             tasks.create_task(self._report())
 
     async def metrics(self) -> bytes:

@@ -19,13 +19,26 @@ class Resources(Model, frozen=True):
 
     @property
     def effective(self) -> Quantities:
-        """A template has not been through the API server's defaulting."""
+        """The requests, where a limit stands in for a missing one as it will in a pod."""
         return self.limits | self.requests
 
 
+class Port(Model, frozen=True, gc=False):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+
+
 class Container(Model, frozen=True):
+    name: str = ""
     resources: Resources = Resources()
     restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Whether an init container goes on running beside the others."""
+        return self.restart_policy == "Always"
 
 
 class Toleration(Model, frozen=True, gc=False):
@@ -71,6 +84,8 @@ class Gate(Model, frozen=True, gc=False):
 class PodSpec(Model, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
+    runtime_class_name: str = ""
+    host_network: bool = False
     scheduling_gates: tuple[Gate, ...] = ()
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -82,8 +97,27 @@ class PodSpec(Model, frozen=True):
     termination_grace_period_seconds: int = 30
 
 
+class ContainerStatus(Model, frozen=True, gc=False):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Quantities = {}
+
+
+class PodCondition(Model, frozen=True, gc=False):
+    type: str = ""
+    reason: str = ""
+
+
 class PodStatus(Model, frozen=True, gc=False):
     phase: str = ""
+    conditions: tuple[PodCondition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    @property
+    def resize_is_infeasible(self) -> bool:
+        """Whether the kubelet has refused a change of the containers' requests for good."""
+        return PodCondition("PodResizePending", "Infeasible") in self.conditions
 
 
 class Pod(Model, frozen=True):
@@ -107,12 +141,12 @@ class Binding(Model, frozen=True, gc=False):
 
 
 class Occupant(Model, frozen=True):
-    """The least of a Pod that says whether its node is free."""
+    """Holds only as much of a Pod as is needed to tell whether its node is free."""
 
     metadata: NamespacedMeta
     spec: Binding = Binding()
 
     @property
     def is_workload(self) -> bool:
-        """A DaemonSet's pods and static pods come with the node."""
+        """False for a DaemonSet's pods and static pods, which come with the node."""
         return not any(o.kind in ("DaemonSet", "Node") for o in self.metadata.owner_references)

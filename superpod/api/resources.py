@@ -18,6 +18,7 @@ from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
 from superpod.api.node import FullNode, Node
 from superpod.api.pod import Occupant, Pod
+from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.sharing import decode_report
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job, PodGroup
@@ -101,5 +102,7 @@ FULL_NODES = Resource(FullNode, "", "v1", "Node", "nodes")
 PODS = Resource(Pod, "", "v1", "Pod", "pods")
 OCCUPANTS = Resource(Occupant, "", "v1", "Pod", "pods")
 CONFIGMAPS = Resource(ConfigMap, "", "v1", "ConfigMap", "configmaps")
+LIMIT_RANGES = Resource(LimitRange, "", "v1", "LimitRange", "limitranges")
+RUNTIME_CLASSES = Resource(RuntimeClass, "node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")
 PODGROUPS = Resource(PodGroup, "scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
 JOBS = Resource(Job, "batch.volcano.sh", "v1alpha1", "Job", "jobs")

@@ -1,8 +1,10 @@
 """Volcano's PodGroup and Job, as far as we read them."""
 
+from collections.abc import Mapping
+
 from superpod.api.meta import Model, WorkloadMeta
 from superpod.api.pod import PodSpec
-from superpod.api.quantity import Quantities
+from superpod.api.selector import LabelSelector
 
 MODE_ANNOTATION = "volcano.sh/network-topology-mode"
 TIER_ANNOTATION = "volcano.sh/network-topology-highest-tier"
@@ -16,17 +18,28 @@ class NetworkTopology(Model, frozen=True):
     highest_tier_allowed: int | None = None
     highest_tier_name: str = ""
 
-    @property
-    def one_superpod(self) -> bool:
-        if self.highest_tier_allowed is None:
-            return self.mode == "hard" and self.highest_tier_name == "superpod"
-        return self.mode == "hard" and self.highest_tier_allowed <= 1
+
+class SubGroupPolicy(Model, frozen=True):
+    """Splits the pods that it selects into sub-groups, by their values of some labels."""
+
+    name: str = ""
+    sub_group_size: int = 1
+    label_selector: LabelSelector = LabelSelector()
+    match_label_keys: tuple[str, ...] = ()
+    network_topology: NetworkTopology | None = None
+
+    def sub_group_of(self, labels: Mapping[str, str]) -> str | None:
+        """Name the sub-group of a pod. Volcano ignores a policy without `matchLabelKeys`."""
+        values = [labels.get(key, "") for key in self.match_label_keys]
+        if values and all(values) and self.label_selector.matches(labels):
+            return "-".join([self.name, *values])
+        return None
 
 
 class PodGroupSpec(Model, frozen=True):
     min_member: int = 0
-    min_resources: Quantities = {}
     network_topology: NetworkTopology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
 
 
 class Phase(Model, frozen=True):
@@ -51,29 +64,35 @@ class Template(Model, frozen=True):
 
 
 class PartitionPolicy(Model, frozen=True):
-    pass
+    partition_size: int = 1
+    network_topology: NetworkTopology | None = None
 
 
 class Task(Model, frozen=True):
     name: str = ""
     replicas: int = 0
     template: Template = Template()
+    min_available: int | None = None
     partition_policy: PartitionPolicy | None = None
+
+    @property
+    def sub_group_policy(self) -> SubGroupPolicy | None:
+        """The policy that Volcano's Job controller makes of the task's partitions."""
+        if not (partitions := self.partition_policy):
+            return None
+        return SubGroupPolicy(
+            self.name,
+            partitions.partition_size,
+            LabelSelector({"volcano.sh/task-spec": self.name}),
+            ("volcano.sh/partition-id",),
+            partitions.network_topology,
+        )
 
 
 class JobSpec(Model, frozen=True):
     min_available: int = 0
     tasks: tuple[Task, ...] = ()
     network_topology: NetworkTopology | None = None
-
-    @property
-    def gang_size(self) -> int:
-        """The fewest pods with which it runs."""
-        return self.min_available or sum(task.replicas for task in self.tasks)
-
-    @property
-    def one_superpod(self) -> bool:
-        return self.network_topology is not None and self.network_topology.one_superpod
 
 
 class JobCondition(Model, frozen=True):

@@ -16,7 +16,8 @@ from superpod.doctor.findings import CODES
 from superpod.runtime.settings import UsageError
 
 if TYPE_CHECKING:
-    from superpod.doctor.survey import Installation, Survey
+    from superpod.doctor.cluster import Cluster
+    from superpod.doctor.installation import Installation
     from superpod.kube.api import Api
 
 _stale_after = option(
@@ -29,7 +30,7 @@ _stale_after = option(
 
 @contextlib.contextmanager
 def _all_or_nothing() -> Iterator[None]:
-    from superpod.doctor.survey import UnreadableError
+    from superpod.doctor.cluster import UnreadableError
 
     try:
         yield
@@ -70,14 +71,14 @@ def status(
 ) -> None:
     """Show the SuperPods, or the one with this NAME, id or node: its nodes, links and faults."""
     from superpod.doctor import status, text
-    from superpod.doctor.survey import survey
-    from superpod.scheduling.capacity import Shape
+    from superpod.doctor.cluster import read_cluster
+    from superpod.scheduling.shape import Shape
 
     if not fits and (tolerate or node_selector):
         raise UsageError("--tolerate and --node-selector describe the pods of --fits")
     shape = Shape(Counter(fits), tolerate, node_selector or {}) if fits else None
     extras = ["pods"] if fits else []
-    seen = with_cluster(kubeconfig, context, lambda api: survey(api, stale_after, *extras))
+    seen = with_cluster(kubeconfig, context, lambda api: read_cluster(api, stale_after, *extras))
     if seen.superpods.absent:
         raise click.ClickException("the SuperPod CRD is not installed; see `superpod doctor`")
     with _all_or_nothing():
@@ -125,16 +126,18 @@ def doctor(
     output: str,
 ) -> int:
     """Find what makes placement wrong or a hard constraint void. It changes nothing."""
-    from superpod.doctor import checks, survey, text
+    from superpod.doctor import checks, text
+    from superpod.doctor.cluster import read_cluster
+    from superpod.doctor.installation import read_installation
     from superpod.doctor.relabel import Preview, preview
 
     if len(set(relabel)) > len(dict(relabel)):
         raise UsageError("--relabel gives one node two ids")
 
-    async def look(api: "Api") -> "tuple[Survey, Installation | None]":
-        parts = None if relabel else await survey.installation(api, scheduler_config)
-        extras = ("hypernodes", "pods", "podgroups", "jobs")
-        return await survey.survey(api, stale_after, *extras), parts
+    async def look(api: "Api") -> "tuple[Cluster, Installation | None]":
+        parts = None if relabel else await read_installation(api, scheduler_config)
+        extras = ("hypernodes", "pods", "podgroups", "jobs", "runtime_classes", "limit_ranges")
+        return await read_cluster(api, stale_after, *extras), parts
 
     seen, installation = with_cluster(kubeconfig, context, look)
     if installation:

@@ -1,9 +1,8 @@
 """The controller's informers, and the record of what has changed in them."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from random import Random
+from functools import partial
 from typing import Any
 
 from superpod.api.config import Choices
@@ -18,21 +17,16 @@ from superpod.api.resources import (
     MATRIXMETRICS,
     NODES,
     SUPERPODS,
-    Resource,
-    T,
 )
 from superpod.api.superpod import SuperPod
 from superpod.controller.choices import StoredChoices
 from superpod.controller.settings import ControllerSettings
-from superpod.kube.api import Api
-from superpod.kube.informer import Informer, State
+from superpod.kube.informer import Informer, Informers, State
 from superpod.kube.schema import SchemaGuard
 from superpod.topology.membership.model import Inputs
 from superpod.topology.ownership import is_ours
 from superpod.topology.plan.hypernodes import holds_nodes
 from superpod.topology.plan.snapshot import Claims
-
-_LONGEST_RETRY = 10.0
 
 
 @dataclass
@@ -45,27 +39,14 @@ class Changes:
 
 
 class Caches:
-    def __init__(self, api: Api, settings: ControllerSettings, random: Random) -> None:
+    def __init__(self, informers: Informers, settings: ControllerSettings) -> None:
         self.changes = Changes()
         self.on_change: Callable[[], None] = lambda: None
         self.claims = Claims()
         self.parents = Claims()
         self._under_way: dict[str, list[str]] = {}
 
-        def informer(
-            resource: Resource[T], on_change: Callable[[T | None, T | None], None], **options: Any
-        ) -> Informer[T]:
-            return Informer(
-                api,
-                resource,
-                random,
-                watch_timeout=settings.watch_timeout,
-                longest_retry=_LONGEST_RETRY,
-                on_change=on_change,
-                on_state=self.note_everything,
-                **options,
-            )
-
+        informer = partial(informers.watch, on_state=self.note_everything)
         self.nodes = informer(NODES, self._node_changed)
         self.reports = informer(MATRIXMETRICS, self._report_changed)
         self.superpods = informer(SUPERPODS, self._superpod_changed)
@@ -76,39 +57,20 @@ class Caches:
         self._hypernode_crd = informer(
             DEFINITIONS, lambda *_: self.note_everything(), name=HYPERNODES.full_name, optional=True
         )
-        self.schema = SchemaGuard(
-            api,
-            SUPERPODS,
-            random,
-            self.note_everything,
-            watch_timeout=settings.watch_timeout,
-            longest_retry=_LONGEST_RETRY,
-        )
-        self.choices = StoredChoices(
-            api,
-            Choices(hypernode_enabled=settings.hypernode_enabled),
-            random,
-            self.note_everything,
-            watch_timeout=settings.watch_timeout,
-            longest_retry=_LONGEST_RETRY,
-        )
+        self.schema = SchemaGuard(informers, SUPERPODS, self.note_everything)
+        flags = Choices(hypernode_enabled=settings.hypernode_enabled)
+        self.choices = StoredChoices(informers, flags, self.note_everything)
         self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
-        self.all: list[Informer[Any]] = [self.nodes, self.reports, self.superpods, self.hypernodes]
-        self.all += [self.schema.informer, self._hypernode_crd, self.choices.informer]
+        self.all = informers.all
 
-    @property
     def essential(self) -> list[Informer[Any]]:
+        """Return the informers without which the controller is not ready."""
         linked = [self.hypernodes] if self.choices.linkage else []
         return [self.nodes, self.reports, self.superpods, *linked]
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for informer in self.all:
-                tasks.create_task(informer.run())
-
     def why_not_synced(self) -> str | None:
         no_volcano = self.hypernodes.state is State.NO_CRD
-        needed = [i for i in self.essential if not (i is self.hypernodes and no_volcano)]
+        needed = [i for i in self.essential() if not (i is self.hypernodes and no_volcano)]
         causes = "; ".join(filter(None, (i.why_not_current() for i in needed)))
         return self.schema.mismatch or causes or self.schema.why_not_writable()
 

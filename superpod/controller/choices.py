@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from random import Random
 
 import msgspec
 
@@ -11,8 +10,7 @@ from superpod.api.config import CONFIG_NAME, Choices, SuperPodConfig
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import CONFIGS
-from superpod.kube.api import Api
-from superpod.kube.informer import Informer
+from superpod.kube.informer import Informers
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.logs import Troubles
@@ -25,35 +23,20 @@ _ACTIVITY = f"storing its settings in {CONFIGS.kind} {CONFIG_NAME}"
 
 
 class StoredChoices:
-    """Follows the SuperPodConfig. Somebody has to run its `informer`, and the leader `run`."""
+    """Combines the flags with the SuperPodConfig. The leader calls `run`, to store the flags."""
 
-    def __init__(
-        self,
-        api: Api,
-        flags: Choices,
-        random: Random,
-        on_change: Callable[[], None],
-        **timing: float,
-    ) -> None:
-        self._api = api
+    def __init__(self, informers: Informers, flags: Choices, on_change: Callable[[], None]) -> None:
+        self._api = informers.api
         self._flags = flags
         self._on_change = on_change
         self._was_linked = False
         """Linkage is known to have been on, which stands in for a choice that is not stored."""
         self._changed = asyncio.Event()
-        self._backoff = Backoff(random, _LONGEST_RETRY)
+        self._backoff = Backoff(informers.random, _LONGEST_RETRY)
         self._troubles = Troubles(log)
         self._failure: str | None = None
-        self.informer = Informer(
-            api,
-            CONFIGS,
-            random,
-            name=CONFIG_NAME,
-            optional=True,
-            on_change=self._config_changed,
-            on_state=self._notify,
-            watch_timeout=timing["watch_timeout"],
-            longest_retry=timing["longest_retry"],
+        self.informer = informers.watch(
+            CONFIGS, self._config_changed, self._notify, name=CONFIG_NAME, optional=True
         )
 
     @property

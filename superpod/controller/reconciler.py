@@ -3,20 +3,19 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from superpod.api.names import MANAGER, Pair
+from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
 from superpod.controller.labels import Labeller
 from superpod.controller.metrics import ControllerMetrics
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.writer import Writer
-from superpod.kube.api import Api
-from superpod.kube.events import Recorder
 from superpod.kube.informer import State
+from superpod.kube.manager import Manager
 from superpod.runtime.debounce import Debouncer
-from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.environment import monotonic
 from superpod.runtime.timers import Timers
 from superpod.runtime.workqueue import WorkQueue
 from superpod.topology.membership.model import Membership
@@ -49,21 +48,19 @@ class Reconciler:
 
     def __init__(
         self,
-        api: Api,
+        manager: Manager,
         caches: Caches,
         settings: ControllerSettings,
-        env: Environment,
         metrics: ControllerMetrics,
-        may_write: Callable[[], bool],
     ) -> None:
+        api, random = manager.api, manager.env.random
         self._caches = caches
         self._settings = settings
-        self._env = env
+        self._env = manager.env
         self._metrics = metrics
-        self._may_write = may_write
-        self._events = Recorder(api, MANAGER, settings.identity, env, metrics.events)
-        self._writer = Writer(api, caches, metrics, self._events, env.random)
-        self._labeller = Labeller(api, caches, metrics, env.random, self._enqueue_nodes)
+        self._may_write = manager.is_leader
+        self._writer = Writer(api, caches, metrics, manager.recorder, random)
+        self._labeller = Labeller(api, caches, metrics, random, self._enqueue_nodes)
         self._membership: Membership | None = None
         self._unassigned: int | None = None
         self._debouncer = Debouncer(settings.debounce)
@@ -81,7 +78,6 @@ class Reconciler:
                 for _ in range(_WORKERS):
                     tasks.create_task(self._work())
                 tasks.create_task(self._resync())
-                tasks.create_task(self._events.run(self._may_write))
                 tasks.create_task(self._labeller.run(self._may_write))
                 tasks.create_task(self._caches.choices.run(self._may_store_choices))
                 while True:

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 
+from superpod.kube.settings import ManagerSettings
+
 
 @dataclass(frozen=True, kw_only=True)
-class ControllerSettings:
+class ControllerSettings(ManagerSettings):
     hypernode_enabled: bool | None = None
     """None follows the choice that is stored in the cluster."""
     debounce: float = 5.0
     resync: float = 300.0
     stale_after: float = 900.0
     memory_interval: float = 30.0
-    watch_timeout: float = 60.0
     capacity_metrics: bool = False
-    leader_elect: bool = True
-    namespace: str = "kube-system"
-    identity: str = "controller"

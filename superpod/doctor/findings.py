@@ -1,4 +1,4 @@
-"""What the doctor can find."""
+"""The findings of `superpod doctor`: their codes, severities and order."""
 
 from typing import Literal
 
@@ -63,7 +63,7 @@ def finding(
 
 
 def in_order(findings: list[Finding]) -> list[Finding]:
-    """Errors first, and causes before their effects."""
+    """Sort errors first, and then by the order of `CODES`, which has causes before effects."""
     codes = list(CODES)
     return sorted(
         set(findings), key=lambda f: (f.severity, codes.index(f.code), f.object, f.message)

@@ -1,4 +1,4 @@
-"""What a change of labels would do."""
+"""Previews what a change of Node labels would do to objects and running gangs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +9,8 @@ from msgspec import structs
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.checks import fabric, placement
+from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, in_order
-from superpod.doctor.survey import Survey
 from superpod.runtime.settings import UsageError
 from superpod.topology.ownership import foreign_mark
 
@@ -27,8 +27,8 @@ class Preview(msgspec.Struct, frozen=True):
     findings: list[Finding]
 
 
-def preview(before: Survey, labels: Mapping[str, str]) -> Preview:
-    """An empty value removes the label."""
+def preview(before: Cluster, labels: Mapping[str, str]) -> Preview:
+    """Give each of these nodes its new label, where an empty value removes it, and compare."""
     nodes = dict(before.nodes.items)
     for name, value in labels.items():
         if name not in nodes:
@@ -56,7 +56,7 @@ def preview(before: Survey, labels: Mapping[str, str]) -> Preview:
     return Preview(_changes(before, after), in_order(findings))
 
 
-def _changes(before: Survey, after: Survey) -> list[Change]:
+def _changes(before: Cluster, after: Cluster) -> list[Change]:
     linked = any(s.status.condition(HYPERNODE_READY) for s in before.superpods.items.values())
     linked = linked and not before.hypernodes.absent
     changes = []

@@ -8,9 +8,10 @@ from superpod.api.meta import Condition
 from superpod.api.names import Pair
 from superpod.api.node import FullNode
 from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
-from superpod.doctor.survey import Survey
+from superpod.doctor.cluster import Cluster
 from superpod.runtime.settings import UsageError
-from superpod.scheduling.capacity import Capacity, Shape
+from superpod.scheduling.capacity import Capacity
+from superpod.scheduling.shape import Shape
 from superpod.topology.fabric.model import Fabric
 from superpod.topology.server import Server
 
@@ -59,22 +60,22 @@ class Status(_Record, frozen=True):
     largest_gang: int | None
 
 
-def status(survey: Survey, name: str | None, shape: Shape | None) -> Status:
-    """`name` may also be an id, or the name of a member."""
-    superpods = survey.superpods.items
-    chosen = sorted(superpods, key=_natural) if name is None else [_chosen(survey, name)]
-    capacity = Capacity(survey.nodes.items, survey.pods.items.values()) if shape else None
-    states = [_superpod(survey, superpods[key], capacity, shape) for key in chosen]
+def status(cluster: Cluster, name: str | None, shape: Shape | None) -> Status:
+    """Describe every SuperPod, or the one that has this name, this id or this member."""
+    superpods = cluster.superpods.items
+    chosen = sorted(superpods, key=_natural) if name is None else [_chosen(cluster, name)]
+    capacity = cluster.capacity() if shape else None
+    states = [_superpod(cluster, superpods[key], capacity, shape) for key in chosen]
     largest = max((state.fits or 0 for state in states), default=0) if shape else None
-    unassigned = survey.nodes.items.keys() - survey.stored_places.keys()
+    unassigned = cluster.nodes.items.keys() - cluster.stored_places.keys()
     return Status(states, sorted(unassigned, key=_natural), largest)
 
 
-def _chosen(survey: Survey, name: str) -> str:
-    for candidate in (name, Pair.of_id(name).superpod, survey.stored_places.get(name, "")):
-        if candidate in survey.superpods.items:
+def _chosen(cluster: Cluster, name: str) -> str:
+    for candidate in (name, Pair.of_id(name).superpod, cluster.stored_places.get(name, "")):
+        if candidate in cluster.superpods.items:
             return candidate
-    if name in survey.nodes.items:
+    if name in cluster.nodes.items:
         raise UsageError(f"the node {name} is in no SuperPod; `superpod doctor` says why")
     raise UsageError(f"there is no SuperPod or node named {name!r}; `status` lists them")
 
@@ -84,10 +85,10 @@ def _natural(name: str) -> list[str]:
 
 
 def _superpod(
-    survey: Survey, stored: SuperPod, capacity: Capacity | None, shape: Shape | None
+    cluster: Cluster, stored: SuperPod, capacity: Capacity | None, shape: Shape | None
 ) -> SuperPodState:
     superpod_id = stored.spec.super_pod_id if stored.spec else ""
-    directory, names = survey.membership.directory, sorted(set(stored.node_names), key=_natural)
+    directory, names = cluster.membership.directory, sorted(set(stored.node_names), key=_natural)
     servers = [directory.servers.get(name) or Server(name, name) for name in names]
     fabric = Fabric(servers, directory)
     sources = {member.name: member.source for member in stored.status.members}
@@ -98,7 +99,7 @@ def _superpod(
         nodes.append(
             NodeState(
                 name,
-                _state(survey.nodes.items.get(name)),
+                _state(cluster.nodes.items.get(name)),
                 sources.get(name),
                 fabric.slot_of(name),
                 Bytes(memory.total, memory.used) if memory and memory.numa_nodes else None,

@@ -30,7 +30,7 @@ def _memory(memory: Bytes | None) -> str | None:
 
 
 def _count(found: Sequence[object], known: Sequence[bool]) -> str | None:
-    """`known` is about the members that could show it. A zero would claim more than is known."""
+    """Count faults. Unless every member that could show one is `known`, zero becomes `?`."""
     return str(len(found)) if found or (known and all(known)) else "?" if known else None
 
 
@@ -146,7 +146,7 @@ def _mark(one: NodeState, other: NodeState) -> str:
 
 
 def findings_text(findings: Sequence[Finding]) -> str:
-    """Through a pipe: one line each. On a terminal: the first few of each code."""
+    """Print one line for each finding into a pipe, and the first few of each code on a terminal."""
     if screen_width() is None:
         lines = [f"{f.severity} {f.code} {f.object}: {f.message}. Fix: {f.fix}" for f in findings]
         return "\n".join([*map(paragraph, lines), _tally(findings)])

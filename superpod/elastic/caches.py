@@ -1,16 +1,26 @@
 """The informers of elastic training, and what is worked out from them as they change."""
 
-import asyncio
 import logging
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from superpod.api.configmap import ConfigMap
+from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.pod import NOT_ENDED, Pod
-from superpod.api.resources import CONFIGMAPS, JOBS, MATRIXMETRICS, PODS, SUPERPODS, Resource, T
+from superpod.api.resources import (
+    CONFIGMAPS,
+    HYPERNODES,
+    JOBS,
+    LIMIT_RANGES,
+    MATRIXMETRICS,
+    PODS,
+    RUNTIME_CLASSES,
+    SUPERPODS,
+)
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job
 from superpod.elastic.health.links import FabricCache
@@ -26,23 +36,22 @@ from superpod.elastic.health.objects import (
 from superpod.elastic.jobs.marks import VERSION_1_RECORDS, has_our_marks, job_of
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord, Record, read_record
-from superpod.elastic.plan.pool import Pool
+from superpod.elastic.plan.snapshot import Pool
 from superpod.elastic.settings import ElasticSettings
-from superpod.kube.api import Api
-from superpod.kube.informer import Informer, State
+from superpod.kube.informer import Informer, Informers
 from superpod.runtime.environment import Environment, monotonic
-from superpod.scheduling.capacity import Amounts, footprint_of
+from superpod.scheduling.admission import PodDefaults
+from superpod.scheduling.constraint import HyperNodeTree
+from superpod.scheduling.requests import Amounts, footprint_of
 from superpod.topology.index import Index
 from superpod.topology.membership.model import Inputs
 from superpod.topology.server import view_of
 
 log = logging.getLogger(__name__)
 
-_LONGEST_RETRY = 10.0
-
 
 class Caches:
-    def __init__(self, api: Api, settings: ElasticSettings, env: Environment) -> None:
+    def __init__(self, informers: Informers, settings: ElasticSettings, env: Environment) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self.on_gap: Callable[[], None] = lambda: None
         """Changes may have gone unseen."""
@@ -60,20 +69,7 @@ class Caches:
         self._fabric = FabricCache(settings.stale_after)
         self._members = Index[str]()
 
-        def informer(
-            resource: Resource[T], on_change: Callable[[T | None, T | None], None], **options: Any
-        ) -> Informer[T]:
-            return Informer(
-                api,
-                resource,
-                env.random,
-                watch_timeout=settings.watch_timeout,
-                longest_retry=_LONGEST_RETRY,
-                on_change=on_change,
-                on_state=self._state_changed,
-                **options,
-            )
-
+        informer = partial(informers.watch, on_state=self._state_changed)
         self.nodes = informer(NPU_NODES, self._node_changed)
         self.pods = informer(PODS, self._pod_changed, selector={"fieldSelector": NOT_ENDED})
         self.jobs = informer(JOBS, self._job_changed)
@@ -83,26 +79,26 @@ class Caches:
         self.stored = informer(RECORDS, self._record_changed)
         self.version_1 = informer(
             replace(CONFIGMAPS, namespace=settings.namespace),
-            lambda *_: self.on_change(),
+            self._other_changed,
             selector=VERSION_1_RECORDS,
         )
         self._superpods = informer(SUPERPODS, self._superpod_changed, optional=True)
         self._reports = informer(MATRIXMETRICS, self._report_changed, optional=True)
-        self.essential: list[Informer[Any]] = [self.nodes, self.pods, self.jobs, self.stored]
-        self.all = [*self.essential, self.node_infos, self.device_infos, self.version_1]
-        self.all += [self._superpods, self._reports]
+        self._hypernodes = informer(HYPERNODES, self._hypernode_changed, optional=True)
+        self._runtime_classes = informer(RUNTIME_CLASSES, self._other_changed, optional=True)
+        self._limit_ranges = informer(LIMIT_RANGES, self._other_changed, optional=True)
+        self._all = informers.all
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for informer in self.all:
-                tasks.create_task(informer.run())
+    def essential(self) -> list[Informer[Any]]:
+        return [self.nodes, self.pods, self.jobs, self.stored]
 
     def why_not_synced(self) -> str | None:
-        """Without our own CRDs it works from labels, and sees no links."""
-        ours = (self._superpods, self._reports)
-        absent = [i for i in ours if i.state is State.NO_CRD or i.forbidden]
-        causes = (i.why_not_current() for i in self.all if i not in absent)
-        return "; ".join(filter(None, causes)) or None
+        """An optional kind may be absent. Without our own CRDs, labels still give the SuperPods."""
+        needed = (informer for informer in self._all if not informer.done_without)
+        return "; ".join(filter(None, (informer.why_not_current() for informer in needed))) or None
+
+    def pod_defaults(self) -> PodDefaults:
+        return PodDefaults(dict(self._runtime_classes.items), dict(self._limit_ranges.items))
 
     def pods_of(self, job: str) -> list[Pod]:
         return [self.pods.items[key] for key in self._members[job]]
@@ -113,7 +109,9 @@ class Caches:
         stored = self._superpods.items.values() if self._superpods.current else ()
         superpod_of, cut = self._fabric.update(inputs, stored, self._env.now())
         states = self.health.states(cut)
-        return Pool({name: nodes[name] for name in states}, states, superpod_of)
+        members = {name: nodes[name] for name in states}
+        tree = HyperNodeTree(dict(self._hypernodes.items), members)
+        return Pool(members, states, superpod_of, tree)
 
     def _state_changed(self) -> None:
         self._fabric.reset()
@@ -148,7 +146,7 @@ class Caches:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
-        if (old and old.spec) != (new and new.spec):
+        if _load(old) != _load(new):
             self._account(old, new)
         for version, update in ((old, self._members.discard), (new, self._members.add)):
             if version and (key := job_of(version)):
@@ -189,10 +187,22 @@ class Caches:
             self._fabric.reset()
             self.on_change()
 
+    def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
+        if (old and old.spec) != (new and new.spec):
+            self.on_change()
+
+    def _other_changed(self, *_: object) -> None:
+        self.on_change()
+
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
         self._fabric.changed_nodes.update(report.metadata.name for report in (old, new) if report)
         if _links(old) != _links(new):
             self.on_change()
+
+
+def _load(pod: Pod | None) -> object:
+    """Return the parts of a pod that its footprint may depend on."""
+    return pod and (pod.spec, pod.status)
 
 
 def _offer(node: NpuNode | None) -> object:

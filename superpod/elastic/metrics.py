@@ -1,6 +1,6 @@
 """The metrics of elastic training."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import Counter, Gauge
 from prometheus_client.core import GaugeMetricFamily
@@ -8,52 +8,41 @@ from prometheus_client.core import GaugeMetricFamily
 from superpod.elastic.health.monitor import NodeState
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.record import Record
-from superpod.runtime.metrics import new_registry
+from superpod.kube.manager import Manager
 
 _JOB = ["job_namespace", "job_name"]
 
 
 class ElasticMetrics:
-    """Also a collector, of what the leader found when it last decided."""
+    """Holds the counters, and collects what the leader found when it last decided."""
 
-    def __init__(
-        self, leading: Callable[[], bool], records: Mapping[str, Record], now: Callable[[], float]
-    ) -> None:
-        self.registry = new_registry()
+    def __init__(self, manager: Manager, records: Mapping[str, Record]) -> None:
+        registry = manager.registry
         self.decisions = Counter(
             "superpod_elastic_decisions",
             "Decisions about Jobs, by the reason of their Event.",
             ["reason"],
-            registry=self.registry,
+            registry=registry,
         )
         self.errors = Counter(
-            "superpod_elastic_errors", "Steps that failed and were retried.", registry=self.registry
-        )
-        self.events = Counter(
-            "superpod_elastic_events",
-            "Kubernetes Events, by result: ok, error or dropped.",
-            ["result"],
-            registry=self.registry,
+            "superpod_elastic_errors", "Steps that failed and were retried.", registry=registry
         )
         self.old_records = Gauge(
             "superpod_elastic_records_not_imported",
             "Records of version 1 that wait for an administrator.",
-            registry=self.registry,
+            registry=registry,
         )
         self.states: Mapping[str, NodeState] = {}
         self.jobs: Mapping[str, Policy] = {}
-        self._leading = leading
+        self._leading = manager.is_leader
         self._records = records
-        self._now = now
-        self.registry.register(self)
+        self._now = manager.env.now
+        registry.register(self)
 
     def describe(self) -> list[GaugeMetricFamily]:
         return []
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield GaugeMetricFamily(
-            "superpod_elastic_leader", "1 if this replica decides, else 0.", value=self._leading()
-        )
         if not self._leading():
             return
         nodes = GaugeMetricFamily("superpod_elastic_nodes", "Nodes of the pool.", labels=["health"])

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
@@ -13,31 +11,29 @@ from superpod.api.event import Notice, ObjectReference
 from superpod.api.volcano import Job
 from superpod.elastic.caches import Caches
 from superpod.elastic.events import EventReporter, job_reference
+from superpod.elastic.history import Placements, Refusals, Stabilizations
 from superpod.elastic.jobs.marks import belongs, has_our_marks, is_stopped
 from superpod.elastic.jobs.policy import Policy, is_elastic, not_resizable, policy_of
 from superpod.elastic.jobs.record import Record, Scheduled, record_name
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.metrics import ElasticMetrics
-from superpod.elastic.plan.planner import Decision, PlannedResize, Planner, Snapshot, settle_flights
+from superpod.elastic.plan.planner import plan, sizes_of_resizes
+from superpod.elastic.plan.snapshot import Decision, PlannedResize, Snapshot
 from superpod.elastic.resize.client import JobClient, UnreadableRecordError
 from superpod.elastic.resize.migration import import_once
 from superpod.elastic.resize.preflight import Preflight, RefusedError
 from superpod.elastic.resize.resizer import Hooks, Resizer, is_outdated
 from superpod.elastic.settings import ElasticSettings
-from superpod.kube.api import Api
-from superpod.kube.events import Recorder
+from superpod.kube.manager import Manager
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.debounce import Debouncer
-from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import Troubles
 from superpod.runtime.timers import Timers
 
 log = logging.getLogger(__name__)
 
-_RETRY_REFUSED_AFTER = 60.0
-# Each attempt that stops the Job costs it a restart.
-_RETRY_STOPPED_AFTER, _MOST_DOUBLINGS = 300.0, 6
 _LONGEST_RETRY = 15.0
 # So that a decision which fresh reads keep overturning is not retried in a tight loop.
 _PAUSE = 1.0
@@ -46,41 +42,31 @@ _SILENT_NODES_ASKED = 32
 
 class Reconciler:
     def __init__(
-        self,
-        api: Api,
-        caches: Caches,
-        settings: ElasticSettings,
-        env: Environment,
-        metrics: ElasticMetrics,
-        may_write: Callable[[], bool],
+        self, manager: Manager, caches: Caches, settings: ElasticSettings, metrics: ElasticMetrics
     ) -> None:
-        self._api = api
+        self._api = manager.api
         self._caches = caches
         self._settings = settings
-        self._env = env
+        self._env = manager.env
         self._metrics = metrics
-        self._may_write = may_write
-        self._client = JobClient(api, caches, settings, may_write)
-        self._planner = Planner(settings)
-        self._recorder = Recorder(api, "superpod-elastic", settings.identity, env, metrics.events)
-        self._events = EventReporter(self._recorder, metrics.decisions)
+        self._client = JobClient(manager.api, caches, settings, manager.is_leader)
+        self._events = EventReporter(manager.recorder, metrics.decisions)
+        self._placements = Placements()
+        self._stabilizations = Stabilizations(settings.scale_out_delay)
+        self._refusals = Refusals(monotonic)
         self._debouncer = Debouncer(settings.debounce)
         self._timer = Timers[None](lambda _: self._debouncer.close_now())
         self._troubles = Troubles(log)
         self._hooks = Hooks(self._best_size, self._must_wait, self._tell, self._done, self._refused)
         self._busy: dict[str, PlannedResize | None] = {}
-        self._refusals: dict[str, tuple[Notice, float]] = {}
-        """By the Job's uid, with the time of the next attempt."""
-        self._stopped_in_vain = Counter[str]()
-        """How often, by the Job's uid."""
+        """The Jobs that a task is working on, each with the resize that it has decided on."""
 
     async def run(self) -> None:
         caches = self._caches
-        caches.on_change, caches.on_gap = self._debouncer.trigger, self._planner.start_again
-        caches.on_pod = self._planner.note_pod
+        caches.on_change, caches.on_gap = self._debouncer.trigger, self._stabilizations.restart
+        caches.on_pod = self._placements.note
         try:
             async with asyncio.TaskGroup() as self._tasks:
-                self._tasks.create_task(self._recorder.run(self._may_write))
                 await self._import_records()
                 while True:
                     again_at = monotonic() + self._settings.resync
@@ -125,16 +111,18 @@ class Reconciler:
             self._debouncer.trigger()
         # Among many nodes, some heartbeat is always nearly due.
         times = [max(health.next_fault_at(), snapshot.now + min(1.0, self._settings.debounce))]
-        times += [at for _, at in self._refusals.values()]
+        times += self._refusals.retry_at.values()
         subjects = {job_reference(key, r.uid) for key, r in snapshot.records.items() if r.resize}
         subjects |= {
             job_reference(key, snapshot.jobs[key].metadata.uid)
             for key in snapshot.resizes.keys() & snapshot.jobs
         }
         subjects |= self._warn_of_unknown_health(snapshot) | self._warn_of_old_records()
-        sizes = {key: flight.policy for key, flight in snapshot.resizes.items()}
-        for decision in self._planner.plan(snapshot):
+        sizes = {key: resize.policy for key, resize in snapshot.resizes.items()}
+        for decision in plan(snapshot):
             meta = decision.job.metadata
+            read = snapshot.stabilizations.get(meta.key)
+            self._stabilizations.advance(meta.key, read, decision.stabilization)
             if decision.policy:
                 sizes[meta.key] = decision.policy
             if decision.notice or decision.size:
@@ -150,36 +138,49 @@ class Reconciler:
     def _snapshot(self) -> Snapshot:
         caches, now = self._caches, monotonic()
         records = {record.key: record for record in caches.records.values()}
-        resizes = {key: flight for key, flight in self._busy.items() if flight}
+        resizes = {key: resize for key, resize in self._busy.items() if resize}
         resizes |= {key: f for key, r in records.items() if (f := self._planned_resize(r))}
-        self._refusals = {uid: r for uid, r in self._refusals.items() if r[1] > now}
-        if self._stopped_in_vain:
-            uids = {job.metadata.uid for job in caches.jobs.items.values()}
-            for uid in self._stopped_in_vain.keys() - uids:
-                del self._stopped_in_vain[uid]
+        self._refusals.expire(caches.jobs.items)
         jobs, refusals = {}, {}
         for key, job in caches.jobs.items.items():
             record = records.get(key)
             if record and (record.resize or is_outdated(record, job, self._settings)):
                 continue
             jobs[key] = job
-            # A Job that a dry run has passed over goes on taking its share of the capacity.
-            if (refusal := self._refusals.get(job.metadata.uid)) and refusal[0].type == "Warning":
-                refusals[key] = refusal[0]
+            # A Job that --dry-run has passed over goes on taking its share of the capacity.
+            if (
+                notice := self._refusals.notices.get(job.metadata.uid)
+            ) and notice.type == "Warning":
+                refusals[key] = notice
             if caches.unreadable and (problem := caches.unreadable.get(record_name(key))):
                 refusals[key] = not_resizable(
                     f"its record {record_name(key)} is unreadable: {problem}"
                 )
         pods = list(caches.pods.items.values())
         gone = caches.gone | {pod.spec.node_name for pod in pods} - caches.nodes.items.keys()
-        pool, used = caches.pool(), dict(caches.used)
-        return Snapshot(now, pool, frozenset(gone), pods, used, jobs, records, resizes, refusals)
+        self._stabilizations.keep_only({*jobs, *resizes})
+        return Snapshot(
+            now=now,
+            settings=self._settings,
+            pool=caches.pool(),
+            gone=frozenset(gone),
+            pods=pods,
+            used=dict(caches.used),
+            pod_defaults=caches.pod_defaults(),
+            jobs=jobs,
+            records=records,
+            resizes=resizes,
+            refusals=refusals,
+            placements=self._placements.update(jobs, caches.pods_of),
+            stabilizations=dict(self._stabilizations.by_key),
+        )
 
     def _planned_resize(self, record: Record) -> PlannedResize | None:
         with contextlib.suppress(msgspec.ValidationError):
             if record.resize:
                 job = msgspec.convert(record.resize.replacement, Job)
-                policy = policy_of(job, record, self._settings.npu_resources)
+                defaults = self._caches.pod_defaults()
+                policy = policy_of(job, record, self._settings.npu_resources, defaults)
                 return (
                     PlannedResize(policy, record.resize.size)
                     if isinstance(policy, Policy)
@@ -215,7 +216,7 @@ class Reconciler:
         scheduled = None if self._settings.dry_run else decision.scheduled
         if decision.notice:
             self._events.tell(job_reference(meta.key, meta.uid), decision.notice)
-        if decision.size and meta.uid not in self._refusals:
+        if decision.size and meta.uid not in self._refusals.notices:
             self._start(meta.key, decision)
         elif record and scheduled and scheduled.noted_in(record) != record:
             self._start(meta.key, scheduled=scheduled)
@@ -235,8 +236,8 @@ class Reconciler:
         while more:
             try:
                 if decision:
-                    preflight, decision = decision, None
-                    await self._open(preflight)
+                    decided, decision = decision, None
+                    await self._begin(decided)
                 more = not self._settings.dry_run and await resizer.step(scheduled)
             except UnreadableRecordError:
                 break
@@ -250,7 +251,7 @@ class Reconciler:
         del self._busy[key]
         self._debouncer.trigger()
 
-    async def _open(self, decision: Decision) -> None:
+    async def _begin(self, decision: Decision) -> None:
         job, policy, size = decision.job, decision.policy, decision.size
         if not (policy and size) or (size <= policy.size and await self._behind_on_heartbeats()):
             return
@@ -258,14 +259,16 @@ class Reconciler:
             self._client, job, policy, size, decision.cause, self._caches.health.cut()
         )
         about = job_reference(job.metadata.key, job.metadata.uid)
-        plan = f"from {policy.size} to {size}: {decision.cause}."
+        change = f"from {policy.size} to {size}: {decision.cause}."
         try:
             if not (prepared := await preflight.prepare(self._env.now())):
                 return
             if self._settings.dry_run:
-                raise RefusedError(Notice("Normal", "WouldResize", f"Dry run. Would resize {plan}"))
+                raise RefusedError(
+                    Notice("Normal", "WouldResize", f"Dry run. Would resize {change}")
+                )
         except RefusedError as error:
-            self._refusals[job.metadata.uid] = error.notice, monotonic() + _RETRY_REFUSED_AFTER
+            self._refusals.add(job.metadata.uid, error.notice)
             self._events.tell(about, error.notice)
             return
         except ApiError as error:
@@ -273,7 +276,7 @@ class Reconciler:
                 message = f"The resize cannot begin, and is being retried: {error}"
                 self._events.tell(about, Notice("Warning", "ResizeDelayed", message))
             raise
-        self._events.tell(about, Notice("Normal", "Resizing", f"Resizing {plan}"))
+        self._events.tell(about, Notice("Normal", "Resizing", f"Resizing {change}"))
         await preflight.stop(*prepared)
 
     async def _behind_on_heartbeats(self) -> bool:
@@ -286,7 +289,9 @@ class Reconciler:
         return False
 
     def _best_size(self, key: str) -> Size | None:
-        return None if self._caches.why_not_synced() else settle_flights(self._snapshot()).get(key)
+        return (
+            None if self._caches.why_not_synced() else sizes_of_resizes(self._snapshot()).get(key)
+        )
 
     def _must_wait(self, record: Record) -> bool:
         job = self._caches.jobs.items.get(record.key)
@@ -301,9 +306,7 @@ class Reconciler:
         self._events.tell(job_reference(record.key, record.uid), notice)
 
     def _refused(self, record: Record, notice: Notice) -> None:
-        delay = _RETRY_STOPPED_AFTER * 2 ** min(self._stopped_in_vain[record.uid], _MOST_DOUBLINGS)
-        self._stopped_in_vain[record.uid] += 1
-        self._refusals[record.uid] = notice, monotonic() + delay
+        self._refusals.add(record.uid, notice, job_was_stopped=True)
         self._tell(record, notice)
 
     def _done(self, old: Record, job: Job) -> None:
@@ -314,6 +317,6 @@ class Reconciler:
                 f"Resized from {old.size} to {resize.size}: {resize.cause}."
                 f" Its original size is {old.original_size}."
             )
-            self._planner.resized(old.key, monotonic(), grew=grew)
+            self._stabilizations.note_resize(old.key, monotonic(), grew=grew)
             about = job_reference(old.key, job.metadata.uid)
             self._events.tell(about, Notice("Normal", reason, message))

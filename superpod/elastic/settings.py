@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+from superpod.kube.settings import ManagerSettings
+
 LEASE = "superpod-elastic"
 DRY_RUN_LEASE = "superpod-elastic-dry-run"
-"""So that a dry run neither waits for the controller that acts, nor keeps it waiting."""
+"""A dry run has its own Lease, so that it neither waits for the real controller nor blocks it."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ElasticSettings:
+class ElasticSettings(ManagerSettings):
     not_ready_delay: float = 60.0
     recovery_delay: float = 150.0
     scale_out_delay: float = 300.0
@@ -23,7 +25,3 @@ class ElasticSettings:
     debounce: float = 5.0
     resync: float = 300.0
     stale_after: float = 900.0
-    watch_timeout: float = 60.0
-    leader_elect: bool = True
-    namespace: str = "kube-system"
-    identity: str = "elastic"

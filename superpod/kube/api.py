@@ -14,7 +14,7 @@ import msgspec
 from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
 from superpod.kube.clock import ServerClock
-from superpod.kube.port import JSON, ApiError, Request, Response, Transport
+from superpod.kube.port import JSON, ApiError, Request, Response, StatusDetails, Transport
 from superpod.runtime.environment import monotonic
 
 # The server gives up first, so that a write which we have given up on cannot land later.
@@ -26,14 +26,11 @@ _LONGEST_RETRY_AFTER = 60.0
 _LONGEST_LINE = 32 * 1024 * 1024
 
 
-class _StatusDetails(Model, frozen=True):
-    retry_after_seconds: int = 0
-
-
 class _Status(Model, frozen=True):
     code: int = 0
     message: str = ""
-    details: _StatusDetails = _StatusDetails()
+    reason: str = ""
+    details: StatusDetails = StatusDetails()
 
 
 class _Kind(Model, frozen=True):
@@ -68,7 +65,7 @@ def status_error(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = ""
     delay = int(retry_after) if retry_after.isdecimal() else status.details.retry_after_seconds
     phrase = next((f" {known.phrase}" for known in HTTPStatus if known == code), "")
     message = f"{code}{phrase}: {status.message[:1000]}".removesuffix(": ")
-    return ApiError(message, code, min(delay, _LONGEST_RETRY_AFTER))
+    return ApiError(message, code, min(delay, _LONGEST_RETRY_AFTER), status.reason, status.details)
 
 
 def decode(resource: Resource[T], raw: bytes | msgspec.Raw) -> tuple[T, str | None]:
@@ -138,7 +135,7 @@ class Api:
             body = await self.exchange("PATCH", resource.path(name), {}, patch)
         except ApiError as error:
             # The server takes the old uid for an attempt to change an immutable field.
-            if error.status == 422 and "metadata.uid: Invalid value" in str(error):
+            if any(cause.field == "metadata.uid" for cause in error.details.causes):
                 raise ApiError(f"{resource.kind} {name} has been replaced", 409) from error
             raise
         return decode(resource, body)[0]

@@ -10,9 +10,10 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from random import Random
-from typing import Generic
+from typing import Any, Generic
 
 import msgspec
 
@@ -122,6 +123,11 @@ class Informer(Generic[T]):
     @property
     def current(self) -> bool:
         return self.state is State.CURRENT
+
+    @property
+    def done_without(self) -> bool:
+        """Whether this is an optional kind that is not installed, or that we may not read."""
+        return self._optional and (self.state is State.NO_CRD or self.forbidden)
 
     def why_not_current(self) -> str | None:
         return None if self.current else f"{self.resource.full_name}: {self.cause}"
@@ -283,3 +289,38 @@ class Informer(Generic[T]):
         self._state_changed.set()
         self._state_changed = asyncio.Event()
         self._on_state()
+
+
+@dataclass
+class Informers:
+    """Makes the informers of one daemon with the same timing, and runs them together."""
+
+    api: Api
+    random: Random
+    watch_timeout: float
+    longest_retry: float = 30.0
+    all: list[Informer[Any]] = field(default_factory=list)
+
+    def watch(
+        self,
+        resource: Resource[T],
+        on_change: Callable[[T | None, T | None], None] = _ignore,
+        on_state: Callable[[], None] = _ignore,
+        **options: Any,
+    ) -> Informer[T]:
+        """Add an informer. The options are `name`, `selector` and `optional`."""
+        options |= {"watch_timeout": self.watch_timeout, "longest_retry": self.longest_retry}
+        informer = Informer(
+            self.api, resource, self.random, on_change=on_change, on_state=on_state, **options
+        )
+        self.all.append(informer)
+        return informer
+
+    def relist(self) -> None:
+        for informer in self.all:
+            informer.relist()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for informer in self.all:
+                tasks.create_task(informer.run())

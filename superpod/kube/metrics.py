@@ -1,6 +1,6 @@
 """How fresh a daemon's caches are, as metrics."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,8 @@ class CacheMetrics:
     """A prometheus-client collector, for informers of different kinds."""
 
     prefix: str
-    informers: Iterable[Informer[Any]]
+    informers: Callable[[], Iterable[Informer[Any]]]
+    """Returns the informers to report, which may differ from one scrape to the next."""
 
     def collect(self) -> Iterator[Metric]:
         age = GaugeMetricFamily(
@@ -26,7 +27,7 @@ class CacheMetrics:
         errors = CounterMetricFamily(
             f"{self.prefix}_watch_errors", "Lists and watches that failed.", labels=["kind"]
         )
-        for informer in self.informers:
+        for informer in self.informers():
             kind = [informer.resource.kind]
             age.add_metric(kind, round(monotonic() - informer.heard_at, 3))
             errors.add_metric(kind, informer.failures)

@@ -5,16 +5,58 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from superpod.api.meta import Model
+
 JSON = "application/json"
 
 
-class ApiError(Exception):
-    """A failed request. `status` is the HTTP status, or 0 if no usable answer arrived."""
+class StatusCause(Model, frozen=True):
+    reason: str = ""
+    field: str = ""
 
-    def __init__(self, message: str, status: int = 0, retry_after: float = 0.0) -> None:
+
+class StatusDetails(Model, frozen=True):
+    """Names the object that a Status is about, and the causes of the failure."""
+
+    kind: str = ""
+    name: str = ""
+    causes: tuple[StatusCause, ...] = ()
+    retry_after_seconds: int = 0
+
+
+_NO_DETAILS = StatusDetails()
+
+
+class ApiError(Exception):
+    """A failed request. `status` is the HTTP status, or 0 if no usable answer arrived.
+
+    `reason` and `details` come from the server's Status object. Decide by these, never by the text.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        status: int = 0,
+        retry_after: float = 0.0,
+        reason: str = "",
+        details: StatusDetails = _NO_DETAILS,
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.reason = reason
+        self.details = details
+
+    @property
+    def denied(self) -> bool:
+        """Validation, authorization or admission has turned the request down."""
+        return self.status in (400, 403, 413, 422)
+
+    @property
+    def namespace_is_gone(self) -> bool:
+        """The request's namespace does not exist, or is being deleted."""
+        terminating = any(cause.reason == "NamespaceTerminating" for cause in self.details.causes)
+        return terminating or (self.status, self.details.kind) == (404, "namespaces")
 
     @property
     def outdated(self) -> bool:

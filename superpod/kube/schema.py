@@ -2,36 +2,31 @@
 
 import logging
 from collections.abc import Callable
-from random import Random
 from typing import Any
 
 from superpod.api.definition import Definition, our_definition
 from superpod.api.resources import DEFINITIONS, Resource
-from superpod.kube.api import Api
-from superpod.kube.informer import Informer
+from superpod.kube.informer import Informers
 from superpod.output.wording import listing
 
 log = logging.getLogger(__name__)
 
 
 class SchemaGuard:
-    """Follows the CRD of one of our kinds. Somebody has to run its `informer`."""
+    """Watches the CRD of one of our kinds, and tells whether its schema is ours."""
 
     def __init__(
         self,
-        api: Api,
+        informers: Informers,
         resource: Resource[Any],
-        random: Random,
         on_change: Callable[[], None] = lambda: None,
-        **timing: float,
     ) -> None:
         self.mismatch: str | None = None
-        """Set while the CRD is known to have another schema."""
+        """Says how the schema differs, while the CRD is known to have another."""
         self._resource = resource
         self._on_change = on_change
-        options: dict[str, Any] = {"on_change": self._changed, "on_state": on_change, **timing}
-        self.informer = Informer(
-            api, DEFINITIONS, random, name=resource.full_name, optional=True, **options
+        self.informer = informers.watch(
+            DEFINITIONS, self._changed, on_state=on_change, name=resource.full_name, optional=True
         )
 
     def why_not_writable(self) -> str | None:

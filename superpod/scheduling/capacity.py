@@ -1,104 +1,85 @@
-"""How many more pods of a kind each node can take, by the rules of the scheduler's predicates."""
+"""What is left on each node, and how many more pods it can take."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
 
-from superpod.api.node import FullNode
-from superpod.api.pod import NodeTerms, Pod, PodSpec, Toleration
-from superpod.api.quantity import Quantities, thousandths
+from msgspec.structs import replace
 
-Amounts = Counter[str]
-"""Thousandths, by resource name."""
+from superpod.api.node import FullNode, NodeCondition
+from superpod.api.pod import Occupant, Pod
+from superpod.scheduling.requests import Amounts, amounts, footprint_of
+from superpod.scheduling.shape import Shape
 
-_ONE_POD = Counter({"pods": 1000})
+N = TypeVar("N", bound=FullNode)
+Slots = dict[str, int]
+"""A number of pods for each node."""
 
-
-def amounts(quantities: Quantities) -> Amounts:
-    """What is no quantity counts as none. An API server admits such a value only in a template."""
-    found = Amounts()
-    for name, quantity in quantities.items():
-        try:
-            found[name] = thousandths(quantity)
-        except ValueError:
-            continue
-    return +found
-
-
-def requests_of(spec: PodSpec) -> Amounts:
-    """Sidecars add to the containers. Any other init container runs beside those before it."""
-    sidecars, peak = Amounts(), Amounts()
-    for container in spec.init_containers:
-        own = amounts(container.resources.effective)
-        peak |= sidecars + own
-        if container.restart_policy == "Always":
-            sidecars += own
-    total = sum((amounts(c.resources.effective) for c in spec.containers), sidecars) | peak
-    for name, amount in amounts(spec.resources.requests).items():
-        total[name] = amount
-    return total + amounts(spec.overhead)
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What a pod asks of a node."""
-
-    requests: Amounts
-    tolerations: tuple[Toleration, ...] = ()
-    node_selector: Mapping[str, str] = field(default_factory=dict)
-    node_terms: NodeTerms | None = None
-    one_per_node: bool = False
-
-    @classmethod
-    def of(cls, spec: PodSpec, labels: Mapping[str, str]) -> Self:
-        """Of anti-affinity, it keeps only that between pods with these same labels."""
-        apart = any(
-            term.topology_key == "kubernetes.io/hostname" and term.label_selector.matches(labels)
-            for term in spec.affinity.pod_anti_affinity.required
-            if term.label_selector
-        )
-        terms = spec.affinity.node_affinity.required
-        return cls(requests_of(spec), spec.tolerations, spec.node_selector, terms, apart)
-
-    def may_use(self, node: FullNode) -> bool:
-        name, labels = node.metadata.name, node.metadata.labels
-        taints = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
-        terms = self.node_terms.node_selector_terms if self.node_terms else None
-        return (
-            node.usable
-            and self.node_selector.items() <= labels.items()
-            and (terms is None or any(term.matches(name, labels) for term in terms))
-            and all(any(t.tolerates(taint) for t in self.tolerations) for taint in taints)
-        )
-
-    @property
-    def footprint(self) -> Amounts:
-        return self.requests + _ONE_POD
-
-    def times_within(self, free: Amounts) -> int:
-        count = min(free[name] // amount for name, amount in self.footprint.items())
-        return max(0, min(count, 1) if self.one_per_node else count)
-
-
-def footprint_of(pod: Pod) -> Amounts:
-    return requests_of(pod.spec) + _ONE_POD
+_OUTAGE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class Capacity:
-    """What is left of each node. A pod that is being deleted still holds its share."""
+    """Tracks the free resources of each node, while a caller tries out where pods could go."""
 
-    def __init__(self, nodes: Mapping[str, FullNode], pods: Iterable[Pod]) -> None:
+    def __init__(self, nodes: Mapping[str, FullNode], used: Mapping[str, Amounts]) -> None:
         self.nodes = nodes
         self.free = {name: amounts(node.status.allocatable) for name, node in nodes.items()}
-        for pod in pods:
-            if not pod.ended and pod.spec.node_name in self.free:
-                self.free[pod.spec.node_name].subtract(footprint_of(pod))
+        for name, free in self.free.items():
+            free.subtract(used.get(name))
 
     def slots(self, shape: Shape, names: Iterable[str]) -> int:
-        """On these nodes together."""
+        """Count how many more pods of that shape these nodes can take together."""
         return sum(
             shape.times_within(self.free[name])
             for name in names
             if name in self.nodes and shape.may_use(self.nodes[name])
         )
+
+    def hold(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            if pod.spec.node_name in self.free:
+                self.free[pod.spec.node_name].subtract(footprint_of(pod))
+
+    def release(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            if pod.spec.node_name in self.free:
+                self.free[pod.spec.node_name].update(footprint_of(pod))
+
+    @contextlib.contextmanager
+    def without(self, pods: Collection[Pod]) -> Iterator[None]:
+        self.release(pods)
+        yield
+        self.hold(pods)
+
+    def reserve(self, shape: Shape, slots: Slots) -> None:
+        """Set room aside for pods that do not exist yet."""
+        for name, count in slots.items():
+            self.free[name].subtract({key: count * n for key, n in shape.footprint.items()})
+
+    def unreserve(self, shape: Shape, slots: Slots) -> None:
+        self.reserve(shape, {name: -count for name, count in slots.items()})
+
+
+class Occupancy:
+    """Tracks which nodes are wholly free, at less cost than `Capacity`: it reads no requests."""
+
+    def __init__(self) -> None:
+        self._workloads = Counter[str]()
+
+    def pod_changed(self, old: Occupant | None, new: Occupant | None) -> None:
+        for pod, step in ((old, -1), (new, 1)):
+            if pod and pod.is_workload:
+                self._workloads[pod.spec.node_name] += step
+                if not self._workloads[pod.spec.node_name]:
+                    del self._workloads[pod.spec.node_name]
+
+    def is_free(self, node: str) -> bool:
+        return node not in self._workloads
+
+
+def as_ready(node: N) -> N:
+    """Return the node as it will be once it is Ready again."""
+    taints = tuple(taint for taint in node.spec.taints if taint.key not in _OUTAGE_TAINTS)
+    status = replace(node.status, conditions=(NodeCondition("Ready", "True"),))
+    return replace(node, status=status, spec=replace(node.spec, taints=taints))

@@ -114,10 +114,10 @@ async def test_a_leader_that_is_cut_off_exits_before_another_starts(rig):
     await asyncio.sleep(10)
     rig.api.inject(ApiFault("hang", leader, "leases"))
     await until(rig.processes[leader].task.done, within=15)
-    assert not standby.leading
+    assert not standby.is_leader()
     with pytest.RaisesGroup(LeaseLostError):
         await rig.stop(leader)
-    await until(lambda: standby.leading, within=10)
+    await until(lambda: standby.is_leader(), within=10)
 
 
 async def test_a_new_leader_does_not_act_on_its_old_view(rig):

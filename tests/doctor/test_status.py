@@ -5,8 +5,9 @@ import pytest
 
 from superpod.doctor import text
 from superpod.doctor.checks import examine
+from superpod.doctor.cluster import read_cluster
+from superpod.doctor.installation import read_installation
 from superpod.doctor.status import status
-from superpod.doctor.survey import installation, survey
 from superpod.kube.api import Api
 from superpod.output import tables
 from superpod.runtime.settings import UsageError
@@ -14,7 +15,7 @@ from testing.rig import STALE_AFTER, until
 
 
 async def seen(rig, name=None):
-    return status(await survey(Api(rig.api.connect("cli")), STALE_AFTER), name, None)
+    return status(await read_cluster(Api(rig.api.connect("cli")), STALE_AFTER), name, None)
 
 
 async def test_eight_members_of_which_six_are_usable(rig):
@@ -53,8 +54,8 @@ async def test_it_fits_80_columns_and_loses_no_name(rig, monkeypatch, size):
 
 async def findings(rig):
     api = Api(rig.api.connect("cli"))
-    found = await survey(api, STALE_AFTER, "hypernodes", "pods", "podgroups", "jobs")
-    return [f"{f.code} {f.object}" for f in examine(found, await installation(api, None))]
+    found = await read_cluster(api, STALE_AFTER, "hypernodes", "pods", "podgroups", "jobs")
+    return [f"{f.code} {f.object}" for f in examine(found, await read_installation(api, None))]
 
 
 async def block(rig, name, heading):

@@ -206,10 +206,10 @@ async def test_a_job_that_is_not_elastic_hears_nothing(cluster):
     assert await cluster.writes_during(600, "elastic") == 0
 
 
-def refuse_jobs(cluster, message="denied by policy"):
+def refuse_jobs(cluster, **details):
     def admission(plural, obj):
         if plural == "jobs":
-            raise StatusError(403, "Forbidden", message)
+            raise StatusError(403, "Forbidden", "denied by policy", details)
 
     before, cluster.storage.admission = cluster.storage.admission, admission
     return before
@@ -241,10 +241,10 @@ async def test_a_refusal_while_the_pods_end_lets_the_job_start_again(cluster):
     assert (cluster.sizes(), cluster.records()) == (["4x8"], {})
 
 
-def refuse_once_deleted(cluster, message="denied by policy"):
+def refuse_once_deleted(cluster, **details):
     def watch(change):
         if change.plural == "jobs" and change.new is None:
-            refuse_jobs(cluster, message)
+            refuse_jobs(cluster, **details)
 
     cluster.storage.observers.append(watch)
 
@@ -266,7 +266,7 @@ async def test_a_deleted_namespace_ends_the_resize(cluster):
     cluster.npu("a2", "chip")
     await until(lambda: cluster.records())
     refuse_once_deleted(
-        cluster, "unable to create new content in namespace default because it is being terminated"
+        cluster, causes=[{"reason": "NamespaceTerminating", "field": "metadata.namespace"}]
     )
     assert "namespace has been deleted" in await cluster.says("ResizeCancelled")
     await until(lambda: not cluster.records())

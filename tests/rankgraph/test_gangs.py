@@ -21,7 +21,9 @@ from superpod.api.matrixmetric import (
 from superpod.api.meta import to_time
 from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.pod import Pod
+from superpod.kube.api import Api
 from superpod.rankgraph import Rank, RankGraphError, load, suggest_ring
+from superpod.rankgraph.live.cluster import NotRunningError, job_graph
 from superpod.rankgraph.live.from_membership import graph_from_membership
 from superpod.rankgraph.live.pod_ranks import ranks_of
 from superpod.rankgraph.render.rank_table import rank_table
@@ -223,3 +225,13 @@ def test_no_table_is_made_without_addresses():
     ranks = [Rank(server_id=name, device_id=0) for name in "ab"]
     with pytest.raises(RankGraphError, match=r"device_ip: is missing.*annotation"):
         rank_table(graph_from_membership(ranks, membership_of()).graph)
+
+
+async def test_a_job_without_min_available_runs_only_with_all_its_pods(rig):
+    rig.install_crd("jobs")
+    meta = {"name": "train", "namespace": "default"}
+    job = rig.storage.create("jobs", {"metadata": meta, "spec": {"tasks": [{"replicas": 2}]}})
+    owned = meta | {"ownerReferences": [{"uid": job["metadata"]["uid"]}]}
+    rig.storage.create("pods", {"metadata": owned, "spec": {"nodeName": "a"}})
+    with pytest.raises(NotRunningError, match="it needs 2 pods on nodes, and has 1"):
+        await job_graph(Api(rig.api.connect("cli")), "default/train", [NPU], 900)

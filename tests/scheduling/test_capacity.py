@@ -4,7 +4,9 @@ import pytest
 from superpod.api.node import FullNode
 from superpod.api.pod import Pod, PodSpec
 from superpod.api.quantity import thousandths
-from superpod.scheduling.capacity import Capacity, Shape, requests_of
+from superpod.scheduling.capacity import Capacity
+from superpod.scheduling.requests import requests_of, usage_by_node
+from superpod.scheduling.shape import Shape
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -29,7 +31,7 @@ def running(cpu, phase="Running"):
 
 def slots(machine, pods=(), **spec):
     shape = Shape.of(msgspec.convert({"containers": [container(2)], **spec}, PodSpec), {"app": "x"})
-    return Capacity({"n": machine}, pods).slots(shape, ["n", "gone"])
+    return Capacity({"n": machine}, usage_by_node(pods)).slots(shape, ["n", "gone"])
 
 
 @pytest.mark.parametrize(
@@ -58,6 +60,7 @@ def test_what_is_no_quantity(text):
         ({"initContainers": [container(1, restartPolicy="Always"), container(5)]}, 6),
         ({"initContainers": [container(5), container(1, restartPolicy="Always")]}, 5),
         ({"overhead": {"cpu": 1}, "resources": {"requests": {"cpu": 7}}}, 8),
+        ({"resources": {"limits": {"cpu": 7}}}, 3),
     ],
 )
 def test_a_pods_requests(spec, cpu):
@@ -104,3 +107,38 @@ def test_node_affinity(key, operator, values, count):
 def test_pods_that_avoid_each_other(app, count):
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": app}}}
     assert slots(node(), affinity={"podAntiAffinity": {REQUIRED: [term]}}) == count
+
+
+def test_a_limit_of_the_whole_pod_is_its_request_where_no_container_has_one():
+    spec = {"containers": [container(1)], "resources": {"limits": {"cpu": 4, "memory": 2}}}
+    assert requests_of(msgspec.convert(spec, PodSpec)) == {"cpu": 1000, "memory": 2000}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "held", "reason", "count"),
+    [(2, 6, "", 1), (6, 2, "Deferred", 1), (6, 2, "Infeasible", 3)],
+)
+def test_a_container_that_is_resized_in_place(wanted, held, reason, count):
+    status = {
+        "containerStatuses": [container(held, name="main")],
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+    spec = {"nodeName": "n", "containers": [container(wanted, name="main")]}
+    pod = msgspec.convert({"metadata": {"name": "p"}, "spec": spec, "status": status}, Pod)
+    assert slots(node(), [pod]) == count
+
+
+def test_a_host_port_is_taken_once_on_a_node():
+    def listening(**port):
+        return [container(1, ports=[{"containerPort": 80} | port])]
+
+    assert slots(node(), containers=listening()) == 8
+    assert slots(node(), containers=listening(), hostNetwork=True) == 1
+    spec = {"nodeName": "n", "containers": listening(hostPort=80)}
+    other = msgspec.convert({"metadata": {"name": "p"}, "spec": spec}, Pod)
+    assert slots(node(), [other], containers=listening(hostPort=80)) == 0
+    assert slots(node(), [other], containers=listening(hostPort=80, protocol="UDP")) == 1
+
+
+def test_a_pod_that_tolerates_a_cordon_may_use_the_node():
+    assert slots(node(unschedulable=True), tolerations=[{"operator": "Exists"}]) == 4

@@ -17,6 +17,10 @@ rules:
   {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods, matrixmetrics], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Admission adds to a Job's pods from these.
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [delete]}
   - apiGroups: [matrix.openfuyao.cn]
     resources: [elasticrecords]

@@ -4,15 +4,20 @@ import msgspec
 
 
 class StatusError(Exception):
-    def __init__(self, code: int, reason: str, message: str) -> None:
+    def __init__(
+        self, code: int, reason: str, message: str, details: dict[str, object] | None = None
+    ) -> None:
         super().__init__(message)
+        self.details = details or {}
         self.code = code
         self.reason = reason
 
     @property
     def body(self) -> bytes:
         status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": str(self)}
-        return msgspec.json.encode(status | {"reason": self.reason, "code": self.code})
+        return msgspec.json.encode(
+            status | {"reason": self.reason, "code": self.code, "details": self.details}
+        )
 
 
 def invalid(message: str) -> StatusError:

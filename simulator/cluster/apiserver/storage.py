@@ -20,9 +20,11 @@ from superpod.api.resources import (
     DEFINITIONS,
     EVENTS,
     LEASES,
+    LIMIT_RANGES,
     MATRIXMETRICS,
     NODES,
     PODS,
+    RUNTIME_CLASSES,
 )
 
 OPERATOR = "operator"
@@ -65,6 +67,10 @@ class Storage:
         }
         for kind in _OTHER_KINDS:
             self.collections[f"{kind.lower()}s"] = Collection("v1", kind, f"{kind.lower()}s")
+        for r in (LIMIT_RANGES, RUNTIME_CLASSES):
+            self.collections[r.plural] = Collection(
+                r.api_version, r.kind, r.plural, False, r is LIMIT_RANGES
+            )
         self._now = now
         self._uids = itertools.count(1)
 
@@ -80,7 +86,8 @@ class Storage:
     def get(self, plural: str, key: str) -> Json:
         objects = self.collection(plural).objects
         if key not in objects:
-            raise not_found(f'{plural} "{key}" not found')
+            details: Json = {"kind": plural, "name": key.rpartition("/")[2]}
+            raise StatusError(404, "NotFound", f'{plural} "{key}" not found', details)
         return objects[key]
 
     def create(
@@ -153,7 +160,8 @@ class Storage:
         if _key(obj) != key:
             raise StatusError(400, "BadRequest", "the name of the object does not match the URL")
         if (uid := obj["metadata"].get("uid")) and uid != old["metadata"]["uid"]:
-            raise invalid(f'metadata.uid: Invalid value: "{uid}": field is immutable')
+            cause = {"reason": "FieldValueInvalid", "field": "metadata.uid"}
+            raise StatusError(422, "Invalid", f"the uid {uid} is immutable", {"causes": [cause]})
         return self.update(plural, obj, actor, status=status, dry_run=dry_run)
 
     def edit(

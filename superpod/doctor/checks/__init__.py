@@ -1,29 +1,35 @@
-"""Running the checks. One that cannot read what it needs becomes a finding itself."""
+"""The checks of `superpod doctor`.
+
+A check is a function that yields findings. To add one, write it in the module of its topic, list
+it in `examine`, and add its code to `findings.CODES`. A check that cannot read what it needs is
+reported as the finding `check-skipped`.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from superpod.doctor.checks import constraints, daemons, fabric, hypernodes, placement, scheduler
+from superpod.doctor.cluster import Cluster, UnreadableError
 from superpod.doctor.findings import Finding, finding, in_order
-from superpod.doctor.survey import Installation, Survey, UnreadableError, before_upgrade
+from superpod.doctor.installation import Installation, before_upgrade
 
 
-def examine(survey: Survey, installation: Installation) -> list[Finding]:
+def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
-        "the CRDs": partial(daemons.crds, survey, installation),
-        "the controller": partial(daemons.controller, survey, installation),
-        "membership": partial(fabric.unassigned, survey),
-        "the reports": partial(fabric.reports, survey),
-        "the fabric": partial(fabric.superpods, survey),
-        "the HyperNodes": partial(hypernodes.tree, survey),
-        "the scheduler's plugins": partial(scheduler.configuration, survey, installation),
-        "constraints": partial(constraints.ignored, survey),
-        "requests": partial(constraints.without_requests, survey),
-        "gang membership": partial(constraints.bypassed, survey),
+        "the CRDs": partial(daemons.crds, cluster, installation),
+        "the controller": partial(daemons.controller, cluster, installation),
+        "membership": partial(fabric.unassigned, cluster),
+        "the reports": partial(fabric.reports, cluster),
+        "the fabric": partial(fabric.superpods, cluster),
+        "the HyperNodes": partial(hypernodes.tree, cluster),
+        "the scheduler's plugins": partial(scheduler.configuration, cluster, installation),
+        "constraints": partial(constraints.ignored, cluster),
+        "requests": partial(constraints.without_requests, cluster),
+        "gang membership": partial(constraints.bypassed, cluster),
         "split gangs": partial(
-            placement.split, survey, upgrade=before_upgrade(survey, installation)
+            placement.split, cluster, upgrade=before_upgrade(cluster, installation)
         ),
-        "pending gangs": partial(placement.unplaceable, survey),
+        "pending gangs": partial(placement.unplaceable, cluster),
     }
     findings: list[Finding] = []
     skipped: dict[tuple[str, str], list[str]] = {}

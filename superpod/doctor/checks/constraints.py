@@ -1,14 +1,15 @@
-"""Hard constraints that Volcano will ignore without a word."""
+"""Checks for hard constraints that Volcano will silently ignore."""
 
 from collections.abc import Iterator
 
 from superpod.api.pod import GROUP_ANNOTATION
 from superpod.api.volcano import MODE_ANNOTATION
+from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
-from superpod.doctor.gangs import Gang, gangs
-from superpod.doctor.survey import Survey
 from superpod.output.wording import listing
-from superpod.scheduling.capacity import requests_of
+from superpod.scheduling.constraint import HyperNodeTree
+from superpod.scheduling.gang import Gang
+from superpod.scheduling.requests import requests_of
 from superpod.topology.index import Index
 
 _DEFAULT = "default-scheduler"
@@ -17,10 +18,9 @@ _SPEC = "spec.networkTopology: {mode: hard, highestTierAllowed: 1}"
 _LINK = "kubectl set env deployment/kube-matrix-controller -n kube-system HYPERNODE_ENABLED=true"
 
 
-def ignored(survey: Survey) -> Iterator[Finding]:
-    found = gangs(survey)
-    for gang in found:
-        if gang.topology is None and (asked := gang.annotations):
+def ignored(cluster: Cluster) -> Iterator[Finding]:
+    for gang in cluster.gangs:
+        if not gang.constraint.stated and (asked := gang.topology_annotations):
             yield finding(
                 "constraint-in-annotations",
                 gang.subject,
@@ -29,22 +29,19 @@ def ignored(survey: Survey) -> Iterator[Finding]:
                 _fix(gang),
                 "warning" if asked.get(MODE_ANNOTATION) == "soft" else None,
             )
-    if hard := [gang for gang in found if gang.hard]:
-        specs = [h.spec for h in survey.hypernodes.items.values() if h.spec]
-        tiers, names = {spec.tier for spec in specs}, {spec.tier_name for spec in specs}
-        for gang in hard:
-            yield from _tier(gang, max(tiers, default=None), names)
+    for gang in cluster.gangs:
+        if gang.constraint.hard:
+            yield from _tier(gang, cluster.hypernode_tree)
     # A Job that is still queued has no PodGroup, so this raises if Jobs could not be read.
-    _ = survey.jobs.items
+    cluster.jobs.require()
 
 
-def _tier(gang: Gang, highest: int | None, names: set[str | None]) -> Iterator[Finding]:
-    assert gang.topology
-    tier, name = gang.topology.highest_tier_allowed, gang.topology.highest_tier_name
+def _tier(gang: Gang, tree: HyperNodeTree) -> Iterator[Finding]:
+    tier, name, highest = gang.constraint.tier, gang.constraint.tier_name, tree.highest_tier
     if highest is None:
         message = "the cluster has no HyperNodes, so its hard constraint is ignored"
         yield finding("constraint-no-hypernodes", gang.subject, message, _LINK)
-    if tier is None and not (name and (name in names or highest is None)):
+    if tree.tier_of(gang.constraint) is None and not (name and highest is None):
         cause = f"no HyperNode has the tierName {name!r}" if name else "it gives no tier"
         message = f"{cause}, so its hard constraint is ignored"
         yield finding("constraint-no-tier", gang.subject, message, _fix(gang))
@@ -57,15 +54,16 @@ def _tier(gang: Gang, highest: int | None, names: set[str | None]) -> Iterator[F
         yield finding("constraint-tier-too-high", gang.subject, message, _fix(gang))
 
 
-def without_requests(survey: Survey) -> Iterator[Finding]:
-    for gang in gangs(survey):
-        if not gang.hard:
+def without_requests(cluster: Cluster) -> Iterator[Finding]:
+    for gang in cluster.gangs:
+        if not gang.constraint.hard:
             continue
-        _ = survey.pods.items
-        tasks = gang.job.spec.tasks if gang.job and not gang.pods else ()
-        specs = {pod.metadata.name: pod.spec for pod in gang.pods}
-        specs |= {f"those of task {t.name or n}": t.template.spec for n, t in enumerate(tasks)}
+        cluster.pods.require()
+        specs = {pod.metadata.name: pod.spec for pod in gang.live}
+        for number, task in enumerate(gang.queued_tasks):
+            specs[f"those of task {task.name or number}"] = gang.spec_of(task, cluster.pod_defaults)
         if bare := sorted(name for name, spec in specs.items() if not requests_of(spec)):
+            cluster.require_pod_defaults(gang)
             yield finding(
                 "constraint-no-requests",
                 gang.subject,
@@ -74,16 +72,16 @@ def without_requests(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def bypassed(survey: Survey) -> Iterator[Finding]:
-    """Pods that Volcano does not place, or not as members of their gang."""
-    hard = {gang.metadata.key: gang for gang in gangs(survey) if gang.hard}
+def bypassed(cluster: Cluster) -> Iterator[Finding]:
+    """Find the pods that Volcano does not place, or does not place as members of their gang."""
+    hard = {gang.metadata.key: gang for gang in cluster.gangs if gang.constraint.hard}
     for gang in hard.values():
-        if foreign := [p.metadata.name for p in gang.pods if p.spec.scheduler_name == _DEFAULT]:
+        if foreign := [p.metadata.name for p in gang.live if p.spec.scheduler_name == _DEFAULT]:
             message = f"{_DEFAULT} knows nothing of the constraint, and places {listing(foreign)}"
             fix = "create the pods again with schedulerName: volcano"
             yield finding("constraint-bypassed", gang.subject, message, fix)
     strays = Index[str]()
-    for pod in survey.pods.items.values() if hard else ():
+    for pod in cluster.pods.items.values() if hard else ():
         meta = pod.metadata
         key = f"{meta.namespace}/{meta.annotations.get(_OTHER_GROUP_ANNOTATION, '')}"
         if key in hard and pod.group != key:

@@ -1,4 +1,4 @@
-"""Are our CRDs there, and is a controller at work?"""
+"""Checks that our CRDs are installed, and that a controller is at work."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,8 +8,9 @@ from superpod.api.lease import NamespacedLease
 from superpod.api.names import SUPERPOD_LABEL, Pair
 from superpod.api.resources import CONFIGS, MATRIXMETRICS, SUPERPODS
 from superpod.api.superpod import HYPERNODE_READY
+from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
-from superpod.doctor.survey import Installation, Survey, before_upgrade
+from superpod.doctor.installation import Installation, before_upgrade
 from superpod.output.wording import listing, moves
 from superpod.topology.ownership import is_ours
 from superpod.topology.plan.hypernodes import holds_nodes
@@ -20,15 +21,15 @@ _APPLY = "superpod crds | kubectl apply --server-side --force-conflicts -f -"
 _LOGS = "kubectl logs -n kube-system -l app=kube-matrix-controller"
 
 
-def crds(survey: Survey, installation: Installation) -> Iterator[Finding]:
+def crds(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
     present = []
-    for kind, read in ((MATRIXMETRICS, survey.reports), (SUPERPODS, survey.superpods)):
+    for kind, read in ((MATRIXMETRICS, cluster.reports), (SUPERPODS, cluster.superpods)):
         subject = f"CustomResourceDefinition/{kind.full_name}"
         if read.absent:
             yield finding("crd-missing", subject, "the CRD is not installed", _APPLY)
         else:
             present.append((kind, subject))
-    if survey.superpods.found and not before_upgrade(survey, installation):
+    if cluster.superpods.found and not before_upgrade(cluster, installation):
         subject = f"CustomResourceDefinition/{CONFIGS.full_name}"
         if not installation.crds[CONFIGS.plural].items:
             message = "the CRD is not installed, so the controller cannot store its settings"
@@ -44,16 +45,16 @@ def crds(survey: Survey, installation: Installation) -> Iterator[Finding]:
                 yield finding("crd-foreign", subject, message, f"if nothing else uses it: {_APPLY}")
 
 
-def controller(survey: Survey, installation: Installation) -> Iterator[Finding]:
-    """A controller outside a pod and without a Lease shows only in its work."""
-    outdated = {} if survey.superpods.absent else dict(_outdated(survey))
-    if before_upgrade(survey, installation):
-        yield from (_coming_change(survey, *item) for item in outdated.items())
+def controller(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
+    """Look for a Lease, then a Deployment, and failing both for objects that are out of date."""
+    outdated = {} if cluster.superpods.absent else dict(_outdated(cluster))
+    if before_upgrade(cluster, installation):
+        yield from (_coming_change(cluster, *item) for item in outdated.items())
         outdated = {}
     leases, deployments = installation.leases.found, installation.controllers.found
     subject = "Deployment/" + next(iter(deployments), "kube-system/kube-matrix-controller")
     fix = f"install the matrixcontroller chart, or see why it does not run: {_LOGS}"
-    if any(_is_held(lease, survey.now) for lease in leases.values()):
+    if any(_is_held(lease, cluster.now) for lease in leases.values()):
         for name, difference in outdated.items():
             wait = f"if a label has just changed, wait for the debounce; else: {_LOGS}"
             yield finding(
@@ -67,21 +68,21 @@ def controller(survey: Survey, installation: Installation) -> Iterator[Finding]:
         cause = "no replica is ready"
     elif outdated:
         cause = f"these objects do not follow the nodes: {listing(list(outdated))}"
-    elif not survey.superpods.items:
+    elif not cluster.superpods.items:
         # Either raises, if a controller may only be hidden from us.
         if installation.leases.items or installation.controllers.items:
             return
         cause = "there is no Lease, no Deployment and no SuperPod"
     else:
-        _ = installation.leases.items
+        installation.leases.require()
         return
     yield finding("controller-missing", subject, f"no controller is at work: {cause}", fix)
 
 
-def _coming_change(survey: Survey, subject: str, difference: str) -> Finding:
+def _coming_change(cluster: Cluster, subject: str, difference: str) -> Finding:
     kind, _, name = subject.partition("/")
     pair = Pair.of_superpod(name) if kind == "SuperPod" else Pair.of_hypernode(name)
-    stored = survey.superpods.items.get(pair.superpod)
+    stored = cluster.superpods.items.get(pair.superpod)
     if stored is None or stored.spec is None:
         message = f"the upgrade will create it, and will have {difference}"
         fix = f"nothing; or choose another id by giving its nodes the label {SUPERPOD_LABEL}"
@@ -97,13 +98,13 @@ def _is_held(lease: NamespacedLease, now: float) -> bool:
     return now - datetime.fromisoformat(lease.spec.renew_time).timestamp() < _LEASE_AGE
 
 
-def _outdated(survey: Survey) -> Iterator[tuple[str, str]]:
-    superpods = survey.superpods.items
-    for pair in sorted(survey.membership.pairs() | set(map(Pair.of_superpod, superpods))):
-        wanted = [member.name for member in survey.membership.members(pair)]
+def _outdated(cluster: Cluster) -> Iterator[tuple[str, str]]:
+    superpods = cluster.superpods.items
+    for pair in sorted(cluster.membership.pairs() | set(map(Pair.of_superpod, superpods))):
+        wanted = [member.name for member in cluster.membership.members(pair)]
         stored, hypernode = (
             superpods.get(pair.superpod),
-            survey.hypernodes.found.get(pair.hypernode),
+            cluster.hypernodes.found.get(pair.hypernode),
         )
         lists = {f"SuperPod/{pair.superpod}": stored.node_names if stored else []}
         linked = stored and stored.status.condition(HYPERNODE_READY)
@@ -112,7 +113,7 @@ def _outdated(survey: Survey) -> Iterator[tuple[str, str]]:
                 lists[f"HyperNode/{pair.hypernode}"] = hypernode.node_names
             elif linked:
                 lists[f"HyperNode/{pair.hypernode}"] = []
-        elif linked and linked.status == "True" and not (hypernode or survey.hypernodes.failure):
+        elif linked and linked.status == "True" and not (hypernode or cluster.hypernodes.failure):
             lists[f"HyperNode/{pair.hypernode}"] = []
         for subject, names in lists.items():
             if changes := moves(names, wanted):

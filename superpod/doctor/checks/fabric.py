@@ -1,4 +1,4 @@
-"""Do the labels, the reports and the hardware agree?"""
+"""Checks that labels, reports and hardware agree, and reports the faults of the fabric."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from superpod.api.superpod import (
     URMA_FAULT,
     SuperPodStatus,
 )
+from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
-from superpod.doctor.survey import Survey
 from superpod.output.wording import listing
 from superpod.topology.fabric.model import Fault
 from superpod.topology.status.consistency import inconsistencies
@@ -39,13 +39,13 @@ _FAULTS = {
 }
 
 
-def unassigned(survey: Survey) -> Iterator[Finding]:
-    for name, node in survey.nodes.items.items():
-        if survey.membership.pair_of(name) or node.metadata.labels.keys() & _CONTROL_PLANE:
+def unassigned(cluster: Cluster) -> Iterator[Finding]:
+    for name, node in cluster.nodes.items.items():
+        if cluster.membership.pair_of(name) or node.metadata.labels.keys() & _CONTROL_PLANE:
             continue
         cause = (
             "its report has neither an id nor placed peers"
-            if name in survey.reports.items
+            if name in cluster.reports.items
             else "no report"
         )
         yield finding(
@@ -56,8 +56,8 @@ def unassigned(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def reports(survey: Survey) -> Iterator[Finding]:
-    membership = survey.membership
+def reports(cluster: Cluster) -> Iterator[Finding]:
+    membership = cluster.membership
     for member in (m for pair in membership.pairs() for m in membership.members(pair)):
         server, trouble = member.server, report_trouble(member)
         subject, agent = f"Node/{member.name}", f"see its agent: {_AGENT}{member.name}"
@@ -78,15 +78,15 @@ def reports(survey: Survey) -> Iterator[Finding]:
             message = "it has no report, so its label and its links cannot be checked"
             yield finding("report-missing", subject, message, agent)
         elif trouble == "ReportStale":
-            minutes = (survey.now - server.written[0]) / 60
+            minutes = (cluster.now - server.written[0]) / 60
             message = f"its report is {minutes:.0f} minutes old, so its links cannot be checked"
             yield finding("report-stale", subject, message, agent)
 
 
-def superpods(survey: Survey) -> Iterator[Finding]:
-    for pair in survey.membership.pairs():
-        subject, fabric = f"SuperPod/{pair.superpod}", survey.membership.fabric(pair)
-        found = inconsistencies(fabric, survey.membership)
+def superpods(cluster: Cluster) -> Iterator[Finding]:
+    for pair in cluster.membership.pairs():
+        subject, fabric = f"SuperPod/{pair.superpod}", cluster.membership.fabric(pair)
+        found = inconsistencies(fabric, cluster.membership)
         if found.parted:
             yield finding(
                 "label-disagrees",
@@ -108,7 +108,7 @@ def superpods(survey: Survey) -> Iterator[Finding]:
                 f"several UB domains share this id, so a gang can span them: {listing(merged)}",
                 f"give each domain its own {SUPERPOD_LABEL}; firmware without an id reports 0",
             )
-        stored = survey.superpods.items.get(pair.superpod)
+        stored = cluster.superpods.items.get(pair.superpod)
         status = stored.status if stored else SuperPodStatus()
         for reason, faults in itertools.groupby(fabric.faults(status), _reason):
             code, fix = _FAULTS[reason]

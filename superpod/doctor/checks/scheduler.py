@@ -1,12 +1,13 @@
-"""Is Volcano's scheduler configured to enforce a hard constraint?"""
+"""Checks that Volcano's scheduler is configured to enforce a hard constraint."""
 
 import difflib
 from collections.abc import Iterator
 
 from superpod.api.resources import HYPERNODES
 from superpod.api.scheduler import SchedulerConfig, parse_scheduler_config
+from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
-from superpod.doctor.survey import Installation, Survey
+from superpod.doctor.installation import Installation
 
 PLUGIN = "network-topology-aware"
 _NEEDED = {
@@ -18,8 +19,8 @@ _ACTIONS = {"enqueue", "allocate", "backfill", "preempt", "reclaim", "shuffle"}
 _ACTIONS |= {"gangpreempt", "gangreclaim"}
 
 
-def configuration(survey: Survey, installation: Installation) -> Iterator[Finding]:
-    if installation.scheduler_configs.absent and survey.podgroups.absent:
+def configuration(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
+    if installation.scheduler_configs.absent and cluster.podgroups.absent:
         return
     crd = installation.crds[HYPERNODES.plural].found.get(HYPERNODES.full_name)
     before_1_14 = crd is not None and not crd.stores(HYPERNODES.version, "spec", "tierName")

@@ -13,7 +13,7 @@ from superpod.elastic.health.mindcluster import (
 )
 from superpod.elastic.health.objects import NpuNode
 from superpod.elastic.settings import ElasticSettings
-from superpod.scheduling.capacity import amounts
+from superpod.scheduling.requests import amounts
 
 Data = Mapping[str, str]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import Json
 from superpod.elastic.jobs.sizes import Size
+from superpod.scheduling.gang import Gang
 
 _SUPERPOD_BLOCK, _RACK_BLOCK = "sp-block", "ra-block"
 _POLICY, _LEVELS = "huawei.com/schedule_policy", "huawei.com/affinity-config"
@@ -92,7 +93,7 @@ def _read(job: Job, blocks: Mapping[str, str], first: Job, original: Size) -> Bl
         level = max(_number(_LEVELS, text) for text in levels)
     # Without the annotation, the whole gang is one block.
     whole = policy.endswith("-sp") and not npus
-    return Blocks(blocks, original, first.spec.gang_size if whole else step, step, level)
+    return Blocks(blocks, original, Gang.of_job(first).size if whole else step, step, level)
 
 
 def _number(key: str, text: str) -> int:

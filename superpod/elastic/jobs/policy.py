@@ -18,10 +18,14 @@ from superpod.elastic.jobs.marks import (
 from superpod.elastic.jobs.node_affinity import avoided, owners_terms
 from superpod.elastic.jobs.record import Record
 from superpod.elastic.jobs.sizes import Size, npu_resource, size_of
-from superpod.scheduling.capacity import Amounts, Shape, amounts
+from superpod.scheduling.admission import PodDefaults
+from superpod.scheduling.constraint import Constraint
+from superpod.scheduling.gang import MOST_REPLICAS, Gang
+from superpod.scheduling.requests import Amounts, amounts
+from superpod.scheduling.shape import Shape
 
 _ONE_NODE_NPUS = (8, 4, 2, 1)
-_MOST_REPLICAS = 100_000
+_NO_DEFAULTS = PodDefaults()
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Policy:
     sizes: Sequence[Size]
     """The sizes that it may have, from the original down."""
     resource: str
-    one_superpod: bool
+    constraint: Constraint
     template: Shape
     avoided: Sequence[str] = ()
     """Nodes that its present pods may not use, though a replacement's may."""
@@ -63,7 +67,10 @@ def not_resizable(cause: str) -> Notice:
     return Notice("Warning", "NotResizable", f"This Job will not be resized: {cause}.")
 
 
-def policy_of(job: Job, record: Record | None, resources: Iterable[str]) -> Policy | Notice:
+def policy_of(
+    job: Job, record: Record | None, resources: Iterable[str], defaults: PodDefaults = _NO_DEFAULTS
+) -> Policy | Notice:
+    """Return the Job's policy, or the Event that says why it cannot be resized."""
     if cause := _obstacle(job):
         return not_resizable(cause)
     size, resource = size_of(job, resources), npu_resource(job, resources)
@@ -89,7 +96,8 @@ def policy_of(job: Job, record: Record | None, resources: Iterable[str]) -> Poli
         blocks = blocks_of(job, size, first, original)
     except ValueError as error:
         return not_resizable(str(error))
-    shape = Shape.of(template.spec, template.metadata.labels | _volcano_labels(job))
+    gang = Gang.of_job(job)
+    shape = gang.shape_of(job.spec.tasks[0], defaults)
     nodes = avoided(annotations)
     return Policy(
         size,
@@ -98,20 +106,11 @@ def policy_of(job: Job, record: Record | None, resources: Iterable[str]) -> Poli
             {size, *_allowed_sizes(original, int(least), blocks, fit=policy == "fit")}, reverse=True
         ),
         resource,
-        job.spec.one_superpod,
+        gang.constraint,
         replace(shape, node_terms=owners_terms(shape.node_terms, nodes)),
         nodes,
         blocks,
     )
-
-
-def _volcano_labels(job: Job) -> dict[str, str]:
-    """Those on each of its pods, which its anti-affinity may select."""
-    return {
-        "volcano.sh/job-name": job.metadata.name,
-        "volcano.sh/job-namespace": job.metadata.namespace,
-        "volcano.sh/task-spec": job.spec.tasks[0].name,
-    }
 
 
 def _allowed_sizes(original: Size, least: int, blocks: Blocks, *, fit: bool) -> list[Size]:
@@ -149,6 +148,6 @@ def _obstacle(job: Job) -> str | None:
         return f"it has {len(tasks)} tasks. Put all its workers in one task"
     if tasks[0].partition_policy is not None:
         return "its partitionPolicy fixes the number of replicas. Remove that policy"
-    if not 1 <= tasks[0].replicas <= _MOST_REPLICAS:
-        return f"it has {tasks[0].replicas} replicas. Give it from 1 to {_MOST_REPLICAS}"
+    if not 1 <= tasks[0].replicas <= MOST_REPLICAS:
+        return f"it has {tasks[0].replicas} replicas. Give it from 1 to {MOST_REPLICAS}"
     return None

@@ -95,13 +95,13 @@ class Scheduled(NamedTuple):
     """All the pods of the Job with that uid have nodes."""
 
     uid: str
-    well: bool
+    healthy: bool
     """They run, and no fault hits them."""
 
     def noted_in(self, record: Record) -> Record:
         if record.uid != self.uid:
             return record
-        return replace(record, unplaced=False, moved_for="" if self.well else record.moved_for)
+        return replace(record, unplaced=False, moved_for="" if self.healthy else record.moved_for)
 
 
 def record_name(key: str) -> str:

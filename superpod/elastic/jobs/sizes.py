@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from superpod.api.meta import Model
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import REPLACING_ANNOTATION, Json
-from superpod.scheduling.capacity import requests_of
+from superpod.scheduling.requests import requests_of
 
 _KEPT_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "ownerReferences")
 

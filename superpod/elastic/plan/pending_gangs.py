@@ -1,46 +1,40 @@
-"""The gangs that wait for NPUs. A resize frees a Job's nodes, and they would be served first."""
+"""The other gangs that wait for NPUs. They would be served first from what a resize frees."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 
-from superpod.api.pod import Pod
-from superpod.api.volcano import Job, Template
 from superpod.elastic.jobs.policy import Policy, is_active
 from superpod.elastic.jobs.sizes import Size
-from superpod.scheduling.capacity import Shape
+from superpod.elastic.plan.snapshot import Snapshot
+from superpod.scheduling.constraint import Constraint
+from superpod.scheduling.gang import Gang
+from superpod.scheduling.shape import Shape
 
 
-def rivals(
-    jobs: Mapping[str, Job], pods_of: Mapping[str | None, Sequence[Pod]], resource: str
-) -> Iterator[tuple[str, Policy]]:
-    """Each with its key. Of unlike pods, only those that ask for the most NPUs count."""
-    for key, job in jobs.items():
-        if any(pod.spec.scheduling_gates for pod in pods_of.get(key, ())):
-            continue
-        bound = sum(bool(pod.spec.node_name) for pod in pods_of.get(key, ()))
-        if is_active(job) and (lacking := job.spec.gang_size - bound - job.status.succeeded) > 0:
+def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Policy]]:
+    """Yield the key of each, and what it needs. Of unlike pods, only the largest count."""
+    for key, job in snapshot.jobs.items():
+        gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
+        if is_active(job) and gang.missing and not any(p.spec.scheduling_gates for p in gang.pods):
             kinds = [
-                (_shape(task.template), min(task.replicas, lacking)) for task in job.spec.tasks
+                (gang.shape_of(task, snapshot.pod_defaults), min(task.replicas, gang.missing))
+                for task in job.spec.tasks
             ]
-            yield from _rival(key, kinds, resource, hard=job.spec.one_superpod)
+            yield from _needs(key, kinds, resource, gang.constraint)
     groups = defaultdict(list)
-    for pod in pods_of.get(None, ()):
+    for pod in snapshot.pods_of.get(None, ()):
         if not (pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp):
             groups[pod.group or pod.metadata.key].append(Shape.of(pod.spec, pod.metadata.labels))
     for key, shapes in groups.items():
         largest = max(shapes, key=lambda shape: shape.requests[resource])
         count = sum(shape.requests == largest.requests for shape in shapes)
-        yield from _rival(key, [(largest, count)], resource, hard=False)
+        yield from _needs(key, [(largest, count)], resource, Constraint())
 
 
-def _shape(template: Template) -> Shape:
-    return Shape.of(template.spec, template.metadata.labels)
-
-
-def _rival(
-    key: str, kinds: Iterable[tuple[Shape, int]], resource: str, *, hard: bool
+def _needs(
+    key: str, kinds: Iterable[tuple[Shape, int]], resource: str, constraint: Constraint
 ) -> Iterator[tuple[str, Policy]]:
     if asking := [(shape, count) for shape, count in kinds if count and shape.requests[resource]]:
         shape, count = max(asking, key=lambda kind: (kind[0].requests[resource], kind[1]))
         size = Size(count, shape.requests[resource] // 1000)
-        yield key, Policy(size, size, [size], resource, hard, shape)
+        yield key, Policy(size, size, [size], resource, constraint, shape)

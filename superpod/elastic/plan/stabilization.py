@@ -1,6 +1,8 @@
-"""When a Job that could be larger has waited long enough."""
+"""The time for which capacity must be steady before a Job grows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from superpod.elastic.jobs.sizes import Size
 
@@ -9,37 +11,42 @@ _MOST_DOUBLINGS = 3
 _RELAPSE_WITHIN = 4
 
 
+@dataclass(frozen=True)
 class Stabilization:
-    """Of one Job, across its replacements."""
+    """Tracks how long capacity has been steady for one Job, across its replacements."""
 
-    def __init__(self, delay: float) -> None:
-        self._base = delay
-        self._doublings = 0
-        self._grew_at: float | None = None
-        self._fits_since: dict[Size, float] = {}
+    base_delay: float
+    doublings: int = 0
+    grew_at: float | None = None
+    fits_since: Mapping[Size, float] = field(default_factory=dict)
+    """For each larger size that fits, the time since which it has. The largest comes first."""
 
     @property
     def delay(self) -> float:
-        return self._base * (1 << self._doublings)
+        return self.base_delay * (1 << self.doublings)
 
-    def start_again(self) -> None:
-        self._fits_since.clear()
+    def restarted(self) -> Self:
+        return replace(self, fits_since={})
 
-    def resized(self, now: float, *, grew: bool) -> None:
-        if not grew and self._grew_at is not None:
-            relapse = now < self._grew_at + _RELAPSE_WITHIN * self.delay
-            self._doublings = min(self._doublings + 1, _MOST_DOUBLINGS) if relapse else 0
-        self._grew_at = now if grew else None
-        self.start_again()
+    def after_resize(self, now: float, *, grew: bool) -> Self:
+        """Start again, with a longer delay if the Job had to shrink soon after it grew."""
+        doublings = self.doublings
+        if not grew and self.grew_at is not None:
+            relapse = now < self.grew_at + _RELAPSE_WITHIN * self.delay
+            doublings = min(doublings + 1, _MOST_DOUBLINGS) if relapse else 0
+        return replace(self, doublings=doublings, grew_at=now if grew else None, fits_since={})
 
-    def soonest(self, fitting: Sequence[Size], now: float) -> tuple[float, Size] | None:
-        """Given the larger sizes that fit now, largest first: when to grow, and to which.
+    def with_fitting(self, sizes: Sequence[Size], now: float) -> Self:
+        """Take in the larger sizes that fit now, which are given largest first."""
+        return replace(self, fits_since={size: self.fits_since.get(size, now) for size in sizes})
+
+    def next_growth(self, now: float) -> tuple[float, Size] | None:
+        """Tell when the Job may grow, and to which size.
 
         A smaller size waits twice as long while a larger one fits, to save a restart.
         """
-        self._fits_since = {size: self._fits_since.get(size, now) for size in fitting}
         due = [
-            (max(now, since + self.delay * (1 if size == fitting[0] else 2)), size)
-            for size, since in self._fits_since.items()
+            (max(now, since + self.delay * (2 if rank else 1)), size)
+            for rank, (size, since) in enumerate(self.fits_since.items())
         ]
         return min(due, key=lambda item: item[0], default=None)

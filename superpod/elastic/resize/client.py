@@ -88,7 +88,7 @@ class JobClient:
             return self._live(await self._api.read(_in(JOBS, namespace).path(name)))
         except ApiError as error:
             # Without the CRD the answer is 404 too, and says nothing about this Job.
-            if error.status != 404 or f'{name}" not found' not in str(error):
+            if error.status != 404 or error.details.name != name:
                 raise
         if cached:
             self._caches.jobs.store.assume_gone(cached)
@@ -137,7 +137,7 @@ class JobClient:
         try:
             await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), _DRY_RUN)
         except ApiError as error:
-            if error.status in (400, 403, 422):
+            if error.denied:
                 return str(error)
             raise
         return None
@@ -154,9 +154,9 @@ class JobClient:
         try:
             await self.write("POST", _in(JOBS, namespace).path(), manifest, {"dryRun": "All"})
         except ApiError as error:
-            if error.status in (400, 403, 413, 422):
+            if error.denied:
                 return str(error)
-            if error.status != 409 or "already exists" not in str(error):
+            if error.reason != "AlreadyExists":
                 raise
         return None
 

@@ -94,7 +94,7 @@ class Preflight:
                 what = f"its {dependent}"
                 await dependents.pass_to(owner, dependent, dry_run=True)
         except ApiError as error:
-            if error.status not in (400, 403, 422):
+            if not error.denied:
                 raise
             cause = (
                 f"{what} cannot pass to a replacement: {error}."

@@ -42,7 +42,6 @@ _POLL, _LONGEST_WAIT = 0.25, 30.0
 _VOLCANO_TIME = 5.0
 # For a stopped Job, after which it had better run at its present size.
 _LONGEST_OUTAGE = 120.0
-_REFUSALS = (400, 403, 422)
 
 
 @dataclass(frozen=True)
@@ -200,7 +199,7 @@ class Resizer:
             await self._hold(stored, found)
         except ApiError as error:
             lasting = error.status >= 500 and self._waited("dependents") > _LONGEST_OUTAGE
-            if not (lasting or error.status in _REFUSALS):
+            if not (lasting or error.denied):
                 raise
             return await self._give_up(stored, resize, live, f"what it owns would be lost: {error}")
         attempt = self._void_attempt = live.job.metadata.resource_version
@@ -211,7 +210,7 @@ class Resizer:
             await client.delete_job(live)
         except ApiError as error:
             self._void_attempt = attempt if error.refused else None
-            if error.status in _REFUSALS:
+            if error.denied:
                 stored = await self._save(stored, resize := replace(resize, phase="Prepared"))
                 return await self._give_up(stored, resize, live, f"it may not be deleted: {error}")
             raise
@@ -271,13 +270,9 @@ class Resizer:
         try:
             live = await self._client.create_job(record.namespace, resize.replacement)
         except ApiError as error:
-            closed = (
-                f'namespaces "{record.namespace}" not found',
-                "because it is being terminated",
-            )
-            if error.refused and any(words in str(error) for words in closed):
+            if error.namespace_is_gone:
                 return await self._cancel(stored, resize, "its namespace has been deleted")
-            if error.status in _REFUSALS:
+            if error.denied:
                 self._delayed(record, f"the replacement is refused: {error}")
             raise
         return await self._finish(stored, resize, live.job)

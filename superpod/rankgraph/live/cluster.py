@@ -18,6 +18,7 @@ from superpod.rankgraph.live.pod_ranks import ranks_of
 from superpod.rankgraph.model.addresses import canonical_address
 from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.values import Rank, RankGraphError
+from superpod.scheduling.gang import Gang
 from superpod.topology.membership.model import Inputs, Membership
 
 # Up to here, a read for each node is cheaper than a list of a large cluster.
@@ -69,26 +70,25 @@ async def _gang(api: Api, key: str) -> tuple[list[Pod], tuple[Task, ...]]:
         raise RankGraphError(f"there is no Volcano Job or PodGroup {key}")
     pods = list((await api.list(replace(kinds.PODS, namespace=namespace))).items.values())
     if job:
-        # By UID: the pods of an earlier Job of this name may still be there.
-        uid, least = job.metadata.uid, job.spec.min_available
-        pods = [pod for pod in pods if any(o.uid == uid for o in pod.metadata.owner_references)]
-        subject, phase, tasks = f"Job {key}", job.status.state.phase, job.spec.tasks
+        # By UID, because the pods of an earlier Job of this name may still be there.
+        own = [
+            p for p in pods if any(o.uid == job.metadata.uid for o in p.metadata.owner_references)
+        ]
+        gang, phase = Gang.of_job(job, own), job.status.state.phase
     elif group:
-        pods, least = [pod for pod in pods if pod.group == key], group.spec.min_member
-        subject, phase, tasks = f"PodGroup {key}", group.status.phase, ()
+        own, phase = [pod for pod in pods if pod.group == key], group.status.phase
         # A Job's gang has the same ranks under either name.
         for owner in group.metadata.owner_references:
             parent = await api.get(jobs, owner.name) if owner.kind == "Job" else None
-            if parent and parent.metadata.uid == owner.uid:
-                tasks = parent.spec.tasks
-    bound = [pod for pod in pods if not why_left_out(pod)]
-    if len(bound) < max(least, 1):
+            job = parent if parent and parent.metadata.uid == owner.uid else job
+        gang = Gang.of_podgroup(group, own, job)
+    if len(gang.bound) < (least := max(gang.size, 1)):
         raise NotRunningError(
-            f"{subject} is not running: it needs {max(least, 1)} pods on nodes, and has"
-            f" {len(bound)}{f' (phase {phase})' if phase else ''}"
-            + "".join(f"; {cause}" for cause in left_out_pods(pods))
+            f"{gang.kind} {key} is not running: it needs {least} pods on nodes, and has"
+            f" {len(gang.bound)}{f' (phase {phase})' if phase else ''}"
+            + "".join(f"; {cause}" for cause in left_out_pods(own))
         )
-    return pods, tasks
+    return own, job.spec.tasks if job else ()
 
 
 async def _get_named(api: Api, resource: Resource[T], names: list[str]) -> dict[str, T]:

@@ -10,7 +10,7 @@ from superpod.api.pod import Pod
 from superpod.output.wording import listing
 from superpod.rankgraph.model.addresses import canonical_address, join_addresses, split_addresses
 from superpod.rankgraph.model.values import MOST_RANKS, Rank, RankGraphError
-from superpod.scheduling.capacity import requests_of
+from superpod.scheduling.requests import requests_of
 
 _RANK_INDEX = "hccl/rankIndex"
 _TASK = "volcano.sh/task-spec"

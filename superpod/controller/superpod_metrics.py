@@ -1,8 +1,6 @@
 """Metrics about each SuperPod, counted from the caches at each scrape."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from random import Random
 
 from prometheus_client.core import GaugeMetricFamily
 
@@ -11,48 +9,43 @@ from superpod.api.pod import NOT_ENDED, Occupant
 from superpod.api.resources import OCCUPANTS
 from superpod.controller.caches import Caches
 from superpod.controller.settings import ControllerSettings
-from superpod.kube.api import Api
 from superpod.kube.informer import Informer
+from superpod.kube.manager import Manager
 from superpod.output.text import one_line
+from superpod.scheduling.capacity import Occupancy
 
 
-class Census:
-    """A collector. Only the leader reports, and only from caches that are current."""
+class SuperPodMetrics:
+    """A Prometheus collector. Only the leader reports, and only from caches that are current."""
 
     def __init__(
         self,
-        api: Api,
+        manager: Manager,
         caches: Caches,
         settings: ControllerSettings,
-        random: Random,
-        leading: Callable[[], bool],
+        unassigned: Callable[[], int | None],
     ) -> None:
         self._caches = caches
-        self._leading = leading
-        self._workloads = Counter[str]()
+        self._leading = manager.is_leader
+        self._unassigned = unassigned
+        self._occupancy = Occupancy()
         self._pods: Informer[Occupant] | None = None
         if settings.capacity_metrics:
+            # No write depends on Pods, so a new leader need not list them again.
             self._pods = Informer(
-                api,
+                manager.api,
                 OCCUPANTS,
-                random,
+                manager.env.random,
                 selector={"fieldSelector": f"spec.nodeName!=,{NOT_ENDED}"},
                 watch_timeout=settings.watch_timeout,
-                on_change=self._pod_changed,
+                on_change=self._occupancy.pod_changed,
             )
-
-    async def run(self) -> None:
-        if self._pods:
-            await self._pods.run()
-
-    def _pod_changed(self, old: Occupant | None, new: Occupant | None) -> None:
-        for pod, step in ((old, -1), (new, 1)):
-            if pod and pod.is_workload:
-                self._workloads[pod.spec.node_name] += step
-                if not self._workloads[pod.spec.node_name]:
-                    del self._workloads[pod.spec.node_name]
+            manager.add_task(self._pods.run)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        if self._leading() and (count := self._unassigned()) is not None:
+            about = "Nodes that are in no SuperPod."
+            yield GaugeMetricFamily("superpod_controller_unassigned_nodes", about, value=count)
         caches = self._caches
         if not (self._leading() and caches.nodes.current and caches.superpods.current):
             return
@@ -73,7 +66,7 @@ class Census:
             ready = [n for n in members if (node := caches.nodes.items.get(n)) and node.usable]
             size.add_metric(key, len(members))
             usable.add_metric(key, len(ready))
-            free.add_metric(key, sum(node not in self._workloads for node in ready))
+            free.add_metric(key, sum(map(self._occupancy.is_free, ready)))
             for kind, state in {one_line(c.type): c for c in superpod.status.conditions}.items():
                 conditions.add_metric([*key, kind, state.status, one_line(state.reason)], 1)
             starts = {

@@ -1,0 +1,80 @@
+"""How our CRDs, our controller and Volcano's scheduler are installed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from superpod.api import resources as kinds
+from superpod.api.configmap import ConfigMap
+from superpod.api.definition import Definition, our_definition
+from superpod.api.deployment import Deployment
+from superpod.api.lease import NamespacedLease
+from superpod.api.names import CONTROLLER_LEASE
+from superpod.api.resources import Resource
+from superpod.api.scheduler import config_key
+from superpod.api.superpod import NODES_LABELLED
+from superpod.doctor.cluster import Cluster, Read, read
+from superpod.kube.api import Api
+from superpod.kube.port import ApiError
+
+VOLCANO_NAMESPACE = "volcano-system"
+_DEPLOYMENTS = Resource(Deployment, "apps", "v1", "Deployment", "deployments")
+
+
+@dataclass(frozen=True)
+class Installation:
+    crds: Mapping[str, Read[Definition]]
+    """The definition of each kind, by its plural name."""
+    leases: Read[NamespacedLease]
+    controllers: Read[Deployment]
+    scheduler_configs: Read[ConfigMap]
+
+
+def before_upgrade(cluster: Cluster, installation: Installation) -> bool:
+    """Tell whether the SuperPods are the work of release 0.1.0, which labelled no Nodes."""
+    crds = installation.crds[kinds.SUPERPODS.plural].found.values()
+    if any(crd.precedes(our_definition(kinds.SUPERPODS.plural)) for crd in crds):
+        return True
+    statuses = [superpod.status for superpod in cluster.superpods.found.values()]
+    return (
+        any(status.members for status in statuses)
+        and not any(status.condition(NODES_LABELLED) for status in statuses)
+        and not any(node.output_label for node in cluster.nodes.found.values())
+    )
+
+
+async def read_installation(api: Api, scheduler_config: str | None) -> Installation:
+    crds = {
+        kind.plural: await read(api, kinds.DEFINITIONS, **_named(kind.full_name))
+        for kind in (kinds.MATRIXMETRICS, kinds.SUPERPODS, kinds.CONFIGS, kinds.HYPERNODES)
+    }
+    return Installation(
+        crds,
+        await read(api, kinds.ALL_LEASES, **_named(CONTROLLER_LEASE)),
+        await read(api, _DEPLOYMENTS, **_named("kube-matrix-controller")),
+        await _scheduler_configs(api, scheduler_config),
+    )
+
+
+async def _scheduler_configs(api: Api, key: str | None) -> Read[ConfigMap]:
+    """Read the named ConfigMap, else those that Volcano's scheduler mounts, else the usual one."""
+    keys = [key] if key else []
+    if not keys:
+        schedulers = await read(api, _DEPLOYMENTS, labelSelector="app=volcano-scheduler")
+        keys = [key for deployment in schedulers.found.values() for key in deployment.config_maps]
+    found: dict[str, ConfigMap] = {}
+    keys = keys or [f"{VOLCANO_NAMESPACE}/volcano-scheduler-configmap"]
+    for wanted in keys:
+        namespace, _, name = wanted.partition("/")
+        try:
+            config = await api.get(replace(kinds.CONFIGMAPS, namespace=namespace), name)
+        except ApiError as error:
+            return Read(f"ConfigMap {wanted}", failure=str(error))
+        found |= {wanted: config} if config else {}
+    # The scheduler may mount others too, such as certificates.
+    found = {key: config for key, config in found.items() if config_key(config.data)} or found
+    what = f"ConfigMap {keys[0]}"
+    return Read(what, found, failure=None if found else "it does not exist", absent=not found)
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"fieldSelector": f"metadata.name={name}"}

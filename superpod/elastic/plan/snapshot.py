@@ -1,0 +1,109 @@
+"""What the planner reads, and what it returns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from superpod.api.event import Notice
+from superpod.api.pod import Pod
+from superpod.api.volcano import Job
+from superpod.elastic.health.monitor import NodeState
+from superpod.elastic.health.objects import NpuNode
+from superpod.elastic.jobs.marks import job_of
+from superpod.elastic.jobs.policy import Policy
+from superpod.elastic.jobs.record import Record, Scheduled
+from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.plan.stabilization import Stabilization
+from superpod.elastic.settings import ElasticSettings
+from superpod.scheduling.admission import PodDefaults
+from superpod.scheduling.constraint import HyperNodeTree
+from superpod.scheduling.requests import Amounts
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Describes the nodes that elastic Jobs may use, with their health and their topology."""
+
+    nodes: Mapping[str, NpuNode]
+    states: Mapping[str, NodeState]
+    superpod_of: Mapping[str, str]
+    tree: HyperNodeTree
+    changed: Collection[str] = ()
+    """The nodes whose health has changed since the last decisions."""
+
+
+class Placement(NamedTuple):
+    """Tells where a pod runs, or where it ran last."""
+
+    node: str
+    chips: frozenset[str]
+    """This is empty where the device plugin has not named the pod's chips."""
+
+
+@dataclass(frozen=True)
+class PlannedResize:
+    """Describes a resize that has been decided, and has not ended."""
+
+    policy: Policy
+    size: Size
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Holds the cluster at one moment. Unless it says otherwise, a mapping goes by a Job's key."""
+
+    now: float
+    settings: ElasticSettings
+    pool: Pool
+    gone: frozenset[str]
+    """The nodes that pods refer to, and that do not exist."""
+    pods: Sequence[Pod]
+    used: Mapping[str, Amounts]
+    """What those pods take, by node."""
+    pod_defaults: PodDefaults
+    jobs: Mapping[str, Job]
+    records: Mapping[str, Record]
+    resizes: Mapping[str, PlannedResize]
+    refusals: Mapping[str, Notice]
+    """Why a resize cannot be tried just now."""
+    placements: Mapping[str, Mapping[str, Placement]]
+    """Where each of a Job's pods is or was, by the pod's name."""
+    stabilizations: Mapping[str, Stabilization]
+
+    def stabilization(self, key: str) -> Stabilization:
+        return self.stabilizations.get(key) or Stabilization(self.settings.scale_out_delay)
+
+    @cached_property
+    def pods_of(self) -> Mapping[str | None, list[Pod]]:
+        """The pods by their Job's key. Those of no Volcano Job are under None."""
+        index = defaultdict(list)
+        for pod in self.pods:
+            index[job_of(pod)].append(pod)
+        return index
+
+    @cached_property
+    def pods_on(self) -> Mapping[str, list[Pod]]:
+        index = defaultdict(list)
+        for pod in self.pods:
+            index[pod.spec.node_name].append(pod)
+        return index
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Tells what to do about one elastic Job."""
+
+    job: Job
+    stabilization: Stabilization
+    """The state to pass in with the next snapshot."""
+    policy: Policy | None = None
+    notice: Notice | None = None
+    size: Size | None = None
+    """The size to give the Job, or None to leave it as it is."""
+    cause: str = ""
+    scheduled: Scheduled | None = None
+    again_at: float = math.inf
+    """When to decide again, even if nothing has changed."""

@@ -1,0 +1,155 @@
+"""Gangs: the pods that the scheduler starts together or not at all."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from superpod.api.meta import WorkloadMeta
+from superpod.api.pod import Pod, PodSpec
+from superpod.api.volcano import (
+    MODE_ANNOTATION,
+    TIER_ANNOTATION,
+    Job,
+    PodGroup,
+    SubGroupPolicy,
+    Task,
+)
+from superpod.scheduling.admission import PodDefaults
+from superpod.scheduling.constraint import Constraint
+from superpod.scheduling.shape import Shape
+
+MOST_REPLICAS = 100_000
+
+
+@dataclass(frozen=True)
+class Gang:
+    """Describes a PodGroup, a Volcano Job or one of their sub-groups, with its pods."""
+
+    kind: str
+    metadata: WorkloadMeta
+    constraint: Constraint
+    size: int
+    """The fewest pods with which it runs."""
+    pods: Sequence[Pod] = ()
+    job: Job | None = None
+    sub_group_policies: Sequence[SubGroupPolicy] = ()
+    sub_group: str = ""
+    """The name of the sub-group, if this is one."""
+
+    @classmethod
+    def of_job(cls, job: Job, pods: Sequence[Pod] = ()) -> Self:
+        spec = job.spec
+        size = spec.min_available or sum(
+            task.replicas if task.min_available is None else task.min_available
+            for task in spec.tasks
+        )
+        policies = [policy for task in spec.tasks if (policy := task.sub_group_policy)]
+        constraint = Constraint.of(spec.network_topology)
+        return cls("Job", job.metadata, constraint, size, pods, job, policies)
+
+    @classmethod
+    def of_podgroup(cls, group: PodGroup, pods: Sequence[Pod], job: Job | None) -> Self:
+        spec, constraint = group.spec, Constraint.of(group.spec.network_topology)
+        return cls(
+            "PodGroup",
+            group.metadata,
+            constraint,
+            spec.min_member,
+            pods,
+            job,
+            spec.sub_group_policy,
+        )
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind}/{self.metadata.key}"
+
+    @cached_property
+    def live(self) -> list[Pod]:
+        """Its pods that have not ended, and are not being deleted."""
+        return [pod for pod in self.pods if not (pod.ended or pod.metadata.deletion_timestamp)]
+
+    @cached_property
+    def bound(self) -> list[Pod]:
+        """Its live pods that have a node."""
+        return [pod for pod in self.live if pod.spec.node_name]
+
+    @property
+    def missing(self) -> int:
+        """How many more pods need a node before it can run. Those that have succeeded count."""
+        return max(0, self.size - len(self.bound) - (self.job.status.succeeded if self.job else 0))
+
+    @property
+    def sub_groups(self) -> list["Gang"]:
+        """The parts with a constraint of their own. A pod follows the first policy that fits."""
+        parts = defaultdict[tuple[int, str], list[Pod]](list)
+        for pod in self.pods:
+            for number, policy in enumerate(self.sub_group_policies):
+                if name := policy.sub_group_of(pod.metadata.labels):
+                    parts[number, name].append(pod)
+                    break
+        found = []
+        for (number, name), pods in sorted(parts.items()):
+            policy = self.sub_group_policies[number]
+            constraint, size = Constraint.of(policy.network_topology), policy.sub_group_size
+            found.append(Gang(self.kind, self.metadata, constraint, size, pods, sub_group=name))
+        return found
+
+    @property
+    def topology_annotations(self) -> Mapping[str, str]:
+        """The annotations that ask for a topology in places where Volcano does not read them."""
+        tasks = self.job.spec.tasks if self.job else ()
+        places = [task.template.metadata.annotations for task in tasks]
+        places += [meta.annotations for meta in (*(p.metadata for p in self.live), self.metadata)]
+        every = {key: value for place in places for key, value in place.items()}
+        return {key: every[key] for key in (MODE_ANNOTATION, TIER_ANNOTATION) if key in every}
+
+    @property
+    def meant_for_one_superpod(self) -> bool:
+        if self.constraint.stated:
+            return self.constraint.one_superpod
+        asked = self.topology_annotations
+        return asked.get(TIER_ANNOTATION) == "1" and asked.get(MODE_ANNOTATION) != "soft"
+
+    @property
+    def queued_tasks(self) -> Sequence[Task]:
+        """The tasks of a Job that has no pods yet, and so can only be judged by its templates."""
+        return self.job.spec.tasks if self.job and not self.live else ()
+
+    def spec_of(self, task: Task, defaults: PodDefaults) -> PodSpec:
+        """Return the spec that the task's pods have once they are admitted."""
+        return defaults.admit(task.template.spec, self.metadata.namespace)
+
+    def shape_of(self, task: Task, defaults: PodDefaults) -> Shape:
+        meta = self.job.metadata if self.job else self.metadata
+        # Volcano puts these on each pod, and the task's anti-affinity may select them.
+        labels = task.template.metadata.labels | {
+            "volcano.sh/job-name": meta.name,
+            "volcano.sh/job-namespace": meta.namespace,
+            "volcano.sh/task-spec": task.name,
+        }
+        return Shape.of(self.spec_of(task, defaults), labels)
+
+    def waiting(self, defaults: PodDefaults) -> list[Shape]:
+        """Return a shape for each pod that has no node, or that is yet to be made."""
+        shapes = [Shape.of(p.spec, p.metadata.labels) for p in self.live if not p.spec.node_name]
+        for task in self.queued_tasks:
+            shapes += [self.shape_of(task, defaults)] * min(task.replicas, MOST_REPLICAS)
+        return shapes
+
+
+def find_gangs(groups: Iterable[PodGroup], jobs: Iterable[Job], pods: Iterable[Pod]) -> list[Gang]:
+    """Return the gangs that have not ended: each PodGroup, and each Job that has none yet."""
+    members = defaultdict[str | None, list[Pod]](list)
+    for pod in pods:
+        members[pod.group].append(pod)
+    without_group = {job.metadata.uid: job for job in jobs}
+    found = []
+    for group in groups:
+        owners = (without_group.pop(owner.uid, None) for owner in group.metadata.owner_references)
+        job = next(filter(None, owners), None)
+        if group.status.phase != "Completed" and not (job and job.finished):
+            found.append(Gang.of_podgroup(group, members[group.metadata.key], job))
+    return found + [Gang.of_job(job) for job in without_group.values() if not job.finished]

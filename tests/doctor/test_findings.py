@@ -1,0 +1,356 @@
+"""Each finding of `doctor`: absent in a healthy cluster, and raised by its cause."""
+
+import asyncio
+
+import pytest
+
+from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.apiserver.server import ApiFault
+from superpod.doctor.checks import examine
+from superpod.doctor.cluster import read_cluster
+from superpod.doctor.findings import CODES
+from superpod.doctor.installation import read_installation
+from superpod.kube.api import Api
+from testing import released
+from testing.foreign_crds import FOREIGN_CRDS
+from testing.rig import CRDS, STALE_AFTER, hypernode, parent_hypernode
+
+HARD = {"mode": "hard", "highestTierAllowed": 1}
+GANG, JOB = "PodGroup/default/gang", "Job/default/queued"
+CONFIG = "ConfigMap/volcano-system/volcano-scheduler-configmap"
+SUPERPOD_CRD = "superpods.matrix.openfuyao.cn"
+SCHEDULER = """actions: enqueue, allocate
+tiers: [{plugins: [{name: gang}, {name: predicates}, {name: network-topology-aware}]}]"""
+CASES = []
+
+
+def case(code, subject, phrase=""):
+    """Register a function that breaks the cluster, and may return the seconds to wait."""
+
+    def register(function):
+        CASES.append(pytest.param(function, code, subject, phrase, id=function.__name__))
+        return function
+
+    return register
+
+
+@pytest.fixture
+async def healthy(rig):
+    for plural in ("jobs", "podgroups"):
+        rig.install_crd(plural)
+    for label, nodes in {"0": "a1 a2 a3", "1": "b1 b2"}.items():
+        rig.domain(int(label), nodes, label)
+    for name in list(rig.all("nodes")):
+        offer = {"allocatable": {"cpu": "8", "pods": "110"}}
+        rig.storage.edit(
+            "nodes", name, lambda n, offer=offer: n["status"].update(offer), status=True
+        )
+    meta = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
+    rig.storage.create("configmaps", {"metadata": meta, "data": {"scheduler.conf": SCHEDULER}})
+    rig.leader = rig.controller(leader_elect=True)
+    await rig.shows("0", "FabricHealthy", "True", "Healthy")
+    await asyncio.sleep(30)
+    assert await findings(rig) == []
+    return rig
+
+
+async def findings(rig):
+    api = Api(rig.api.connect("cli"))
+    kinds = ("hypernodes", "pods", "podgroups", "jobs", "runtime_classes", "limit_ranges")
+    cluster = await read_cluster(api, STALE_AFTER, *kinds)
+    return examine(cluster, await read_installation(api, None))
+
+
+def create(rig, plural, name, metadata=None, **fields):
+    meta = {"name": name, "namespace": "default"} | (metadata or {})
+    rig.storage.create(plural, {"metadata": meta, **fields})
+
+
+def containers(cpu):
+    return {"containers": [{"resources": {"requests": {"cpu": cpu} if cpu else {}}}]}
+
+
+def gang(rig, nodes=("", ""), cpu=8, pod=None, labels=None, **spec):
+    create(rig, "podgroups", "gang", spec={"minMember": len(nodes), "networkTopology": HARD} | spec)
+    for number, node in enumerate(nodes):
+        meta = {"annotations": {"scheduling.k8s.io/group-name": "gang"}, "labels": labels or {}}
+        own = containers(cpu) | {"nodeName": node} | (pod or {})
+        create(rig, "pods", f"gang-{number}", meta, spec=own)
+
+
+def queued_job(rig, replicas, pod):
+    task = {"name": "w", "replicas": replicas, "template": {"spec": pod}}
+    create(rig, "jobs", "queued", spec={"networkTopology": HARD, "tasks": [task]})
+
+
+def label(rig, node, value):
+    labels = {"unifiedbus.com/superpod": value}
+    rig.storage.patch("nodes", node, {"metadata": {"labels": labels}})
+
+
+def configure(rig, old, new):
+    data = {"scheduler.conf": SCHEDULER.replace(old, new)}
+    rig.storage.patch("configmaps", CONFIG.partition("/")[2], {"data": data})
+
+
+def replace_crd(rig, definition):
+    rig.storage.edit(CRDS, SUPERPOD_CRD, lambda old: old.update(spec=definition["spec"]))
+
+
+def before_the_upgrade(rig):
+    """The new controller will move a3, which runs in a gang, by the label that it has now."""
+    rig.signal(rig.leader, kill=True)
+    replace_crd(rig, released.CRDS["superpods"])
+    label(rig, "a3", "1")
+    gang(rig, ("a1", "a3"))
+
+
+case("crd-outdated", f"CustomResourceDefinition/{SUPERPOD_CRD}")(before_the_upgrade)
+case("membership-will-change", "SuperPod/superpod-0", "removed a3")(before_the_upgrade)
+case("gang-will-split", GANG, "superpod-0 (a1), superpod-1 (a3)")(before_the_upgrade)
+
+
+@case("crd-missing", f"CustomResourceDefinition/{SUPERPOD_CRD}")
+def no_crd(rig):
+    rig.remove_crd("superpods")
+
+
+@case("crd-foreign", f"CustomResourceDefinition/{SUPERPOD_CRD}", "another schema")
+def crd_of_another_program(rig):
+    replace_crd(rig, FOREIGN_CRDS[0])
+
+
+@case("controller-missing", "Deployment/kube-system/kube-matrix-controller", "nobody has renewed")
+def dead_controller(rig):
+    rig.signal(rig.leader, kill=True)
+    return 70
+
+
+@case("objects-outdated", "SuperPod/superpod-0", "should have removed a3")
+def label_that_has_just_changed(rig):
+    label(rig, "a3", "1")
+    return 0
+
+
+@case("write-refused", "SuperPod/superpod-0", "403")
+def controller_that_may_not_write(rig):
+    def update(plural, obj, actor="operator", **options):
+        if plural == "superpods" and not options.get("status"):
+            raise StatusError(403, "Forbidden", "denied by a policy")
+        return allowed(plural, obj, actor, **options)
+
+    allowed, rig.storage.update = rig.storage.update, update
+    label(rig, "a3", "1")
+
+
+@case("node-unassigned", "Node/x1", "no report")
+def node_without_label_or_report(rig):
+    rig.labelled(None, "x1")
+
+
+@case("report-missing", "Node/x1")
+def member_without_an_agent(rig):
+    rig.labelled("2", "x1")
+
+
+@case("report-stale", "Node/b1", "minutes old")
+def dead_agent(rig):
+    rig.signal("agent/b1", kill=True)
+    return STALE_AFTER + 30
+
+
+@case("report-failing", "Node/a3", "calls fail")
+@case("node-offline", "SuperPod/superpod-0", "the peers of a3 have lost")
+def stopped_daemon(rig):
+    rig.engines["a3"].switch(running=False)
+
+
+@case("member-held", "Node/b1", "stays in 1")
+def report_that_is_deleted(rig):
+    label(rig, "b1", None)
+    loop = asyncio.get_running_loop()
+    loop.call_later(20, lambda: rig.signal("agent/b1", kill=True))
+    loop.call_later(21, rig.storage.delete, "matrixmetrics", "b1")
+
+
+@case("label-disagrees", "SuperPod/superpod-0", "(a1, a2) from (a3)")
+def label_that_parts_peers(rig):
+    label(rig, "a3", "7")
+
+
+@case("ids-disagree", "SuperPod/superpod-5", "(c1) from (c2)")
+def peers_with_different_ids(rig):
+    rig.domain(0, "c1 c2")
+    for node, value in {"c1": "5", "c2": "6"}.items():
+        rig.storage.patch("nodes", node, {"metadata": {"annotations": {"superPodID": value}}})
+
+
+@case("domains-merged", "SuperPod/superpod-0", "(a1, a2, a3), (b1, b2)")
+def two_domains_under_one_id(rig):
+    for node in ("b1", "b2"):
+        label(rig, node, "0")
+
+
+@case("mesh-broken", "SuperPod/superpod-0", "no link between a1 and a3")
+def cut_link(rig):
+    rig.fabric.set_link("a1", "a3", up=False)
+
+
+@case("link-degraded", "SuperPod/superpod-0", "1 of their 2 cables")
+def cut_cable(rig):
+    rig.fabric.set_link("a1", "a3", up=False, cable=1)
+
+
+@case("urma-fault", "SuperPod/superpod-1", "b2/bonding_dev_2")
+def faulty_device(rig):
+    rig.fabric.set_urma("b2", "bonding_dev_2", faulty=True)
+
+
+@case("server-missing", "SuperPod/superpod-0", "a3 is online in slot 3")
+def deleted_node(rig):
+    rig.signal("agent/a3", kill=True)
+    rig.storage.delete("nodes", "a3")
+
+
+@case("nodes-not-labelled", "SuperPod/superpod-2", "403")
+def controller_that_may_not_patch_nodes(rig):
+    rig.api.inject(ApiFault("status", "controller", "nodes", ["patch"], status=403))
+    rig.labelled("2", "x1")
+
+
+@case("hypernode-not-ready", "SuperPod/superpod-2", "somebody else's")
+def hypernode_name_that_is_taken(rig):
+    source = {"volcano.sh/network-topology-source": "ufm"}
+    rig.storage.create("hypernodes", hypernode("hn-t1-2", ["x1"], labels=source))
+    rig.labelled("2", "x1")
+
+
+@case("hypernode-overlap", "Node/a1", "hn-t1-0, other")
+def node_in_two_hypernodes(rig):
+    rig.storage.create("hypernodes", hypernode("other", ["a1"]))
+
+
+@case("hypernode-dangling", "HyperNode/spine", "hn-t1-9")
+def parent_of_a_missing_hypernode(rig):
+    rig.storage.create("hypernodes", parent_hypernode("spine", "hn-t1-9"))
+
+
+@case("hypernode-vacant", "HyperNode/spine", "hn-t1-1 have no nodes")
+def parent_of_an_emptied_hypernode(rig):
+    rig.storage.create("hypernodes", parent_hypernode("spine", "hn-t1-1"))
+    for node in ("b1", "b2"):
+        label(rig, node, "2")
+
+
+@case("scheduler-config-invalid", CONFIG, "no action 'alocate'")
+def misspelt_action(rig):
+    configure(rig, "allocate", "alocate")
+
+
+@case("scheduler-plugin-missing", CONFIG, "misspelt as 'network-topology'")
+def misspelt_plugin(rig):
+    configure(rig, "topology-aware", "topology")
+
+
+@case("constraint-in-annotations", GANG, "may land anywhere")
+def constraint_in_annotations(rig):
+    meta = {"annotations": {"volcano.sh/network-topology-mode": "hard"}}
+    create(rig, "podgroups", "gang", meta, spec={"minMember": 1})
+
+
+@case("constraint-no-tier", GANG, "it gives no tier")
+def hard_without_a_tier(rig):
+    gang(rig, networkTopology={"mode": "hard"})
+
+
+@case("constraint-tier-too-high", GANG, "tier 2 is above every HyperNode")
+def tier_that_nobody_has_built(rig):
+    gang(rig, networkTopology=HARD | {"highestTierAllowed": 2})
+
+
+@case("constraint-no-hypernodes", GANG)
+def linkage_off(rig):
+    rig.signal(rig.leader)
+    rig.controller(hypernode_enabled=False, leader_elect=True)
+    gang(rig)
+
+
+@case("constraint-no-requests", GANG, "gang-0, gang-1")
+def pods_without_requests(rig):
+    gang(rig, cpu=0)
+
+
+@case("constraint-no-requests", JOB, "those of task w")
+def template_without_requests(rig):
+    queued_job(rig, 2, containers(0))
+
+
+@case("constraint-bypassed", GANG, "default-scheduler knows nothing")
+def pods_of_the_default_scheduler(rig):
+    gang(rig, pod={"schedulerName": "default-scheduler"})
+
+
+@case("gang-split", GANG, "superpod-0 (a1), superpod-1 (b1)")
+def gang_across_superpods(rig):
+    gang(rig, ("a1", "b1"))
+
+
+@case("gang-split", GANG, "its sub-group part-0 is meant for one SuperPod")
+def sub_group_across_superpods(rig):
+    policy = {"name": "part", "matchLabelKeys": ["part"], "networkTopology": HARD}
+    gang(rig, ("a1", "b1"), labels={"part": "0"}, networkTopology=None, subGroupPolicy=[policy])
+
+
+@case("gang-unplaceable", GANG, "4 pods in one SuperPod; superpod-0 has the most, 3")
+def gang_larger_than_any_superpod(rig):
+    gang(rig, [""] * 4)
+
+
+@case("gang-unplaceable", JOB, "superpod-0 has the most, 3")
+def overhead_of_a_runtime_class(rig):
+    overhead = {"podFixed": {"cpu": 1}}
+    rig.storage.create("runtimeclasses", {"metadata": {"name": "vm"}, "overhead": overhead})
+    queued_job(rig, 4, containers(4) | {"runtimeClassName": "vm"})
+
+
+@case("check-skipped", "limitranges", "not checked: requests")
+def template_whose_defaults_cannot_be_read(rig):
+    rig.api.inject(ApiFault("status", "cli", "limitranges", ["list"], status=403))
+    queued_job(rig, 2, containers(0))
+
+
+@pytest.mark.parametrize(("cause", "code", "subject", "phrase"), CASES)
+async def test_a_cause_gives_its_finding(healthy, cause, code, subject, phrase):
+    wait = cause(healthy)
+    await asyncio.sleep(120 if wait is None else wait)
+    found = await findings(healthy)
+    messages = [f.message for f in found if (f.code, f.object) == (code, subject)]
+    assert any(phrase in message for message in messages), found
+
+
+def test_every_code_has_a_case():
+    assert {param.values[1] for param in CASES} == set(CODES)
+
+
+async def test_a_limit_of_the_whole_pod_is_a_request(healthy):
+    queued_job(healthy, 2, containers(0) | {"resources": {"limits": {"cpu": 1}}})
+    assert await findings(healthy) == []
+
+
+async def test_a_default_of_the_namespace_is_a_request(healthy):
+    limits = [{"type": "Container", "defaultRequest": {"cpu": 1}}]
+    create(healthy, "limitranges", "defaults", spec={"limits": limits})
+    queued_job(healthy, 2, containers(0))
+    assert await findings(healthy) == []
+
+
+async def test_a_toleration_that_a_runtime_class_adds_counts(healthy):
+    taint = {"key": "npu", "effect": "NoSchedule"}
+    healthy.storage.patch("nodes", "a1", {"spec": {"taints": [taint]}})
+    queued_job(healthy, 3, containers(8) | {"runtimeClassName": "ascend"})
+    assert [f.code for f in await findings(healthy)] == ["gang-unplaceable"]
+    scheduling = {"tolerations": [taint]}
+    healthy.storage.create(
+        "runtimeclasses", {"metadata": {"name": "ascend"}, "scheduling": scheduling}
+    )
+    assert await findings(healthy) == []
