@@ -47,6 +47,10 @@ def random_template(random, pod_level):
     spec |= random.choice([{}, {"runtimeClassName": "ascend"}])
     if pod_level and random.random() < 0.5:
         spec["resources"] = {"limits": {"cpu": "16", "memory": "16Gi"}}
+        # The server refuses a pod whose derived request a LimitRange then exceeds.
+        for own in (*spec["containers"], *spec["initContainers"]):
+            for amounts in own["resources"].values():
+                amounts.pop("memory", None)
     return spec
 
 
@@ -78,7 +82,7 @@ def test_a_template_is_counted_as_its_pod_will_be(site, with_limit_range):
     assert len(defaults.limit_ranges) == with_limit_range
     probe = {
         "containers": [{"name": "one", "image": "worker"}],
-        "resources": {"limits": {"cpu": 1}},
+        "resources": {"limits": {"cpu": "1"}},
     }
     # Before Kubernetes 1.34 the server drops the resources of the whole pod.
     pod_level = "resources" in admitted(probe)

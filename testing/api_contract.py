@@ -299,7 +299,8 @@ class Contract:
         assert (status, answer["message"]) == (500, "etcdserver: request is too large")
         noted = superpod("b", annotations={"k": "v" * 256 * 1024})
         status, answer = await api.call("POST", SUPERPODS, noted)
-        assert (status, "annotations: Too long" in answer["message"]) == (422, True)
+        causes = {(cause["reason"], cause["field"]) for cause in answer["details"]["causes"]}
+        assert (status, causes) == (422, {("FieldValueTooLong", "metadata.annotations")})
 
     async def test_a_label_that_is_absent_differs_from_every_value(self, api):
         for name, labels in (("a", {"k": "x"}), ("b", {"k": "y"}), ("c", {})):
@@ -335,7 +336,7 @@ class Contract:
         assert (await refusal("GET", f"{REPORTS}/a")).details.name == "a"
         assert (await refusal("GET", "/apis/example.org/v1/widgets/a")).details.name == ""
         replaced = await refusal("PATCH", f"{NODES}/n", {"metadata": {"uid": "other"}})
-        assert [cause.field for cause in replaced.details.causes] == ["metadata.uid"]
+        assert {cause.field for cause in replaced.details.causes} == {"metadata.uid"}
 
     async def test_the_date_of_an_answer_is_on_the_clock_that_stamps_objects(self, api):
         assert await api.typed.get(resources.MATRIXMETRICS, "a") is None

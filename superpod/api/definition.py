@@ -52,7 +52,7 @@ class Definition(Model, frozen=True):
         return next((v for v in self.spec.versions if v.name == name and v.served), None)
 
     def stores(self, version: str, *path: str) -> bool:
-        """Whether that version's schema keeps the field at the path, rather than pruning it."""
+        """Tell whether that version's schema keeps the field at the path, or prunes it."""
         schema = served.root if (served := self.version(version)) else {}
         for field in path:
             if field not in schema.get("properties", {}):
@@ -61,7 +61,7 @@ class Definition(Model, frozen=True):
         return True
 
     def departures_from(self, ours: "Definition") -> Iterator[str]:
-        """Why this is not our CRD. Further optional fields, as of a later release, do no harm."""
+        """Say how this CRD differs from ours. A later release's optional fields do not count."""
         if self.spec.scope != ours.spec.scope:
             yield f"its scope is {self.spec.scope}"
         if self.spec.names != ours.spec.names:

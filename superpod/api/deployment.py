@@ -34,6 +34,6 @@ class Deployment(Model, frozen=True):
 
     @property
     def config_maps(self) -> list[str]:
-        """Their keys."""
+        """The keys of the ConfigMaps that its pods mount."""
         volumes = self.spec.template.spec.volumes
         return [f"{self.metadata.namespace}/{v.config_map.name}" for v in volumes if v.config_map]

@@ -24,7 +24,7 @@ class Lease(Model, frozen=True):
 
 
 class NamespacedLease(Model, frozen=True):
-    """For a list across namespaces."""
+    """Holds a Lease with its namespace, for a list across namespaces."""
 
     metadata: NamespacedMeta
     spec: LeaseSpec = LeaseSpec()

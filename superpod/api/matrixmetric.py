@@ -78,7 +78,7 @@ class NumaMemory(Model, frozen=True):
 
     @property
     def used(self) -> int | None:
-        """None where UBS Engine does not keep its figures current."""
+        """The bytes in use, or None where UBS Engine does not keep its figures current."""
         if any(numa.free_bytes is None for numa in self.numa_nodes):
             return None
         return sum(max(0, numa.total_bytes - (numa.free_bytes or 0)) for numa in self.numa_nodes)

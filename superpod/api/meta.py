@@ -44,7 +44,7 @@ class Owner(Model, frozen=True, gc=False):
 
 
 class NamespacedMeta(Model, frozen=True):
-    """Of an object in a namespace, which we read and never update."""
+    """Holds the metadata of an object in a namespace, which we read and never update."""
 
     name: str
     namespace: str = ""
@@ -68,7 +68,7 @@ class WorkloadMeta(NamespacedMeta, frozen=True):
 class Identity(Protocol):
     @property
     def key(self) -> str:
-        """Unique among the objects of its kind."""
+        """The namespace and name, which are unique among the objects of one kind."""
 
     @property
     def name(self) -> str: ...

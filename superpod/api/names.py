@@ -91,6 +91,6 @@ class Pair(NamedTuple):
 
     @property
     def plain_id(self) -> str | None:
-        """The id, where the names spell it out."""
+        """The SuperPod's id, if the names contain it unchanged."""
         suffix = self.superpod.removeprefix(SUPERPOD_PREFIX)
         return suffix if self.hypernode and is_object_name(suffix) else None

@@ -134,7 +134,7 @@ class FullStatus(NodeStatus, frozen=True):
 
 
 class FullNode(Node, frozen=True):
-    """With all that decides which pods fit on it."""
+    """Holds a Node with all the fields that decide which pods fit on it."""
 
     metadata: FullMeta
     status: FullStatus = FullStatus()

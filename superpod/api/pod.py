@@ -1,4 +1,4 @@
-"""What decides where a Pod fits, and whose it is."""
+"""The fields of a Pod that decide where it fits, and whose it is."""
 
 import msgspec
 
@@ -9,7 +9,7 @@ from superpod.api.selector import LabelSelector, NodeTerm
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
-"""A field selector."""
+"""The field selector for pods that have not ended."""
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 

@@ -6,7 +6,7 @@ import re
 from fractions import Fraction
 
 Quantities = dict[str, str | int | float]
-"""By resource name. A custom resource keeps a number as its author wrote it."""
+"""Quantities by resource name. A custom resource keeps a number as its author wrote it."""
 
 INT64_MAX = 2**63 - 1
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
@@ -36,7 +36,7 @@ _QUANTITY = re.compile(
 
 @functools.lru_cache(maxsize=1024)
 def thousandths(quantity: str | int | float) -> int:
-    """Its value times 1,000, rounded up. Raises `ValueError`."""
+    """Return the quantity times 1,000, rounded up. Raises `ValueError`."""
     match = _QUANTITY.fullmatch(str(quantity))
     if match is None or not (match[2] in _FACTORS or match[2][-1].isdecimal()):
         raise ValueError(f"{quantity!r} is not a quantity such as 8, 500m or 16Gi")

@@ -35,7 +35,7 @@ class Resource(Generic[T]):
     plural: str
     namespace: str | None = None
     quick_decode: Callable[[bytes | msgspec.Raw], T] | None = None
-    """For objects that are well formed."""
+    """A faster decoder, which only takes objects that are well formed."""
 
     @property
     def api_version(self) -> str:

@@ -40,7 +40,7 @@ def config_key(data: Mapping[str, str]) -> str | None:
 
 
 def parse_scheduler_config(data: Mapping[str, str]) -> SchedulerConfig:
-    """From the ConfigMap's data. Raises `ValueError`."""
+    """Parse the configuration in the ConfigMap's data. Raises `ValueError`."""
     if (key := config_key(data)) is None:
         raise ValueError(f"there is no key {_KEY}")
     try:

@@ -48,7 +48,7 @@ _peers, _links = _Shared(frozenset[Peer] | None), _Shared(tuple[OwnLink, ...] | 
 
 
 def decode_report(raw: bytes | msgspec.Raw) -> MatrixMetric:
-    """The same value as a plain decoding gives."""
+    """Decode a report, to the same value as a plain decoding gives."""
     metric = _decode(raw)
     spec, topology = metric.spec, None
     if read := spec.topology:

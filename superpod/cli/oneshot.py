@@ -1,4 +1,4 @@
-"""What the commands share that read a cluster once."""
+"""Helpers for the commands that read a cluster once and exit."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar

@@ -107,7 +107,7 @@ def option(*flags: str, **attributes: Any) -> Callable[[F], F]:
 
 
 def switch(flag: str, description: str, *, default: bool | None = False) -> Callable[[F], F]:
-    """A boolean with a `--no-` form. Either form overrides the variable."""
+    """Declare a boolean flag with a `--no-` form. Either form overrides the variable."""
     return option(f"{flag}/--no-{flag.removeprefix('--')}", default=default, help=description)
 
 

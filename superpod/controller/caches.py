@@ -31,7 +31,7 @@ from superpod.topology.plan.snapshot import Claims
 
 @dataclass
 class Changes:
-    """What to look at again. An event's content is never used, only the caches'."""
+    """Collects the nodes and objects to look at again. Their content is read from the caches."""
 
     nodes: set[str] = field(default_factory=set)
     pairs: set[Pair] = field(default_factory=set)
@@ -84,7 +84,10 @@ class Caches:
 
     @property
     def stores_tier_name(self) -> bool:
-        """False where we cannot tell, which only leaves a removed `tierName` unrepaired."""
+        """Whether the HyperNode CRD keeps `tierName`.
+
+        It is False where we cannot tell, which only leaves a removed `tierName` unrepaired.
+        """
         crd = self._hypernode_crd.items.get(HYPERNODES.full_name)
         return crd is not None and crd.stores(HYPERNODES.version, "spec", "tierName")
 

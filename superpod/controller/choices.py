@@ -1,4 +1,4 @@
-"""The settings that outlive a controller, so that an omitted flag destroys nothing."""
+"""Keeps the last explicit settings in the cluster, so that an omitted flag destroys nothing."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ class StoredChoices:
 
     @property
     def linkage(self) -> bool | None:
-        """None while nobody is known to have chosen. HyperNodes are then left as they are."""
+        """Whether to keep HyperNodes. None leaves them as they are, since nobody has chosen."""
         flag, stored = self._flags.hypernode_enabled, self._stored.hypernode_enabled
         if flag is not None:
             # The flag is stored first, or the next controller would undo what this one does.
@@ -77,7 +77,7 @@ class StoredChoices:
         return config.spec if config else Choices()
 
     def _unstored(self) -> dict[str, object]:
-        """The fields to set, by their JSON keys."""
+        """Return the fields that still have to be stored, by their JSON keys."""
         implied = Choices(hypernode_enabled=self._was_linked or None)
         known, stored, flags = map(msgspec.to_builtins, (implied, self._stored, self._flags))
         return {k: v for k, v in (known | stored | flags).items() if stored.get(k) != v}

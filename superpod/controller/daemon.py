@@ -1,4 +1,4 @@
-"""`superpod controller`, put together."""
+"""Builds the daemon of `superpod controller` on the Manager."""
 
 from superpod.api.names import CONTROLLER_LEASE, MANAGER
 from superpod.controller.caches import Caches

@@ -1,4 +1,4 @@
-"""Keeping the output label of every Node equal to its SuperPod id."""
+"""Keeps the output label of every Node equal to its SuperPod id."""
 
 import asyncio
 import logging
@@ -33,13 +33,13 @@ class Labeller:
         caches: Caches,
         metrics: ControllerMetrics,
         random: Random,
-        on_verdict: Callable[[Iterable[str]], None],
+        on_failure_change: Callable[[Iterable[str]], None],
     ) -> None:
-        """`on_verdict` hears of the Nodes for which `failure` has another answer than before."""
+        """`on_failure_change` is called with the Nodes for which `failure` has changed."""
         self._api = api
         self._caches = caches
         self._metrics = metrics
-        self._on_verdict = on_verdict
+        self._on_failure_change = on_failure_change
         self._backoff = Backoff(random, _LONGEST_RETRY)
         self._troubles = Troubles(log)
         self._pending: dict[str, str | None] = {}
@@ -94,14 +94,14 @@ class Labeller:
         # A refusal names its Node. Only the first is shown, or each attempt would cause writes.
         if error.refused and error.status != 429 and self._refusal is None and self._pending:
             self._refusal = error
-            self._on_verdict(self._pending)
+            self._on_failure_change(self._pending)
         self._troubles.report(_ACTIVITY, self._refusal or error)
         await asyncio.sleep(self._backoff.next(error.retry_after))
 
     def _done(self, name: str) -> None:
         self._pending.pop(name, None)
         if self._refusal:
-            self._on_verdict([name])
+            self._on_failure_change([name])
         if not self._pending:
             self._refusal = None
 

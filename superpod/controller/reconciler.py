@@ -1,4 +1,4 @@
-"""The loop around the plan: when to look, at what, and in which order to write."""
+"""The controller's loop: it decides when to plan which SuperPod, and in which order to write."""
 
 import asyncio
 import logging
@@ -40,11 +40,11 @@ _OUTAGE_GRACE = 30.0
 # A held-back node is added as soon as its removal is done. This is for every other way out.
 _HELD_BACK_POLL = 2.0
 # Memory figures keep out of the way of any other write for this long, and then get as long again.
-_RIGHT_OF_WAY = 1.0
+_MEMORY_YIELDS_FOR = 1.0
 
 
 class Reconciler:
-    """Changes gather for one debounce window; then workers settle the pairs concerned."""
+    """Gathers changes for one debounce window, and then has workers reconcile their SuperPods."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class Reconciler:
         self._reviews = Timers[Pair](self._review)
         self._outages = Timers[str](lambda _: caches.note_everything())
         self._memory_written: dict[Pair, float] = {}
-        self._way_clear_at = -math.inf
+        self._memory_may_write_at = -math.inf
 
     async def run(self) -> None:
         self._caches.on_change = self._changed
@@ -89,7 +89,7 @@ class Reconciler:
                 timers.cancel_all()
 
     def unassigned_nodes(self) -> int | None:
-        """As of the last debounce window, and None before the first."""
+        """Count the nodes in no SuperPod as of the last window. Before the first it is None."""
         return self._unassigned
 
     def _may_store_choices(self) -> bool:
@@ -160,7 +160,7 @@ class Reconciler:
         return None
 
     def _plan(self, pair: Pair) -> Plan | None:
-        """None while the caches cannot be trusted. Their recovery queues every pair again."""
+        """Plan the pair, unless the caches cannot be trusted. Their recovery queues it again."""
         caches, now = self._caches, self._env.now()
         if not caches.superpods_writable:
             return None
@@ -197,11 +197,11 @@ class Reconciler:
         while True:
             async with self._queue.take() as pair:
                 self._metrics.reconciles.inc()
-                await self._settle(pair)
+                await self._reconcile(pair)
             # Planning needs no I/O, so a long queue would otherwise starve the lease and probes.
             await asyncio.sleep(0)
 
-    async def _settle(self, pair: Pair) -> None:
+    async def _reconcile(self, pair: Pair) -> None:
         """Plan and write in turn, until nothing more can be done for now."""
         accepted: Write | None = None
         parents_read = False
@@ -213,13 +213,16 @@ class Reconciler:
                 continue
             write = next((w for w in planned.writes if self._due(pair, w) <= monotonic()), None)
             if write is None:
-                self._rest(pair, planned)
+                self._schedule_next(pair, planned)
                 return
             if write.memory_only and self._queue.has_urgent:
                 self._queue.add(pair, urgent=False)
                 return
-            if not write.memory_only and monotonic() > self._way_clear_at + _RIGHT_OF_WAY:
-                self._way_clear_at = monotonic() + _RIGHT_OF_WAY
+            if (
+                not write.memory_only
+                and monotonic() > self._memory_may_write_at + _MEMORY_YIELDS_FOR
+            ):
+                self._memory_may_write_at = monotonic() + _MEMORY_YIELDS_FOR
             if write.verb == "delete" and write.resource is HYPERNODES and not parents_read:
                 parents_read = await self._writer.read_parents(write.target)
                 continue
@@ -239,10 +242,10 @@ class Reconciler:
         due = self._writer.retry_at(write.target)
         if write.memory_only:
             last = self._memory_written.get(pair, -math.inf)
-            return max(due, last + self._settings.memory_interval, self._way_clear_at)
+            return max(due, last + self._settings.memory_interval, self._memory_may_write_at)
         return due
 
-    def _rest(self, pair: Pair, planned: Plan) -> None:
+    def _schedule_next(self, pair: Pair, planned: Plan) -> None:
         targets = {Target(SUPERPODS.kind, pair.superpod, part) for part in PARTS}
         targets.add(Target(HYPERNODES.kind, pair.hypernode))
         for target in targets - {write.target for write in planned.writes}:

@@ -1,4 +1,4 @@
-"""Sending one write, and keeping the caches truthful whatever comes of it."""
+"""Writes SuperPods and HyperNodes, and keeps the caches right whatever becomes of a write."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ from superpod.controller.metrics import ControllerMetrics
 from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.informer import Informer
-from superpod.kube.port import ApiError
+from superpod.kube.port import ApiError, StatusCause
 from superpod.output.wording import moves
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
@@ -31,11 +31,13 @@ _LONGEST_RETRY = 30.0
 _ALL_REFUSED_RETRY = 300.0
 # Volcano writes a HyperNode's status after each of our writes, so a few conflicts are routine.
 _ROUTINE_CONFLICTS = 3
-_TOO_LARGE = re.compile("too large|larger than max|annotations: Too long")
+# What etcd or its client will not take comes back as a 500, with nothing but its text to go by.
+_TOO_LARGE_FOR_ETCD = re.compile("too large|larger than max")
+_ANNOTATIONS_TOO_LONG = StatusCause("FieldValueTooLong", "metadata.annotations")
 
 
 @dataclass
-class _Setback:
+class _Retry:
     backoff: Backoff
     conflicts: int = 0
     retry_at: float = float("-inf")
@@ -43,7 +45,7 @@ class _Setback:
 
 
 class Writer:
-    """Each object fails, and backs off, on its own."""
+    """Sends one write at a time. Each object has its own failures and its own backoff."""
 
     def __init__(
         self, api: Api, caches: Caches, metrics: ControllerMetrics, events: Recorder, random: Random
@@ -56,32 +58,32 @@ class Writer:
         self._metrics = metrics
         self._events = events
         self._random = random
-        self._setbacks: dict[Target, _Setback] = {}
+        self._retries: dict[Target, _Retry] = {}
         self._troubles = Troubles(log)
 
     def retry_at(self, target: Target) -> float:
-        setback = self._setbacks.get(target)
-        return setback.retry_at if setback else float("-inf")
+        retry = self._retries.get(target)
+        return retry.retry_at if retry else float("-inf")
 
     def settled(self, target: Target) -> None:
-        """The object needs no write, so its earlier failures no longer matter."""
-        if self._setbacks.pop(target, None):
+        """Forget the object's earlier failures, because it needs no write any more."""
+        if self._retries.pop(target, None):
             self.failures.pop(target, None)
             self._forget_refusal(target)
             self._troubles.forget(f"writing {target}")
 
     def failed(self, target: Target, cause: str, retry_after: float = 0.0) -> None:
-        setback = self._setback(target)
-        delay = setback.backoff.next(retry_after)
+        retry = self._retry(target)
+        delay = retry.backoff.next(retry_after)
         if target.part and {target, target._replace(part="")} <= self.refusals.keys():
             delay = _ALL_REFUSED_RETRY
-        setback.retry_at = monotonic() + delay
+        retry.retry_at = monotonic() + delay
         # A HyperNode's failure shows in a condition, which has its own Event.
-        if target.kind == SUPERPODS.kind and setback.cause != cause:
+        if target.kind == SUPERPODS.kind and retry.cause != cause:
             stored = self._caches.superpods.items.get(target.name)
             meta = stored.metadata if stored else ObjectMeta(target.name)
             self._record(meta, Notice("Warning", "WriteFailed", cause))
-        self.failures[target] = setback.cause = cause
+        self.failures[target] = retry.cause = cause
         self._metrics.errors.inc()
         self._troubles.report(f"writing {target}", cause)
 
@@ -105,7 +107,7 @@ class Writer:
         return True
 
     async def apply(self, write: Write) -> bool:
-        """Whether the server accepted it."""
+        """Send the write, and tell whether the server accepted it."""
         if not isinstance(write.object, HyperNode):
             return await self._apply(write)
         self._caches.set_under_way(write.target.name, write.object.node_names)
@@ -125,11 +127,11 @@ class Writer:
             self._count(write, "conflict" if error.outdated else "error")
             if error.outdated or not error.refused:
                 await self._read_back(informer, write.target.name, before, error)
-            setback = self._setback(write.target)
-            setback.conflicts += error.outdated
+            retry = self._retry(write.target)
+            retry.conflicts += error.outdated
             if refusal := _as_refusal(error):
                 self.refusals[write.target] = refusal
-            if not error.outdated or setback.conflicts > _ROUTINE_CONFLICTS:
+            if not error.outdated or retry.conflicts > _ROUTINE_CONFLICTS:
                 self.failed(write.target, str(error), error.retry_after)
             return False
         if result is None:
@@ -171,19 +173,18 @@ class Writer:
         if self.refusals.pop(target, None) and not target.part:
             self.settled(target._replace(part="status"))
 
-    def _setback(self, target: Target) -> _Setback:
-        return self._setbacks.setdefault(target, _Setback(Backoff(self._random, _LONGEST_RETRY)))
+    def _retry(self, target: Target) -> _Retry:
+        return self._retries.setdefault(target, _Retry(Backoff(self._random, _LONGEST_RETRY)))
 
     def _count(self, write: Write, result: str) -> None:
         self._metrics.writes.labels(write.resource.kind, write.verb, result).inc()
 
 
 def _as_refusal(error: ApiError) -> Refusal | None:
-    # What etcd or its client will not take comes back as a 500.
-    sized = error.status in (422, 500) and _TOO_LARGE.search(str(error))
-    if sized or error.status == 413:
+    for_etcd = error.status == 500 and _TOO_LARGE_FOR_ETCD.search(str(error))
+    if for_etcd or error.status == 413 or _ANNOTATIONS_TOO_LONG in error.details.causes:
         return Refusal(str(error), too_large=True)
-    return Refusal(str(error)) if error.status in (400, 403, 422, 500) else None
+    return Refusal(str(error)) if error.denied or error.status == 500 else None
 
 
 def _log_write(write: Write, before: list[str]) -> None:

@@ -40,7 +40,7 @@ class Read(Generic[T]):
     found: dict[str, T] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     absent: bool = False
-    """Its CRD is not installed, so there are none."""
+    """Whether the kind's CRD is not installed, so that there are no such objects."""
     failure: str | None = None
 
     @property
@@ -110,7 +110,7 @@ class Cluster:
 
 
 async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
-    """Raises `ApiError` if the server cannot be reached, or does not know who we are."""
+    """List one kind. Raises `ApiError` only if the server is unreachable or does not know us."""
     try:
         listed = await api.list(resource, selector)
     except ApiError as error:

@@ -1,4 +1,4 @@
-"""The informers of elastic training, and what is worked out from them as they change."""
+"""The informers of elastic training, and the state that is derived from them as they change."""
 
 import logging
 import operator
@@ -54,16 +54,16 @@ class Caches:
     def __init__(self, informers: Informers, settings: ElasticSettings, env: Environment) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self.on_gap: Callable[[], None] = lambda: None
-        """Changes may have gone unseen."""
+        """This is called when changes may have gone unseen."""
         self.on_pod: Callable[[Job, Pod], None] = lambda *_: None
         self.health = HealthMonitor(settings, monotonic)
         self.records: dict[str, Record] = {}
         self.unreadable: dict[str, str] = {}
-        """What is wrong with a record. Both go by the name of its object."""
+        """What is wrong with each unreadable record. Like `records`, it goes by object name."""
         self.gone: set[str] = set()
-        """Nodes of the pool that were deleted."""
+        """The nodes of the pool that were deleted."""
         self.used: dict[str, Amounts] = {}
-        """By each node's pods. A value is replaced and never changed, so copies stay true."""
+        """What the pods on each node take. Values are replaced, so that copies stay true."""
         self._settings = settings
         self._env = env
         self._fabric = FabricCache(settings.stale_after)
@@ -93,7 +93,7 @@ class Caches:
         return [self.nodes, self.pods, self.jobs, self.stored]
 
     def why_not_synced(self) -> str | None:
-        """An optional kind may be absent. Without our own CRDs, labels still give the SuperPods."""
+        """Name the caches that are not current. An optional kind may be absent or forbidden."""
         needed = (informer for informer in self._all if not informer.done_without)
         return "; ".join(filter(None, (informer.why_not_current() for informer in needed))) or None
 

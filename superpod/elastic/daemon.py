@@ -1,4 +1,4 @@
-"""`superpod elastic`, put together."""
+"""Builds the daemon of `superpod elastic` on the Manager."""
 
 from superpod.elastic.caches import Caches
 from superpod.elastic.metrics import ElasticMetrics

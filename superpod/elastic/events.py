@@ -1,4 +1,4 @@
-"""Telling of each decision once: in the log, as an Event and in a counter."""
+"""Reports each decision once: in the log, as an Event and in a counter."""
 
 import logging
 
@@ -40,5 +40,5 @@ class EventReporter:
                 self._decisions.labels(notice.reason).inc()
 
     def keep_only(self, subjects: set[ObjectReference]) -> None:
-        """What is said next about any other is news."""
+        """Forget what was said about all other objects, so that it is reported anew next time."""
         self._told = {about: told for about, told in self._told.items() if about in subjects}

@@ -1,4 +1,4 @@
-"""The leader's loop: decide, and run one task for each Job that needs work."""
+"""The leader's loop: it plans, and runs one task for each Job that needs work."""
 
 import asyncio
 import contextlib
@@ -90,7 +90,7 @@ class Reconciler:
         self._troubles.forget(activity)
 
     def _resume_resizes(self) -> None:
-        """This needs no cache but that of the records, so a Job comes back whatever else fails."""
+        """Start work on unfinished resizes. They go on even while other caches are out of date."""
         caches, jobs = self._caches, self._caches.jobs
         keys = [key for key, job in jobs.items.items() if has_our_marks(job)]
         for record in caches.records.values():
@@ -104,7 +104,7 @@ class Reconciler:
                 self._start(key)
 
     async def _decide(self) -> float:
-        """Returns when to decide again, even without news."""
+        """Plan and act on the decisions. Returns when to decide again, even without news."""
         snapshot, health = self._snapshot(), self._caches.health
         snapshot = replace(snapshot, pool=replace(snapshot.pool, changed=health.take_changed()))
         if snapshot.pool.changed:
@@ -280,7 +280,7 @@ class Reconciler:
         await preflight.stop(*prepared)
 
     async def _behind_on_heartbeats(self) -> bool:
-        """A watch that has died unnoticed makes every node look silent."""
+        """Ask whether silent nodes really are, since a dead watch makes every node look silent."""
         for node in self._caches.health.silent()[:_SILENT_NODES_ASKED]:
             if await self._client.hears_from(node):
                 self._caches.node_infos.relist()

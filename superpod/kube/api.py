@@ -1,4 +1,4 @@
-"""Typed requests over the port, each with a deadline."""
+"""Typed requests to the API server, each with a deadline."""
 
 import asyncio
 import contextlib
@@ -76,7 +76,7 @@ def decode(resource: Resource[T], raw: bytes | msgspec.Raw) -> tuple[T, str | No
 
 
 def _take_in(body: bytes, resource: Resource[T], listed: Listed[T]) -> str:
-    """Returns the token for the next page, and lets go of this one."""
+    """Add one page's objects to `listed`, and return the token for the next page."""
     try:
         page = msgspec.json.decode(body, type=_Page)
     except ValueError as error:
@@ -91,7 +91,10 @@ def _take_in(body: bytes, resource: Resource[T], listed: Listed[T]) -> str:
 
 
 class Api:
-    """Every method raises `ApiError`. Updates and deletes are conditional on the object given."""
+    """Reads and writes objects. Every method raises `ApiError`.
+
+    Updates and deletes are conditional on the version of the object given.
+    """
 
     def __init__(self, transport: Transport, clock: Callable[[], float] = time.time) -> None:
         self._transport = transport
@@ -153,7 +156,7 @@ class Api:
     async def read(
         self, path: str, params: Mapping[str, str] | None = None, accept: str = JSON
     ) -> bytes:
-        """A GET that waits out 429. Writes do not: after a wait, they need a fresh decision."""
+        """Send a GET, and wait out any 429. Writes do not wait, as they need a fresh decision."""
         for _ in range(_THROTTLED_RETRIES):
             try:
                 return await self.exchange("GET", path, params or {}, accept=accept)

@@ -1,4 +1,4 @@
-"""Kubernetes Events. They are a courtesy: none is retried, and none delays other work."""
+"""Records Kubernetes Events, on a best effort: none is retried, and none delays other work."""
 
 import asyncio
 import logging
@@ -82,7 +82,7 @@ class Recorder:
         return "ok"
 
     def _allow(self, about: ObjectReference, notice: Notice) -> bool:
-        """A token bucket, kept as the time at which it will be full again."""
+        """Apply the rate limit, a token bucket that is kept as the time when it is full again."""
         now, key = (
             monotonic(),
             (about.kind, about.namespace, about.name, notice.reason, notice.topic),

@@ -192,7 +192,7 @@ class Informer(Generic[T]):
         return self._in_doubt and 0 < await self._server_version() < ours
 
     async def _watches_are_sound(self) -> bool:
-        """An API server that ran through the restore serves watches from the history it lost."""
+        """Check that the API server does not serve watches from history that etcd has lost."""
         # Its cache ignores `limit`, so ask for a name that no object can have.
         cached = await self._server_version(resourceVersion="0", fieldSelector=_named(self._name))
         self._rolled_back = cached > await self._server_version()

@@ -31,7 +31,7 @@ _ATTEMPT_TIMEOUT = 4.0
 # A claim takes two lists as well, and must leave time for the first renewal.
 _CLAIM_TIMEOUT = 6.0
 # A list across namespaces makes the server read every Node's Lease too, so a leader seldom asks.
-_RIVAL_PERIOD = 10.0
+_OTHER_LEADER_POLL = 10.0
 # Where the charts and examples/rbac.yaml put the Lease.
 _USUAL_NAMESPACE = "kube-system"
 # A Lease there belongs to a Node that happens to have the name.
@@ -43,7 +43,7 @@ class LeaseLostError(Exception):
 
 
 @dataclass(frozen=True)
-class _Sighting:
+class _Observed:
     spec: LeaseSpec
     since: float
     """When we first saw the Lease with this content."""
@@ -62,8 +62,8 @@ class Election:
         self._identity = identity
         self._env = env
         self._troubles = Troubles(log)
-        self._seen: dict[str, _Sighting] = {}
-        self._has_looked_around = False
+        self._seen: dict[str, _Observed] = {}
+        self._has_listed_others = False
         self._said: set[str] = set()
         self._valid_until = float("-inf")
 
@@ -89,11 +89,11 @@ class Election:
             async with asyncio.TaskGroup() as tasks:
                 working = tasks.create_task(work())
                 renewing = tasks.create_task(self._renew_until_lost())
-                rival = tasks.create_task(self._await_other_leader())
-                await asyncio.wait((renewing, rival), return_when=asyncio.FIRST_COMPLETED)
+                other = tasks.create_task(self._await_other_leader())
+                await asyncio.wait((renewing, other), return_when=asyncio.FIRST_COMPLETED)
                 self._valid_until = float("-inf")
-                cause = f": {rival.result()}" if rival.done() else ""
-                for task in (working, renewing, rival):
+                cause = f": {other.result()}" if other.done() else ""
+                for task in (working, renewing, other):
                     task.cancel()
         except asyncio.CancelledError:
             await self._release()
@@ -107,11 +107,11 @@ class Election:
                 await self._attempt(self._renew)
 
     async def _await_other_leader(self) -> str:
-        """One that may not read our Lease leads regardless, so we are the one to give way."""
+        """Wait for a leader elsewhere. It may be unable to read our Lease, so we give way."""
         while True:
-            await asyncio.sleep(_RIVAL_PERIOD)
+            await asyncio.sleep(_OTHER_LEADER_POLL)
             with contextlib.suppress(ApiError):
-                for namespace, spec in (await self._rivals()).items():
+                for namespace, spec in (await self._other_leaders()).items():
                     # A mere claim is about to be withdrawn, and has never been renewed.
                     if spec.renew_time != spec.acquire_time:
                         return self._describe(namespace, spec)
@@ -137,9 +137,9 @@ class Election:
         return won
 
     async def _acquire(self) -> bool:
-        if not self._has_looked_around:
+        if not self._has_listed_others:
             # An abandoned Lease elsewhere runs out while we stand by, and delays no takeover.
-            await self._rivals()
+            await self._other_leaders()
         lease = await self._read()
         if self._is_taken():
             return False
@@ -158,7 +158,7 @@ class Election:
         return True
 
     async def _read(self) -> Lease | None:
-        # If the Lease was deleted, its holder may not have noticed yet, so the sighting stays.
+        # If the Lease was deleted, its holder may not have noticed yet, so the observation stays.
         if lease := await self._api.get(self._resource, self._name):
             self._note(self._namespaces[0], lease.spec)
         return lease
@@ -182,29 +182,29 @@ class Election:
 
     def _note(self, namespace: str, spec: LeaseSpec) -> None:
         if namespace not in self._seen or self._seen[namespace].spec != spec:
-            self._seen[namespace] = _Sighting(spec, monotonic())
+            self._seen[namespace] = _Observed(spec, monotonic())
 
     def _is_taken(self) -> bool:
         seen = self._seen.get(self._namespaces[0])
         return seen is not None and self._is_live(seen, seen.spec.lease_duration_seconds)
 
-    def _is_live(self, seen: _Sighting, duration: int | None = None) -> bool:
+    def _is_live(self, seen: _Observed, duration: int | None = None) -> bool:
         others = seen.spec.holder_identity not in ("", self._identity)
         return others and monotonic() < seen.since + (duration or LEASE_DURATION)
 
     async def _must_yield(self) -> bool:
-        rivals = await self._rivals()
-        for namespace, spec in rivals.items():
+        others = await self._other_leaders()
+        for namespace, spec in others.items():
             self._say_once(logging.INFO, f"standing by: {self._describe(namespace, spec)}")
-        return bool(rivals)
+        return bool(others)
 
-    async def _rivals(self) -> dict[str, LeaseSpec]:
+    async def _other_leaders(self) -> dict[str, LeaseSpec]:
         """The live Leases of other namespaces. The duration that they state is not trusted."""
         own, asked = self._namespaces[0], monotonic()
         for namespace, spec in (await self._readable_leases()).items():
             if namespace != own:
                 self._note(namespace, spec)
-        self._has_looked_around = True
+        self._has_listed_others = True
         # Only an answer to a request that we sent after its end shows that a Lease has run out.
         waited = monotonic() - asked
         return {

@@ -1,4 +1,4 @@
-"""The seam between our code and an API server, real or simulated: requests and bytes."""
+"""The interface to an API server, real or simulated: requests, responses and errors."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager

@@ -1,4 +1,4 @@
-"""Outliving the loss of a Lease, for a process that nothing may be there to restart."""
+"""Lets a process outlive the loss of its Lease, where nothing may be there to restart it."""
 
 import logging
 from collections.abc import Callable

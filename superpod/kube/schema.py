@@ -1,4 +1,4 @@
-"""Telling our CRD from another of the same name, such as openFuyao's."""
+"""Tells our CRD from another of the same name, such as openFuyao's."""
 
 import logging
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class SchemaGuard:
         )
 
     def why_not_writable(self) -> str | None:
-        """An account that may not read CRDs writes unchecked."""
+        """Say why nothing may be written. An account that may not read CRDs writes unchecked."""
         if self.informer.items or self.informer.forbidden:
             return self.mismatch
         absent = f"{self._resource.full_name}: its CRD is not installed"

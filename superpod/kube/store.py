@@ -7,7 +7,7 @@ from superpod.api.resources import T
 
 
 def version_number(resource_version: str) -> int:
-    """API servers give rising integers. With anything else, the stream simply always wins."""
+    """Return the version as a number. Anything else gives 0, and then the watch always wins."""
     return int(resource_version) if resource_version.isdecimal() else 0
 
 
@@ -20,13 +20,13 @@ class Store(Generic[T]):
     def __init__(self, on_change: Callable[[T | None, T | None], None]) -> None:
         self.items: dict[str, T] = {}
         self.version = ""
-        """Where the stream has got to."""
+        """The resourceVersion that the watch has reached."""
         self._on_change = on_change
         self._ahead: dict[str, int] = {}
-        """For an object, the lowest version that is not old news."""
+        """For each object that we know better than the watch, the lowest version that is news."""
 
     def begin_list(self) -> None:
-        """A list that starts now includes all that we have learnt so far."""
+        """Forget what our own requests taught us, since a list that starts now includes it."""
         self._ahead.clear()
         self.version = ""
 

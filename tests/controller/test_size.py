@@ -110,10 +110,10 @@ async def test_any_other_refusal_shows_too_and_goes_with_the_need_to_write(rig, 
     await rig.reaches({"0": "a1 a2"})
     update = rig.storage.update
 
-    def deny(plural, obj, actor="operator", *, status=False):
-        if plural == "superpods" and not status:
+    def deny(plural, obj, actor="operator", **options):
+        if plural == "superpods" and not options.get("status"):
             raise storage.StatusError(403, "Forbidden", "denied by a policy")
-        return update(plural, obj, actor, status=status)
+        return update(plural, obj, actor, **options)
 
     monkeypatch.setattr(rig.storage, "update", deny)
     rig.label("a2", None)

@@ -308,7 +308,8 @@ class Storage:
 def _check_size(meta: Json, body: Json) -> None:
     if sum(len(k) + len(v) for k, v in meta.get("annotations", {}).items()) > _ANNOTATION_BYTES:
         cause = f"Too long: may not be more than {_ANNOTATION_BYTES} bytes"
-        raise invalid(f"metadata.annotations: {cause}")
+        causes = [{"reason": "FieldValueTooLong", "field": "metadata.annotations"}]
+        raise StatusError(422, "Invalid", f"metadata.annotations: {cause}", {"causes": causes})
     if len(msgspec.json.encode([meta, body])) > _OBJECT_BYTES:
         raise StatusError(500, "", "etcdserver: request is too large")
 

@@ -37,7 +37,7 @@ def _nodes(cluster: Cluster, gang: Gang) -> set[str]:
 
 
 def split(cluster: Cluster, *, upgrade: bool = False) -> Iterator[Finding]:
-    """Before an `upgrade`, a gang may still be whole by the objects of the earlier release."""
+    """Find gangs that are split. Before an `upgrade`, also find those that it would split."""
     sub_groups = (part for gang in cluster.gangs for part in gang.sub_groups)
     for gang in _confined(cluster, [*cluster.gangs, *sub_groups]):
         it = f"its sub-group {gang.sub_group}" if gang.sub_group else "it"

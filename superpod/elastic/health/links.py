@@ -1,4 +1,4 @@
-"""The SuperPod of each node, and the nodes that have lost their links, kept up to date."""
+"""Keeps track of each node's SuperPod, and of the nodes that have lost all their links."""
 
 from collections.abc import Iterable
 

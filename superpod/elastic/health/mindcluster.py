@@ -20,7 +20,7 @@ SCHEDULER_CONFIGMAPS = ("volcano-scheduler-configmap", "volcano-scheduler")
 DEFAULT_GRACE = 900
 _DEFAULT_INTERVAL, _MISSED_HEARTBEATS = 5, 3
 WHOLE_NODE = "node"
-"""Stands beside the ids of chips, for a fault of the node or of its switch."""
+"""This name is used beside the ids of chips, for a fault of the node or of its switch."""
 _FINAL_LEVELS = {"SeparateNPU", "ManuallySeparateNPU"}
 _FATAL_LEVELS = {"RestartRequest", "RestartBusiness", "RestartNPU", *_FINAL_LEVELS}
 # These leave a chip to the job that has it.
@@ -36,7 +36,7 @@ _GO_ESCAPES = {ord(c): f"\\u{ord(c):04x}" for c in "<>&\u2028\u2029"}
 @dataclass(frozen=True)
 class Heartbeat:
     time: str
-    """Only its changes count, since the node's clock is not ours."""
+    """The time that the node wrote. Only a change counts, since the node's clock is not ours."""
     timeout: int
     """The seconds without a change after which the node is faulty."""
 
@@ -48,20 +48,20 @@ class Heartbeat:
 
 @dataclass(frozen=True)
 class Reading:
-    """About one node. Chips are named by their physical ids."""
+    """Holds what one source says about one node. Chips are named by their physical ids."""
 
     fault: str = ""
-    """Why no pod can run there."""
+    """Why no pod can run on the node, or the empty string."""
     barred: bool = False
-    """Its pods may stay, but it takes no more."""
+    """Whether the node takes no more pods, although those that it has may stay."""
     broken: frozenset[str] = frozenset()
     cut_off: frozenset[str] = frozenset()
-    """Without a network, which only a job on several nodes needs."""
+    """The chips that have no network, which only a Job on several nodes needs."""
     withheld: frozenset[str] = frozenset()
-    """Not for new pods."""
+    """The chips that keep their pods, but take no new ones."""
     heartbeat: Heartbeat | None = None
     recoverable: frozenset[str] = frozenset()
-    """Those of the above whose level says that a restart or a reset may mend them."""
+    """The faulty chips, or `WHOLE_NODE`, whose level says that a restart or reset may mend them."""
 
 
 class _Device(msgspec.Struct, rename="pascal"):
@@ -98,7 +98,10 @@ class _ChipFault(msgspec.Struct):
 
 
 def chips(text: str) -> frozenset[str]:
-    """The ids in a list such as `Ascend910-3,Ascend910-0`. A virtual chip gives its host's."""
+    """Return the ids in a list such as `Ascend910-3,Ascend910-0`.
+
+    A virtual chip gives the id of the chip that it is part of.
+    """
     return frozenset(name.strip().rpartition("-")[2] for name in text.split(",")) - {""}
 
 
@@ -156,7 +159,7 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Readi
 
 
 def read_grace(data: Mapping[str, str]) -> int | None:
-    """`grace-over-time` from the scheduler's ConfigMap, if it is there and within its range."""
+    """Return `grace-over-time` from the scheduler's ConfigMap, if it is there and in range."""
     try:
         configurations = parse_scheduler_config(data).configurations or ()
     except ValueError:
@@ -193,7 +196,7 @@ def _verified(text: str, key: str, kind: type[T]) -> T:
 
 
 def _as_go_writes(raw: bytes, what: str) -> bytes:
-    """Compact, with the one map sorted. A tool may have laid the text out differently."""
+    """Encode the JSON as Go does, in case a tool has laid out the text differently."""
     value: Any = _decoded(msgspec.Raw(raw), what, dict)
     if isinstance(value.get("DeviceList"), dict):
         value["DeviceList"] = dict(sorted(value["DeviceList"].items()))

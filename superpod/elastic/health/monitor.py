@@ -1,4 +1,4 @@
-"""The health of each node of the pool. Every delay is measured on our own clock."""
+"""Judges the health of each node of the pool. Every delay is measured on our own clock."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -23,20 +23,20 @@ class NodeState:
     fault: str = ""
     barred: bool = False
     suspect: bool = False
-    """Without links, though not yet for long enough to be faulty."""
+    """Whether the node has lost its links, but not yet for long enough to be faulty."""
     unheard: bool = False
-    """It has a heartbeat, which we have yet to see change."""
+    """Whether the node has a heartbeat that we have not yet seen change."""
     unknown: str = ""
-    """Why some of its health data cannot be believed."""
+    """Why some of the node's health data cannot be believed, or the empty string."""
     broken: frozenset[str] = frozenset()
     cut_off: frozenset[str] = frozenset()
     withheld: frozenset[str] = frozenset()
     recovering: frozenset[str] = frozenset()
-    """Chips, or the whole node, with a fault that still has time to heal. It hits no Job yet."""
+    """The chips, or `WHOLE_NODE`, whose fault still has time to heal, and so hits no Job yet."""
 
     @property
     def cut(self) -> bool:
-        """Its fault is one that no scheduler sees."""
+        """Whether the node is faulty for want of links, which no scheduler sees."""
         return self.fault == _UNLINKED
 
     @property
@@ -56,7 +56,7 @@ class _NodeRecord:
     heartbeat: Heartbeat | None = None
     heard: bool = False
     overdue: dict[str, float] = field(default_factory=dict)
-    """When each thing that is present becomes a fault."""
+    """For each present problem, the time at which it becomes a fault."""
     recovery_ends: dict[str, float] = field(default_factory=dict)
     state: NodeState = NodeState()
 
@@ -79,7 +79,7 @@ def _unlisted(node: NpuNode, device: Reading, resources: Iterable[str]) -> list[
 
 
 class HealthMonitor:
-    """Hears of every change as it comes, so that a fault between two decisions is not missed."""
+    """Takes in each change as it comes, so that a fault between two decisions is not missed."""
 
     def __init__(self, settings: ElasticSettings, clock: Callable[[], float]) -> None:
         self._settings = settings
@@ -88,7 +88,7 @@ class HealthMonitor:
         self._changed: set[str] = set()
 
     def observe(self, node: NpuNode, node_info: Data, device_info: Data) -> bool:
-        """Returns whether that calls for a new decision."""
+        """Take in the node's latest data, and tell whether that calls for a new decision."""
         watched, now = self._nodes.setdefault(node.metadata.name, _NodeRecord()), self._clock()
         resources, before = self._settings.npu_resources, (watched.usable, set(watched.overdue))
         watched.sources, watched.problems = {}, {}
@@ -130,7 +130,7 @@ class HealthMonitor:
         self._changed.discard(name)
 
     def excuse_silence(self) -> None:
-        """After a time in which we could not have heard a heartbeat."""
+        """Give every heartbeat its full time again, after a period in which we could hear none."""
         for watched in self._nodes.values():
             if watched.heartbeat:
                 watched.heard &= watched.overdue[_SILENT] > self._clock()
@@ -146,7 +146,7 @@ class HealthMonitor:
         return {name: watched.state for name, watched in self._nodes.items()}
 
     def take_changed(self) -> set[str]:
-        """The nodes whose health has changed since the last call, if only for a moment."""
+        """Return the nodes whose health has changed since the last call, if only for a moment."""
         changed, self._changed = self._changed, set()
         return changed
 
@@ -157,7 +157,7 @@ class HealthMonitor:
         return sorted(name for name, watched in self._nodes.items() if watched.state.cut)
 
     def next_fault_at(self) -> float:
-        """The first moment at which a node turns faulty without any news."""
+        """Return the first moment at which a node turns faulty if no news arrives."""
         now = self._clock()
         waiting = [w for w in self._nodes.values() if not w.state.fault]
         times = [at for w in waiting for at in w.overdue.values()]

@@ -12,7 +12,7 @@ NODE_INFO_PREFIX, DEVICE_INFO_PREFIX = "mindx-dl-nodeinfo-", "mindx-dl-deviceinf
 
 
 class Heartbeats(NodeAnnotations, frozen=True, gc=False):
-    """Where the oldest NodeD writes them."""
+    """Holds the Node annotations in which the oldest NodeD writes its heartbeat."""
 
     time: str = msgspec.field(default="", name="noded/heartbeat")
     interval: str = msgspec.field(default="", name="noded/heartbeat-interval")

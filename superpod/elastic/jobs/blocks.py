@@ -18,17 +18,17 @@ _NODE = 8
 
 @dataclass(frozen=True)
 class Blocks:
-    """Those of a Job at its original size. The default has none."""
+    """Describes the blocks in which a Job is scheduled. The default is a Job without any."""
 
     annotations: Mapping[str, str] = field(default_factory=dict)
-    """`sp-block` and `ra-block`, as far as it has them."""
+    """The annotations `sp-block` and `ra-block` at the original size, where the Job has them."""
     original: Size = field(default=Size(0, 0))
     superpod_pods: int = 1
-    """The pods that must share a SuperPod."""
+    """The number of pods that must share a SuperPod."""
     step: int = 1
-    """Above one block, its replicas are a multiple of this."""
+    """Unless the Job is smaller than one block, its replicas are a multiple of this."""
     level: int = 1
-    """Its replicas are always a multiple of this."""
+    """The Job's replicas are always a multiple of this."""
 
     def allows(self, replicas: int) -> bool:
         return replicas % self.level == 0 and (replicas % self.step == 0 or replicas < self.step)
@@ -37,7 +37,7 @@ class Blocks:
         return min(self.superpod_pods, size.replicas)
 
     def annotations_at(self, size: Size) -> dict[str, str]:
-        """A block is lowered only when less than one is left, and is never removed."""
+        """Return the annotations for that size. A block shrinks only if less than one is left."""
         wanted, pods = dict(self.annotations), self.pods_together(size)
         if size == self.original:
             return wanted
@@ -49,9 +49,10 @@ class Blocks:
 
 
 def blocks_of(job: Job, size: Size, first: Job, original: Size) -> Blocks:
-    """Given the Job as it is and as it was submitted. Raises `ValueError`.
+    """Read the blocks from the live Job and from the one that was submitted `first`.
 
-    A block that is not what we made it has been set by the Job's owner.
+    A block that differs from what we made it has been set by the Job's owner, and is kept. Raises
+    `ValueError` for an annotation that the scheduler would refuse.
     """
     present, submitted = _own_blocks(job), _own_blocks(first)
     blocks = _read(job, submitted, first, original)
@@ -61,7 +62,7 @@ def blocks_of(job: Job, size: Size, first: Job, original: Size) -> Blocks:
 
 
 def set_blocks(manifest: Json, annotations: Mapping[str, str]) -> None:
-    """In each place that has them, or else on the Job."""
+    """Set the annotations wherever the manifest has them, or else on the Job itself."""
     own = manifest["metadata"].setdefault("annotations", {})
     template = (manifest["spec"]["tasks"][0]["template"].get("metadata") or {}).get("annotations")
     for key, value in annotations.items():

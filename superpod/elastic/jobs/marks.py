@@ -1,4 +1,4 @@
-"""The kinds that only elastic training reads, and its names on other people's objects."""
+"""The finalizers, annotations and labels that we set on Jobs or read from them."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from superpod.api.volcano import Job
 Json = dict[str, Any]
 
 FINALIZER = "matrix.openfuyao.cn/elastic-replacement"
-"""Keeps a replacement until its record knows of it."""
+"""This keeps a replacement from being deleted until its record knows of it."""
 VERSION_1_FINALIZER = "matrix.openfuyao.cn/elastic-resize"
 VERSION_1_RECORDS = {"labelSelector": "matrix.openfuyao.cn/elastic-record"}
 STOP_REASON = "ElasticResize"
@@ -23,13 +23,13 @@ JOB_NAME_LABEL = "volcano.sh/job-name"
 
 
 def is_stopped(job: Job) -> bool:
-    """We have suspended it, and nobody has resumed it."""
+    """Tell whether we have suspended the Job, and nobody has resumed it."""
     state = job.status.state
     return state.reason == STOP_REASON and state.phase in ("Aborting", "Aborted")
 
 
 def has_our_marks(job: Job) -> bool:
-    """It has something that only a resize under way needs.
+    """Tell whether the Job carries something that only a resize under way needs.
 
     A deleted Job with the finalizer of version 1 is left as it is, since its record may still be
     waiting to be accepted.
@@ -50,7 +50,7 @@ def owner_reference(kind: Resource[Any], meta: Identity) -> Json:
 
 
 def job_of(pod: Pod) -> str | None:
-    """The key of the Volcano Job that it belongs to, or belonged to."""
+    """Return the key of the Volcano Job that the pod belongs to, or once belonged to."""
     meta = pod.metadata
     names = [o.name for o in meta.owner_references if o.api_version == JOBS.api_version]
     if not meta.owner_references and JOB_NAME_LABEL in meta.labels:
@@ -59,6 +59,6 @@ def job_of(pod: Pod) -> str | None:
 
 
 def belongs(pod: Pod, job_uid: str) -> bool:
-    """For a pod that has the Job's name: it is not left over from a predecessor."""
+    """Tell whether a pod with the Job's name is its own, and not left from a predecessor."""
     owners = pod.metadata.owner_references
     return not owners or any(owner.uid == job_uid for owner in owners)

@@ -1,4 +1,4 @@
-"""Keeping a replacement off nodes that have lost their links, of which no scheduler knows."""
+"""Keeps a replacement off nodes that have lost their links, of which no scheduler knows."""
 
 from collections.abc import Collection, Mapping
 
@@ -15,7 +15,7 @@ def avoided(annotations: Mapping[str, str]) -> list[str]:
 
 
 def owners_terms(terms: NodeTerms | None, nodes: Collection[str]) -> NodeTerms | None:
-    """As they were before we added those nodes."""
+    """Return the node affinity as the Job's owner wrote it, without our rules for those nodes."""
     if not (terms and nodes):
         return terms
     own = _without(msgspec.json.decode(msgspec.json.encode(terms.node_selector_terms)), nodes)
@@ -23,7 +23,7 @@ def owners_terms(terms: NodeTerms | None, nodes: Collection[str]) -> NodeTerms |
 
 
 def avoid(manifest: Json, nodes: Collection[str]) -> None:
-    """Those nodes from now on, in place of any before."""
+    """Make the manifest avoid these nodes, in place of any that it avoided before."""
     annotations = manifest["metadata"]["annotations"]
     before = avoided(annotations)
     if not (before or nodes):

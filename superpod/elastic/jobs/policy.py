@@ -1,4 +1,4 @@
-"""Whether a Job may be resized, and to which sizes."""
+"""Reads from a Job whether it may be resized, and to which sizes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -33,12 +33,12 @@ class Policy:
     size: Size
     original: Size
     sizes: Sequence[Size]
-    """The sizes that it may have, from the original down."""
+    """The sizes that the Job may have, from the original down."""
     resource: str
     constraint: Constraint
     template: Shape
     avoided: Sequence[str] = ()
-    """Nodes that its present pods may not use, though a replacement's may."""
+    """The nodes that the Job's present pods may not use, although a replacement's may."""
     blocks: Blocks = field(default_factory=Blocks)
 
     def shape(self, size: Size) -> Shape:
@@ -49,7 +49,7 @@ class Policy:
 
 
 def is_elastic(job: Job) -> bool:
-    """Its owner has asked for it, rightly spelt or not."""
+    """Tell whether the Job's owner has asked for elasticity, even with a misspelt value."""
     return job.metadata.labels.get("elastic-scheduling", "off") not in ("off", "false", "")
 
 
@@ -58,7 +58,7 @@ def is_cancelled(job: Job) -> bool:
 
 
 def is_active(job: Job) -> bool:
-    """While it restarts, its pods say nothing about where it will be."""
+    """Tell whether the Job is pending or running. While it restarts, its pods tell us nothing."""
     phase = job.status.state.phase
     return phase in ("", "Pending", "Running") and not job.metadata.deletion_timestamp
 

@@ -42,17 +42,17 @@ class Record(Model, frozen=True):
     namespace: str
     name: str
     uid: str
-    """Of the Job that exists, or that is being replaced."""
+    """The uid of the Job that exists now, or that is being replaced."""
     size: Size
-    """Of that same Job."""
+    """The size of that same Job."""
     original_size: Size
     original: Json
     submitted: str = ""
     """When the original was created. The older Job is served first."""
     unplaced: bool = False
-    """We made that Job, and its pods have not had their nodes yet."""
+    """Whether we made that Job, and its pods have not had their nodes yet."""
     moved_for: str = ""
-    """The fault for which it was recreated at the same size, which is not tried twice."""
+    """The fault for which the Job was recreated at the same size. That is not tried twice."""
     resize: Resize | None = None
 
     @property
@@ -61,7 +61,7 @@ class Record(Model, frozen=True):
 
     @property
     def needless(self) -> bool:
-        """The Job says all that this does."""
+        """Whether the record can go, because it holds nothing that the Job does not."""
         return self.size == self.original_size and not (
             self.unplaced or self.moved_for or self.resize
         )
@@ -85,18 +85,18 @@ class _Resizable(Model, frozen=True):
 class ElasticRecord(Model, frozen=True):
     metadata: ObjectMeta
     spec: Record | None = None
-    """None if it cannot be read."""
+    """This is None if it cannot be read."""
 
 
 RECORDS = Resource(ElasticRecord, GROUP, "v1", "ElasticRecord", "elasticrecords")
 
 
 class Scheduled(NamedTuple):
-    """All the pods of the Job with that uid have nodes."""
+    """Says that all the pods of the Job with that uid have got their nodes."""
 
     uid: str
     healthy: bool
-    """They run, and no fault hits them."""
+    """Whether they also run, with no fault hitting them."""
 
     def noted_in(self, record: Record) -> Record:
         if record.uid != self.uid:
@@ -109,14 +109,14 @@ def record_name(key: str) -> str:
 
 
 def read_record(stored: ElasticRecord) -> Record:
-    """Raises `ValueError`."""
+    """Return the record that the object holds. Raises `ValueError` if it cannot be used."""
     if stored.spec is None:
         raise ValueError("its spec is not one that this release can read")
     return checked(stored.spec, stored.metadata.name)
 
 
 def checked(record: Record, name: str) -> Record:
-    """Raises `ValueError` unless it suits that object name, and holds Jobs that we can resize."""
+    """Return the record if it suits that name and holds resizable Jobs, or raise `ValueError`."""
     if record_name(record.key) != name:
         raise ValueError(f"it is about {record.key}, whose record has another name")
     manifests = {"original": record.original}

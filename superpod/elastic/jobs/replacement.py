@@ -1,4 +1,4 @@
-"""The manifest that takes a Job's place."""
+"""Builds the manifest that takes a Job's place."""
 
 import copy
 from collections.abc import Collection
@@ -18,9 +18,10 @@ _DISTRIBUTED = "distributed"
 def with_replacement(
     record: Record, resize: Resize, live: Json, policy: Policy, cut: Collection[str]
 ) -> tuple[Record, Json]:
-    """The record of that resize, and its manifest, which keeps off the nodes that are `cut`.
+    """Return the record of that resize, and the manifest, which avoids the nodes in `cut`.
 
-    It starts from the live Job, for its owner's edits, and cuts the original's bounds to size.
+    The manifest starts from the live Job, so that its owner's edits are kept. Its `minAvailable`
+    and `minSuccess` are those of the original, cut to the new size.
     """
     original, new, size = _with_edits(record.original, live, policy), manifest_of(live), resize.size
     task, first_task = new["spec"]["tasks"][0], original["spec"]["tasks"][0]
@@ -49,7 +50,7 @@ def with_replacement(
 
 
 def _with_edits(original: Json, live: Json, policy: Policy) -> Json:
-    """A bound that is not what we made it has been set by the Job's owner."""
+    """Copy into the original each bound that the owner has changed on the live Job."""
     new, replicas = copy.deepcopy(original), live["spec"]["tasks"][0]["replicas"]
     for (target, key), (source, _) in zip(_bounds(new), _bounds(live), strict=True):
         if target.get(key) is not None and source.get(key) != min(target[key], replicas):

@@ -1,4 +1,4 @@
-"""A Job's size, and its manifest."""
+"""Reads a Job's size and its manifest."""
 
 import copy
 from collections.abc import Iterable
@@ -14,14 +14,14 @@ _KEPT_METADATA = ("name", "namespace", "generateName", "labels", "annotations", 
 class Size(Model, frozen=True, order=True):
     replicas: int
     npus: int
-    """Of each pod."""
+    """The number of NPUs of each pod."""
 
     def __str__(self) -> str:
         return f"{self.replicas} x {self.npus} NPUs" if self.npus else f"{self.replicas} pods"
 
 
 def npu_resource(job: Job, resources: Iterable[str]) -> str:
-    """The one that its first task asks for, or the empty string."""
+    """Return the NPU resource that the Job's first task asks for, or the empty string."""
     requests = requests_of(job.spec.tasks[0].template.spec) if job.spec.tasks else {}
     return next((name for name in resources if name in requests), "")
 
@@ -36,7 +36,7 @@ def size_of(job: Job, resources: Iterable[str]) -> Size:
 
 
 def manifest_of(stored: Json) -> Json:
-    """What its author would submit: without the status and all that a server or controller adds."""
+    """Return the Job as its author would submit it, without what servers and controllers add."""
     meta = stored["metadata"]
     kept = {key: copy.deepcopy(meta[key]) for key in _KEPT_METADATA if meta.get(key)}
     kept.get("annotations", {}).pop(REPLACING_ANNOTATION, None)

@@ -1,1 +1,1 @@
-"""Carrying out a resize against the API server, safely across crashes."""
+"""Carries out a resize against the API server, safely across crashes."""

@@ -1,4 +1,4 @@
-"""The requests of a resize. Reads are fresh, writes conditional, and the caches learn from both."""
+"""The API requests of a resize."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -45,7 +45,7 @@ _DRY_RUN = {"dryRun": ["All"]}
 
 @dataclass(frozen=True)
 class LiveJob:
-    """A Job as we understand it, and whole."""
+    """Holds a Job twice: as the fields that we read, and as its whole JSON."""
 
     job: Job
     whole: Json
@@ -71,7 +71,10 @@ def _unless_gone() -> Iterator[None]:
 
 
 class JobClient:
-    """Every method raises `ApiError`."""
+    """Reads afresh, writes with preconditions, and tells the caches what it has learnt.
+
+    Every method raises `ApiError`.
+    """
 
     def __init__(
         self, api: Api, caches: Caches, settings: ElasticSettings, may_write: Callable[[], bool]
@@ -106,13 +109,16 @@ class JobClient:
         await self._update(live, "status", {"state": state, "version": version})
 
     async def mark(self, live: LiveJob) -> LiveJob:
-        """Always a change, so that no earlier request with a precondition can succeed."""
+        """Annotate the Job as being replaced.
+
+        The annotation is new each time, so that no earlier request with a precondition can succeed.
+        """
         meta = live.job.metadata
         annotations = meta.annotations | {REPLACING_ANNOTATION: meta.resource_version}
         return await self._update(live, "metadata", {"annotations": annotations})
 
     async def release(self, live: LiveJob) -> None:
-        """Take our marks off it. Unlike Volcano's ResumeJob, this uses up none of its retries."""
+        """Remove our marks and let the Job run. Unlike ResumeJob, this uses none of its retries."""
         meta, state = live.job.metadata, live.job.status.state
         if state.reason == STOP_REASON and not meta.deletion_timestamp:
             phase = "Pending" if is_stopped(live.job) else state.phase
@@ -132,7 +138,7 @@ class JobClient:
         await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), options)
 
     async def refusal_to_delete(self, live: LiveJob) -> str | None:
-        """What admission has against deleting the Job."""
+        """Delete the Job in a dry run, and return admission's refusal if there is one."""
         meta = live.job.metadata
         try:
             await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), _DRY_RUN)
@@ -150,7 +156,10 @@ class JobClient:
         return self._live(await self.write("POST", _in(JOBS, namespace).path(), manifest))
 
     async def refusal(self, namespace: str, manifest: Json) -> str | None:
-        """What admission has against a Job whose name is still taken."""
+        """Create the Job in a dry run, and return admission's refusal if there is one.
+
+        Its name is still taken, but the server checks that last.
+        """
         try:
             await self.write("POST", _in(JOBS, namespace).path(), manifest, {"dryRun": "All"})
         except ApiError as error:
@@ -164,7 +173,7 @@ class JobClient:
         return Dependents(self._api, self.write, record.namespace, uids)
 
     async def pods_of(self, record: Record) -> list[Pod]:
-        """Also those that have ended: they hold their names."""
+        """List the Job's pods, also those that have ended, since they still hold their names."""
         selector = {"labelSelector": f"{JOB_NAME_LABEL}={record.name[:63].rstrip('.-')}"}
         pods = (await self._api.list(_in(PODS, record.namespace), selector)).items.values()
         return [pod for pod in pods if belongs(pod, record.uid)]
@@ -176,7 +185,7 @@ class JobClient:
             await self.write("DELETE", _in(PODS, meta.namespace).path(meta.name), options)
 
     async def delete_podgroup(self, record: Record) -> None:
-        """While it is there, Volcano keeps capacity for it, and may not admit the replacement."""
+        """Delete the old PodGroup, for which Volcano would keep capacity from the replacement."""
         with _unless_gone():
             path = _in(PODGROUPS, record.namespace).path(f"{record.name}-{record.uid}")
             await self.write("DELETE", path, {})
@@ -189,7 +198,7 @@ class JobClient:
         return DEFAULT_GRACE
 
     async def hears_from(self, node: str) -> bool:
-        """Whether a silent node has spoken after all, and only our watch is behind."""
+        """Read the node's heartbeat afresh, and tell whether only our watch was behind."""
         caches = self._caches
         if info := await self._api.get(NODE_INFOS, NODE_INFO_PREFIX + node):
             caches.node_infos.store.assume(info)

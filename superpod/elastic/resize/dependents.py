@@ -1,4 +1,4 @@
-"""The objects that a Job owns, of whatever kind, and passing them to another owner."""
+"""Finds the objects that a Job owns, of whatever kind, and passes them to another owner."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -79,7 +79,10 @@ class Dependent(NamedTuple):
 
 
 class Dependents:
-    """Of any of the owners with those uids, in one namespace. Every method raises `ApiError`."""
+    """Stands for what the owners with those uids own in one namespace.
+
+    Every method raises `ApiError`.
+    """
 
     def __init__(self, api: Api, write: Write, namespace: str, uids: Collection[str]) -> None:
         self._api = api
@@ -88,7 +91,7 @@ class Dependents:
         self._uids = uids
 
     async def find(self, kinds: Iterable[Kind] | None = None) -> list[Dependent]:
-        """Among those kinds, or else among all that the cluster serves."""
+        """List the dependents among those kinds, or else among all that the cluster serves."""
         found = []
         for kind in await self._served() if kinds is None else kinds:
             for meta in await self._list(kind):
@@ -100,7 +103,7 @@ class Dependents:
     async def pass_to(
         self, owner: Json | None, dependent: Dependent, *, dry_run: bool = False
     ) -> None:
-        """The reference keeps its flags. Without an owner it is removed, and the object stays."""
+        """Point the reference at a new owner. With None it is removed, and the object stays."""
         meta = dependent.metadata
         ours = [ref for ref in meta.owner_references if ref["uid"] in self._uids]
         references = [ref for ref in meta.owner_references if ref not in ours]
@@ -127,7 +130,7 @@ class Dependents:
         return [item.metadata for item in listed.items.values()]
 
     async def _served(self) -> list[Kind]:
-        """Each in its preferred version. A stale group is one whose own server is down."""
+        """List the kinds that can have an owner. A group whose own server is down is left out."""
         kinds: dict[tuple[str, str], Kind] = {}
         for root in ("/api", "/apis"):
             body = await self._api.read(root, accept=_DISCOVERY)

@@ -35,7 +35,7 @@ class _Versioned(Model, frozen=True):
 
 
 def read_version_1(configmap: ConfigMap) -> Record:
-    """Raises `ValueError`."""
+    """Decode a record of version 1. Raises `ValueError` if it cannot be used."""
     text = configmap.data.get("record.json", "")
     if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
         raise ValueError(f"it has version {version}, and not 1")
@@ -43,7 +43,10 @@ def read_version_1(configmap: ConfigMap) -> Record:
 
 
 async def import_once(api: Api, client: JobClient, settings: ElasticSettings) -> None:
-    """An annotation on the CRD says that it has been done. Raises `ApiError`."""
+    """Import the records, unless an annotation on the CRD says that this has been done.
+
+    Raises `ApiError`.
+    """
     crd = await api.get(DEFINITIONS, RECORDS.full_name)
     if crd and _IMPORTED in crd.metadata.annotations:
         return
@@ -66,7 +69,7 @@ async def import_once(api: Api, client: JobClient, settings: ElasticSettings) ->
 
 
 def _matched(record: Record, live: LiveJob, settings: ElasticSettings) -> Record | None:
-    """The record, as far as that Job bears it out."""
+    """Return as much of the record as the live Job confirms, or None if it confirms nothing."""
     meta, resize, resources = live.job.metadata, record.resize, settings.npu_resources
     at_rest = replace(record, resize=None)
     if resize and meta.uid != record.uid and meta.annotations.get(RESIZE_ANNOTATION) == resize.id:
@@ -90,7 +93,7 @@ def _matched(record: Record, live: LiveJob, settings: ElasticSettings) -> Record
 
 
 async def accept(api: Api, namespace: str, name: str, *, dry_run: bool) -> Record:
-    """Import one as it is, with the caller's own rights. Raises `ValueError` and `ApiError`."""
+    """Import a record as it is, with the caller's rights. Raises `ValueError` and `ApiError`."""
     resource: Resource[ConfigMap] = replace_field(CONFIGMAPS, namespace=namespace)
     if not (configmap := await api.get(resource, name)):
         raise ValueError("there is no such ConfigMap")

@@ -1,4 +1,4 @@
-"""The start of a resize: all that can refuse it comes before the Job is stopped."""
+"""Checks all that could refuse a resize, and only then stops the Job."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ class RefusedError(Exception):
 
 
 class Preflight:
-    """Its methods raise `ApiError`, after which the record says what is left to do."""
+    """Begins one resize. After an `ApiError`, the record says what is left to do."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Preflight:
         self._cut = cut
 
     async def prepare(self, now: float) -> tuple[LiveJob, Record, StoredRecord | None] | None:
-        """Writes nothing. None if the decision is out of date. Raises `RefusedError`."""
+        """Try the resize in dry runs. Raises `RefusedError`, or gives None if it is outdated."""
         client, meta, policy = self._client, self._job.metadata, self._terms
         stored, live = await client.record(meta.key), await client.job(meta.key)
         if live is None or not self._as_decided(live.job):

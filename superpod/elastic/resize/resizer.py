@@ -1,8 +1,11 @@
-"""Bringing a Job and its record to rest, from any state in which a crash can leave them.
+"""Finishes or undoes a resize, from any state in which a crash can leave a Job and its record.
 
-A resize is: record Prepared, stop the Job, end its pods, mark the Job, pass its dependents to the
-record, record Committed, delete the Job, create the replacement with our finalizer, pass the
-dependents to it, record at rest, finalizer off.
+A resize takes these steps:
+
+1. Store the record as Prepared, stop the Job and end its pods.
+2. Mark the Job, pass its dependents to the record, and store the record as Committed.
+3. Delete the Job, and create the replacement with our finalizer.
+4. Pass the dependents to the replacement, end the resize in the record, and remove the finalizer.
 
 The Job lives until the moment of its replacement, so its owner can delete it as ever. What the
 record says decides whose deletion it was: ours only while it is Committed. The chart's admission
@@ -47,17 +50,20 @@ _LONGEST_OUTAGE = 120.0
 @dataclass(frozen=True)
 class Hooks:
     best_size: Callable[[str], Size | None]
-    """For a resize in flight, as things stand now."""
+    """Returns the size that a resize under way can have as things stand now."""
     must_wait: Callable[[Record], bool]
-    """For its pods, by the caches, which spares us asking."""
+    """Tells from the caches whether the Job's pods are still ending, which saves requests."""
     tell: Callable[[Record, Notice], None]
     done: Callable[[Record, Job], None]
     refused: Callable[[Record, Notice], None]
-    """The Job was stopped in vain, and must not be stopped again at once."""
+    """Is called when the Job was stopped in vain, and must not be stopped again at once."""
 
 
 def is_outdated(record: Record, job: Job | None, settings: ElasticSettings) -> bool:
-    """A record at rest that is needless, or whose Job has ended or is not the one that we made."""
+    """Tell whether a record without a resize can go.
+
+    It can if it is needless, or if its Job has ended or is not the one that we made.
+    """
     if (
         record.needless
         or job is None
@@ -76,7 +82,7 @@ def _restarted(cause: str) -> Notice:
 
 
 class Resizer:
-    """For one Job. Each step starts from fresh reads, and raises `ApiError`."""
+    """Finishes or undoes one Job's resize. Steps start from fresh reads, and raise `ApiError`."""
 
     def __init__(
         self, client: JobClient, key: str, settings: ElasticSettings, hooks: Hooks
@@ -87,10 +93,10 @@ class Resizer:
         self._hooks = hooks
         self._since: dict[str, float] = {}
         self._void_attempt: str | None = None
-        """An attempt of ours that has certainly not deleted the Job."""
+        """An attempt of ours that is known not to have deleted the Job."""
 
     async def step(self, scheduled: Scheduled | None = None) -> bool:
-        """Returns whether there is more to do."""
+        """Take the next step, and tell whether there is more to do."""
         stored, live = await self._client.record(self._key), await self._client.job(self._key)
         if stored and (resize := stored.record.resize):
             await self._continue(stored, resize, live)
@@ -130,7 +136,7 @@ class Resizer:
             await self._save(stored, replace(resize, phase="Prepared"))
         elif not is_stopped(live.job):
             await self._roll_back(stored, resize, live)
-        elif not (policy := self._terms(record, resize, live.job)):
+        elif not (policy := self._policy(record, resize, live.job)):
             await self._roll_back(stored, resize, live)
             self._hooks.tell(record, _restarted("its owner has changed it"))
         elif await self._end_pods(record, resize):
@@ -142,8 +148,8 @@ class Resizer:
             else:
                 await self._replace(stored, resize, live, policy)
 
-    def _terms(self, record: Record, resize: Resize, job: Job) -> Policy | None:
-        """None if the Job no longer allows this resize."""
+    def _policy(self, record: Record, resize: Resize, job: Job) -> Policy | None:
+        """Return the Job's policy, or None if the Job no longer allows this resize."""
         policy = policy_of(job, record, self._settings.npu_resources)
         if (
             isinstance(policy, Policy)
@@ -154,7 +160,7 @@ class Resizer:
         return None
 
     async def _end_pods(self, record: Record, resize: Resize) -> bool:
-        """Returns whether none is left."""
+        """Delete the Job's pods, and tell whether none is left."""
         pods = await self._client.pods_of(record)
         if not pods:
             return True
@@ -184,7 +190,7 @@ class Resizer:
     async def _replace(
         self, stored: StoredRecord, resize: Resize, live: LiveJob, policy: Policy
     ) -> None:
-        """All that can refuse the replacement comes before the deletion."""
+        """Delete the Job and create its replacement, after all that could refuse it."""
         client, record = self._client, await self._final_record(stored.record, resize, live, policy)
         if isinstance(record, str):
             return await self._give_up(
@@ -221,7 +227,7 @@ class Resizer:
     async def _note_dependents(
         self, stored: StoredRecord, resize: Resize
     ) -> tuple[StoredRecord, Resize, list[Dependent]]:
-        """The record names their kinds before it owns any of them."""
+        """Find what the Job owns, and store the kinds in the record before it owns any."""
         found = await self._client.dependents(stored.record, stored.record.uid).find()
         if kinds := {dependent.kind for dependent in found}.difference(resize.owned):
             resize = replace(resize, owned=(*resize.owned, *sorted(kinds)))
@@ -236,7 +242,10 @@ class Resizer:
     async def _final_record(
         self, record: Record, resize: Resize, live: LiveJob, policy: Policy
     ) -> Record | str:
-        """With its owner's last edits, and smaller after a second fault. Else the refusal."""
+        """Return the record with the final replacement, or else admission's refusal.
+
+        The replacement has the owner's last edits, and is smaller after a second fault.
+        """
         candidates, refusal = [resize], None
         if (
             (size := self._hooks.best_size(self._key))
@@ -293,7 +302,7 @@ class Resizer:
         self._hooks.done(old, job)
 
     async def _roll_back(self, stored: StoredRecord, resize: Resize, live: LiveJob) -> None:
-        """The next step finds our marks on a Job without a resize, and lets it run again."""
+        """Undo the resize. The next step finds our marks on the Job, and lets it run again."""
         await self._pass_on(stored, resize, owner_reference(JOBS, live.job.metadata))
         await self._end_resize(stored, replace(stored.record, resize=None))
 
@@ -304,7 +313,7 @@ class Resizer:
         self._hooks.refused(stored.record, _restarted(cause))
 
     async def _cancel(self, stored: StoredRecord, resize: Resize, cause: str) -> None:
-        """What the record holds by now is kept, since the deletion may have meant to orphan it."""
+        """Drop the resize. What the record owns stays, since the deletion may have orphaned it."""
         await self._pass_on(stored, resize, None)
         await self._client.delete_record(stored)
         message = f"The Job will not be recreated: {cause}."
@@ -313,7 +322,7 @@ class Resizer:
     async def _pass_on(
         self, stored: StoredRecord, resize: Resize, owner: Json | None, *uids: str
     ) -> None:
-        """What the record owns, and what those others do."""
+        """Pass to `owner` all that is owned by the record, or by the owners with those uids."""
         dependents = self._client.dependents(stored.record, stored.object.metadata.uid, *uids)
         for dependent in await dependents.find(resize.owned):
             await dependents.pass_to(owner, dependent)
