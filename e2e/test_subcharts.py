@@ -97,7 +97,9 @@ def test_a_global_image_serves_the_parts_that_have_none_of_their_own(render):
     ("chart", "value", "cause"),
     [
         (UMBRELLA, "hypernodeEnabled=true", "hypernodeEnabled"),
-        (UMBRELLA, "matrixcontroller.replica=1", "replica"),
+        (UMBRELLA, "matrixcontroller.replica=1", "'replica' not allowed"),
+        (UMBRELLA, "matrixcontroller.install=true", "has no value install"),
+        (PARTS["cpupin"], "install=true", "has no value install"),
         (UMBRELLA, "global.superpod.image.tags=1", "tags"),
         (UMBRELLA, "enabled=false", "it has none"),
         (CHARTS["matrixagent"], "enabled=false", "it has none"),
@@ -134,6 +136,50 @@ def test_under_one_parent_each_chart_gives_what_it_gives_alone(render, parent):
     together = render(chart, **dict.fromkeys(PARTS, MONITORED | {"enabled": True}))
     assert in_order(together) == in_order(alone)
     assert render(chart, **{name: {"enabled": False} for name in PARTS}) == []
+
+
+def test_a_parent_may_name_its_condition_as_it_likes(render, parent):
+    names = [*PARTS, "superpod"]
+    chart = parent(*({"name": name, "condition": f"{name}.install"} for name in names))
+    for name, folder in (PARTS | {"superpod": UMBRELLA}).items():
+        values = {other: {"install": other == name} for other in names}
+        assert in_order(render(chart, **values)) == in_order(render(folder))
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("dry_run=true", "did you mean dryRun?"),
+        ("replica=1", "'replica' not allowed"),
+        ("serviceMonitr.enabled=true", "'serviceMonitr' not allowed"),
+        ("serviceMonitor.enable=true", "'enable' not allowed"),
+    ],
+)
+def test_a_misspelt_value_is_refused_under_a_parent(cluster, parent, value, cause):
+    chart = parent({"name": "superpod-elastic"})
+    result = cluster.run("helm", "template", chart, f"--set=superpod-elastic.{value}", check=False)
+    assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
+
+
+@pytest.mark.parametrize("chart", PARTS.values(), ids=PARTS)
+def test_a_chart_takes_each_boolean_of_its_schema(render, chart):
+    """templates/check-values.yaml has to name them. Only the umbrella sets `inUmbrella`."""
+    properties = json.loads((chart / "values.schema.json").read_text())["properties"]
+    names = {name for name, schema in properties.items() if "boolean" in schema["type"]}
+    assert pods(render(chart, **dict.fromkeys(names - {"inUmbrella"}, True)))
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_the_archive_of_a_chart_gives_what_its_folder_gives(render, tmp_path, name):
+    release.package_chart(PARTS[name], release.own_version(), archive := tmp_path / "chart.tgz")
+    assert render(archive) == render(PARTS[name])
+
+
+def test_a_parent_can_fetch_a_chart_from_a_clone(cluster, render, parent):
+    chart = parent({"name": "cpupin", "repository": f"file://{PARTS['cpupin']}"})
+    shutil.rmtree(chart / "charts")
+    cluster.helm("dependency", "update", "--skip-refresh", chart)
+    assert render(chart) == render(PARTS["cpupin"])
 
 
 def test_tags_exports_and_imports_also_with_the_umbrella_as_a_dependency(render, parent):

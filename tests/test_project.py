@@ -15,7 +15,7 @@ from simulator.scenario.expectation import Outcome
 from simulator.scenario.schema import json_schema
 from superpod.cli.root import superpod as product
 from testing.example_page import EXPECTED
-from tools.charts import shared_files
+from tools.charts import generated_files
 from tools.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[1]
@@ -81,8 +81,8 @@ def test_a_scenario_can_expect_every_reason_that_the_controller_gives():
 
 
 def test_the_charts_have_current_copies_and_our_version():
-    assert [path for path, text in shared_files().items() if path.read_text() != text] == []
-    assert set(ROOT.glob("charts/*/crds/*")) <= shared_files().keys()
+    assert [path for path, text in generated_files().items() if path.read_text() != text] == []
+    assert set(ROOT.glob("charts/*/crds/*")) <= generated_files().keys()
     for path in ROOT.glob("charts/*/Chart.yaml"):
         chart = yaml.safe_load(path.read_text())
         assert chart["version"] == chart["appVersion"] == superpod.__version__

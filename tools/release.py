@@ -14,7 +14,10 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 REPOSITORY = "localhost/superpod"
 PLATFORMS = {"aarch64": "linux/arm64", "x86_64": "linux/amd64"}
-CHARTS = sorted(path.parent for path in ROOT.glob("charts/*/Chart.yaml"))
+# The library chart needs no archive of its own, because each of the others holds it.
+CHARTS = sorted(
+    {path.parent for path in ROOT.glob("charts/*/Chart.yaml")} - {ROOT / "charts/library"}
+)
 # These have an image archive under their own name. All are the one image.
 NAMED_IMAGES = ("matrixagent", "matrixcontroller", "superpodexporter")
 
@@ -28,14 +31,14 @@ def own_version():
 
 
 def pip_target(architecture, python):
-    """pip's options for wheels that another machine will run."""
+    """Return pip's options for wheels that another machine will run."""
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 29))]
     platforms = [f"--platform={tag}_{architecture}" for tag in tags]
     return ["--only-binary=:all:", f"--python-version={python}", *platforms]
 
 
 def collect_wheels(folder, architecture, python="3.11"):
-    """Ours, and the pinned dependencies. pip fails if the pins are not complete and consistent."""
+    """Collect our wheel and its dependencies. pip fails if the pins are incomplete or conflict."""
     pip = [sys.executable, "-m", "pip", "--quiet"]
     run(*pip, "wheel", "--no-deps", f"--wheel-dir={folder}", ROOT)
     (ours,) = folder.glob("superpod-*.whl")
@@ -64,9 +67,10 @@ def build_image(options, archive):
 
 
 def package_chart(chart, version, archive):
-    """`helm package --app-version` would leave the subcharts with the old image tag."""
+    """Package a chart and the charts that it links to, with this version as their image tag."""
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(chart, Path(folder, chart.name))
+        # `helm package --app-version` would leave the subcharts with the old image tag.
         for path in copy.rglob("Chart.yaml"):
             setting = f'appVersion: "{version}"'
             path.write_text(re.sub(r"(?m)^appVersion: .*", setting, path.read_text()))

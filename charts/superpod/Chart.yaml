@@ -10,3 +10,4 @@ dependencies:
   - {name: matrixagent, version: 0.1.0, condition: matrixagent.enabled}
   - {name: matrixcontroller, version: 0.1.0, condition: matrixcontroller.enabled}
   - {name: superpod-exporter, version: 0.1.0, condition: superpod-exporter.enabled}
+  - {name: superpod-library, version: 0.1.0}

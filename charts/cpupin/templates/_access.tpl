@@ -1,25 +1,25 @@
-{{/* What the webhook may do. RBAC cannot narrow `patch` to one field, so policies do. */}}
+{{/* Gives the webhook's permissions. RBAC cannot narrow `patch` to one field, so policies do. */}}
 {{- define "cpupin.access" -}}
-{{- $name := include "superpod.cpupin.name" . }}
+{{- $name := include "superpod.v1.name" . }}
 {{- $managed := not .Values.certificate.existingSecret -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "superpod.cpupin.metadata" . | nindent 2 }}
+  {{- include "superpod.v1.metadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   {{- if $managed }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [{{ include "superpod.cpupin.service" . }}]
+    resourceNames: [{{ include "cpupin.service" . }}]
     verbs: [list, watch, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  {{- include "superpod.cpupin.metadata" . | nindent 2 }}
-{{ include "superpod.cpupin.grant" (list . "ClusterRole" $name) }}
+  {{- include "superpod.v1.metadata" . | nindent 2 }}
+{{ include "superpod.v1.roleGrant" (list . "ClusterRole" $name) }}
 ---
 {{ include "cpupin.policy" (list . "" "pods") }}
     - expression: >-
@@ -49,32 +49,32 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "superpod.cpupin.service" . }}-certificate]
+    resourceNames: [{{ include "cpupin.service" . }}-certificate]
     verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
-{{ include "superpod.cpupin.grant" (list . "Role" $name) }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
+{{ include "superpod.v1.roleGrant" (list . "Role" $name) }}
 {{- end }}
 {{- end }}
 
-{{/* Takes the webhook's scope, an API group and a resource. More validations may follow it. */}}
+{{/* Gives a policy, from a list of the webhook's scope, an API group and a resource. More validations may follow. */}}
 {{- define "cpupin.policy" -}}
 {{- $scope := index . 0 }}
-{{- $account := include "superpod.cpupin.name" $scope }}
+{{- $account := include "superpod.v1.name" $scope }}
 {{- $name := printf "%s-%s" $account (index . 2) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
   labels:
-    {{- include "superpod.cpupin.labels" $scope | nindent 4 }}
+    {{- include "superpod.v1.labels" $scope | nindent 4 }}
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
@@ -84,7 +84,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}
   labels:
-    {{- include "superpod.cpupin.labels" $scope | nindent 4 }}
+    {{- include "superpod.v1.labels" $scope | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:

@@ -1,7 +1,7 @@
 {{- define "cpupin.admission" -}}
 {{- $label := "matrix.openfuyao.cn/cpu-pinning" }}
 {{- $given := .Values.certificate }}
-{{- $service := include "superpod.cpupin.service" . }}
+{{- $service := include "cpupin.service" . }}
 {{- $client := dict "service" (dict "name" $service "namespace" .Release.Namespace "path" "/mutate") }}
 {{- with $given.caBundle }}{{ $_ := set $client "caBundle" (b64enc .) }}{{ end }}
 {{- $annotations := deepCopy ($given.annotations | default dict) }}
@@ -17,7 +17,7 @@ metadata:
   # Webhooks run in the order of these names. We must see a guest before virt-api-mutator adds defaults.
   name: {{ $service }}
   labels:
-    {{- include "superpod.cpupin.labels" . | nindent 4 }}
+    {{- include "superpod.v1.labels" . | nindent 4 }}
   {{- with $annotations }}
   annotations: {{ toJson . }}
   {{- end }}

@@ -2,19 +2,19 @@
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 spec:
   updateStrategy:
     # Never two on a node: they would share one socket.
     rollingUpdate: {maxSurge: 0, maxUnavailable: {{ toJson .Values.maxUnavailable }}}
   selector:
     matchLabels:
-      {{- include "superpod.cpupin.selector" . | nindent 6 }}
+      {{- include "superpod.v1.selector" . | nindent 6 }}
   template:
     metadata:
-      {{- include "superpod.cpupin.podMetadata" . | nindent 6 }}
+      {{- include "superpod.v1.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.cpupin.pod" . | nindent 6 }}
+      {{- include "superpod.v1.podSpec" . | nindent 6 }}
       # The kubelet's sockets belong to root.
       securityContext: {runAsUser: 0, runAsGroup: 0}
       containers:

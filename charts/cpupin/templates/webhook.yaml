@@ -1,6 +1,6 @@
 {{- define "cpupin.webhook" -}}
 {{- $given := .Values.certificate }}
-{{- $image := include "superpod.cpupin.image" (list . .Values.image) | fromYaml }}
+{{- $image := include "superpod.v1.image" (list . .Values.image) | fromYaml }}
 {{- if eq (int .Values.port) (int .Values.securePort) }}
 {{- fail "webhook.port and webhook.securePort must differ" }}
 {{- end }}
@@ -15,10 +15,10 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: {{ include "superpod.cpupin.service" . }}-certificate
+  name: {{ include "cpupin.service" . }}-certificate
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "superpod.cpupin.labels" . | nindent 4 }}
+    {{- include "superpod.v1.labels" . | nindent 4 }}
 type: Opaque
 {{- end }}
 ---
@@ -29,32 +29,32 @@ type: Opaque
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "superpod.cpupin.service" . }}
+  name: {{ include "cpupin.service" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "superpod.cpupin.labels" . | nindent 4 }}
+    {{- include "superpod.v1.labels" . | nindent 4 }}
 spec:
   ports:
     - {name: https, port: 443, targetPort: https}
   selector:
-    {{- include "superpod.cpupin.selector" . | nindent 4 }}
+    {{- include "superpod.v1.selector" . | nindent 4 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 spec:
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "superpod.cpupin.selector" . | nindent 6 }}
+      {{- include "superpod.v1.selector" . | nindent 6 }}
   template:
     metadata:
-      {{- include "superpod.cpupin.podMetadata" . | nindent 6 }}
+      {{- include "superpod.v1.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.cpupin.pod" . | nindent 6 }}
+      {{- include "superpod.v1.podSpec" . | nindent 6 }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
       containers:
         - ports:
@@ -72,7 +72,7 @@ spec:
             {{- with .Values.threadsPerCore }}
             - {name: THREADS_PER_CORE, value: {{ int . | quote }}}
             {{- end }}
-            - {name: WEBHOOK_SERVICE, value: {{ include "superpod.cpupin.service" . }}}
+            - {name: WEBHOOK_SERVICE, value: {{ include "cpupin.service" . }}}
             - {name: WEBHOOK_LISTEN, value: ":{{ int .Values.securePort }}"}
             {{- if $given.existingSecret }}
             - {name: TLS_CERT_FILE, value: /tls/tls.crt}
@@ -90,18 +90,6 @@ spec:
             secretName: {{ toJson . }}
             defaultMode: 288
       {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "superpod.cpupin.namespaced" . | nindent 2 }}
-spec:
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "superpod.cpupin.selector" . | nindent 6 }}
-  maxUnavailable: 1
-{{- end }}
+{{- include "superpod.v1.disruptionBudget" . }}
 {{- end }}
 {{- include "cpupin.part" (list . "webhook" "cpupin.webhook") }}

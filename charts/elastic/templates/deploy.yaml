@@ -1,26 +1,26 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "superpod.elastic.selector" . | nindent 6 }}
+      {{- include "superpod.v1.selector" . | nindent 6 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      {{- include "superpod.elastic.podMetadata" . | nindent 6 }}
+      {{- include "superpod.v1.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.elastic.pod" . | nindent 6 }}
+      {{- include "superpod.v1.podSpec" . | nindent 6 }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}}
-          {{- include "superpod.elastic.image" (list . .Values.image) | nindent 10 }}
-          {{- include "superpod.elastic.container" (list . "elastic") | nindent 10 }}
-          {{- include "superpod.elastic.confined" list | nindent 10 }}
+          {{- include "superpod.v1.image" (list . .Values.image) | nindent 10 }}
+          {{- include "superpod.v1.container" (list . "elastic") | nindent 10 }}
+          {{- include "superpod.v1.containerSecurity" list | nindent 10 }}
           env:
             - {name: LEADER_ELECT, value: "true"}
             - {name: DRY_RUN, value: {{ .Values.dryRun | default false | quote }}}
@@ -31,16 +31,4 @@ spec:
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "superpod.elastic.selector" . | nindent 6 }}
-{{- end }}
+{{- include "superpod.v1.disruptionBudget" . }}

@@ -1,1 +1,1 @@
-{{ include "superpod.elastic.monitoring" . }}
+{{ include "superpod.v1.monitoring" . }}

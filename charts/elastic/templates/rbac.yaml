@@ -1,4 +1,4 @@
-{{ include "superpod.elastic.account" . }}
+{{ include "superpod.v1.serviceAccount" . }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # For the whole cluster, since a Role needs its namespace, and mindx-dl may come later.
@@ -40,7 +40,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 rules:
   # A record of version 1 goes once it is imported.
   - {apiGroups: [""], resources: [configmaps], verbs: [delete]}
@@ -53,5 +53,5 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "superpod.elastic.namespaced" . | nindent 2 }}
-{{ include "superpod.elastic.grant" (list . "Role" (include "superpod.elastic.name" .)) }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
+{{ include "superpod.v1.roleGrant" (list . "Role" (include "superpod.v1.name" .)) }}

@@ -1,1 +1,1 @@
-{{ include "superpod.matrixagent.monitoring" . }}
+{{ include "superpod.v1.monitoring" . }}

@@ -3,7 +3,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  {{- include "superpod.matrixagent.metadata" . | nindent 2 }}
+  {{- include "superpod.v1.metadata" . | nindent 2 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -16,7 +16,7 @@ spec:
     - name: from-an-agent
       expression: >-
         request.userInfo.username ==
-        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.matrixagent.name" . }}'
+        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.v1.name" . }}'
   variables:
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][0].orValue('')
@@ -31,8 +31,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  {{- include "superpod.matrixagent.metadata" . | nindent 2 }}
+  {{- include "superpod.v1.metadata" . | nindent 2 }}
 spec:
-  policyName: {{ include "superpod.matrixagent.name" . }}
+  policyName: {{ include "superpod.v1.name" . }}
   validationActions: [Deny]
 {{- end }}

@@ -6,26 +6,26 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "superpod.matrixcontroller.selector" . | nindent 6 }}
+      {{- include "superpod.v1.selector" . | nindent 6 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      {{- include "superpod.matrixcontroller.podMetadata" . | nindent 6 }}
+      {{- include "superpod.v1.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.matrixcontroller.pod" . | nindent 6 }}
+      {{- include "superpod.v1.podSpec" . | nindent 6 }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}}
-          {{- include "superpod.matrixcontroller.image" (list . .Values.images.matrixcontroller) | nindent 10 }}
-          {{- include "superpod.matrixcontroller.container" (list . "controller") | nindent 10 }}
-          {{- include "superpod.matrixcontroller.confined" list | nindent 10 }}
+          {{- include "superpod.v1.image" (list . .Values.images.matrixcontroller) | nindent 10 }}
+          {{- include "superpod.v1.container" (list . "controller") | nindent 10 }}
+          {{- include "superpod.v1.containerSecurity" list | nindent 10 }}
           env:
             {{- with $HYPERNODE_ENABLED }}
             - {{ dict "name" "HYPERNODE_ENABLED" "value" . | toJson }}
@@ -40,16 +40,4 @@ spec:
             {{- end }}
             - {{ toJson . }}
             {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "superpod.matrixcontroller.selector" . | nindent 6 }}
-{{- end }}
+{{- include "superpod.v1.disruptionBudget" . }}

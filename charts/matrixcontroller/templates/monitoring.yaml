@@ -1,1 +1,1 @@
-{{ include "superpod.matrixcontroller.monitoring" . }}
+{{ include "superpod.v1.monitoring" . }}

@@ -5,7 +5,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  {{- include "superpod.matrixcontroller.metadata" . | nindent 2 }}
+  {{- include "superpod.v1.metadata" . | nindent 2 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -18,7 +18,7 @@ spec:
     - name: from-the-controller
       expression: >-
         request.userInfo.username ==
-        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.matrixcontroller.name" . }}'
+        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.v1.name" . }}'
   variables:
     - {name: metadata, expression: dyn(object.metadata)}
     - {name: oldMetadata, expression: dyn(oldObject.metadata)}
@@ -45,44 +45,15 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  {{- include "superpod.matrixcontroller.metadata" . | nindent 2 }}
+  {{- include "superpod.v1.metadata" . | nindent 2 }}
 spec:
-  policyName: {{ include "superpod.matrixcontroller.name" . }}
+  policyName: {{ include "superpod.v1.name" . }}
   validationActions: [Deny]
 ---
-# The controller yields to its Lease in any namespace, where a tenant could otherwise forge one.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: {{ include "superpod.matrixcontroller.name" . }}-lease
-  labels:
-    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [coordination.k8s.io]
-        apiVersions: ["*"]
-        resources: [leases]
-        resourceNames: [superpod-controller]
-        operations: [CREATE, UPDATE]
-  matchConditions:
-    # A Node of that name has its Lease there, which the controller does not heed.
-    - name: not-of-a-node
-      expression: request.namespace != 'kube-node-lease'
-  validations:
-    - expression: >-
-        authorizer.group('matrix.openfuyao.cn').resource('superpods').check('update').allowed()
-      message: the Lease superpod-controller is only for those who may update SuperPods
-      reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ include "superpod.matrixcontroller.name" . }}-lease
-  labels:
-    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
-spec:
-  policyName: {{ include "superpod.matrixcontroller.name" . }}-lease
-  validationActions: [Deny]
+{{ include "superpod.v1.leasePolicy" (dict
+  "root" .
+  "leases" (list "superpod-controller")
+  "resource" "superpods"
+  "message" "the Lease superpod-controller is only for those who may update SuperPods"
+) }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{ include "superpod.matrixcontroller.account" . }}
+{{ include "superpod.v1.serviceAccount" . }}
 rules:
   # To set the label matrix.openfuyao.cn/superpod. The admission policy allows no other change.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
@@ -32,7 +32,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
@@ -43,25 +43,25 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "superpod.matrixcontroller.namespaced" . | nindent 2 }}
-{{ include "superpod.matrixcontroller.grant" (list . "Role" (include "superpod.matrixcontroller.name" .)) }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
+{{ include "superpod.v1.roleGrant" (list . "Role" (include "superpod.v1.name" .)) }}
 ---
 # Events about objects without a namespace live in `default`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: {{ include "superpod.matrixcontroller.name" . }}-events
+  name: {{ include "superpod.v1.name" . }}-events
   namespace: default
   labels:
-    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
+    {{- include "superpod.v1.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: {{ include "superpod.matrixcontroller.name" . }}-events
+  name: {{ include "superpod.v1.name" . }}-events
   namespace: default
   labels:
-    {{- include "superpod.matrixcontroller.labels" . | nindent 4 }}
-{{ include "superpod.matrixcontroller.grant" (list . "Role" (printf "%s-events" (include "superpod.matrixcontroller.name" .))) }}
+    {{- include "superpod.v1.labels" . | nindent 4 }}
+{{ include "superpod.v1.roleGrant" (list . "Role" (printf "%s-events" (include "superpod.v1.name" .))) }}

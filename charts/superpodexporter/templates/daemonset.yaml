@@ -13,19 +13,19 @@
   {{- $required := dict "nodeAffinity" (dict $key (dict "nodeSelectorTerms" $terms)) }}
   {{- $_ := set $scope.Values "affinity" (merge $required $affinity) }}
 {{- end }}
-{{ include "superpod.superpodexporter.nodeDaemon" . }}
+{{ include "superpod.v1.daemonSet" . }}
   template:
     metadata:
-      {{- include "superpod.superpodexporter.podMetadata" . | nindent 6 }}
+      {{- include "superpod.v1.podMetadata" . | nindent 6 }}
     spec:
-      {{- include "superpod.superpodexporter.pod" $scope | nindent 6 }}
-      {{- include "superpod.superpodexporter.ubsePod" . | nindent 6 }}
+      {{- include "superpod.v1.podSpec" $scope | nindent 6 }}
+      {{- include "superpod.v1.ubsePod" . | nindent 6 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       {{- end }}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}, hostPort: {{ int .Values.port }}}
-          {{- include "superpod.superpodexporter.image" (list . .Values.image) | nindent 10 }}
-          {{- include "superpod.superpodexporter.container" (list . "exporter") | nindent 10 }}
-          {{- include "superpod.superpodexporter.ubseContainer" . | nindent 10 }}
+          {{- include "superpod.v1.image" (list . .Values.image) | nindent 10 }}
+          {{- include "superpod.v1.container" (list . "exporter") | nindent 10 }}
+          {{- include "superpod.v1.ubseContainer" . | nindent 10 }}

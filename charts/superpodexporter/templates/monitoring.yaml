@@ -1,1 +1,1 @@
-{{ include "superpod.superpodexporter.monitoring" . }}
+{{ include "superpod.v1.monitoring" . }}

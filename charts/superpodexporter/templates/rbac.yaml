@@ -1,4 +1,4 @@
-{{ include "superpod.superpodexporter.account" . }}
+{{ include "superpod.v1.serviceAccount" . }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods], verbs: [get]}

@@ -1,4 +1,4 @@
-# The properties of each chart's values.schema.json, for tools/charts.py.
+# tools/charts.py writes each chart's values.schema.json from these properties.
 parts:
   - &strings {type: object, additionalProperties: {type: string}}
   - &objects {type: array, items: {type: object}}
@@ -22,10 +22,12 @@ parts:
     tolerations: *objects
     podLabels: *strings
     podAnnotations: *strings
-  # What a parent chart may hand down. Its other globals are not ours to judge.
+  # A parent chart may hand these down. Its other globals are not ours to judge.
   - &dependency
     enabled: *flag
     exports: {type: object}
+    # Helm adds this key itself, as it does for every dependency.
+    superpod-library: {type: object}
     global:
       type: object
       additionalProperties: true

@@ -1,19 +1,20 @@
-{{/* Copied by tools/charts.py into the charts whose pods read UBS Engine. */}}
+{{/* These templates serve the charts whose pods read UBS Engine. */}}
 
-{{- define "superpod.superpodexporter.nodeDaemon" -}}
+{{/* Gives a DaemonSet up to its pod template, which the caller adds. */}}
+{{- define "superpod.v1.daemonSet" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  {{- include "superpod.superpodexporter.namespaced" . | nindent 2 }}
+  {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "superpod.superpodexporter.selector" . | nindent 6 }}
+      {{- include "superpod.v1.selector" . | nindent 6 }}
   updateStrategy:
     rollingUpdate: {maxUnavailable: {{ toJson .Values.maxUnavailable }}}
 {{- end }}
 
-{{- define "superpod.superpodexporter.ubsePod" -}}
+{{- define "superpod.v1.ubsePod" -}}
 {{- $ubse := .Values.ubse -}}
 securityContext:
   runAsUser: {{ int $ubse.userId }}
@@ -28,9 +29,9 @@ volumes:
 {{- end }}
 
 {{/* Root does not own the socket. It needs the capability, unless it is given the socket's group. */}}
-{{- define "superpod.superpodexporter.ubseContainer" -}}
+{{- define "superpod.v1.ubseContainer" -}}
 {{- $ubse := .Values.ubse -}}
-{{ include "superpod.superpodexporter.confined" (or $ubse.userId $ubse.groupId | empty | ternary (list "DAC_OVERRIDE") list) }}
+{{ include "superpod.v1.containerSecurity" (or $ubse.userId $ubse.groupId | empty | ternary (list "DAC_OVERRIDE") list) }}
 volumeMounts:
   - {name: ubse, mountPath: /run/ubse, readOnly: true}
 env:
