@@ -39,6 +39,21 @@ def test_a_proxy_with_a_password_and_a_server_name(pair, scheme):
     pair.both_fail(f"through the proxy {scheme}://127.0.0.1:{proxy.port}: ")
 
 
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
+def test_a_read_is_repeated_when_its_tunnel_is_closed(pair, scheme):
+    pair.cluster["proxy-url"] = f"{scheme}://127.0.0.1:{start_proxy(pair, scheme).port}"
+    pair.answers = ["close"]
+    pair.both_work()
+    assert len(pair.api.seen) == 2
+
+
+def test_the_server_is_verified_through_a_tunnel(pair):
+    pair.serve(serving(OTHER_CA.issue_cert("127.0.0.1")))
+    pair.cluster["proxy-url"] = f"http://127.0.0.1:{start_proxy(pair).port}"
+    assert "TLS: unable to get local issuer certificate" in pair.ours()[0]
+    assert pair.api.seen == []
+
+
 def test_proxies_that_cannot_be_used(pair):
     proxy = start_proxy(pair, "https", serving(OTHER_CA.issue_cert("127.0.0.1")))
     for url, cause in {

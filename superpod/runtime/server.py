@@ -1,4 +1,4 @@
-"""The HTTP server behind `--listen`: /metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz on the address of `--listen`."""
 
 import asyncio
 import contextlib
@@ -16,13 +16,15 @@ from superpod.runtime.settings import Address, UsageError
 _TEXT = b"text/plain; charset=utf-8"
 _METRICS = b"text/plain; version=0.0.4; charset=utf-8"
 _IDLE_TIME = 5
-# For a request to arrive and be answered, on top of the time that a connection may stay idle.
+# A request has this long to arrive and be answered, on top of a connection's idle time.
 _REQUEST_TIME = 25.0
 
 
 class Endpoints(Protocol):
+    """Describes what the server asks of a daemon."""
+
     async def metrics(self) -> bytes:
-        """The page, in Prometheus's text format."""
+        """Return the metrics in Prometheus's text format."""
 
     def why_not_ready(self) -> str | None: ...
 
@@ -34,12 +36,16 @@ def bind(address: Address, flag: str = "--listen") -> socket.socket:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         return socket.create_server(address, family=family)
     except (OSError, TypeError) as error:
-        cause = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
+        # `create_server` wraps the error of `bind` in one that repeats the address.
+        cause = getattr(error.__context__ or error, "strerror", None) or error
         raise UsageError(f"cannot listen on {address} ({flag}): {cause}") from None
 
 
 class _Connection(H11Protocol):
-    """Ends unless answers keep being completed. uvicorn limits only the silence after an answer."""
+    """Aborts a connection on which no answer has been completed for too long.
+
+    uvicorn itself limits only the silence after an answer.
+    """
 
     _stall_timer: asyncio.TimerHandle | None = None
 
@@ -65,7 +71,7 @@ class _Connection(H11Protocol):
 
 
 class Server(uvicorn.Server):
-    """uvicorn inside a daemon. It closes connections that stall."""
+    """Runs uvicorn inside a daemon, and closes connections that stall."""
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self.config.http_protocol_class = _Connection
@@ -73,7 +79,7 @@ class Server(uvicorn.Server):
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the daemon's business."""
+        """Leave signals alone, because the daemon handles them."""
         yield
 
 

@@ -1,26 +1,28 @@
-"""An HTTP client that takes kubectl's route to a server: direct, or through any of its proxies."""
+"""Builds an HTTP client that reaches a server as kubectl does, directly or through a proxy."""
 
 import os
 import ssl
-from typing import Any
 
-import anyio
 import httpcore
 import httpx
-import python_socks
-from httpcore._backends.anyio import AnyIOStream
-from python_socks.async_.anyio.v2 import Proxy as Dialer
 
 from superpod.kube.network.proxies import Proxy, choose_proxy
 from superpod.kube.network.tls import contexts_for_rotation
+from superpod.kube.network.tunnel import TunnelTransport
 from superpod.runtime.settings import UsageError
 
-FAILURES = (httpx.RequestError, httpx.InvalidURL, ssl.SSLError)
-"""What a request can raise for the network's or the peer's fault."""
+FAILURES = (
+    httpx.RequestError,
+    httpx.InvalidURL,
+    ssl.SSLError,
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    httpcore.TimeoutException,
+)
+"""A request can raise these through a fault of the network or of the peer."""
 
-_LIMITS: dict[str, Any] = {"max_connections": 100, "max_keepalive_connections": 20}
-_IDLE = 5.0
-# OpenSSL's codes for a signature that does not match, and for an issuer that is not trusted.
+# These are OpenSSL's codes for a wrong signature, and for an issuer that is not trusted.
 _WRONG_ISSUER = (7, 18, 19, 20)
 
 
@@ -37,7 +39,10 @@ def new_session(tls: ssl.SSLContext, proxy: Proxy | None, server: str = "") -> h
 
 
 class _AuthorityTransport(httpx.AsyncBaseTransport):
-    """Tries each of the authorities that share a name. A failed handshake has sent no request."""
+    """Tries each certificate authority in turn, where several share a name.
+
+    That is safe, because a failed handshake has sent no request.
+    """
 
     def __init__(self, tls: ssl.SSLContext, proxy: Proxy | None) -> None:
         self._all = [
@@ -68,11 +73,11 @@ class _AuthorityTransport(httpx.AsyncBaseTransport):
 
 
 class _RoutingTransport(httpx.AsyncBaseTransport):
-    """Chooses for each origin, since a redirection may lead to another."""
+    """Chooses the proxy for each origin anew, since a redirection may lead to another origin."""
 
     def __init__(self, tls: ssl.SSLContext, proxy: Proxy | None) -> None:
         self._tls, self._proxy = tls, proxy
-        self._routes: dict[tuple[str, bytes], httpx.AsyncHTTPTransport] = {}
+        self._routes: dict[tuple[str, bytes], httpx.AsyncBaseTransport] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         origin = request.url.scheme, request.url.netloc
@@ -84,7 +89,7 @@ class _RoutingTransport(httpx.AsyncBaseTransport):
         for route in self._routes.values():
             await route.aclose()
 
-    def _new_route(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
+    def _new_route(self, url: httpx.URL) -> httpx.AsyncBaseTransport:
         try:
             proxy = choose_proxy(str(url), self._proxy)
         except UsageError as error:
@@ -93,67 +98,36 @@ class _RoutingTransport(httpx.AsyncBaseTransport):
         if proxy and url.scheme == "http" and proxy.scheme in ("http", "https"):
             forwarder = httpx.Proxy(str(proxy), auth=proxy.login, ssl_context=tls)
             return httpx.AsyncHTTPTransport(self._tls, proxy=forwarder)
-        route = httpx.AsyncHTTPTransport(self._tls)
         if proxy:
-            # httpx's own tunnel names an IPv6 address without brackets, which proxies misread.
-            route._pool = httpcore.AsyncConnectionPool(
-                self._tls, keepalive_expiry=_IDLE, network_backend=_Tunnel(proxy, tls), **_LIMITS
-            )
-        return route
-
-
-class _Tunnel(httpcore.AsyncNetworkBackend):
-    """CONNECT or SOCKS5. With either, the proxy resolves the server's name."""
-
-    def __init__(self, proxy: Proxy, tls: ssl.SSLContext | None) -> None:
-        types = python_socks.ProxyType
-        kind = types.SOCKS5 if proxy.scheme.startswith("socks") else types.HTTP
-        login = list(proxy.login or ())
-        if kind is types.HTTP:
-            # The library would send the header in Latin-1.
-            login = [part.encode().decode("latin-1") for part in login]
-        name, password = login or (None, None)
-        self._dialer = Dialer(kind, *proxy.address, name, password, rdns=True, proxy_ssl=tls)
-
-    async def connect_tcp(
-        self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
-    ) -> httpcore.AsyncNetworkStream:
-        try:
-            stream = await self._dialer.connect(host, port, timeout=timeout)
-        except (
-            python_socks.ProxyError,
-            OSError,
-            ValueError,
-            anyio.BrokenResourceError,
-            anyio.EndOfStream,
-        ) as error:
-            raise httpcore.ProxyError(str(error)) from error
-        return AnyIOStream(stream.anyio_stream)
+            return TunnelTransport(self._tls, proxy, tls)
+        return httpx.AsyncHTTPTransport(self._tls)
 
 
 def was_dropped(error: BaseException) -> bool:
-    """Whether the peer reset or closed a connection that had been made."""
-    early_end = isinstance(error, httpx.RemoteProtocolError) and (
+    """Tell whether the peer reset or closed a connection that had been made."""
+    # Only its text tells an answer that ends early from one that is malformed.
+    early_end = isinstance(error, httpx.RemoteProtocolError | httpcore.RemoteProtocolError) and (
         "disconnected" in str(error) or "closed connection" in str(error)
     )
-    reset = any(isinstance(e, ConnectionResetError | ssl.SSLEOFError) for e in _chain(error))
-    return early_end or reset or isinstance(error, httpx.ReadError | httpx.WriteError)
+    broken = ConnectionResetError, ssl.SSLEOFError, httpcore.ReadError, httpcore.WriteError
+    return early_end or any(isinstance(inner, broken) for inner in _chain(error))
 
 
 def cause_of(error: BaseException) -> str:
-    """The innermost reason: httpx's own messages are vague or empty."""
+    """Describe the underlying cause of an error, since httpx's own messages are vague or empty."""
     for inner in _chain(error):
         if isinstance(inner, ssl.SSLError):
             reason = getattr(inner, "verify_message", None) or getattr(inner, "reason", None)
             return f"TLS: {reason or inner}"
         if isinstance(inner, OSError) and inner.errno:
             return os.strerror(inner.errno) if inner.errno > 0 else str(inner.strerror)
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx.TimeoutException | httpcore.TimeoutException):
         return "timed out"
     return " ".join(str(error).split()) or f"the connection was closed ({type(error).__name__})"
 
 
 def _chain(error: BaseException) -> list[BaseException]:
+    """List an error and its causes, the outermost first."""
     chain: list[BaseException] = []
     inner: BaseException | None = error
     # A TLS stream waits by catching these two, so they are the context of any later error.

@@ -1,4 +1,4 @@
-"""TLS as Go's client has it: what is trusted, which name is checked and what we present."""
+"""Sets up TLS as Go's client does: what is trusted, which name is checked and what we present."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from typing import IO
 from superpod.runtime.settings import UsageError
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
-# Where distributions keep their roots. Python's OpenSSL may have been built for another one.
+# Distributions keep their roots here. Python's OpenSSL may have been built for another one.
 _SYSTEM_FILES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -25,12 +25,14 @@ _SYSTEM_FILES = (
 _SYSTEM_FOLDERS = "/etc/ssl/certs:/etc/pki/tls/certs"
 # Level 1 admits the RSA keys of 1,024 bits that Go admits.
 _CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:@SECLEVEL=1"
+# OpenSSL gives one of these reasons for a key that is not the certificate's.
+_KEY_MISMATCHES = ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED")
 
 
 @dataclass(frozen=True)
 class Tls:
     authority: bytes | None = None
-    """It replaces the system's roots."""
+    """If an authority is given, it replaces the system's roots."""
     insecure: bool = False
     server_name: str = ""
     certificate: bytes = b""
@@ -38,7 +40,7 @@ class Tls:
 
 
 class _Context(ssl.SSLContext):
-    """Sets the name here, where it holds for a connection through any kind of proxy as well."""
+    """Applies `tls-server-name` in the context, so that it also holds through any kind of proxy."""
 
     tls = Tls()
 
@@ -81,10 +83,10 @@ def new_context(tls: Tls, origin: str) -> ssl.SSLContext:
 
 
 def contexts_for_rotation(context: ssl.SSLContext) -> list[ssl.SSLContext]:
-    """A copy for each of its authorities that shares its name with another, trusting only that.
+    """Return a context for each authority that shares its name with another, trusting only it.
 
-    The old and the new one of a rotation do. Go tries each, but OpenSSL only the first that no key
-    identifier rules out, and older certificates have no such identifiers.
+    The old and the new authority of a rotation share a name. Go tries each, but OpenSSL only the
+    first that no key identifier rules out, and older certificates have no such identifiers.
     """
     if not (isinstance(context, _Context) and context.tls.authority):
         return []
@@ -98,14 +100,17 @@ def contexts_for_rotation(context: ssl.SSLContext) -> list[ssl.SSLContext]:
 
 
 def unnamed_file() -> IO[bytes]:
-    """In memory, so that no key reaches a disk and no folder needs to be writable."""
+    """Open a file in memory, so that no key reaches a disk and no folder needs to be writable."""
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("superpod"), "w+b")
     return tempfile.TemporaryFile()
 
 
 def _trust(context: ssl.SSLContext, pem: bytes) -> bool:
-    """Comments, other blocks and damaged certificates are passed over."""
+    """Trust the certificates in a PEM file, and tell whether there were any.
+
+    Comments, other blocks and damaged certificates are passed over.
+    """
     loaded = False
     for certificate in dict.fromkeys(_CERTIFICATE.findall(pem)):
         with contextlib.suppress(ssl.SSLError):
@@ -127,6 +132,8 @@ def _system_roots() -> Iterator[bytes]:
 
 
 def _present(context: ssl.SSLContext, tls: Tls, origin: str) -> None:
+    """Load the client's certificate and key."""
+
     def refuse_to_ask() -> str:
         raise UsageError(f"{origin}: the client key is encrypted")
 
@@ -139,6 +146,6 @@ def _present(context: ssl.SSLContext, tls: Tls, origin: str) -> None:
             paths = f"/dev/fd/{certificate.fileno()}", f"/dev/fd/{key.fileno()}"
             context.load_cert_chain(*paths, password=refuse_to_ask)
         except OSError as error:
-            mismatch = "MISMATCH" in str(error) or "NO_CERTIFICATE_ASSIGNED" in str(error)
+            mismatch = isinstance(error, ssl.SSLError) and error.reason in _KEY_MISMATCHES
             cause = "do not belong together" if mismatch else "are not usable PEM files"
             raise UsageError(f"{origin}: the client certificate and its key {cause}") from None
