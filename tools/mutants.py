@@ -111,8 +111,8 @@ MUTANTS = [
     Mutant(
         "stale-report-drops-member",
         "topology/membership/placement.py",
-        "from the beginning.\n        return kept\n",
-        "from the beginning.\n        return None\n",
+        "starts afresh.\n        return kept\n",
+        "starts afresh.\n        return None\n",
     ),
     Mutant(
         "zero-id-moves-at-once",

@@ -1,1 +1,1 @@
-"""The agent: reports what one node's UBS Engine says as a MatrixMetric."""
+"""The agent reports what one node's UBS Engine says, as a MatrixMetric."""

@@ -1,10 +1,11 @@
-"""Whether a sample is worth a write."""
+"""Decides whether a sample differs enough from the stored report to be written."""
 
 from superpod.agent.settings import AgentSettings
 from superpod.api.matrixmetric import NumaMemory, Report
 
 
 def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | None:
+    """Give the reason for writing this sample, or None if there is none."""
     if _topology(stored) != _topology(sample):
         return "topology"
     if _health(stored) != _health(sample):
@@ -12,7 +13,7 @@ def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | 
     if _memory_moved(stored.memory, sample.memory, settings.memory_threshold):
         return "memory"
     if stored.read_at and sample.read_at:
-        # In either direction, since a clock can be set back.
+        # The age counts in either direction, since a clock can be set back.
         age = abs((sample.read_at - stored.read_at).total_seconds())
         if age >= settings.heartbeat:
             return "heartbeat"

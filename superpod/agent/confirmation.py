@@ -1,4 +1,4 @@
-"""Holding bad news back until it has lasted, because an election briefly looks like a fault."""
+"""Delays the report of a new fault until it has lasted, since an election looks like one."""
 
 from collections.abc import Hashable
 
@@ -8,7 +8,7 @@ from superpod.topology.server import count_by_slot, view_of
 from superpod.ubse.domain import NoMasterError
 
 _NO_MASTER = NoMasterError.reason
-# News that keeps changing is reported all the same, after this many delays.
+# Faults that keep changing are reported all the same, after this many delays.
 _MOST_DELAYS = 4
 _TIMER_JITTER = 0.001
 
@@ -35,6 +35,7 @@ class Confirmation:
 
 
 def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
+    """Collect the faults and failed calls that the sample has and the previous report lacks."""
     news = _troubles(sample) - _troubles(previous)
     before, after = view_of(previous.topology), view_of(sample.topology)
     if before and after:

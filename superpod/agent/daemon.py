@@ -1,4 +1,4 @@
-"""The agent as a daemon: sample, compare with the stored report, and write if it matters."""
+"""Runs the agent as a daemon, which samples UBS Engine and writes the changes that matter."""
 
 import asyncio
 import logging
@@ -84,7 +84,7 @@ class Agent:
                 next_sample += self._settings.interval
                 report = await self._sampler.sample(report)
             if (recheck_at := self._sampler.recheck_at) is not None:
-                # Written now, the old report would pass for newer than its peers' bad news.
+                # If it were written now, the old report would seem newer than its peers' faults.
                 next_sample = min(next_sample, recheck_at)
                 await asyncio.sleep(next_sample - monotonic())
                 continue
@@ -92,7 +92,7 @@ class Agent:
             await asyncio.sleep(next_sample - monotonic() if retry is None else retry)
 
     async def _publish(self, report: Report) -> float | None:
-        """Returns the delay before another attempt, if this one failed."""
+        """Write the report if needed. If that fails, return the delay before the next attempt."""
         activity = f"writing MatrixMetric {self._name}"
         try:
             await self._write_if_changed(report)

@@ -1,4 +1,4 @@
-"""One round of UBS Engine reads. Whatever fails keeps its old value and time."""
+"""Makes one round of UBS Engine reads. Whatever fails keeps its old value and time."""
 
 import logging
 from collections.abc import Awaitable
@@ -41,7 +41,7 @@ class Sampler:
         self, ubse: UbseClient, settings: AgentSettings, env: Environment, reads: Counter
     ) -> None:
         self.recheck_at: float | None = None
-        """Set while the last sample had bad news that has yet to be confirmed."""
+        """While a new fault has yet to be confirmed, this is the time at which to sample again."""
         self._ubse = ubse
         self._topology_interval = settings.topology_interval
         self._confirmation = Confirmation(settings.recheck_delay)
@@ -105,6 +105,7 @@ class Sampler:
         return value
 
     def _note(self, call: str, error: UbseError | None) -> None:
+        """Count a call, and record its error for the report and the log."""
         activity = f"UBS Engine call {call}"
         self._reads.labels(call, "error" if error else "ok").inc()
         if error:

@@ -1,4 +1,4 @@
-"""The agent's settings. Durations are seconds."""
+"""Defines the agent's settings. Durations are in seconds."""
 
 from dataclasses import dataclass
 
@@ -12,5 +12,5 @@ class AgentSettings:
     recheck_delay: float = 15.0
     heartbeat: float = 300.0
     memory_threshold: float = 1.0
-    """Percent of the node's total."""
+    """Used memory has to change by this percentage of the node's total to cause a write."""
     watch_timeout: float = 300.0

@@ -1,1 +1,1 @@
-"""The exporter: one node's borrowing, shared memory and URMA metrics."""
+"""The exporter serves one node's metrics of memory borrowing, shared memory, URMA and links."""

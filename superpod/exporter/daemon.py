@@ -1,4 +1,4 @@
-"""The exporter as a daemon. It reads UBS Engine only when it is scraped."""
+"""Runs the exporter as a daemon. It reads UBS Engine only when it is scraped."""
 
 import asyncio
 import contextlib
@@ -44,13 +44,16 @@ class Exporter:
         await self._node.run()
 
     async def metrics(self) -> bytes:
-        """Concurrent scrapes share one read, which goes on if one of them is abandoned."""
+        """Render the metrics.
+
+        Concurrent scrapes share one read, which goes on if one of them is abandoned.
+        """
         if self._scrape is None or self._scrape.done():
             self._scrape = asyncio.create_task(self._render())
         return await asyncio.shield(self._scrape)
 
     def why_not_ready(self) -> str | None:
-        """It stays ready without UBS Engine or the API server: its metrics matter most then."""
+        """Stay ready without UBS Engine or the API server, when the metrics matter most."""
         return self._node.why_not_current() if self._node.state is State.STARTING else None
 
     async def _render(self) -> bytes:
@@ -61,7 +64,7 @@ class Exporter:
             filter(None, dict.fromkeys([*labels, "" if reported is None else str(reported)]))
         )
         lenders = set(map(lender_of, reading.borrows_in_use))
-        # By the last scrape's view, so that the wait for the API server adds to no other.
+        # This uses the last scrape's view, so that the API server and UBS Engine are asked at once.
         _, domain_reads = await asyncio.gather(
             self._members.update(lenders, self._view, ids), self._reader.read_domain_wide(reading)
         )
@@ -73,7 +76,10 @@ class Exporter:
         return self._renderer.render(page.gauges())
 
     def _labels(self) -> tuple[str, ...]:
-        """The operator's label goes first, since the controller's follows it with a delay."""
+        """Return the Node's two SuperPod labels.
+
+        The operator's comes first, since the controller's follows it with a delay.
+        """
         activity = "reading the SuperPod label"
         if node := self._node.items.get(self._name):
             self._troubles.clear(activity)

@@ -1,4 +1,4 @@
-"""The members of this node's SuperPod, which UBS Engine knows only by slot and host name."""
+"""Finds the Node names of this node's peers, which UBS Engine knows by slot and host name."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ class Members:
         self._api = api
         self._members: Sequence[Sequence[MemberStatus]] = []
         self._offline_slots = frozenset[int]()
-        """Those that have been offline since before the last read."""
+        """These slots have been offline since before the SuperPod was last read."""
         self._read_at = self._next_read = float("-inf")
         self._backoff = Backoff(random, _LONGEST_GAP, _SHORTEST_GAP)
         self._troubles = Troubles(log)
@@ -40,11 +40,14 @@ class Members:
     async def update(
         self, lenders: Collection[Peer], view: View | None, superpod_ids: Sequence[str]
     ) -> None:
-        """`superpod_ids` are the SuperPods to look in, best first."""
+        """Name the lenders, and read the SuperPod again if that is needed.
+
+        `superpod_ids` are the SuperPods to look in, the best first.
+        """
         self._match(lenders)
         offline, age = view.offline_slots if view else frozenset(), monotonic() - self._read_at
         self._offline_slots &= offline if view else self._offline_slots
-        # Such a peer may join the SuperPod, or be taken out of it and no longer be missed.
+        # An offline peer may join the SuperPod, or be taken out of it and no longer be missed.
         lost = view and (view.peers != view.online or self.offline_peers(view))
         wanted = (
             any(lender.host_name and lender not in self.lender_names for lender in lenders)
@@ -61,7 +64,7 @@ class Members:
             self._next_read = monotonic() + self._backoff.next()
 
     def offline_peers(self, view: View) -> list[Peer]:
-        """List those that are members. The other offline slots may well be empty."""
+        """List the offline peers that are members. The other offline slots may well be empty."""
         named = view.peers - view.online
         if not self._members:
             return sorted(named)
@@ -102,7 +105,10 @@ class Members:
 
 
 def _find(peer: Peer, members: Sequence[MemberStatus]) -> str | None:
-    """The one member that fits. Slots repeat between domains, so a slot alone is no match."""
+    """Name the one member that is this peer.
+
+    Slots repeat between domains, so a slot alone is no match.
+    """
     host = peer.host_name
     fitting = [m.name for m in members if (m.slot_id, m.host_name) == (peer.slot_id, host)]
     if not fitting:

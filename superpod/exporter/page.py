@@ -1,4 +1,7 @@
-"""From a reading to the metrics page. A failed category has no series: a zero would be a claim."""
+"""Turns what a scrape has read into gauges.
+
+A category that failed has no series, because a zero would claim that there is nothing.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,19 +25,21 @@ def lender_of(borrow: NumaBorrow) -> Peer:
 
 
 def _labels(*values: str | int) -> tuple[str, ...]:
-    """Names are escaped before they become keys, since two of them may then be equal."""
+    """Escape label values before they become keys, since two of them may then be equal."""
     return tuple([one_line(str(value)) for value in values])
 
 
 @dataclass(frozen=True)
 class Page:
+    """Holds all that one scrape has read, and yields its gauges."""
+
     reading: Reading
     domain_reads: DomainReads
     node: str
     label: str
     lender_names: Mapping[Peer, str]
     peers: Sequence[Peer]
-    """Those that are online, and the members among the others."""
+    """These are the peers that are online, and the offline ones that are members."""
 
     def gauges(self) -> Iterator[Gauge]:
         reading = self.reading

@@ -1,4 +1,4 @@
-"""The UBS Engine reads of one scrape. Each category fails alone."""
+"""Makes the UBS Engine calls of one scrape. Each category fails alone."""
 
 import asyncio
 import logging
@@ -35,8 +35,10 @@ _NO_TIME = to_time(0)
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
+    """Holds the value or the error of one read, and how long it took."""
+
     value: T | None = None
-    """None if the read failed, or was not tried."""
+    """This is None if the read failed, or was not tried."""
     seconds: float = 0.0
     error: UbseError | None = None
 
@@ -47,12 +49,14 @@ class Outcome(Generic[T]):
 
 @dataclass(frozen=True)
 class Reading:
+    """Holds the first reads of a scrape: the node, its borrows, shared memory and URMA devices."""
+
     topology: Outcome[NodeInfo]
     borrows: Outcome[list[NumaBorrow]]
     shared: Outcome[list[Shm]]
     urma: Outcome[list[UrmaDevice]]
     local: NodeInfo | None
-    """From the last good read, so that the other categories do not fail with that one."""
+    """This comes from the last good read, so that the other categories do not fail with it."""
     ai_mode: bool
 
     @cached_property
@@ -61,6 +65,8 @@ class Reading:
 
 
 class DomainReads(NamedTuple):
+    """Holds the later reads of a scrape, for which the daemon has to ask its whole domain."""
+
     numa: Outcome[list[NumaStat]] = Outcome()
     domain: Outcome[DomainReading] = Outcome()
     mode: Mode | None = None
@@ -102,7 +108,10 @@ class Reader:
         return Reading(topology, borrows, shared, urma, local, ai_mode)
 
     async def read_domain_wide(self, reading: Reading) -> DomainReads:
-        """Not while the master is silent: each call would hold one of the host's eight places."""
+        """Read the NUMA statistics and the links, unless the master is silent.
+
+        Each call would then block one of the eight requests that a host may have in progress.
+        """
         if reading.local is None or (reading.borrows.timed_out and reading.shared.timed_out):
             return DomainReads(mode="ai" if reading.ai_mode else None)
         numa, domain = await asyncio.gather(
@@ -111,7 +120,10 @@ class Reader:
         return DomainReads(numa, domain, self._domain.mode if self._domain else None)
 
     async def _numa_stats(self, slot_id: int) -> Outcome[list[NumaStat]]:
-        """For this call the daemon fetches the memory ledger of its whole domain."""
+        """Read the NUMA statistics only now and then.
+
+        For this call the daemon fetches the memory accounts of its whole domain.
+        """
         if monotonic() < self._numa_due:
             return Outcome(self._numa)
         outcome = await _timed(self._ubse.numa_stats(slot_id))
@@ -131,6 +143,7 @@ class Reader:
         return Outcome(read if read.complete else None, monotonic() - started)
 
     def _note(self, call: str, error: UbseError | None) -> None:
+        """Log that a call has failed, or that it works again."""
         if error:
             self._troubles.report(f"UBS Engine call {call}", error)
         else:

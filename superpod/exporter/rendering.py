@@ -1,4 +1,4 @@
-"""Gauges as text. Most are the same from one scrape to the next, and are not rendered again."""
+"""Renders gauges as text. Those that have not changed since the last scrape reuse their text."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,19 +7,19 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 Series = Mapping[tuple[str, ...], float]
-"""Values by their further labels. Being a mapping, it cannot hold a series twice."""
+"""This maps the label values of each series to its value, so no series can appear twice."""
 
 
 @dataclass(frozen=True)
 class Gauge:
-    """A prometheus-client collector."""
+    """Holds one gauge and its series, and serves as a collector for prometheus-client."""
 
     name: str
     description: str
     labels: tuple[str, ...]
     series: Series
     common: Mapping[str, str] = field(default_factory=dict)
-    """The labels that all its series share."""
+    """All of the gauge's series share these labels."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         family = GaugeMetricFamily(self.name, self.description, labels=[*self.common, *self.labels])

@@ -1,4 +1,4 @@
-"""The exporter's settings. Durations are seconds."""
+"""Defines the exporter's settings. Durations are in seconds."""
 
 from dataclasses import dataclass
 

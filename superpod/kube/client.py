@@ -1,4 +1,7 @@
-"""The port on a real API server, through kr8s's `call_api`."""
+"""Implements the `Transport` port on a real API server, through kr8s's `call_api`.
+
+No other module imports kr8s, and every use of its private names is in `_Connections`.
+"""
 
 import asyncio
 import contextlib
@@ -26,7 +29,12 @@ _GATHER = 0.1
 
 
 class _Connections(kr8s.asyncio.Api):
-    """kr8s on our own session, for one TLS setup. Its reading of a kubeconfig is not kubectl's."""
+    """Runs kr8s on our own HTTP session, for one TLS setup. kr8s would read a kubeconfig
+    differently from kubectl, and has no public way to take a session.
+
+    So this class sets its private `_session`, and overrides the two methods that would build a
+    session and a URL.
+    """
 
     def __init__(self, login: Login) -> None:
         # kr8s's factory would ask the server for its version, with no timeout.
@@ -37,16 +45,17 @@ class _Connections(kr8s.asyncio.Api):
         self.requests = 0
 
     def suit(self, login: Login) -> bool:
+        """Tell whether these connections have the server, proxy and TLS setup of this login."""
         return self._route == (login.context, login.cluster.proxy, login.cluster.server)
 
     def _construct_url(
         self, version: str = "", base: str = "", namespace: str | None = None, url: str = ""
     ) -> str:
-        """Our paths are complete."""
+        """Return the path unchanged, because ours are complete already."""
         return url
 
     async def _create_session(self) -> None:
-        """kr8s calls this once the session is closed."""
+        """Refuse a new session, which kr8s asks for once ours is closed."""
         raise ApiError("the client is closed")
 
     async def close(self) -> None:
@@ -121,7 +130,10 @@ class KubeTransport:
 
     @contextlib.asynccontextmanager
     async def _connections_for(self, login: Login) -> AsyncIterator[_Connections]:
-        """A new certificate needs new connections. Requests under way finish on the old ones."""
+        """Lend the connections that suit this login.
+
+        A new certificate needs new connections. Requests under way finish on the old ones.
+        """
         old = self._connections
         used = self._connections = old if old.suit(login) else _Connections(login)
         used.requests += 1
@@ -139,7 +151,10 @@ class KubeTransport:
 async def connect(
     kubeconfig: str | None, program: str, context: str | None = None
 ) -> AsyncIterator[KubeTransport]:
-    """Raises `UsageError` for unusable credentials. Sends nothing, so the server may be down."""
+    """Open a transport, or raise `UsageError` if the credentials are unusable.
+
+    No request is sent to the API server, so it may be down.
+    """
     credentials = find_credentials(kubeconfig, context)
     if proxy := choose_proxy(credentials.server, credentials.cluster.proxy):
         log.info("reaching %s through the proxy %s", credentials.server, proxy)
@@ -163,7 +178,10 @@ def _no_connection(login: Login, error: BaseException) -> ApiError:
 
 
 async def _in_batches(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Waking up costs more than an event does. So, having caught up, let the next ones gather."""
+    """Pause a watch briefly whenever it has caught up, so that the next events arrive together.
+
+    Waking up costs more than handling an event does.
+    """
     asked, used = monotonic(), time.process_time()
     async for chunk in chunks:
         # Only a wait in which the process had nothing to do shows that no event was left.

@@ -1,4 +1,4 @@
-"""The API server's clock, as far as the `Date` headers of its answers show it."""
+"""Estimates the API server's clock from the `Date` headers of its answers."""
 
 import asyncio
 import functools

@@ -1,4 +1,4 @@
-"""Retries for a command that reads once. A daemon has its own, without end."""
+"""Retries the reads of a one-shot command. A daemon has its own retries, which never end."""
 
 import asyncio
 from collections.abc import Mapping

@@ -1,1 +1,1 @@
-"""Text for people: tables, lists in messages, and escaping of text from outside."""
+"""Formats text for people: tables, lists in messages, and escaped text from outside."""

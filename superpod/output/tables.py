@@ -1,4 +1,7 @@
-"""Tables as kubectl prints them: folded to fit a terminal, and one line a row through a pipe."""
+"""Prints tables as kubectl does.
+
+They are folded to fit a terminal, and keep one line for each row in a pipe.
+"""
 
 import shutil
 import sys
@@ -11,7 +14,7 @@ _GAP = 2
 
 
 def screen_width() -> int | None:
-    """None if the output is no terminal."""
+    """Return the terminal's width, or None if the output is no terminal."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
@@ -47,7 +50,7 @@ def _folded(lines: list[list[str]], width: int) -> str:
 
 
 def paragraph(text: str, indent: int = 0, first: str = "") -> str:
-    """`first` stands in the indent of the first line."""
+    """Wrap and indent text for the terminal. `first` goes into the indent of the first line."""
     start, text = one_line(first).ljust(indent), one_line(text)
     if (width := screen_width()) is None:
         return start + text

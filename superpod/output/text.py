@@ -1,4 +1,4 @@
-"""Text from outside, made safe for a log, a terminal, an Event, a metric label or a page."""
+"""Makes text from outside safe for a log, a terminal, an Event, a metric label or a page."""
 
 import json
 import re
@@ -14,7 +14,7 @@ def one_line(text: str) -> str:
 
 
 def printable_json(document: str) -> str:
-    """The same JSON, with escapes also for the control characters that JSON allows in a string."""
+    """Escape the control characters that JSON allows in a string. The value stays the same."""
     return _BEYOND_ASCII.sub(
         lambda match: match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1], document
     )

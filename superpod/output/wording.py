@@ -1,4 +1,4 @@
-"""Phrases that list names in messages."""
+"""Builds the phrases that list names in messages."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,13 @@ _ITEM_LENGTH = 300
 
 
 def listing(items: Sequence[str], separator: str = ", ") -> str:
-    """The first few items, so that a message stays short in a SuperPod of any size."""
+    """Join the first few items, so that a message stays short in a SuperPod of any size."""
     more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
     return separator.join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
 
 
 def moves(before: Sequence[str], after: Sequence[str]) -> list[str]:
-    """How a member list changed, as up to two phrases."""
+    """Describe how a list of members has changed, in up to two phrases."""
     old, new = set(before), set(after)
     changes = {"added": sorted(new - old), "removed": sorted(old - new)}
     return [f"{verb} {listing(nodes)}" for verb, nodes in changes.items() if nodes]

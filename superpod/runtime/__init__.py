@@ -1,1 +1,1 @@
-"""What every daemon needs: settings, logging, timing and the health and metrics server."""
+"""Provides what every daemon needs: settings, logs, timers, and the health and metrics server."""

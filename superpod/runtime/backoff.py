@@ -1,10 +1,10 @@
-"""Growing delays between attempts."""
+"""Computes growing delays between attempts."""
 
 from random import Random
 
 
 class Backoff:
-    """Doubles up to a limit. The jitter keeps thousands of agents from retrying in step."""
+    """Doubles a delay up to a limit. Jitter keeps thousands of agents from retrying in step."""
 
     def __init__(self, random: Random, limit: float, first: float = 0.25) -> None:
         self._random = random

@@ -1,4 +1,4 @@
-"""The life of a daemon process."""
+"""Defines what a daemon is, and runs one beside its health and metrics server."""
 
 import asyncio
 import socket

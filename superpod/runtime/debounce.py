@@ -1,10 +1,13 @@
-"""Gathering a burst of events into one."""
+"""Gathers a burst of events into one."""
 
 import asyncio
 
 
 class Debouncer:
-    """The first event opens the window. Later ones do not extend it: a cluster is never quiet."""
+    """Wakes its waiter a fixed time after the first event of a burst.
+
+    Later events do not extend that window, because a cluster is never quiet.
+    """
 
     def __init__(self, window: float) -> None:
         self._window = window

@@ -1,4 +1,7 @@
-"""The wall clock and randomness, which a simulation replaces. Delays use the event loop's clock."""
+"""Supplies the wall clock and randomness, which a simulation replaces.
+
+Delays use the event loop's clock instead.
+"""
 
 import asyncio
 import time

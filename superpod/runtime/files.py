@@ -1,4 +1,4 @@
-"""Reading the small files that the commands are pointed at."""
+"""Reads the small files that a command is given."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Logging: one line an event, on stderr."""
+"""Sets up logging, which writes one line for each event to stderr."""
 
 import logging
 import sys
@@ -11,7 +11,7 @@ _REPEAT_AFTER = 300.0
 
 
 def first_cause(error: BaseException) -> BaseException:
-    """What a task group's error, however nested, is about."""
+    """Return the first real error in an exception group, however deeply it is nested."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error

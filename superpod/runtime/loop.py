@@ -1,4 +1,4 @@
-"""Running a coroutine for its result."""
+"""Runs a coroutine on a new event loop, and returns its result."""
 
 import asyncio
 from collections.abc import Callable, Coroutine

@@ -1,4 +1,4 @@
-"""Parsers for the values of flags and environment variables. Each raises ValueError."""
+"""Parses the values of flags and environment variables. Each parser raises ValueError."""
 
 import re
 from typing import NamedTuple
@@ -9,11 +9,11 @@ _LONGEST = 365 * 24 * 3600
 
 
 class UsageError(Exception):
-    """Bad usage or input. A command prints the message as one line and exits with 2."""
+    """Reports bad usage or input. A command prints the message as one line and exits with 2."""
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from Go's notation: `500ms`, `5s`, `1h30m`."""
+    """Return the seconds of a duration in Go's notation: `500ms`, `5s`, `1h30m`."""
     text = text.strip()
     if text == "0":
         return 0.0
@@ -27,7 +27,7 @@ def parse_duration(text: str) -> float:
 
 
 def parse_boolean(text: str) -> bool:
-    """Exactly the spellings of Go's strconv.ParseBool."""
+    """Accept exactly the spellings of Go's strconv.ParseBool."""
     if text in ("1", "t", "T", "true", "True", "TRUE"):
         return True
     if text in ("0", "f", "F", "false", "False", "FALSE"):
@@ -37,7 +37,7 @@ def parse_boolean(text: str) -> bool:
 
 class Address(NamedTuple):
     host: str
-    """Empty for all interfaces."""
+    """An empty host means all interfaces."""
     port: int
 
     def __str__(self) -> str:

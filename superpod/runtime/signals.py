@@ -1,4 +1,4 @@
-"""Ending cleanly on SIGTERM and SIGINT, whenever they come."""
+"""Ends a process cleanly on SIGTERM and SIGINT, whenever they come."""
 
 import asyncio
 import logging
@@ -12,7 +12,10 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def hold_signals() -> None:
-    """Keep them pending until `until_signalled` runs. A container's PID 1 would lose them."""
+    """Keep the signals pending until `until_signalled` runs.
+
+    A container's PID 1 would otherwise lose them.
+    """
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
 
 

@@ -1,4 +1,4 @@
-"""One timer for each key."""
+"""Keeps one timer for each key."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 
-# Wake a little late rather than a rounding error early, and find nothing due.
+# A timer fires a little late. If rounding made it early, its callback would find nothing due.
 _MARGIN = 0.001
 
 

@@ -1,4 +1,4 @@
-"""A queue of keys for a pool of workers."""
+"""Queues keys for a pool of workers."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,10 @@ class WorkQueue(Generic[K]):
     """Holds a key once, hands it to one worker at a time, and serves urgent keys first."""
 
     def __init__(self, turns: int, longest_turn: float) -> None:
-        """At most `turns` keys are out at a time, not counting those out for very long."""
+        """Let workers hold `turns` keys at a time.
+
+        A key that has been held for more than `longest_turn` seconds no longer counts.
+        """
         self._turns = asyncio.Semaphore(turns)
         self._longest_turn = longest_turn
         self._urgent: dict[K, None] = {}

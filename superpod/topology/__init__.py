@@ -1,1 +1,4 @@
-"""Membership, fabric health and the plan: pure functions of what the caches hold."""
+"""Models SuperPod membership and fabric health, and plans the controller's writes.
+
+Everything here is a pure function of what the caches hold.
+"""

@@ -1,4 +1,4 @@
-"""All servers of the cluster, and the way from a peer in a report to its Node."""
+"""Indexes all servers of the cluster, so that a peer in a report can be traced to its Node."""
 
 from collections.abc import Collection, Iterable
 from typing import TypeVar
@@ -13,6 +13,8 @@ V = TypeVar("V")
 
 
 class Directory:
+    """Holds every server by name, and finds servers by slot, host name or list of peers."""
+
     def __init__(self) -> None:
         self.servers: dict[str, Server] = {}
         self.unreported = set[str]()
@@ -20,10 +22,11 @@ class Directory:
         self._by_host = Index[str]()
         self._by_peers = Index[frozenset[Peer]]()
         self._lists: dict[Peer, set[frozenset[Peer]]] = {}
-        """For a peer, the lists that hold it."""
+        """This maps each peer to the lists of peers that hold it."""
         self._listed_by_host: dict[str, set[Peer]] = {}
 
     def put(self, name: str, server: Server | None) -> None:
+        """Add or replace a server. None removes it."""
         old = self.servers.pop(name, None)
         self.unreported.discard(name)
         if server:
@@ -48,6 +51,7 @@ class Directory:
         return [server for server in self._named(peer.host_name) if server.topology is None]
 
     def is_node(self, peer: Peer) -> bool:
+        """Tell whether some Node of the cluster may be this peer."""
         return peer in self._by_identity or bool(self._named(peer.host_name))
 
     def listers_of(self, servers: Iterable[Server]) -> set[str]:
@@ -101,7 +105,7 @@ class Directory:
 
 
 def _discard(sets: dict[K, set[V]], key: K, value: V) -> bool:
-    """Tell whether that was the key's last value."""
+    """Remove a value from the key's set, and tell whether it was the last one."""
     sets[key].discard(value)
     if not sets[key]:
         del sets[key]
@@ -109,6 +113,7 @@ def _discard(sets: dict[K, set[V]], key: K, value: V) -> bool:
 
 
 def _keys(server: Server) -> object:
+    """Return the fields by which a server is indexed."""
     return server.host_name, server.identity, server.view and server.view.peers
 
 

@@ -1,4 +1,4 @@
-"""A multimap for the lookups that keep planning independent of the cluster's size."""
+"""Provides a multimap, whose lookups keep the cost of planning independent of cluster size."""
 
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar

@@ -1,4 +1,4 @@
-"""Whose HyperNode an object is."""
+"""Tells whether a HyperNode is ours or belongs to somebody else."""
 
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
@@ -13,7 +13,7 @@ _GITOPS_MARKS = (
 
 
 def foreign_mark(meta: ObjectMeta) -> str | None:
-    """What marks the object as somebody else's, if anything does."""
+    """Describe the label, owner or annotation that makes the object somebody else's, if any."""
     if _VOLCANO_SOURCE in meta.labels:
         return f"label {_VOLCANO_SOURCE}={meta.labels[_VOLCANO_SOURCE]}"
     if manager := meta.labels.get(MANAGED_BY_LABEL):

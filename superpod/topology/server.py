@@ -1,4 +1,4 @@
-"""One Node with its report: all that the model knows about one server."""
+"""Combines a Node and its report into all that the model knows about one server."""
 
 import functools
 from collections import Counter
@@ -27,15 +27,18 @@ from superpod.api.node import Node
 
 
 class View(NamedTuple):
-    """The UB domain as one daemon sees it. Daemons that share a master have equal views."""
+    """Describes the UB domain as one daemon sees it.
+
+    Daemons that share a master have equal views.
+    """
 
     peers: frozenset[Peer]
-    """Every node that it can name, which may include some that are long gone."""
+    """These are all the nodes that the daemon can name. Some may be long gone."""
     online: frozenset[Peer]
     offline_slots: frozenset[int]
     cut_off_slots: frozenset[int]
     checked: bool
-    """The agent has asked who is offline. Otherwise `online` is just `peers`."""
+    """This is true if the agent has asked who is offline. Otherwise `online` is just `peers`."""
 
     @property
     def alone(self) -> bool:
@@ -43,7 +46,10 @@ class View(NamedTuple):
 
 
 def view_of(topology: Topology | None) -> View | None:
-    """Return None unless the node is online in its own view, as it is not while it starts."""
+    """Return the view in a reported topology.
+
+    The result is None unless the node is online in its own view, which it is not while it starts.
+    """
     if topology is None or topology.peers is None:
         return None
     view = _view(topology.peers, topology.offline_slots, topology.cut_off_slots)
@@ -65,32 +71,38 @@ def count_by_slot(links: tuple[OwnLink, ...] | None) -> Counter[int]:
 
 
 def _hides_view(failure: FailedRead) -> bool:
-    """A state call that is merely refused does not, because the lists stand in for it."""
+    """Tell whether this failed call leaves the node's view of its domain unknown.
+
+    A state call that is merely refused does not, because the node list and the link list take its
+    place.
+    """
     unanswered = failure.call in STATE_CALLS and failure.reason not in REFUSALS
     return unanswered or failure.call in (NODE_LIST, LINK_LIST)
 
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    """Holds one Node, its report, and how far that report can be trusted."""
+
     name: str
     host_name: str
-    """As the Node gives it, for telling which peer this is while it has no report."""
+    """This is the Node's own host name, which identifies the server while it has no report."""
     ip: str | None = None
     label: str = ""
     mindcluster_id: str | None = None
     report: Report | None = None
     problem: str | None = None
-    """Why the report could not be read, if it could not."""
+    """This says why the report is malformed, if it is."""
     written: tuple[float, int] = (0.0, 0)
-    """The report's time and resource version at the API server, which order the reports."""
+    """Reports are ordered by these: their time and resource version at the API server."""
     current: bool = False
-    """The report is not stale, and the daemon answered its last sample."""
+    """This is true if the report is not stale, and the daemon answered its last sample."""
     view: View | None = None
-    """The last view that it reported, however long ago."""
+    """This is the last view that the server reported, however long ago."""
     current_view: View | None = None
-    """The view, unless the last attempt to read it failed or is stale."""
+    """This is the same view, or None if the last attempt to read it failed or is stale."""
     exact: bool = False
-    """The state calls vouch for the current view. The lists alone can only show bad news."""
+    """This is true if the state calls confirm the view. The lists alone can only show faults."""
     identity: Peer | None = None
 
     @classmethod
@@ -129,12 +141,12 @@ class Server:
 
     @property
     def shows_peers(self) -> bool:
-        """Its daemon is not known to be in a mode that hides them."""
+        """Tell whether its daemon lists peers. It does unless it is in Clos or AI mode."""
         return self.mode not in PEERLESS_MODES
 
     @property
     def urma_devices(self) -> tuple[DeviceHealth, ...] | None:
-        """None without a current list."""
+        """Return its URMA devices, or None if it has no current list of them."""
         if not (self.current and self.report and self.report.urma):
             return None
         return None if self.report.failed(URMA_DEVICES) else self.report.urma.devices

@@ -1,4 +1,4 @@
-"""A client for the read-only calls of UBS Engine. The names in `__all__` are public."""
+"""Provides a client for the read-only calls of UBS Engine. The names in `__all__` are public."""
 
 from superpod.ubse.client import UbseClient
 from superpod.ubse.errors import (

@@ -1,4 +1,4 @@
-"""Connections, deadlines and politeness around the codec."""
+"""Sends calls to UBS Engine's socket, with deadlines and a limit on requests in progress."""
 
 import asyncio
 import functools
@@ -37,7 +37,7 @@ _BUSY_RETRY_DELAYS = (0.05, 0.2)
 # A request that we gave up on keeps its place among those eight until the daemon is done with it.
 # The daemon waits 60 s for its master.
 _LONGEST_WAIT = 65.0
-# By then a standby has replaced a silent master, and answers fresh requests.
+# After this long a standby has replaced a silent master, and answers fresh requests.
 _REPEAT_AFTER = 8.0
 _MOST_OVERDUE_OF_A_CALL = 2
 _MOST_OVERDUE_FOR_A_REPEAT = 3
@@ -60,7 +60,7 @@ class _Request:
 
 
 class UbseClient:
-    """The read-only calls of UBS Engine. Each raises a `UbseError` if it fails.
+    """Makes the read-only calls of UBS Engine. Each raises a `UbseError` if it fails.
 
     `timeout` is the seconds allowed for one call, from the moment that it is sent.
     """
@@ -84,11 +84,17 @@ class UbseClient:
         return codec.decode_local_node(await self._call(Call.LOCAL_NODE))
 
     async def node_list(self) -> list[NodeInfo]:
-        """The nodes that the master has heard from, lost ones included. Empty without a master."""
+        """List the nodes that the master has heard from, lost ones included.
+
+        The list is empty without a master.
+        """
         return codec.decode_node_list(await self._call(Call.NODE_LIST))
 
     async def link_list(self) -> list[Link]:
-        """The cables that either end last reported up. Empty without a master, and in Clos."""
+        """List the cables that either end last reported up.
+
+        The list is empty without a master, and in a Clos network.
+        """
         return codec.decode_link_list(await self._call(Call.LINK_LIST))
 
     async def numa_stats(self, slot_id: int) -> list[NumaStat]:
@@ -107,19 +113,19 @@ class UbseClient:
         return codec.decode_urma_devices(await self._call(Call.URMA_DEVICES))
 
     async def cluster_info(self) -> list[ClusterNode]:
-        """Each slot of the UB domain, online or not. Empty without a master."""
+        """List each slot of the UB domain, online or not. The list is empty without a master."""
         return states.decode_cluster_info(await self._call(Call.CLUSTER_INFO))
 
     async def cable_list(self) -> list[Cable]:
-        """The link list's cables that have an end online. A Clos network gives status 41."""
+        """List the link list's cables that have an end online. A Clos network gives status 41."""
         return states.decode_cable_list(await self._call(Call.CABLE_LIST))
 
     async def node_state(self, slot_id: int | None = None) -> NodeState:
-        """The state of that slot, or of this node."""
+        """Return the state of that slot, or of this node."""
         return states.decode_node_state(await self._call(Call.NODE_STATE, slot_id))
 
     async def ai_mode(self) -> bool:
-        """Whether the daemon runs in AI mode, in which every other call gives status 50."""
+        """Tell whether the daemon runs in AI mode, in which every other call gives status 50."""
         try:
             await self._call(Call.NPU_PROBE)
         except UbseStatusError as error:
@@ -141,9 +147,11 @@ class UbseClient:
         raise UbseTimeoutError(f"UBS Engine did not answer within {self._timeout:g}s")
 
     def _held_back(self, call: Call) -> bool:
+        """Tell whether an overdue request of the same call is still unanswered."""
         return any(late.call is call and not late.overtaken for late in self._overdue.values())
 
     def _may_repeat(self, call: Call) -> bool:
+        """Tell whether an overdue call may be sent again, in case there is a new master."""
         sent = [late.sent for late in self._overdue.values() if late.call is call]
         return (
             len(sent) < _MOST_OVERDUE_OF_A_CALL
@@ -152,13 +160,20 @@ class UbseClient:
         )
 
     def _has_place(self, *, repeat: bool) -> bool:
-        """Overdue requests count, but one place remains, which a repeat never takes."""
+        """Tell whether another request may be sent now.
+
+        Overdue requests count towards the limit, but one place always remains, and a repeat never
+        takes it.
+        """
         if repeat:
             return not self._repeating
         return self._awaited < max(1, _MAX_IN_FLIGHT - len(self._overdue) - self._repeating)
 
     async def _send(self, call: Call, request: bytes, *, repeat: bool) -> asyncio.Task[bytes]:
-        """Past the timeout the connection stays open, to tell us when the daemon is done."""
+        """Send a request, and wait for its reply until the timeout.
+
+        After that the connection stays open, so that we learn when the daemon is done with it.
+        """
         loop = asyncio.get_running_loop()
         sent = _Request(call, loop.time())
         exchange = asyncio.create_task(self._exchange_when_free(request))
@@ -199,6 +214,7 @@ class UbseClient:
             self._answered(request)
 
     async def _exchange_when_free(self, request: bytes) -> bytes:
+        """Make one exchange, and repeat it briefly while the daemon says that it is busy."""
         for delay in _BUSY_RETRY_DELAYS:
             try:
                 return await self._exchange(request)

@@ -1,4 +1,4 @@
-"""UBS Engine's wire format: requests to bytes and bytes to records, with no I/O.
+"""Encodes UBS Engine's requests and decodes its replies, with no I/O.
 
 Integers are little-endian and nothing is padded. Lengths are checked against the bytes that
 remain, not against the vendor client's fixed limits, which the daemon itself exceeds. Bytes after
@@ -49,7 +49,7 @@ USER_INFO_SIZE = 32
 
 
 class Call(Enum):
-    """The only operations that we send, as (module, operation). All are read-only.
+    """Lists the only operations that we send, as (module, operation). All are read-only.
 
     Daemons before v0.1.5 list URMA devices with operation 5. Never fall back to it: on later
     daemons it allocates a device. The NPU probe is an address query without its body, which a
@@ -94,7 +94,7 @@ class ReplyReader:
         self._expected = REPLY_HEADER.size
 
     def feed(self, data: bytes) -> bytes | None:
-        """The body once it is whole, else None. Empty `data` means that the stream has ended."""
+        """Return the body once it is whole, else None. Empty `data` is the end of the stream."""
         if not data:
             raise UbseProtocolError(
                 f"UBS Engine closed the connection after {len(self._buffer)} bytes of a reply"
@@ -117,6 +117,8 @@ class ReplyReader:
 
 
 class _Cursor:
+    """Reads the fields of a reply's body in order."""
+
     def __init__(self, body: bytes) -> None:
         self._body = body
         self._at = 0
@@ -138,7 +140,7 @@ class _Cursor:
         )
 
     def rows(self, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
-        """A count, and that many records of one size."""
+        """Read a count, and then that many records of one size."""
         count = self.number()
         if count > self.left:
             raise UbseProtocolError(f"short reply: {count} records announced in {self.left} bytes")
@@ -174,7 +176,7 @@ def _node_ref(cursor: _Cursor) -> NodeRef:
 
 @functools.lru_cache(maxsize=1024)
 def _shared_ref(numbers: bytes, host_name: str) -> NodeRef:
-    """Thousands of records name the same few nodes."""
+    """Decode a node once, because thousands of records name the same few nodes."""
     ids = NODE_REF.unpack(numbers)
     return NodeRef(ids[0], ids[1:3], (ids[3:7], ids[7:11]), host_name)
 

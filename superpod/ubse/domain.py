@@ -1,4 +1,4 @@
-"""Reading a node's UB domain: its mode, who is online, and which of its own cables work.
+"""Reads a node's UB domain: its mode, who is online, and which of its own cables work.
 
 The node list and the link list keep a lost node for as long as the master leads, so the state
 calls come first. The lists add what those leave out, and stand in where they are refused.
@@ -43,19 +43,23 @@ class NoMasterError(UbseError):
 class DomainReading:
     topology: Topology
     mode: Mode | None
-    """None if nothing has shown it yet."""
+    """This is None if no reply has shown the mode yet."""
     complete: bool = False
-    """If it is not, the topology has the peers and links from before."""
+    """If the reading is not complete, the topology has the peers and links from before."""
     calls: dict[str, UbseError | None] = field(default_factory=dict)
-    """Each call that was made, with its error."""
+    """This maps each call that was made to its error, or to None."""
 
     @property
     def exact(self) -> bool:
+        """Tell whether the reading is complete, and the state calls were answered."""
         return self.complete and not any(map(self.calls.get, STATE_CALLS))
 
 
 async def in_ai_mode(ubse: UbseClient, error: UbseError) -> bool:
-    """Tell whether that is why the local node gave this error, as a starting daemon does too."""
+    """Tell whether AI mode explains this error of `local_node`.
+
+    A daemon that is starting gives the same error.
+    """
     try:
         return status_of(error) == Status.NOT_READY and await ubse.ai_mode()
     except UbseError:
@@ -83,7 +87,7 @@ class _Links(NamedTuple):
     working: list[OwnLink]
     listed: list[OwnLink]
     linked_slots: set[int]
-    """Those of the whole domain that have a working cable."""
+    """These slots of the whole domain have a working cable."""
 
 
 class _Reader:
@@ -131,7 +135,7 @@ class _Reader:
         self.reading.mode = "clos"
 
     async def _call(self, call: str, reading: Awaitable[T]) -> T | None:
-        """Return None for a state call that is refused."""
+        """Await a call and record its outcome. Return None for a state call that is refused."""
         try:
             value = await reading
         except UbseError as error:
@@ -143,7 +147,7 @@ class _Reader:
         return value
 
     async def _cables(self) -> list[Cable] | None:
-        """Return None in a Clos network."""
+        """Return the cable list, or None in a Clos network."""
         try:
             return await self._ubse.cable_list()
         except UbseError as error:
@@ -185,12 +189,16 @@ class _Reader:
         return self._named(hosts), offline
 
     def _named(self, hosts: dict[int, str]) -> frozenset[Peer]:
-        """A daemon that has just started does not know its host name yet."""
+        """Turn slots into peers, and keep their earlier host names where these are empty.
+
+        A daemon that has just started does not know its host name yet.
+        """
         known = {peer.slot_id: peer.host_name for peer in self._before.peers or ()}
         hosts = hosts | {self._slot: self._before.host_name}
         return frozenset(Peer(slot, host or known.get(slot, "")) for slot, host in hosts.items())
 
     async def _offline_successors(self, slots: list[int]) -> set[int]:
+        """Find the offline slots after this node's own, by asking for their NUMA statistics."""
         at = slots.index(self._slot)
         offline, online = set[int](), 0
         for slot in slots[at + 1 :] + slots[:at]:
@@ -264,13 +272,17 @@ def _earlier_links(before: Topology, peers: frozenset[Peer], offline: set[int]) 
 def _down_links(
     working: list[OwnLink], listed: list[OwnLink], earlier: list[OwnLink]
 ) -> tuple[OwnLink, ...]:
-    """No call lists a cable that both ends report down, so it shows only by its absence."""
+    """List this node's cables that are down.
+
+    No call lists a cable that both ends report down, so it shows only by its absence.
+    """
     if set(working).issuperset([*listed, *earlier]):
         return ()
     now, known = _by_slot(working), [_by_slot(earlier), _by_slot(listed)]
     down = []
     for slot in known[0].keys() | known[1].keys():
-        # By number, since a cable that has been moved to another port is not missing.
+        # Cables are compared by their number, since one that has moved to another port is not
+        # missing.
         lacking = max(len(cables[slot]) for cables in known) - len(now[slot])
         candidates = known[1][slot] | known[0][slot]
         down += sorted(k for port, k in candidates.items() if port not in now[slot])[

@@ -1,10 +1,10 @@
-"""The ways in which a UBS Engine call fails."""
+"""Defines the ways in which a UBS Engine call fails."""
 
 from enum import IntEnum
 
 
 class Status(IntEnum):
-    """The known error statuses of a reply."""
+    """Lists the known error statuses of a reply."""
 
     BUSY = 20
     PERMISSION_DENIED = 30
@@ -39,7 +39,7 @@ _MEANINGS: dict[int, str] = {
 
 
 class UbseError(Exception):
-    """Any failed call. `reason` is one CamelCase word for the kind of failure."""
+    """A call has failed. `reason` is one CamelCase word for the kind of failure."""
 
     reason = "Failed"
 

@@ -1,15 +1,18 @@
-"""What UBS Engine's read-only calls return. Sizes are bytes; lists come in no particular order."""
+"""Defines what UBS Engine's read-only calls return.
+
+Sizes are in bytes, and lists come in no particular order.
+"""
 
 from enum import IntEnum
 
 from msgspec import Struct
 
 UNUSED = 0xFFFFFFFF
-"""An unused NUMA entry, or a socket that the master knows nothing about."""
+"""This value marks an unused NUMA entry, or a socket that the master knows nothing about."""
 
 
 class Stage(IntEnum):
-    """The known values of a memory record's `stage`."""
+    """Lists the known values of a memory record's `stage`."""
 
     ABSENT = 0
     CREATING = 1
@@ -23,7 +26,7 @@ _IN_USE = (Stage.ESTABLISHED, Stage.LENDER_MISSING)
 
 
 class NodeRef(Struct, frozen=True):
-    """A node inside a memory record, where only the slot and the host name are dependable."""
+    """Names a node inside a memory record, where only the slot and host name are dependable."""
 
     slot_id: int
     socket_ids: tuple[int, ...]
@@ -34,11 +37,11 @@ class NodeRef(Struct, frozen=True):
 class NodeInfo(NodeRef, frozen=True):
     ips: tuple[str, ...]
     super_pod_id: int | None = None
-    """From the answering host's firmware. None where the daemon sends none; 0 is an id."""
+    """The answering host's firmware gives this. It is None if the daemon sends none; 0 is an id."""
 
 
 class Link(Struct, frozen=True):
-    """One cable that either end last reported up. The local node may be at neither end."""
+    """Describes a cable that either end last reported up. This node may be at neither end."""
 
     slot_id: int
     socket_id: int
@@ -65,7 +68,7 @@ class NumaStat(Struct, frozen=True):
 
 
 class NumaBorrow(Struct, frozen=True):
-    """Memory that this node borrowed as a remote NUMA node. The export side is the lender."""
+    """Describes memory that this node borrowed as a remote NUMA node. `export_node` lends it."""
 
     name: str
     numa_id: int
@@ -97,7 +100,7 @@ class ShmImport(Struct, frozen=True):
 
 
 class Shm(Struct, frozen=True):
-    """A shared-memory region, provided by any node of the UB domain."""
+    """Describes a shared-memory region, which any node of the UB domain may provide."""
 
     name: str
     size: int
@@ -124,7 +127,7 @@ class UrmaDevice(Struct, frozen=True):
 
 
 class ClusterNode(Struct, frozen=True):
-    """One slot of the UB domain, as the answering daemon's master sees it."""
+    """Describes one slot of the UB domain, as the answering daemon's master sees it."""
 
     slot_id: int
     host_name: str
@@ -157,7 +160,7 @@ class Cable(Struct, frozen=True):
 
 
 class NodeCode(IntEnum):
-    """The known values of a node state's `code`."""
+    """Lists the known values of a node state's `code`."""
 
     ONLINE = 0
     NOT_FOUND = 1100
@@ -167,7 +170,7 @@ class NodeCode(IntEnum):
 
 
 class NodeState(Struct, frozen=True):
-    """One slot's row of the cluster, with a code that says why it is offline."""
+    """Describes one slot as `ClusterNode` does, with a code that says why it is offline."""
 
     code: int
     slot_id: int | None

@@ -1,4 +1,4 @@
-"""The replies of the state calls, from bytes to records.
+"""Decodes the replies of the state calls: the cluster, the cable list and a node's state.
 
 These calls serve the vendor's command line, so their values are text, with `-` for none. The lists
 are long and seldom change, so the last few are kept by their bytes.
@@ -64,7 +64,7 @@ def _cable_end(stream: StreamReader) -> CableEnd:
 
 @functools.lru_cache(maxsize=1024)
 def _slot_and_host(name: str) -> tuple[int, str]:
-    """The slot is in the last parentheses, since a host name may have its own."""
+    """Parse `host(slot)`. The slot is in the last parentheses, since a host name may have some."""
     if not (match := _NAME.fullmatch(name)):
         raise UbseProtocolError(f"the reply names a node {name[:80]!r}, which is not host(slot)")
     return int(match[2]), "" if match[1] == NONE else match[1]

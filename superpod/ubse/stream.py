@@ -1,4 +1,4 @@
-"""The tagged stream in which the state calls carry their bodies.
+"""Reads and writes the tagged stream in which the state calls carry their bodies.
 
 A stream has a header of three numbers, the last of which is its whole length. Each item has a tag
 and a length in one number, and is padded to four bytes. Older daemons do not zero the padding.
@@ -51,7 +51,7 @@ class StreamReader:
         return self._number(Tag.U32, 4)
 
     def count(self) -> int:
-        """The number of records that follow."""
+        """Read the number of records that follow."""
         count, left = self._number(Tag.U64, 8), self._end - self._at
         if count > left:
             raise UbseProtocolError(f"short reply: {count} records announced in {left} bytes")

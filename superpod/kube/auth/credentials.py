@@ -1,4 +1,4 @@
-"""Finding a cluster and a user by kubectl's rules, and saying plainly what is wrong with them."""
+"""Finds a cluster and a user by kubectl's rules, and says plainly what is wrong with them."""
 
 import base64
 import logging
@@ -29,7 +29,7 @@ Headers = tuple[tuple[str, str], ...]
 @dataclass(frozen=True)
 class Cluster:
     server: str
-    """A URL without a password, a query or a final slash."""
+    """This is a URL without a password, a query or a final slash."""
     authority: Pem = field(default_factory=Pem)
     insecure: bool = False
     server_name: str = ""
@@ -44,7 +44,7 @@ class User:
     token: str = ""
     token_file: Path | None = None
     basic: str = ""
-    """The `Authorization` header for a user name and a password."""
+    """This is the `Authorization` header for a user name and a password."""
     certificate: Pem = field(default_factory=Pem)
     key: Pem = field(default_factory=Pem)
     plugin: Fields | None = None
@@ -55,7 +55,7 @@ class User:
 @dataclass(frozen=True)
 class Credentials:
     origin: str
-    """Where they came from, for messages."""
+    """Messages use this to say where the credentials came from."""
     cluster: Cluster
     user: User
     namespace: str
@@ -67,7 +67,7 @@ class Credentials:
         return self.cluster.server
 
     def read_again(self) -> "Credentials":
-        """The same context as the files have it now, whichever has become the current one."""
+        """Read the same context from the files again, even if another has become current."""
         # A pipe can be read only once.
         if not self.files or any(path.exists() and not path.is_file() for path in self.files):
             return self
@@ -78,7 +78,7 @@ class Credentials:
 
 
 def checked_token(token: str, origin: str) -> str:
-    """Refuse here what an HTTP library would refuse later, with the secret in its message."""
+    """Refuse a malformed token now, since an HTTP library would quote the secret in its error."""
     text = token.strip()
     if not (text and text.isascii() and text.isprintable()):
         raise UsageError(f"{origin}: the token is empty, or is not one line of ASCII")
@@ -90,7 +90,7 @@ def basic_authorization(name: str, password: str) -> str:
 
 
 def find_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
-    """The kubeconfig given, else ~/.kube/config, else the pod's service account."""
+    """Use the kubeconfig given, else ~/.kube/config, else the pod's service account."""
     if kubeconfig:
         # For kubectl's flag, a colon is a part of the name.
         is_one = os.path.lexists(os.path.expanduser(kubeconfig))  # noqa: PTH111
@@ -107,7 +107,10 @@ def find_credentials(kubeconfig: str | None, context: str | None = None) -> Cred
 
 
 def _names_a_cluster(path: Path) -> bool:
-    """In a pod, kubectl leaves a file without one when it is only told a namespace."""
+    """Tell whether a kubeconfig's current context names a cluster.
+
+    In a pod, kubectl writes a file without one when it is only told a namespace.
+    """
     if not os.path.exists(path):  # noqa: PTH110
         return False
     config = Kubeconfig([path])
@@ -162,7 +165,7 @@ def _is_absent(path: Path) -> bool:
 
 
 def _is_private(url: SplitResult, proxy: Proxy | None) -> bool:
-    """Whether what is sent there stays hidden from the network."""
+    """Tell whether what is sent to this URL stays hidden from the network."""
     direct = url.scheme == "http" and choose_proxy(url.geturl(), proxy) is None
     return url.scheme == "https" or (direct and is_loopback(url.hostname or ""))
 

@@ -1,4 +1,4 @@
-"""Running a kubeconfig's `exec` plugin."""
+"""Runs the `exec` credential plugin of a kubeconfig."""
 
 import asyncio
 import base64
@@ -27,13 +27,13 @@ _LARGEST_OUTPUT = 1024 * 1024
 
 @dataclass(frozen=True, repr=False)
 class IssuedCredentials:
-    """Credentials that last for a time."""
+    """Holds the credentials that a plugin or an OIDC provider has issued for a limited time."""
 
     token: str = ""
     certificate: bytes = b""
     key: bytes = b""
     expires: float = float("inf")
-    """Unix time."""
+    """This is a Unix time."""
 
 
 class _Status(Model, frozen=True):
@@ -97,9 +97,13 @@ def _cluster_info(cluster: Cluster) -> dict[str, Any]:
 async def _run(
     command: list[str], variables: dict[str, str], interactive: bool, subject: str
 ) -> bytes:
-    """At a terminal a person may be logging in: the plugin shares it, and has no time limit."""
+    """Run the plugin and return its output.
+
+    At a terminal a person may be logging in, so the plugin then shares the terminal and has no time
+    limit.
+    """
     attended = os.isatty(0) or os.isatty(2)
-    # Not a pipe: a helper that the plugin leaves running would hold it open.
+    # Its stderr is no pipe, because a helper that the plugin leaves running would hold that open.
     with unnamed_file() as complaints:
         process = await asyncio.create_subprocess_exec(
             *command,

@@ -1,4 +1,4 @@
-"""Kubeconfig files: reading and merging them, and the types of their fields."""
+"""Reads, merges and updates kubeconfig files, and checks the types of their fields."""
 
 import base64
 import os
@@ -17,10 +17,11 @@ _LARGEST_FILE = 16 * 1024 * 1024
 
 
 class _Unquoted(str):
-    """Keeps its spelling until the field's type is known, so that `token: 0123` is not 83."""
+    """Keeps a scalar's spelling until its field's type is known, so `token: 0123` is not 83."""
 
 
 def read_file(path: Path, subject: str) -> bytes:
+    """Read a file of limited size. `subject` starts the message of a `UsageError`."""
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)
@@ -33,7 +34,7 @@ def read_file(path: Path, subject: str) -> bytes:
 
 @dataclass(frozen=True)
 class Pem:
-    """Certificates or a key, given in place or as a file. It is false if there are none."""
+    """Holds certificates or a key, given in place or as a file. It is false if there are none."""
 
     data: bytes = field(default=b"", repr=False)
     path: Path | None = None
@@ -48,7 +49,7 @@ class Pem:
 
 @dataclass(frozen=True)
 class Fields:
-    """A mapping in a kubeconfig. An empty field is an absent one, and an unknown one is ignored."""
+    """Reads one mapping of a kubeconfig. An empty field is absent, and an unknown one ignored."""
 
     values: Mapping[str, Any] = field(repr=False)
     file: Path
@@ -75,7 +76,7 @@ class Fields:
         return value
 
     def value(self, key: str) -> Any:
-        """Of any type."""
+        """Return a field of any type, as YAML would read it."""
         return _with_types(self.values.get(key))
 
     def part(self, key: str) -> Self:
@@ -88,7 +89,10 @@ class Fields:
         return [replace(self, values=item) for item in items if item]
 
     def path(self, key: str) -> Path | None:
-        """Relative to the file. As in kubectl, `..` is removed before a link is followed."""
+        """Resolve a path from the kubeconfig's folder.
+
+        As in kubectl, `..` is removed before a link is followed.
+        """
         if not (name := self.text(key)):
             return None
         return Path(name if Path(name).is_absolute() else os.path.abspath(self.file.parent / name))  # noqa: PTH100
@@ -113,7 +117,7 @@ class Fields:
 
 
 class Kubeconfig:
-    """Several files as one. The first that has an entry, or a current context, gives it whole."""
+    """Merges several files. The first that has an entry, or a current context, gives it whole."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.origin = f"kubeconfig {os.pathsep.join(map(str, paths))}"
@@ -161,7 +165,7 @@ def store_provider_config(path: Path, user: str, changes: Mapping[str, str]) -> 
 
 
 class _Dumper(yaml.SafeDumper):
-    """Text that had quotes keeps them, and other text gets none, so no value changes its type."""
+    """Writes text with quotes only where it needs them, so that no value changes its type."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -176,7 +180,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """In one step, and with the same owner and permissions."""
+    """Replace a file's content in one step, and keep its owner and permissions."""
     before = path.stat()
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         new = Path(folder, path.name)

@@ -1,4 +1,8 @@
-"""Keeping credentials fresh: files each minute, issued ones at their expiry, all after a 401."""
+"""Keeps credentials fresh.
+
+Files are read again each minute, issued credentials are renewed when they expire, and both happen
+after a 401.
+"""
 
 import asyncio
 import logging
@@ -18,13 +22,13 @@ from superpod.runtime.settings import UsageError
 log = logging.getLogger(__name__)
 
 _FILE_PERIOD = 60.0
-# The least time from a refusal or a failure to the next run of a plugin.
+# At least this long passes between a refusal or a failure and the next run of a plugin.
 _GAP = 1.0
 
 
 @dataclass(frozen=True)
 class Login:
-    """All that a request needs at this moment."""
+    """Holds all that a request needs at this moment to authenticate."""
 
     cluster: Cluster
     headers: Headers = field(repr=False)
@@ -33,7 +37,10 @@ class Login:
 
 
 class LoginRenewer:
-    """When a renewal fails, the cause is logged and the last good login stays in use."""
+    """Hands out the current login, and renews it when that is due.
+
+    When a renewal fails, the cause is logged and the last good login stays in use.
+    """
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -46,7 +53,7 @@ class LoginRenewer:
         self._troubles = Troubles(log)
 
     async def first(self) -> Login:
-        """Raises `UsageError`."""
+        """Return the first login, or raise `UsageError` if the credentials are unusable."""
         await self._issue()
         self._login = self._assemble()
         return self._login
@@ -59,6 +66,7 @@ class LoginRenewer:
         return self._login
 
     async def after_refusal(self, refused: Login) -> Login:
+        """Return the login to use after a 401. It is the same one if nothing has changed."""
         if self._renewal:
             await asyncio.shield(self._renewal)
         if refused == self._login:
@@ -74,7 +82,11 @@ class LoginRenewer:
             await asyncio.wait([self._renewal])
 
     async def _renew(self, *, reissue: bool) -> None:
-        """One at a time, and to its end: a plugin may take longer than a request may wait."""
+        """Start a renewal, or join the one under way.
+
+        It runs to its end even if the caller gives up, since a plugin may take longer than a
+        request may wait.
+        """
         if self._renewal is None:
             self._renewal = asyncio.create_task(self._try_to_renew(reissue=reissue))
         await asyncio.shield(self._renewal)
@@ -135,7 +147,7 @@ class LoginRenewer:
         return Login(cluster, headers, tls, new_context(tls, self.credentials.origin))
 
     def _token(self) -> str:
-        """A token file comes first. A token beside it serves while the file cannot be used."""
+        """Return the token from the token file, or the inline one while the file is unusable."""
         user = self.credentials.user
         if user.token_file:
             try:

@@ -1,4 +1,4 @@
-"""The `oidc` auth-provider of a kubeconfig: an ID token, renewed with a refresh token."""
+"""Implements a kubeconfig's `oidc` auth-provider, which renews an ID token by a refresh token."""
 
 import asyncio
 import base64

@@ -1,4 +1,4 @@
-"""Which proxy a URL is reached through, by the rules of Go's HTTP client."""
+"""Chooses the proxy for a URL, by the rules of Go's HTTP client."""
 
 import contextlib
 import ipaddress
@@ -21,12 +21,12 @@ class Proxy:
     given: str = field(repr=False)
 
     def __str__(self) -> str:
-        """Without the password."""
+        """Give the proxy's URL without its user name and password."""
         return f"{self.scheme}://{self.address}"
 
 
 def parse_proxy(text: str) -> Proxy:
-    """The ValueError does not quote the text, which may hold a password."""
+    """Parse a proxy's URL. The ValueError does not quote it, since it may hold a password."""
     with contextlib.suppress(ValueError):
         url = urlsplit(text)
         if url.scheme in _PORTS and url.hostname:
@@ -43,7 +43,7 @@ def is_loopback(host: str) -> bool:
 
 
 def choose_proxy(url: str, configured: Proxy | None) -> Proxy | None:
-    """A kubeconfig's proxy holds for every address, and the environment is then not read."""
+    """Choose the proxy for a URL. That of a kubeconfig comes before the environment's, always."""
     if configured:
         return configured
     target = urlsplit(url)
@@ -72,7 +72,7 @@ def _from_variable(variable: str, text: str) -> Proxy:
 
 
 def _exempts(entry: str, host: str, port: str) -> bool:
-    """Whether this entry of NO_PROXY covers the host. No name is resolved for that."""
+    """Tell whether this entry of NO_PROXY covers the host. No name is resolved for that."""
     if entry == "*":
         return True
     address = _address(host)

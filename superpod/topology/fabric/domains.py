@@ -1,4 +1,4 @@
-"""The UB domains among the members of one SuperPod, and whose reports speak for each.
+"""Finds the UB domains among the members of one SuperPod, and whose reports to trust in each.
 
 Slots repeat between domains, so a slot means something only once the domain is known.
 """
@@ -12,12 +12,12 @@ from superpod.topology.server import Server, View, count_by_slot
 
 @dataclass(eq=False)
 class Domain:
-    """The members that one full mesh joins, or joined before a fault."""
+    """Holds the members that one full mesh joins, or joined before a fault."""
 
     members: dict[str, Server] = field(default_factory=dict)
     slots: dict[str, int] = field(default_factory=dict)
     witnesses: dict[str, View] = field(default_factory=dict)
-    """The members whose view can be believed, with that view."""
+    """The witnesses are the members whose view can be trusted. Each maps to that view."""
     views: list[View] = field(default_factory=list)
 
     def add(self, server: Server, slot: int) -> None:
@@ -41,7 +41,7 @@ class Domain:
 
     @property
     def ambiguous(self) -> bool:
-        """Several racks pass for one, because their host names are the same."""
+        """Tell whether several racks look like one domain, because their host names are equal."""
         return len(set(self.slots.values())) < len(self.slots)
 
 
@@ -49,7 +49,7 @@ def superseded(servers: Iterable[Server]) -> set[str]:
     """Name the servers whose view a peer has since contradicted, as it does when one dies."""
     newer: dict[View, set[Peer | None]] = {}
     found = set()
-    # However new it is, a view that is not checked may be that of a master which is cut off.
+    # However new it is, an unchecked view may be that of a master which is cut off.
     for server, view in sorted(_newest_first(servers), key=lambda item: not item[1].checked):
         for other, holders in newer.items():
             # A node that finds itself alone is more likely to be cut off than all its peers.
@@ -98,7 +98,7 @@ def _slot(server: Server) -> int:
 
 
 def _online_groups(servers: Iterable[tuple[Server, View]]) -> list[Domain]:
-    """Group by overlap, because views that were read at different times need not be equal."""
+    """Group servers whose views overlap. Views read at different times need not be equal."""
     domains: list[Domain] = []
     by_view: dict[View, Domain] = {}
     for server, view in servers:
@@ -114,7 +114,7 @@ def _online_groups(servers: Iterable[tuple[Server, View]]) -> list[Domain]:
 
 
 def _join_split_parts(groups: list[Domain]) -> list[Domain]:
-    """Join groups of which one misses the very slots that the other has."""
+    """Join the parts of a split domain: one part has as offline the slots of the other."""
     domains: list[Domain] = []
     for group in sorted(groups, key=lambda group: min(group.members)):
         ours = {peer.slot_id for peer in group.online}
@@ -171,7 +171,11 @@ def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:
 
 
 def _is_believed_alone(server: Server, view: View, domain: Domain) -> bool:
-    """A node that is alone may be cut off or the last one alive, until another view agrees."""
+    """Tell whether to trust the view of a node that sees no peer online.
+
+    Such a node may be cut off, or it may be the last one alive, so another view usually has to
+    agree.
+    """
     slot = domain.slots[server.name]
     links = (*(topology.links or ()), *topology.down_links) if (topology := server.topology) else ()
     pair = len(domain.members) == 2 and len(count_by_slot(links)) < 2

@@ -1,4 +1,4 @@
-"""The state of the links of one UB domain, from the reports of their two ends."""
+"""Works out the state of the links of one UB domain, from the reports of their two ends."""
 
 from functools import cached_property
 
@@ -7,7 +7,7 @@ from superpod.topology.fabric.domains import Domain
 from superpod.topology.server import Server, View, count_by_slot
 
 NodePair = tuple[str, str]
-"""Two names, sorted."""
+"""A pair is the names of two nodes, in sorted order."""
 
 
 def node_pair(one: str, other: str) -> NodePair:
@@ -15,7 +15,7 @@ def node_pair(one: str, other: str) -> NodePair:
 
 
 class OwnLinks:
-    """What one node says of its own cables."""
+    """Holds what one node reports about its own cables."""
 
     def __init__(self, topology: Topology, view: View, *, exact: bool) -> None:
         self.view = view
@@ -24,7 +24,7 @@ class OwnLinks:
         self.down = count_by_slot(topology.down_links)
 
     def cables(self, slot: int, *, domain_has_cables: bool = False) -> int | None:
-        """Count the working cables to that slot. None means that the node cannot vouch."""
+        """Count the working cables to that slot. None means that the node cannot tell."""
         if count := self.working[slot]:
             # The link list keeps a cable until both of its ends have reported it down.
             return count if self.exact or self.down[slot] else None
@@ -36,14 +36,14 @@ class OwnLinks:
 
 
 class _Witness(OwnLinks):
-    """What one node says, in the light of the newest view that has it online."""
+    """Holds a trusted node's cables, corrected by the newest view that has the node online."""
 
     def __init__(self, server: Server, topology: Topology, view: View, newest: View) -> None:
         super().__init__(topology, view, exact=server.exact)
         self.server = server
         self.newest = newest
         self.outdated_slots = set[int]()
-        """Its word on these counts no more, because their state has changed since."""
+        """The node's report no longer counts for these slots, whose state has changed since."""
         if newest is view:
             return
         self.outdated_slots = {peer.slot_id for peer in newest.online ^ view.online}
@@ -59,14 +59,18 @@ class _Witness(OwnLinks):
             self.down[slot] += self.working.pop(slot)
 
     def lists(self, other: "_Witness") -> bool:
+        """Tell whether this node has the other one online."""
         return other.server.identity in self.view.online
 
     def is_overruled_by(self, other: "_Witness") -> bool:
+        """Tell whether the other's newer report has dropped this node, which still lists it."""
         newer = other.server.written > self.server.written
         return newer and self.lists(other) and not other.lists(self)
 
 
 class Links:
+    """Combines the reports of one domain into the state of the link between each two members."""
+
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
         self._names = {slot: name for name, slot in domain.slots.items()}
@@ -85,7 +89,7 @@ class Links:
         return name in self._witnesses
 
     def cables(self, one: str, other: str) -> int | None:
-        """Count the working cables between two members. None means that no report vouches."""
+        """Count the working cables between two members. None means that no report can tell."""
         counts = (
             (witness, witness.cables(slot, domain_has_cables=self._has_had_cables))
             for witness, slot in self._up_to_date_ends(one, other)
@@ -110,7 +114,10 @@ class Links:
         return not any(slot in w.newest.offline_slots for w, slot in self._ends(one, other))
 
     def shows_both_ports(self, one: str, other: str) -> bool:
-        """Tell whether both ends speak of this link, or one does that has the other online."""
+        """Tell whether the reports show the ports at both ends of this link.
+
+        They do if both ends report on it, or if one does and has the other online.
+        """
         ends = self._up_to_date_ends(one, other)
         online = any(p.slot_id == slot for w, slot in ends for p in w.newest.online & w.view.online)
         return (online or len(ends) == 2) and {one, other}.isdisjoint(self.cut_off)
@@ -125,7 +132,7 @@ class Links:
 
     @cached_property
     def _suspect_pairs(self) -> dict[NodePair, int | None]:
-        """The cables of each pair that some witness finds fault with. The others are whole."""
+        """Count the cables of each pair in which some witness sees a fault. The rest are whole."""
         names, pairs = self._names, set[NodePair]()
         for name, witness in self._witnesses.items():
             slots = (names.keys() - witness.working) | witness.down.keys() | witness.outdated_slots
@@ -134,16 +141,17 @@ class Links:
 
     @cached_property
     def missing(self) -> list[NodePair]:
+        """List the pairs that have no working cable."""
         return [pair for pair, count in self._suspect_pairs.items() if count == 0]
 
     @cached_property
     def reduced(self) -> dict[NodePair, int]:
-        """The pairs that are linked by fewer cables than before, with their number."""
+        """Map each pair that is linked by fewer cables than before to their number."""
         return {p: n for p, n in self._suspect_pairs.items() if n and n < self.cables_before(*p)}
 
     @cached_property
     def cut_off(self) -> list[str]:
-        """The members that have lost every link, as a dead one has."""
+        """List the members that have lost every link, as a dead one has."""
         lost: dict[str, set[str]] = {}
         for one, other in self.missing:
             lost.setdefault(one, set()).add(other)
@@ -167,16 +175,17 @@ class Links:
             return False
         if len(lost) > 1 or any(peer.working for peer in peers):
             return True
-        # Of two nodes with nobody else to compare with, it is the one that is heard less.
+        # If two nodes have no third to compare with, the less credible one is cut off.
         return self._credibility(name) < self._credibility(min(lost))
 
     def _credibility(self, name: str) -> int:
+        """Rank a node: 0 without a trusted view, 1 if it sees only itself, and 2 otherwise."""
         witness = self._witnesses.get(name)
         return 0 if witness is None else 1 if witness.view.alone else 2
 
     @cached_property
     def offline(self) -> list[str]:
-        """The members whose daemon the largest group has lost, although a cable leads there."""
+        """List the members whose daemon the largest group has lost, although a cable works."""
         witnesses = [w for w in self._witnesses.values() if w.view == w.newest]
         if not any(witness.view.offline_slots for witness in witnesses):
             return []
@@ -190,17 +199,17 @@ class Links:
         }
         slots = set(self._names).union(*(witness.view.offline_slots for witness in witnesses))
         if 2 * len(views[0]) < len(slots):
-            # The others may be the larger group, so wait for the next word of those that run.
+            # The others may be the larger group, so wait for the next reports of those that run.
             members = self._domain.members
             found = {n for n in found if self.is_witness(n) or members[n].current_view is None}
         if len(views[0]) == 1 and len(self._names) > 2:
-            # A node that is alone says nothing about those that may well have each other.
+            # A node that is alone cannot tell whether the others still reach each other.
             found &= self._witnesses.keys()
         return sorted(found.difference(self.cut_off))
 
     @cached_property
     def known(self) -> set[str]:
-        """The members whose own report vouches for the state of all their links."""
+        """Name the members whose own report confirms the state of all their links."""
         unsure = {
             name for pair, count in self._suspect_pairs.items() if count is None for name in pair
         }
@@ -208,7 +217,7 @@ class Links:
 
     @cached_property
     def online_non_members(self) -> list[Peer] | None:
-        """The peers that are online and no members. None means that nobody can tell."""
+        """List the peers that are online but are not members. None means that nobody can tell."""
         views = {w.view.online for w in self._witnesses.values() if w.exact and w.view == w.newest}
         peers = frozenset[Peer]().union(*views)
         return sorted(p for p in peers if p.slot_id not in self._names) if views else None

@@ -1,4 +1,4 @@
-"""The one model of a SuperPod's fabric: its UB domains, modes, links and faults."""
+"""Models the fabric of one SuperPod: its UB domains, modes, links and faults."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -22,19 +22,21 @@ from superpod.topology.server import Server
 class Fault(NamedTuple):
     reason: str
     nodes: tuple[str, ...]
-    """One node, or the two ends of a link. For `ServerMissing` it is a host name."""
+    """This is one node, or the two ends of a link. For `ServerMissing` it is a host name."""
     message: str
     across_split: bool = False
-    """The daemons of a pair have lost each other too, so one of the two may simply be dead."""
+    """This is true if the two daemons have lost each other too, so that one may simply be dead."""
 
 
 class Fabric:
+    """Answers every question about the links and devices of one SuperPod's members."""
+
     def __init__(self, servers: Sequence[Server], directory: Directory) -> None:
         self.servers = {server.name: server for server in servers}
         self._directory = directory
         meshed = [server for server in servers if server.shows_peers]
         self.outdated = superseded(meshed)
-        """The members whose report is current by its age, but not by what their peers say."""
+        """These members have a report that is current by its age, but that a peer contradicts."""
         self.domains = find_domains(meshed, self.outdated)
         self._links = {domain: Links(domain) for domain in self.domains}
         self._domains = {name: domain for domain in self.domains for name in domain.members}
@@ -44,7 +46,7 @@ class Fabric:
 
     @cached_property
     def groups(self) -> list[list[str]]:
-        """The members by UB domain, as far as that is known. A Clos network counts as one."""
+        """Group the members by UB domain, as far as it is known. A Clos network counts as one."""
         clos = [name for name in self.in_mode("clos") if self.servers[name].current]
         return sorted(filter(None, [clos, *(sorted(domain.members) for domain in self.domains)]))
 
@@ -52,7 +54,7 @@ class Fabric:
         return self._domains.get(name)
 
     def slot_of(self, name: str) -> int | None:
-        """Give its slot by its own report, or else by those of its peers."""
+        """Give a member's slot by its own report, or else by those of its peers."""
         topology, domain = self.servers[name].topology, self.domain_of(name)
         return topology.slot_id if topology else domain.slots[name] if domain else None
 
@@ -69,20 +71,21 @@ class Fabric:
 
     @cached_property
     def missing_links(self) -> list[NodePair]:
-        """The pairs within a domain that have no working cable."""
+        """List the pairs within a domain that have no working cable."""
         return sorted(pair for links in self._links.values() for pair in links.missing)
 
     @cached_property
     def reduced_links(self) -> dict[NodePair, int]:
+        """Map each pair that is linked by fewer cables than before to their number."""
         return {pair: n for links in self._links.values() for pair, n in links.reduced.items()}
 
     @cached_property
     def cut_off(self) -> list[str]:
-        """The members that have lost every link. Such a node may be dead, or only isolated."""
+        """List the members that have lost every link. Such a node may be dead, or only isolated."""
         return sorted(name for links in self._links.values() for name in links.cut_off)
 
     def faulty_devices(self, name: str) -> list[str] | None:
-        """Name its faulty URMA devices. None means that it has no current list."""
+        """Name a member's faulty URMA devices. None means that it has no current list."""
         devices = self.servers[name].urma_devices
         return None if devices is None else [d.name for d in devices if not d.healthy]
 
@@ -91,7 +94,7 @@ class Fabric:
         return bool(devices) and not any(device.healthy for device in devices or ())
 
     def faults(self, stored: SuperPodStatus) -> list[Fault]:
-        """List the faults, the gravest first. The status has the accepted cabling."""
+        """List the faults, the gravest first. `stored` supplies the accepted cabling."""
         known_hosts = {member.host_name for member in stored.members}
         known_hosts.update(node for fault in stored.open_faults for node in fault.nodes)
         return [
@@ -137,7 +140,7 @@ class Fabric:
     def _urma_faults(self) -> Iterator[Fault]:
         unlinked = {name for pair in self.missing_links for name in pair}
         for name, server in self.servers.items():
-            # UBS Engine calls every device faulty while all ports are down, which is no news.
+            # UBS Engine calls every device faulty while all ports are down. That is no new fault.
             has_cable = bool(server.topology and server.topology.links) and name not in self.cut_off
             if name in unlinked and not has_cable and self.has_no_working_device(name):
                 continue

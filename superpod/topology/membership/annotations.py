@@ -1,4 +1,8 @@
-"""The note on an object of which members are there by hardware, whatever their number."""
+"""Records in an object's annotations which of its members were placed by their reports.
+
+A short record is a list of names. A long one is a bit mask, so that it fits for any number of
+members.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -11,7 +15,7 @@ _LONGEST_LIST = 32 * 1024
 
 
 def reported_annotations(by_hardware: Mapping[str, bool]) -> dict[str, str]:
-    """Takes every member. An empty value means that the annotation should be absent."""
+    """Return the annotations for all these members. An empty value removes the annotation."""
     listed = ",".join(name for name, reported in by_hardware.items() if reported)
     if len(listed) <= _LONGEST_LIST:
         return {REPORTED_ANNOTATION: listed, REPORTED_MASK_ANNOTATION: ""}
@@ -20,7 +24,7 @@ def reported_annotations(by_hardware: Mapping[str, bool]) -> dict[str, str]:
 
 
 def reported_members(meta: ObjectMeta, members: Iterable[str]) -> set[str]:
-    """A mask counts only with the member list that it was written for."""
+    """Read the names back. A mask counts only with the member list that it was written for."""
     found = set(meta.annotations.get(REPORTED_ANNOTATION, "").split(",")) - {""}
     if match := re.fullmatch(
         r"(.+):([0-9a-f]+)", meta.annotations.get(REPORTED_MASK_ANNOTATION, "")

@@ -1,4 +1,4 @@
-"""The Nodes that one view joins, and whether two such meshes may share a SuperPod."""
+"""Finds the Nodes that one view joins in a mesh, and whether two meshes may share a SuperPod."""
 
 import itertools
 import re
@@ -17,17 +17,19 @@ _LONGEST_HOST = 54
 
 @dataclass(frozen=True)
 class Mesh:
+    """Holds the servers that are online together according to one view."""
+
     view: View
     peers: frozenset[Peer]
-    """Those online in the view, less any whose own report has them in another mesh."""
+    """These are online in the view, less any whose own report puts them in another mesh."""
     servers: list[Server]
     steady: bool
-    """It has two or more peers, and all current reports from it agree."""
+    """This is true if the mesh has two or more peers, and all its current reports agree."""
 
 
 @dataclass(frozen=True)
 class IdOwner:
-    """The mesh that has the first claim to an id."""
+    """Names the mesh that has the first claim to a SuperPod's id."""
 
     mesh: Mesh | None
     """None stands for a Clos network, or for nodes in AI mode."""
@@ -50,14 +52,18 @@ def find_mesh(view: View, directory: Directory) -> Mesh:
 
 
 def _is_inside(server: Server, view: View) -> bool:
-    """Tell whether a server that the view lists may agree that it is there."""
+    """Tell whether a server that the view lists has no report that contradicts it."""
     if server.view is None:
         return server.shows_peers
     return server.view.online == view.online or len(server.view.online & view.online) > 1
 
 
 def is_one_domain(mesh: Mesh, seen_together: bool, owner: IdOwner) -> bool:
-    """No reply tells a split from two partly filled domains, so that takes our own memory."""
+    """Tell whether this mesh and the owner of an id are parts of one domain.
+
+    No reply of UBS Engine tells a split domain from two partly filled ones, so both meshes must
+    have been seen online in that SuperPod before.
+    """
     if (other := owner.mesh) is None:
         return False
     if mesh.peers & other.peers:

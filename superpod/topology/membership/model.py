@@ -1,4 +1,4 @@
-"""The members of every SuperPod, kept up to date one node at a time."""
+"""Keeps the members of every SuperPod up to date, one node at a time."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ from superpod.topology.membership.placement import Placement, place, recall
 from superpod.topology.membership.regrouping import regroup
 from superpod.topology.server import Server
 
-# A move can call for another, as when a dead node follows its peers. This many always suffice.
+# One move can cause another, as when a dead node follows its peers. Four passes always suffice.
 _PASSES = 4
 
 
@@ -32,7 +32,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Inputs:
-    """What membership is made from, by node name."""
+    """Holds the Nodes, their reports and the errors of malformed reports, each by node name."""
 
     nodes: Mapping[str, Node]
     reports: Mapping[str, MatrixMetric]
@@ -40,7 +40,7 @@ class Inputs:
 
 
 class Membership:
-    """Every time that it is given is the API server's."""
+    """Tracks which SuperPod each Node belongs to. All times are on the API server's clock."""
 
     def __init__(self, stale_after: float, recalled: Mapping[str, Placement] | None = None) -> None:
         self.stale_after = stale_after
@@ -49,7 +49,7 @@ class Membership:
         self._placements: dict[str, Placement] = {}
         self._by_pair = Index[Pair]()
         self._before: dict[str, Placement | None] = {}
-        """During an update, the earlier placement of each node that has been assigned another."""
+        """During an update, this has the earlier placement of each node that has been moved."""
 
     @classmethod
     def of(
@@ -60,7 +60,7 @@ class Membership:
         now: float,
         stale_after: float,
     ) -> Self:
-        """Work it out once, as a controller would that started now."""
+        """Work out the membership once, as a controller would that started now."""
         membership = cls(stale_after, recall(superpods, hypernodes))
         membership.update(inputs.nodes, inputs, now)
         return membership
@@ -75,11 +75,11 @@ class Membership:
         return set(self._by_pair)
 
     def names(self) -> set[str]:
-        """Every node that is known, or is recalled to have had a place."""
+        """Name every node that is known, or that an earlier controller had placed."""
         return {*self.directory.servers, *self._recalled}
 
     def members(self, pair: Pair) -> list[Member]:
-        """Sorted by name."""
+        """List the members of one SuperPod, sorted by name."""
         servers = self.directory.servers
         return [Member(servers[name], self._placements[name]) for name in self._by_pair[pair]]
 
@@ -151,7 +151,7 @@ class Membership:
         return Server.of(node, metric, problem, fresh_since=now - self.stale_after)
 
     def _regroup(self, servers: list[Server], arrived: set[str]) -> set[str]:
-        """Let the meshes follow a change of these servers, and name the servers' neighbours."""
+        """Regroup the meshes that these changed servers touch, and name the servers' neighbours."""
         concerned = set[str]()
         for _ in range(_PASSES):
             if not servers:
@@ -172,12 +172,12 @@ class Membership:
 
 class Update(NamedTuple):
     pairs: set[Pair]
-    """Those that need planning again."""
+    """These SuperPods and their HyperNodes need to be planned again."""
     moved: set[str]
 
 
 def _visible_to_peers(server: Server | None) -> object:
-    """As much of a server as the place and the conditions of other servers depend on."""
+    """Return the fields of a server that the placement and conditions of others depend on."""
     return server and (
         (server.host_name, server.label, server.reported_id, server.identity, server.mode),
         (server.view, server.current, server.current_view is None),

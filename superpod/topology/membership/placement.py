@@ -1,4 +1,4 @@
-"""Which SuperPod one node belongs to, as far as that node alone decides it."""
+"""Decides which SuperPod one node belongs to, as far as that node alone decides it."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,29 +11,31 @@ from superpod.topology.membership.annotations import reported_members
 from superpod.topology.ownership import is_ours
 from superpod.topology.server import Server
 
-# What a daemon reports when its firmware has no id, or has yet to fill it in.
+# A daemon reports one of these when its firmware has no id, or has yet to fill it in.
 NO_ID = (None, "0")
 
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """Says which SuperPod a node is in, and on what evidence."""
+
     superpod_id: str
     source: Source
     held_since: float | None = None
-    """When the report stopped backing this placement, if it has."""
+    """If the report no longer backs this placement, the node is held in place since this time."""
     reported_id: str | None = None
-    """The id that a node reports although it is placed by its peers."""
+    """This is the id that a node reports although it is placed by its peers."""
     mesh_slot: int | None = None
-    """The slot in which the node has been online with its peers in this SuperPod."""
+    """This is the slot in which the node has been online with its peers in this SuperPod."""
 
     @property
     def by_hardware(self) -> bool:
-        """It rests on the report, and not on anything that the Node says."""
+        """Tell whether the placement rests on the report, and not on the Node's metadata."""
         return self.source in ("report", "peers")
 
     @property
     def backing_id(self) -> str | None:
-        """The reported id that a placement by hardware rests on."""
+        """Return the reported id that a placement by hardware rests on."""
         return self.superpod_id if self.source == "report" else self.reported_id
 
 
@@ -59,7 +61,7 @@ def place(
         if reported == "0" and previous.reported_id is None:
             return replace(kept, reported_id=reported)
     if server.report is not None and not server.current:
-        # Nothing is known, for however long. A later hold starts from the beginning.
+        # A stale report changes nothing, however long it lasts. A later hold starts afresh.
         return kept
     if reported not in NO_ID:
         return own
@@ -76,11 +78,11 @@ def _own_placement(server: Server) -> Placement | None:
 
 
 def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> dict[str, Placement]:
-    """The placements that an earlier controller left in the objects.
+    """Recover the placements that an earlier controller left in the objects.
 
     It may have stopped between two writes, so the objects need not agree. A SuperPod's spec is
     written before its status, so a member that only the spec has is the latest news. HyperNodes
-    can lag far behind, and so speak only for the nodes of no SuperPod.
+    can lag far behind, and so count only for the nodes that no SuperPod has.
     """
     placements: dict[str, Placement] = {}
     for hypernode in sorted(hypernodes, key=lambda h: h.metadata.name):
@@ -96,6 +98,7 @@ def recall(superpods: Iterable[SuperPod], hypernodes: Iterable[HyperNode]) -> di
 
 
 def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]]:
+    """Yield each member's name and placement, and whether the status confirms it."""
     pair = Pair.of_superpod(superpod.metadata.name)
     superpod_id = pair.plain_id
     if superpod.spec and Pair.of_id(superpod.spec.super_pod_id) == pair:

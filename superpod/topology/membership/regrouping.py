@@ -1,4 +1,4 @@
-"""Placing unlabelled nodes by the mesh that they are in.
+"""Places unlabelled nodes by the mesh that they are in.
 
 The nodes of one mesh that report the same id, or none, go to one SuperPod. Two meshes share a
 SuperPod only if they are parts of one domain that has fallen apart, or if labels say so.
@@ -22,6 +22,8 @@ from superpod.topology.server import Server, View
 
 
 class Placements(Protocol):
+    """Describes the part of `Membership` that regrouping reads and changes."""
+
     def placement(self, name: str) -> Placement | None: ...
     def assign(self, name: str, placement: Placement | None) -> None: ...
     def names_in(self, superpod_id: str) -> list[str]: ...
@@ -30,7 +32,7 @@ class Placements(Protocol):
 def regroup(
     names: Iterable[str], arrived: Collection[str], directory: Directory, placements: Placements
 ) -> None:
-    """Move any of these nodes that its mesh calls for.
+    """Move each of these nodes to the SuperPod of its mesh, if it is not there yet.
 
     Those in `arrived` have only just been put where they are, which gives them no claim to it.
     """
@@ -62,7 +64,7 @@ class _Regrouping:
                 self._place_alone(server)
 
     def _follows_mesh(self, server: Server) -> bool:
-        """Tell whether its peers have a say in its place. They have none while its id is held."""
+        """Tell whether a server's peers decide its SuperPod. They do not while it is held."""
         placement = self._placements.placement(server.name)
         if server.topology is None or not server.shows_peers:
             return False
@@ -76,7 +78,7 @@ class _Regrouping:
         return self._meshes[view]
 
     def _place_group(self, mesh: Mesh, reported: str | None, group: list[Server]) -> None:
-        # What has been seen online with its peers moves only once its mesh is steady.
+        # A node that has been seen online with its peers moves only once its mesh is steady.
         moving = [
             server
             for server in group
@@ -122,6 +124,7 @@ class _Regrouping:
             self._assign(server, reported if owner is None or may_join(server, owner) else None)
 
     def _home(self, mesh: Mesh, reported: str | None, group: list[Server]) -> str | None:
+        """Choose the SuperPod for those servers of a mesh that report the same id, or none."""
         names = {server.name for server in group}
         fellows = (self._placements.placement(s.name) for s in mesh.servers if s.name not in names)
         others = list(filter(None, fellows))
@@ -147,17 +150,19 @@ class _Regrouping:
         return next(id_ for id_ in derived_ids(mesh) if not self._placements.names_in(id_))
 
     def _claim(self, server: Server) -> str | None:
-        """Give the id of the SuperPod that it was in already, unless it has been recabled."""
+        """Give the id of the SuperPod that a server was in already, unless it was recabled."""
         placement, topology = self._placements.placement(server.name), server.topology
         if placement is None or topology is None or server.name in self._arrived:
             return None
         return placement.superpod_id if placement.mesh_slot in (None, topology.slot_id) else None
 
     def _was_seen(self, server: Server) -> bool:
+        """Tell whether a server has been online with its peers in its present SuperPod."""
         placement = self._placements.placement(server.name)
         return bool(placement and placement.mesh_slot is not None and self._claim(server))
 
     def _owner(self, superpod_id: str, weak: bool) -> IdOwner | None:
+        """Return the owner of an id. `weak` means that the hardware gave no real id."""
         if (superpod_id, weak) not in self._owners:
             self._owners[superpod_id, weak] = self._find_owner(superpod_id, weak)
         return self._owners[superpod_id, weak]

@@ -1,4 +1,4 @@
-"""What is worth an Event in a change of one SuperPod."""
+"""Decides which Events a change of one SuperPod deserves."""
 
 from collections.abc import Iterator
 
@@ -39,7 +39,11 @@ def _fault_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:
 
 
 def _is_news(old: Condition | None, new: Condition) -> bool:
-    """Every problem is, and every change of status. A SuperPod may start out as Unknown."""
+    """Tell whether a condition deserves an Event.
+
+    Every new problem does, and every change of status. A SuperPod that starts out as Unknown does
+    not.
+    """
     if new.status == "False":
         # The faults of the fabric have Events of their own.
         return old != new and new.type != FABRIC_HEALTHY

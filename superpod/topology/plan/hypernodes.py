@@ -1,4 +1,4 @@
-"""The next step for one HyperNode. No step ever puts a node into a second one."""
+"""Plans the next write to one HyperNode. No write ever puts a node into a second HyperNode."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,13 +20,13 @@ TIER_NAME = "superpod"
 class HyperNodeStep:
     write: Write | None = None
     held_back: dict[str, list[str]] = field(default_factory=dict)
-    """The nodes that cannot be added yet, each with the HyperNodes that it has to leave first."""
+    """These nodes cannot be added yet. Each maps to the HyperNodes that it has to leave first."""
     waiting: bool = False
-    """All of those removals can be expected soon."""
+    """This is true if all of those nodes can be expected to leave soon."""
 
 
 def placeholder(hypernode: str) -> str:
-    """A member that names no Node, which Volcano's scheduler ignores.
+    """Return a member name that is no Node's, which Volcano's scheduler ignores.
 
     Volcano refuses an empty HyperNode, and deleting one unties the jobs that run in it. This
     keeps it valid while all of its nodes have left and the new ones are still in another, and
@@ -68,13 +68,14 @@ def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
 
 
 def _is_managed(snapshot: Snapshot, hypernode: HyperNode) -> bool:
-    """Whether it is ours already, or is about to be adopted."""
+    """Tell whether a HyperNode is ours already, or is about to be adopted."""
     meta = hypernode.metadata
     wanted = bool(snapshot.linkage) and Pair.of_hypernode(meta.name) in snapshot.membership
     return is_ours(meta) or (wanted and foreign_mark(meta) is None)
 
 
 def _other_holders(snapshot: Snapshot, node: str, name: str) -> list[str]:
+    """Name our other HyperNodes that have this node as a member."""
     # A holder that is not stored is one that we are creating.
     return [
         holder
@@ -87,6 +88,7 @@ def _other_holders(snapshot: Snapshot, node: str, name: str) -> list[str]:
 
 
 def _retire(snapshot: Snapshot, stored: HyperNode) -> Write | None:
+    """Delete a HyperNode that is no longer wanted, or empty it if it cannot go yet."""
     # Volcano's scheduler crashes on a child that is deleted while its parent names it.
     if not (snapshot.parents.holders(stored.metadata.name) or stored.metadata.deletion_timestamp):
         return Write("delete", HYPERNODES, stored)

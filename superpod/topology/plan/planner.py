@@ -1,4 +1,4 @@
-"""From a snapshot to the writes that one SuperPod and its HyperNode need."""
+"""Plans the writes that one SuperPod and its HyperNode need, from a snapshot of the caches."""
 
 import math
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ from superpod.topology.status.verdict import Verdict
 
 
 def plan(snapshot: Snapshot, pair: Pair) -> Plan:
-    """Returns no writes once those that it asked for have been applied."""
+    """Plan the next writes. Once they have all been applied, the plan is empty."""
     members = snapshot.membership.members(pair)
     review_at = _review_at(snapshot, members)
     step = (
@@ -143,21 +143,24 @@ def _status_writes(snapshot: Snapshot, stored: SuperPod, status: SuperPodStatus)
 
 
 def _without_members(meta: ObjectMeta, spec: SuperPodSpec) -> Write:
-    """A SuperPod that is too large to be created needs an object for its conditions."""
+    """Create an empty SuperPod in place of one that is too large, to carry its conditions."""
     empty = replace(spec, groups=tuple(replace(group, nodes=()) for group in spec.groups))
     meta = with_annotation(meta, NODE_HASH_ANNOTATION, node_hash(()))
     return Write("create", SUPERPODS, SuperPod(meta, empty), stand_in=True)
 
 
 def _not_up_to_date(refusal: Refusal, part: str) -> Verdict:
-    """This condition exists only while something is wrong, so that it costs no write."""
+    """Report a refused write. The condition is absent otherwise, so that it costs no write."""
     if refusal.too_large:
         return Verdict("False", "TooLarge", f"cannot write {part}: {refusal.cause}; {LIMIT}")
     return Verdict("False", "WriteFailed", f"cannot write {part}: {refusal.cause}")
 
 
 def _shows_linkage(snapshot: Snapshot, stored: SuperPod | None) -> bool:
-    """With no choice known, linkage was on if the SuperPod says so and nothing says otherwise."""
+    """Tell whether the SuperPod should show that linkage is on.
+
+    If no choice is known and the HyperNodes cannot be read, its stored conditions decide.
+    """
     if snapshot.linkage is not None:
         return snapshot.linkage
     unseen = snapshot.hypernode_cache in (HyperNodeCacheState.INTERRUPTED, HyperNodeCacheState.LOST)
@@ -165,6 +168,7 @@ def _shows_linkage(snapshot: Snapshot, stored: SuperPod | None) -> bool:
 
 
 def _is_linked(snapshot: Snapshot, pair: Pair) -> bool:
+    """Tell whether the SuperPod's spec should refer to its HyperNode."""
     stored = snapshot.superpods.get(pair.superpod)
     if (
         not _shows_linkage(snapshot, stored)
@@ -178,7 +182,7 @@ def _is_linked(snapshot: Snapshot, pair: Pair) -> bool:
 
 
 def _nodes_labelled(snapshot: Snapshot, members: Sequence[Member]) -> dict[str, Verdict]:
-    """This condition exists only while something is wrong, so that it costs no write."""
+    """Report a failure to label a Node. The condition is absent otherwise, to save a write."""
     for member in members:
         if cause := snapshot.label_failure(member.name):
             message = f"cannot set the label {OUTPUT_LABEL} on its Nodes: {cause}"

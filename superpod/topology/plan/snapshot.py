@@ -1,4 +1,4 @@
-"""What the plan reads, and what it returns."""
+"""Defines the planner's input, which is a snapshot, and its output, which is a list of writes."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,30 +21,34 @@ PARTS: tuple[Part, ...] = get_args(Part)
 
 
 class Target(NamedTuple):
+    """Identifies what a write goes to: an object, or one part of it."""
+
     kind: str
     name: str
     part: Part = ""
-    """Each part fails on its own, so that one can tell of the refusal of another."""
+    """Each part fails on its own, so that one part can report that another was refused."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
 
 
 class Refusal(NamedTuple):
+    """Says why the API server refused a write."""
+
     cause: str
     too_large: bool = False
 
 
 @dataclass(frozen=True)
 class Write:
-    """The object carries the uid and resourceVersion that the write is conditional on."""
+    """Describes one write. It is conditional on the uid and resourceVersion of its object."""
 
     verb: Literal["create", "update", "update_status", "delete"]
     resource: Resource[Any]
     object: SuperPod | HyperNode
     memory_only: bool = False
     stand_in: bool = False
-    """It holds just enough to show that the whole write was refused."""
+    """This is true if the write holds just enough to show that the full write was refused."""
 
     @property
     def target(self) -> Target:
@@ -53,7 +57,7 @@ class Write:
         return Target(self.resource.kind, name, "stand-in" if self.stand_in else part)
 
     def repeats(self, other: "Write") -> bool:
-        """Whether both ask for the same, whichever version of the object they start from."""
+        """Tell whether both writes ask for the same, whichever version they start from."""
         return self._intent() == other._intent()
 
     def _intent(self) -> tuple[str, SuperPod | HyperNode]:
@@ -64,15 +68,15 @@ class Write:
 @dataclass(frozen=True)
 class Plan:
     writes: tuple[Write, ...] = ()
-    """Most urgent first. Plan again after each one, since it changes the next one's version."""
+    """The most urgent comes first. Plan again after each, since it changes the object's version."""
     waiting: bool = False
-    """A node has yet to leave another HyperNode."""
+    """This is true while a node has yet to leave another HyperNode."""
     review_at: float | None = None
-    """When a report goes stale or a hold ends."""
+    """At this time a report goes stale or a hold ends, so the plan may change."""
 
 
 class Claims:
-    """For each member, the HyperNodes that name it or that a write under way may add it to."""
+    """Maps each member to the HyperNodes that name it, or that a pending write may add it to."""
 
     def __init__(self) -> None:
         self._nodes: dict[str, frozenset[str]] = {}
@@ -92,12 +96,12 @@ class Claims:
 
 
 class HyperNodeCacheState(Enum):
-    """How well we know the HyperNodes."""
+    """Says whether the cache of HyperNodes can be relied on."""
 
     CURRENT = auto()
     NO_CRD = auto()
     INTERRUPTED = auto()
-    """Unknown, but so briefly that the SuperPods' conditions need not say so."""
+    """The cache is not current, but only so briefly that the conditions need not say so."""
     LOST = auto()
 
 
@@ -109,21 +113,21 @@ class Snapshot:
     hypernodes: Mapping[str, HyperNode]
     claims: Claims
     linkage: bool | None
-    """None while nobody is known to have chosen."""
+    """This says whether HyperNodes are kept. It is None while nobody is known to have chosen."""
     hypernode_cache: HyperNodeCacheState = HyperNodeCacheState.CURRENT
     stores_tier_name: bool = True
     """Before Volcano 1.14 the CRD prunes `tierName`, and its absence is then no reason to write."""
     failures: Mapping[Target, str] = field(default_factory=dict)
-    """Why the last write to an object failed."""
+    """This says why the last write to each target failed."""
     label_failure: Callable[[str], str | None] = lambda _: None
-    """Gives the reason why a node's output label is not what it should be."""
+    """This gives the reason why a node's output label is not what it should be."""
     parents: Claims = field(default_factory=Claims)
-    """For each HyperNode, those that name it as their child."""
+    """This maps each HyperNode to those that name it as their child."""
     refusals: Mapping[Target, Refusal] = field(default_factory=dict)
 
 
 def with_annotation(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
-    """The metadata with our label and this annotation, unless empty, and all else as it was."""
+    """Return the metadata with our label and this annotation. An empty value removes it."""
     annotations = meta.annotations | {annotation: value}
     if not value:
         del annotations[annotation]
@@ -132,9 +136,9 @@ def with_annotation(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta
 
 
 def with_sources(meta: ObjectMeta, members: Iterable[Member]) -> ObjectMeta:
-    """Note which members are there by hardware, for a controller that finds no status to say so.
+    """Record which members were placed by hardware, for a controller that finds no status.
 
-    This rides along with each change of members, and is itself no reason to write.
+    The record is written with each change of members, and is itself no reason to write.
     """
     reported = {member.name: member.placement.by_hardware for member in members}
     for annotation, value in reported_annotations(reported).items():

@@ -1,4 +1,4 @@
-"""What one SuperPod object should hold."""
+"""Renders the spec and the status that one SuperPod object should have."""
 
 from collections.abc import Mapping, Sequence
 
@@ -41,7 +41,7 @@ def _memory(member: Member) -> Memory | None:
 
 
 def without_figures(spec: SuperPodSpec) -> SuperPodSpec:
-    """The spec with blank memory figures, to tell a change of memory alone from any other."""
+    """Blank the memory figures of a spec, to tell a change of memory alone from any other."""
     blank = Memory("", "")
     groups = tuple(
         msgspec.structs.replace(
@@ -55,7 +55,7 @@ def without_figures(spec: SuperPodSpec) -> SuperPodSpec:
 def render_status(
     membership: Membership, stored: SuperPod, further: Mapping[str, Verdict], now: float
 ) -> SuperPodStatus:
-    """`further` has the conditions that are not about the members and their fabric."""
+    """Render the status. `further` has the conditions that are not about members or fabric."""
     pair, before = Pair.of_superpod(stored.metadata.name), stored.status
     members, fabric = membership.members(pair), membership.fabric(pair)
     accept_now = ACCEPT_CABLING_ANNOTATION in stored.metadata.annotations

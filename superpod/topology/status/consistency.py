@@ -1,4 +1,4 @@
-"""The condition MembershipConsistent: is this SuperPod one whole UB domain?"""
+"""Computes the condition MembershipConsistent: whether a SuperPod is one whole UB domain."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from superpod.topology.status.verdict import Verdict, summarize
 
 
 class Inconsistencies(NamedTuple):
-    """Phrases that name the nodes."""
+    """Holds phrases that name the nodes involved, for each kind of inconsistency."""
 
     parted: list[str]
     other_ids: list[str]
@@ -58,7 +58,10 @@ def _by_label(one: Server, other: Server) -> bool:
 
 
 def _by_id(one: Server, other: Server) -> bool:
-    """Peers that have the same ids are apart only for the moment in which one of them moves."""
+    """Tell whether two online peers are in different SuperPods because their ids differ.
+
+    Peers with the same ids are apart only for the moment in which one of them moves.
+    """
     ids = {(server.reported_id, server.mindcluster_id) for server in (one, other)}
     online = one.view and other.current_view and other.identity in one.view.online
     return len(ids) > 1 and bool(online) and not _by_label(one, other)

@@ -1,4 +1,4 @@
-"""What a SuperPod's status remembers of its fabric: faults, and accepted cabling."""
+"""Keeps the history of faults, and the accepted cabling, in a SuperPod's status."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,10 @@ def fault_history(
 def accepted_cabling(
     fabric: Fabric, stored: Sequence[AcceptedCabling], *, accept_now: bool
 ) -> tuple[AcceptedCabling, ...]:
-    """An acceptance lasts until the pair is whole again, and follows its number upwards."""
+    """Return the reduced numbers of cables that an operator has accepted.
+
+    An acceptance lasts until the pair is whole again, and its number rises as cables come back.
+    """
     accepted: dict[tuple[str, ...], int] = {}
     for entry in stored:
         if len(entry.nodes) == 2 and fabric.servers.keys() >= set(entry.nodes):

@@ -1,4 +1,4 @@
-"""The conditions ReportsCurrent and FabricHealthy."""
+"""Computes the conditions ReportsCurrent and FabricHealthy."""
 
 from collections.abc import Sequence
 

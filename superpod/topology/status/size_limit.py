@@ -1,4 +1,4 @@
-"""Keeping a large SuperPod within what etcd stores as one object."""
+"""Keeps a large SuperPod within the size that etcd stores as one object."""
 
 from collections.abc import Iterator
 
@@ -10,12 +10,12 @@ from superpod.api.superpod import SuperPod, SuperPodSpec, SuperPodStatus
 LIMIT = "a SuperPod holds 5,000 nodes with names of up to 63 characters"
 # etcd takes 1.5 MiB by default. The rest is for the API server's own fields, and for conditions.
 _ROOM = 1536 * 1024 - 24 * 1024
-# Memory figures change all the time. They count as the longest, so that the status does not.
+# Memory figures change all the time. Counting them at their longest keeps the status stable.
 _LONGEST_MEMORY = len('"memory":{"total":"1234567890123","used":"1234567890123"},')
 
 
 def fit_status(status: SuperPodStatus, *beside: SuperPod) -> SuperPodStatus:
-    """The most detailed form of the status that leaves room for each of these other objects."""
+    """Return the most detailed form of the status that fits into each of these objects."""
     room = _ROOM - max(_size(s.metadata.annotations) + _spec_size(s.spec) for s in beside)
     for form in _forms(status):
         if _status_size(form) <= room:
@@ -27,7 +27,7 @@ def fit_status(status: SuperPodStatus, *beside: SuperPod) -> SuperPodStatus:
 
 
 def _forms(status: SuperPodStatus) -> Iterator[SuperPodStatus]:
-    """First go the details that each member's MatrixMetric has too."""
+    """Yield ever shorter forms. They drop details that each member's MatrixMetric has too."""
     yield status
     members = tuple(replace(member, host_name=None) for member in status.members)
     yield replace(status, members=members)

@@ -1,4 +1,4 @@
-"""Findings, and how they become a condition."""
+"""Turns findings into a status condition."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,7 +9,10 @@ from superpod.output.wording import listing
 
 
 class Verdict(NamedTuple):
-    """A condition without its type and time. Messages hold no ages: those would cause writes."""
+    """Holds a condition without its type and time.
+
+    A message gives no age, because each change of it would cause a write.
+    """
 
     status: ConditionStatus
     reason: str
@@ -25,7 +28,10 @@ class Verdict(NamedTuple):
 def summarize(
     status: ConditionStatus, findings: Mapping[tuple[str, str], Sequence[str]]
 ) -> Verdict | None:
-    """Sum up {(reason, heading): items}. The first entry that has items gives the reason."""
+    """Join findings of the form {(reason, heading): items} into one verdict.
+
+    The first entry that has items gives the reason. Without any, the result is None.
+    """
     present = {key: items for key, items in findings.items() if items}
     if not present:
         return None
