@@ -145,10 +145,11 @@ def _failing_as(
     kind: type[httpcore.NetworkError], timeout: float | None, *also: type[Exception]
 ) -> Iterator[None]:
     """Limit the time of an operation, and raise the errors of its stream as this kind."""
+    errors: tuple[type[Exception], ...] = (*_STREAM_ERRORS, *also)
     try:
         with anyio.fail_after(timeout):
             yield
     except TimeoutError as error:
         raise httpcore.TimeoutException from error
-    except (*_STREAM_ERRORS, *also) as error:
+    except errors as error:
         raise kind(str(error)) from error
