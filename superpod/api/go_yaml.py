@@ -1,4 +1,7 @@
-"""YAML that others wrote for Go programs, read as those programs read it and within limits."""
+"""This module reads YAML that was written for Go programs, such as kubeconfigs.
+
+It gives values the meaning that those programs give them, and limits depth and aliases.
+"""
 
 import contextlib
 import re
@@ -8,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 _DEEPEST = 100
-# What aliases may add to a document. A few lines of them can stand for more than any memory holds.
+# These limit what aliases add, since a few lines of them can stand for more than memory holds.
 _MOST_ALIASED_VALUES = 400_000
 _MOST_ALIASED_TEXT = 16 * 1024 * 1024
 
@@ -25,7 +28,7 @@ _MERGE = object()
 
 
 def parse_scalar(text: str) -> bool | int | float | str:
-    """What a scalar without quotes means. Dates and times stay text."""
+    """Return the value that Go gives a scalar without quotes. Dates and times stay text."""
     if text in _BOOLEANS:
         return _BOOLEANS[text]
     if text.isascii() and text[0] in "+-.0123456789":
@@ -38,7 +41,11 @@ def parse_scalar(text: str) -> bool | int | float | str:
 
 
 def first_document(data: bytes | str, unquoted: Callable[[str], object] = parse_scalar) -> Any:
-    """The first one that is not empty, or None. The ValueError quotes no line: it may be secret."""
+    """Return the first document that is not empty, or None.
+
+    `unquoted` converts each scalar without quotes. A `ValueError` never quotes the text, which may
+    be secret.
+    """
     try:
         return _Builder(yaml.parse(data, _Parser), unquoted).first()
     except yaml.MarkedYAMLError as error:
@@ -49,7 +56,7 @@ def first_document(data: bytes | str, unquoted: Callable[[str], object] = parse_
 
 
 class _Measured(NamedTuple):
-    """A value, and its size with every alias written out."""
+    """Holds a value, and the size that it would have with every alias written out."""
 
     value: Any
     values: int = 1
@@ -58,6 +65,8 @@ class _Measured(NamedTuple):
 
 
 class _Builder:
+    """Builds values from the parser's events, and counts what aliases add to them."""
+
     def __init__(self, events: Iterator[yaml.Event], unquoted: Callable[[str], object]) -> None:
         self._events, self._unquoted = events, unquoted
         self._anchors: dict[str, _Measured] = {}
@@ -118,7 +127,10 @@ class _Builder:
 
 
 def _mapping(items: list[Any], start: yaml.Event) -> dict[Any, Any]:
-    """The last of two equal keys wins. In Go that holds for the keys that `<<` brings as well."""
+    """Make a mapping of alternating keys and values.
+
+    The last of two equal keys wins, and in Go that also holds for the keys that `<<` brings.
+    """
     result: dict[Any, Any] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         if isinstance(key, list | dict):

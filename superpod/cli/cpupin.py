@@ -1,4 +1,4 @@
-"""`superpod cpupin`. Each command imports its part only when it runs."""
+"""This module wires `superpod cpupin`. Each command imports its part only when it runs."""
 
 import importlib.util
 import logging
@@ -47,6 +47,8 @@ _daemon_options = options(
 
 
 def _require_extra() -> None:
+    """Name the libraries of the `cpupin` extra that are not installed, before an import fails."""
+
     def installed(module: str) -> bool:
         try:
             return importlib.util.find_spec(module) is not None
@@ -153,7 +155,7 @@ def plugin(policy: str, listen: Address | None, log_level: str, **settings: Any)
     "--cache-mode",
     type=click.Choice(CACHE_MODES),
     default="auto",
-    help="Of the guest's CPU cache. auto is passthrough on x86, and none elsewhere.",
+    help="The guest's CPU cache mode. auto is passthrough on x86, and none elsewhere.",
 )
 @option(
     "--hook-dir",
@@ -209,19 +211,19 @@ def hook(
     "--hook-image",
     type=Parsed("image", _image),
     required=True,
-    help="Of the sidecar: superpod's own.",
+    help="The sidecar's image, which is superpod's own.",
 )
 @option(
     "--hook-pull-policy",
     type=click.Choice(["Always", "IfNotPresent", "Never"]),
     default="IfNotPresent",
-    help="Of that image.",
+    help="The pull policy of the sidecar's image.",
 )
 @option(
     "--threads-per-core",
     type=click.IntRange(1, 8),
     metavar="N",
-    help="Of the nodes. Without it, each guest core takes a whole host core.",
+    help="Threads in a host core. Without it, each guest core takes a whole host core.",
 )
 @_per_socket
 @webhook_options(SERVICE)

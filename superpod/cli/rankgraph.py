@@ -1,4 +1,7 @@
-"""`superpod rankgraph`. The package loads networkx, so it is imported only inside a command."""
+"""This module wires `superpod rankgraph`.
+
+The package loads networkx, so it is imported only inside a command.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -66,7 +69,7 @@ def as_usage_error() -> Iterator[None]:
 
 
 def is_flag_given(name: str) -> bool:
-    """On the command line, and not by its variable."""
+    """Tell whether an option was given on the command line, and not by its variable."""
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
@@ -79,6 +82,7 @@ def _graph(
     kubeconfig: str | None,
     context: str | None,
 ) -> "GraphWithNotes":
+    """Load the graph from the source that the flags name, which is a file or a running gang."""
     from superpod.rankgraph import load
     from superpod.rankgraph.live import cluster
     from superpod.rankgraph.model.graph import GraphWithNotes
@@ -89,7 +93,7 @@ def _graph(
             raise UsageError("give --rank-table or --job, not both")
         job = job if is_flag_given("job") else None
     if job:
-        # Checked only now: a JOB that is not used may hold anything.
+        # The name is checked only now, because a JOB variable that is not used may hold anything.
         try:
             key = shapes.parse_key(job)
         except ValueError as error:
@@ -183,7 +187,7 @@ def show(rank: int | None, endpoints: bool, output: str, **source: Any) -> None:
 @click.argument("src", type=int)
 @click.argument("dst", type=int)
 @option("--layer", type=int, required=True, metavar="L", help="0 is the innermost.")
-# Without a variable: every training container has RANK set.
+# This flag has no variable, because every training container has RANK set.
 @click.option("--rank", type=int, metavar="N", help="Ask as this rank. Without it: as SRC.")
 @_source
 @output("table", "json")

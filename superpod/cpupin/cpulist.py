@@ -1,4 +1,7 @@
-"""The kernel's notations for sets of CPUs. The parsers raise ValueError."""
+"""This module reads and writes the kernel's notations for sets of CPUs.
+
+The parsers raise `ValueError`.
+"""
 
 import itertools
 import re
@@ -7,11 +10,11 @@ from collections.abc import Iterable
 from superpod.cpupin.model import Core
 
 MOST_CPUS = 8192
-"""The most that Linux can be built for."""
+"""Linux cannot be built for more CPUs than this."""
 
 
 def parse_list(text: str) -> list[int]:
-    """`0-3,8`, in the order given, repeats included."""
+    """Parse a list such as `0-3,8`, and keep its order and its repeats."""
     cpus: list[int] = []
     for part in text.split(",") if text.strip() else ():
         match = re.fullmatch(r"\s*([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?\s*", part)
@@ -24,7 +27,7 @@ def parse_list(text: str) -> list[int]:
 
 
 def parse_mask(text: str) -> list[int]:
-    """`00000000,0000ffff`."""
+    """Parse a mask such as `00000000,0000ffff`."""
     if not re.fullmatch(r"[0-9a-fA-F]+(,[0-9a-fA-F]{8})*", text):
         raise ValueError(f"{text[:60]!r} is not a CPU mask such as 00000000,0000ffff")
     mask = int(text.replace(",", ""), 16)
@@ -40,9 +43,10 @@ def as_ranges(cpus: Iterable[int]) -> str:
 
 
 def cpus_of(cores: Iterable[Core]) -> list[int]:
-    """Siblings together, and the same for the same cores in any order."""
+    """List the CPUs with siblings together. The order of the cores makes no difference."""
     return [cpu for core in sorted(cores) for cpu in core.cpus]
 
 
 def pinned_cpus(cores: Iterable[Core]) -> str:
+    """Return the value of `PINNED_CPUS` for these cores."""
     return ",".join(map(str, cpus_of(cores)))

@@ -1,4 +1,4 @@
-"""What a policy is given, and how it says no."""
+"""This module defines what a policy is given, and the error by which it refuses."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,34 +8,40 @@ FULL_CAPACITY = 1024
 
 @dataclass(frozen=True, order=True, kw_only=True)
 class Core:
-    """A physical core. Sorting puts neighbours next to each other."""
+    """Describes a physical core. Sorting puts neighbours next to each other."""
 
     socket: int
-    """Counted from 0, whatever ids the firmware gives its packages."""
+    """Sockets are counted from 0, whatever ids the firmware gives its packages."""
     numa_node: int
-    """The kernel's number, or -1 if no node claims the core."""
+    """This is the kernel's number, or -1 if no node claims the core."""
     l3: int
-    """The lowest CPU that shares its L3 cache; without such a cache, that of its socket."""
+    """This is the lowest CPU that shares its L3 cache or, without such a cache, its socket."""
     cluster: int
-    """The lowest CPU of its cluster; without clusters, the same as `l3`."""
+    """This is the lowest CPU of its cluster. Without clusters it equals `l3`."""
     cpus: tuple[int, ...]
-    """Its online hardware threads, in rising order."""
+    """These are its online hardware threads, in rising order."""
     id: str
-    """The device id that the kubelet knows it by."""
+    """The kubelet knows the core by this device id."""
     capacity: int = FULL_CAPACITY
-    """Its speed on the kernel's scale, where the machine's fastest core has 1024."""
+    """This is its speed on the kernel's scale, where the machine's fastest core has 1024."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """Asks a policy to choose cores for one container."""
+
     size: int
-    """How many cores to choose, the required ones included. At most `len(free)`."""
+    """The policy must choose this many cores, the required ones included.
+
+    It is at most `len(free)`.
+    """
     free: tuple[Core, ...]
-    """To choose from, sorted."""
+    """The policy chooses from these, which are sorted."""
     required: tuple[Core, ...] = ()
-    """Those of `free` that must be chosen: an init container's, or the Topology Manager's."""
+    """These of `free` must be chosen, because an init container or the Topology Manager has them.
+    """
     cores: tuple[Core, ...] = ()
-    """Every usable core of the machine, free or not, sorted."""
+    """These are all usable cores of the machine, free or not, and they are sorted."""
 
 
 class RefusalError(Exception):

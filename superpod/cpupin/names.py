@@ -1,9 +1,9 @@
-"""The names by which the plugin, the webhook and the hook find each other's work."""
+"""This module holds the names that the plugin, the webhook and the hook share."""
 
 import re
 
 SERVICE = "superpod-cpupin"
-"""Also the name of the MutatingWebhookConfiguration."""
+"""The webhook's Service and its MutatingWebhookConfiguration both have this name."""
 GUEST = "VirtualMachineInstance"
 RESOURCE = "matrix.openfuyao.cn/cores"
 LABEL = "matrix.openfuyao.cn/cpu-pinning"

@@ -1,4 +1,4 @@
-"""The life of a daemon's process that does not talk to the API server."""
+"""This module runs a daemon that does not talk to the API server as a process."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ class CannotRunError(Exception):
 
 
 def run_daemon(name: str, build: Callable[[], Daemon], listen: Address | None, level: str) -> int:
-    """Until a signal comes or the daemon is done. Returns the exit status."""
+    """Run until a signal comes or the daemon is done, and return the exit status."""
 
     async def work() -> None:
         daemon = build()

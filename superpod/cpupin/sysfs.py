@@ -1,4 +1,4 @@
-"""Finding the cores of a machine in sysfs."""
+"""This module finds the cores of a machine in sysfs."""
 
 import dataclasses
 import re
@@ -34,16 +34,19 @@ class _Siblings(NamedTuple):
 
 
 class Sysfs:
-    """Raises `UsageError`, which names the file, for whatever it cannot understand."""
+    """Reads the CPU topology.
+
+    Whatever it cannot understand raises a `UsageError` that names the file.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._system = root / "devices/system"
-        # Kept between reads, so that a socket that goes offline renumbers no other.
+        # The numbers are kept between reads, so that an offline socket renumbers no other.
         self._sockets: dict[int, int] = {}
 
     def existing(self) -> frozenset[int]:
-        """Online or not."""
+        """Return all CPUs, whether they are online or not."""
         if not (cpus := _numbered(self._system / "cpu", "cpu")):
             raise UsageError(f"{self.root} has no devices/system/cpu/cpuN; check --sysfs")
         return frozenset(cpus)
@@ -62,7 +65,7 @@ class Sysfs:
         return _read(self._system / "cpu/smt/control", str) in ("off", "forceoff")
 
     def cores(self) -> tuple[Core, ...]:
-        """The online ones, sorted."""
+        """Return the online cores, sorted."""
         online = self.online()
         found = self._find(online)
         for package in sorted({core.package for core in found}):
@@ -94,7 +97,10 @@ class Sysfs:
         return tuple(sorted(cores))
 
     def _find(self, online: frozenset[int]) -> list[_Siblings]:
-        """A core is a set of siblings: core ids repeat, and have gaps."""
+        """Group the online CPUs into cores by their lists of siblings.
+
+        Core ids cannot serve, because they repeat and have gaps.
+        """
         found, siblings_of = [], dict[int, frozenset[int]]()
         for cpu in sorted(online):
             folder = self._system / f"cpu/cpu{cpu}"
@@ -115,7 +121,7 @@ class Sysfs:
         return found
 
     def _capacities(self, found: list[_Siblings]) -> dict[int, int]:
-        """By each core's lowest CPU."""
+        """Return the capacity of each core, by its lowest CPU."""
         given = {
             core.cpus[0]: _read(core.folder / "cpu_capacity", _integer) or FULL_CAPACITY
             for core in found
@@ -127,7 +133,7 @@ class Sysfs:
         return given | dict.fromkeys(slow, FULL_CAPACITY // 2)
 
     def _numa_nodes(self) -> dict[int, int | None]:
-        """By CPU. None for one that only a node of borrowed memory claims."""
+        """Return each CPU's NUMA node, or None if only a node of borrowed memory claims it."""
         nodes: dict[int, int | None] = {}
         for number in _numbered(self._system / "node", "node"):
             folder = self._system / f"node/node{number}"
@@ -139,14 +145,20 @@ class Sysfs:
 
 
 def _device_id(topology: Path) -> str:
-    """Unlike its lowest CPU, these stay the same whichever threads of a core are offline."""
+    """Name a core by its package, die, cluster and core ids.
+
+    Unlike its lowest CPU, these stay the same whichever of its threads are offline.
+    """
     numbers = {name: _read(topology / file, _integer) for name, file in _ID_FILES.items()}
     known = {name: number for name, number in numbers.items() if number is not None and number >= 0}
     return "-".join(f"{name}{number}" for name, number in known.items()) if "core" in known else ""
 
 
 def _l3(cpu: Path) -> frozenset[int]:
-    """It is usually index3, but the index is only a position in a list."""
+    """Return the CPUs that share this one's L3 cache.
+
+    That is usually index3, but the index is only a position in a list.
+    """
     for index in reversed(_numbered(cpu / "cache", "index")):
         folder = cpu / f"cache/index{index}"
         level = _read(folder / "level", _integer)

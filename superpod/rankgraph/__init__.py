@@ -1,4 +1,7 @@
-"""The layered topology model of communication libraries: who is linked to whom, and how."""
+"""This package tells which ranks of a job are linked, at which layer and through which endpoints.
+
+It follows the model of Huawei's communication library HCCL. The names below are public.
+"""
 
 from superpod.rankgraph.formats.findings import Finding
 from superpod.rankgraph.formats.loader import load, validate

@@ -6,6 +6,10 @@ from superpod.runtime.settings import UsageError
 
 
 def read_if_present(path: Path, limit: int) -> bytes | None:
+    """Return None for a missing file.
+
+    An unreadable one, or one of more than `limit` bytes, raises `UsageError`.
+    """
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)

@@ -1,1 +1,1 @@
-"""What every admission webhook needs: reviews, HTTPS and a certificate."""
+"""This package holds what every admission webhook needs: reviews, HTTPS and a certificate."""

@@ -1,4 +1,4 @@
-"""A certificate that the webhook's replicas make, share in a Secret and renew themselves.
+"""This module lets a webhook's replicas make a certificate, share it in a Secret and renew it.
 
 There is no leader: each replica follows these rules, and each write is conditional.
 
@@ -40,12 +40,12 @@ log = logging.getLogger(__name__)
 
 # Each API server learns of a new caBundle through a watch of its own.
 TRUST_DELAY = 5.0
-# Longer than a replica can go on believing a watch that has died.
+# An old certificate stays trusted for longer than a replica can go on believing a dead watch.
 OVERLAP = 600.0
 _LONGEST_WAIT = 60.0
 
 
-class _NotGivenError(Exception):
+class _NotOursError(Exception):
     """The cluster lacks an object, or does not leave it to us."""
 
 
@@ -77,7 +77,7 @@ class ManagedCertificate(CertificateSource):
                 self._changed.clear()
                 wait = _LONGEST_WAIT if self._why_not_current() else await self._reconcile()
                 with contextlib.suppress(TimeoutError):
-                    # A little late rather than a rounding error early.
+                    # It is better to wake a little late than a rounding error early.
                     async with asyncio.timeout(wait + 0.001):
                         await self._changed.wait()
 
@@ -94,7 +94,7 @@ class ManagedCertificate(CertificateSource):
         return self._secrets.why_not_current() or self._configurations.why_not_current()
 
     async def _reconcile(self) -> float:
-        """Returns the time until something is due."""
+        """Apply the rules once, and return the time until something is due."""
         failures: list[str] = []
         wait = _LONGEST_WAIT
         with self._attempt("renewing the certificate", failures):
@@ -109,9 +109,10 @@ class ManagedCertificate(CertificateSource):
 
     @contextlib.contextmanager
     def _attempt(self, activity: str, failures: list[str]) -> Iterator[None]:
+        """Log a failure of the block and add it to `failures`, in place of raising it."""
         try:
             yield
-        except (ApiError, _NotGivenError) as error:
+        except (ApiError, _NotOursError) as error:
             failures.append(str(error))
             # Losing a race with another replica is routine.
             if not (isinstance(error, ApiError) and error.outdated):
@@ -120,9 +121,10 @@ class ManagedCertificate(CertificateSource):
             self._troubles.clear(activity)
 
     async def _renew(self) -> float:
+        """Store a new certificate if one is needed, and return the time until the next is due."""
         self._own_configuration()
         if (secret := self._secrets.items.get(self._secret_name)) is None:
-            raise _NotGivenError(f"there is no Secret {self._secret_key}; upgrade the chart")
+            raise _NotOursError(f"there is no Secret {self._secret_key}; upgrade the chart")
         now = self._api.now()
         if (stored := self._stored(secret)) and now < (due := stored.ends - RENEW_BEFORE):
             return due - now
@@ -132,6 +134,10 @@ class ManagedCertificate(CertificateSource):
         return math.inf
 
     async def _publish(self) -> float:
+        """Update the caBundle, and serve the stored certificate once it is trusted.
+
+        Return the time until the next step is due.
+        """
         configuration = self._own_configuration()
         if (bundles := configuration.bundles()) != self._bundles:
             self._bundles, self._bundles_since = bundles, monotonic()
@@ -153,12 +159,15 @@ class ManagedCertificate(CertificateSource):
         return math.inf
 
     def _own_configuration(self) -> Configuration:
-        """A webhook that was started by hand must not take the caBundle from the installed one."""
+        """Return the configuration, if its annotation names our Secret.
+
+        A webhook that was started by hand must not take the caBundle from the installed one.
+        """
         subject = f"{CONFIGURATIONS.kind} {self._name}"
         if (configuration := self._configurations.items.get(self._name)) is None:
-            raise _NotGivenError(f"there is no {subject}")
+            raise _NotOursError(f"there is no {subject}")
         if configuration.metadata.annotations.get(SECRET_ANNOTATION) != self._secret_key:
-            raise _NotGivenError(
+            raise _NotOursError(
                 f"{subject} lacks the annotation {SECRET_ANNOTATION}={self._secret_key}, so its "
                 "caBundle is somebody else's"
             )

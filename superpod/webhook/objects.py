@@ -1,4 +1,4 @@
-"""The two objects that hold a webhook's certificate: its Secret and its configuration."""
+"""This module defines the Secret and the configuration that hold a webhook's certificate."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from superpod.api.meta import Model, ObjectMeta
 from superpod.api.resources import Resource
 
 SECRET_ANNOTATION = "matrix.openfuyao.cn/certificate-secret"
-"""On a configuration, as NAMESPACE/NAME. It hands the caBundle to the owner of that Secret."""
+"""This annotation hands a configuration's caBundle to the owner of the Secret NAMESPACE/NAME."""
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----\n[^-]+-----END CERTIFICATE-----\n")
 
 
@@ -21,15 +21,15 @@ class Secret(Model, frozen=True):
 class Configuration(Model, frozen=True):
     metadata: ObjectMeta
     webhooks: tuple[dict[str, Any], ...] = ()
-    """Whole, because a merge patch replaces the list."""
+    """The entries keep all their fields, because a merge patch replaces the whole list."""
 
     def bundles(self) -> list[frozenset[bytes]]:
-        """The certificates that each entry trusts."""
+        """Return the certificates that each entry trusts."""
         texts = (entry["clientConfig"].get("caBundle", "") for entry in self.webhooks)
         return [frozenset(_PEM.findall(base64.b64decode(text))) for text in texts]
 
     def trusting(self, certificates: Iterable[bytes]) -> list[dict[str, Any]]:
-        """Its entries, each with this bundle."""
+        """Return the entries, each with a caBundle of these certificates."""
         bundle = {"caBundle": base64.b64encode(b"".join(sorted(certificates))).decode()}
         return [entry | {"clientConfig": entry["clientConfig"] | bundle} for entry in self.webhooks]
 

@@ -1,4 +1,4 @@
-"""Reading an AdmissionReview, and writing its answer. No I/O."""
+"""This module decodes an AdmissionReview and encodes its answer. It does no I/O."""
 
 import base64
 from typing import Any
@@ -24,10 +24,12 @@ class _Review(msgspec.Struct):
 
 
 class Verdict(msgspec.Struct):
+    """Holds a webhook's decision. The object is admitted unless there is a `refusal`."""
+
     name: str = ""
     refusal: str | None = None
     changes: dict[str, Any] = {}
-    """New values by JSON pointer."""
+    """This maps JSON pointers to the values to set there."""
     warnings: list[str] = []
 
 
@@ -49,7 +51,7 @@ def metadata_of(obj: dict[str, Any] | None) -> Metadata:
 
 
 def decode(body: bytes) -> AdmissionRequest:
-    """Raises `ValueError`."""
+    """Return the request of an AdmissionReview, or raise `ValueError`."""
     try:
         return msgspec.json.decode(body, type=_Review).request
     except (msgspec.DecodeError, RecursionError) as error:

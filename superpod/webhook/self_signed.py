@@ -1,4 +1,4 @@
-"""Making a self-signed certificate, and reading one back.
+"""This module makes a self-signed certificate, and reads one back.
 
 The API server trusts the certificate itself, so there is no issuer's key to guard or renew.
 """
@@ -18,7 +18,7 @@ from superpod.webhook.tls import load_context
 _DAY = 86400
 LIFETIME = 365 * _DAY
 RENEW_BEFORE = 120 * _DAY
-# For an API server whose clock is behind the others'.
+# A certificate starts in the past, in case an API server's clock is behind.
 _BACKDATED = _DAY
 
 
@@ -35,7 +35,7 @@ class Certificate:
 
 
 def issue(host: str, now: float) -> tuple[bytes, bytes]:
-    """The certificate and its key, as PEM."""
+    """Return a new certificate and its key, as PEM."""
     key, serial = ec.generate_private_key(ec.SECP256R1()), x509.random_serial_number()
     # OpenSSL tries only one of the trusted certificates that share a subject.
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"superpod-{serial:x}")])
@@ -55,7 +55,10 @@ def issue(host: str, now: float) -> tuple[bytes, bytes]:
 
 @functools.lru_cache(maxsize=2)
 def read(pem: bytes, key: bytes) -> Certificate | None:
-    """None unless they are a certificate for some DNS name, and its key."""
+    """Parse a certificate and its key.
+
+    The result is None unless they match, and the certificate has alternative names.
+    """
     try:
         parsed = x509.load_pem_x509_certificate(pem)
         names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value

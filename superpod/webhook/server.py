@@ -1,4 +1,4 @@
-"""Serving POST /mutate over TLS."""
+"""This module serves POST /mutate over TLS, and logs and counts each verdict."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ class AdmissionServer:
             lifespan="off",
             log_config=None,
             server_header=False,
-            # Longer than the API server's 90 s: it does not retry on a connection that we close.
+            # This outlasts the API server's 90 s, since it does not retry if we close first.
             timeout_keep_alive=120,
             timeout_graceful_shutdown=5,
         )

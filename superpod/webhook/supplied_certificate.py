@@ -1,4 +1,4 @@
-"""A certificate in files, which somebody else renews."""
+"""This module serves a certificate from files, which somebody else renews."""
 
 import asyncio
 import logging
@@ -22,7 +22,10 @@ class SuppliedCertificate(CertificateSource):
         self._load_if_changed()
 
     async def run(self) -> None:
-        """Files that are unusable, or only half replaced, leave the old certificate in use."""
+        """Reload the files when they change.
+
+        If they are unusable, or only half replaced, the old certificate stays in use.
+        """
         troubles, activity = Troubles(log), "loading the renewed certificate"
         while True:
             await asyncio.sleep(_POLL)

@@ -1,4 +1,4 @@
-"""A server's TLS context, whose certificate can change while it listens."""
+"""This module provides a server's TLS context, whose certificate can change while it listens."""
 
 import os
 import ssl
@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 
 def load_context(certificate: bytes, key: bytes) -> ssl.SSLContext:
-    """From PEM. Raises `ValueError`."""
+    """Make a context from a certificate and its key as PEM, or raise `ValueError`."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     # `ssl` reads only files. This one needs no writable folder, and the key reaches no disk.
     with os.fdopen(os.memfd_create("certificate"), "wb", buffering=0) as file:
@@ -26,7 +26,10 @@ class CertificateSource(ABC):
     def __init__(self) -> None:
         self._current: ssl.SSLContext | None = None
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        """To listen with. Each new connection gets the current certificate, or fails without."""
+        """The server listens with this.
+
+        Each new connection gets the current certificate, and fails if there is none.
+        """
         # Loading into one context again would keep an old certificate with another type of key.
         self.context.sni_callback = self._choose
 

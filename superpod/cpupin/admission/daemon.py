@@ -1,4 +1,4 @@
-"""The admission webhook as a daemon."""
+"""This module is the daemon of the webhook. It serves admission, and cleans up launcher pods."""
 
 import asyncio
 

@@ -1,4 +1,7 @@
-"""Judging what the API server asks the webhook about. No I/O."""
+"""This module decides on each admission request for a guest, a pod or a migration.
+
+It does no I/O.
+"""
 
 from collections.abc import Callable
 
@@ -25,7 +28,7 @@ class _Migration(msgspec.Struct):
 def judge(
     request: AdmissionRequest, rules: GuestRules, pinned: Callable[[], set[str]] = set
 ) -> Verdict:
-    """`pinned` gives the pinned guests, as NAMESPACE/NAME."""
+    """Admit, change or refuse an object. `pinned` returns the pinned guests, as NAMESPACE/NAME."""
     verdict, obj, kind = Verdict(), request.object or {}, request.kind.kind
     try:
         metadata = metadata_of(obj)

@@ -1,4 +1,4 @@
-"""Admitting a VirtualMachineInstance that has opted in: its core request and its sidecar."""
+"""This module gives a VirtualMachineInstance that has opted in its core request and its sidecar."""
 
 import json
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ NO_MIGRATION = "a pinned guest cannot migrate, since its pins would travel to th
 
 @dataclass(frozen=True)
 class GuestRules:
+    """Holds the webhook's flags that decide how a guest is changed."""
+
     hook_image: str
     hook_pull_policy: str = "IfNotPresent"
     threads_per_core: int | None = None
@@ -64,7 +66,10 @@ class _Guest(msgspec.Struct):
 
 
 def admit_guest(vmi: dict[str, Any], rules: GuestRules) -> tuple[dict[str, Any], list[str]]:
-    """New values by JSON pointer, and warnings. Its own result passes unchanged."""
+    """Return the values to set, by JSON pointer, and warnings.
+
+    A guest that already has them is not changed further.
+    """
     guest = msgspec.convert(vmi, _Guest)
     spec, annotations = guest.spec, guest.metadata.annotations or {}
     cpu, resources = spec.domain.cpu or _Cpu(), spec.domain.resources or _Resources()
@@ -98,7 +103,7 @@ def admit_guest(vmi: dict[str, Any], rules: GuestRules) -> tuple[dict[str, Any],
         # Left unset, this would become the cluster's default, which may be to migrate.
         "/spec/evictionStrategy": "External" if spec.eviction_strategy == "External" else "None",
         "/spec/domain/cpu": (domain.get("cpu") or {})
-        # Never sockets: KubeVirt would ask for a restart of a VM whose template has fewer or none.
+        # We never set sockets, or KubeVirt would ask to restart a VM whose template has fewer.
         # With all three counts unset it would set sockets itself, so the other two are written.
         | {"cores": cpu.cores or 1, "threads": cpu.threads or 1}
         # A vCPU that is plugged in later would have no core.
@@ -110,6 +115,7 @@ def admit_guest(vmi: dict[str, Any], rules: GuestRules) -> tuple[dict[str, Any],
 
 
 def _host_cores(cpu: _Cpu, architecture: str | None, rules: GuestRules) -> int:
+    """Return how many host cores the guest needs."""
     sockets, cores, threads = cpu.sockets or 1, cpu.cores or 1, cpu.threads or 1
     if min(sockets, cores, threads) < 0 or (vcpus := sockets * cores * threads) > MOST_CPUS:
         raise RefusalError(f"spec.domain.cpu must give from 1 to {MOST_CPUS} vCPUs")
@@ -130,6 +136,7 @@ def _host_cores(cpu: _Cpu, architecture: str | None, rules: GuestRules) -> int:
 def _by_resource(
     cores: int, sockets: int, annotations: dict[str, str], rules: GuestRules
 ) -> dict[str, int]:
+    """Divide the guest's cores among the resources that it must request."""
     chosen = annotations.get(SOCKETS_ANNOTATION)
     if not rules.per_socket:
         if chosen is not None:
@@ -148,6 +155,7 @@ def _by_resource(
 
 
 def _check_request(name: str, amount: str | float, wanted: dict[str, int]) -> None:
+    """Refuse a request for cores that the user wrote, unless it equals the one that we would."""
     try:
         cores, fraction = divmod(thousandths(amount), 1000)
     except ValueError as error:
@@ -169,6 +177,7 @@ def _cache_mode(annotations: dict[str, str], architecture: str | None) -> str:
 
 
 def _sidecars(annotations: dict[str, str], cache_mode: str, rules: GuestRules) -> str:
+    """Return the annotation that lists the guest's other sidecars, and then ours."""
     text = annotations.get(SIDECARS_ANNOTATION, "[]")
     try:
         sidecars = msgspec.json.decode(text, type=list[dict[str, Any]] | None) or []

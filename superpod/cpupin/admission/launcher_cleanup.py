@@ -1,4 +1,4 @@
-"""Watching the pods of pinned guests, and ending those that outlive their guest.
+"""This module watches the pods of pinned guests, and ends those that outlive their guest.
 
 A launcher that crashes tells no sidecar, and the kubelet frees cores only when the whole pod ends.
 Such a pod is given a deadline that has passed. Unlike deletion, that keeps its logs and status.
@@ -57,7 +57,10 @@ class _Launcher(Model, frozen=True):
     status: _Status = _Status()
 
     def grace(self) -> float | None:
-        """How long it may still run. None if its guest is alive, or it is not ours to end."""
+        """Return how long the pod may still run.
+
+        The result is None if its guest is alive, or if it is not ours to end.
+        """
         if self.spec.restart_policy == "Never" and self.spec.active_deadline_seconds != 1:
             for container in self.status.container_statuses:
                 if container.name == "compute" and (end := container.state.terminated):
@@ -72,7 +75,10 @@ _SELECTOR = {"labelSelector": f"kubevirt.io=virt-launcher,{LABEL}=true", "fieldS
 
 
 class LauncherCleanup:
-    """Every replica may run one: their writes are the same."""
+    """Ends launcher pods whose guest has exited.
+
+    Every replica may run one, since their writes are the same.
+    """
 
     def __init__(self, api: Api, random: Random) -> None:
         self._api = api
@@ -82,7 +88,7 @@ class LauncherCleanup:
         self._troubles = Troubles(log)
 
     def guests(self) -> set[str]:
-        """Those that have such a pod, as NAMESPACE/NAME."""
+        """Return the pinned guests that have a launcher pod, as NAMESPACE/NAME."""
         return {
             f"{pod.metadata.namespace}/{owner.name}"
             for pod in self._pods.items.values()

@@ -1,4 +1,4 @@
-"""Admitting a pinned guest's launcher pod.
+"""This module moves the core request of a pinned guest's launcher pod to the sidecar.
 
 The kubelet gives `PINNED_CPUS` only to the container that holds the cores, and KubeVirt asks for
 them in `compute`. So they move to the hook. No cpuset confines either container.
@@ -23,6 +23,7 @@ class _Container(msgspec.Struct):
     resources: dict[str, Any] = {}
 
     def amounts(self, kind: str, ours: bool) -> Quantities:
+        """Return its requests or limits: those for cores if `ours`, and else all the others."""
         listed = msgspec.convert(self.resources.get(kind) or {}, Quantities)
         return {name: amount for name, amount in listed.items() if is_core_resource(name) == ours}
 
@@ -36,7 +37,7 @@ class _Pod(msgspec.Struct):
 
 
 def admit_launcher(pod: dict[str, Any], labels: dict[str, str]) -> dict[str, Any]:
-    """New values by JSON pointer. Its own result passes unchanged."""
+    """Return the values to set, by JSON pointer. A pod that already has them gets none."""
     if _MIGRATION_LABEL in labels:
         raise RefusalError(f"{NO_MIGRATION}; restart it instead")
     containers = list(enumerate(msgspec.convert(pod, _Pod).spec.containers))

@@ -1,4 +1,4 @@
-"""Checking an allocation against the machine and the guest, and giving each vCPU its CPU."""
+"""This module checks an allocation against the machine and the guest, and gives each vCPU a CPU."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,11 @@ Threads = tuple[int, ...]
 
 
 def allocated_cpus(given: str | None, environment: Mapping[str, str]) -> list[int]:
-    """With one resource for each socket, `PINNED_CPUS` holds the CPUs of just one of them."""
+    """Return the CPUs that the kubelet gave this container.
+
+    With one resource for each socket, `PINNED_CPUS` holds those of only one socket, so each
+    socket's own variable is read.
+    """
     parts = {name: v for name, v in environment.items() if name.startswith(SOCKET_VARIABLE_PREFIX)}
     if given is not None and given not in parts.values():
         parts = {VARIABLE: given}
@@ -33,7 +37,10 @@ def allocated_cpus(given: str | None, environment: Mapping[str, str]) -> list[in
 
 
 def host_cores(cpus: Sequence[int], sysfs: Sysfs) -> list[Threads]:
-    """In the order of the allocation. libvirt would accept a CPU that does not exist."""
+    """Group the CPUs into whole cores, in the order of the allocation.
+
+    A CPU that does not exist is refused here, because libvirt would accept it.
+    """
     siblings = {cpu: core.cpus for core in sysfs.cores() for cpu in core.cpus}
     if absent := set(cpus) - siblings.keys():
         raise RefusalError(f"{VARIABLE} has CPU {as_ranges(absent)}, not online in {sysfs.root}")
@@ -44,7 +51,10 @@ def host_cores(cpus: Sequence[int], sysfs: Sysfs) -> list[Threads]:
 
 
 def assign(cores: Sequence[Threads], vcpus: int, threads: int) -> list[int]:
-    """A CPU for each vCPU. Every core is used, and the guest's siblings are the host's."""
+    """Return a CPU for each vCPU.
+
+    Every core is used, and siblings in the guest are siblings on the host.
+    """
     sizes = [len(core) for core in cores]
     shares = sizes if sum(sizes) == vcpus else [vcpus // len(cores)] * len(cores)
     if sum(shares) == vcpus and all(

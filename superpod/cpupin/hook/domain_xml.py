@@ -1,4 +1,4 @@
-"""Writing the pins into a libvirt domain, and leaving all else as it is."""
+"""This module writes the pins into a libvirt domain, and leaves all else as it is."""
 
 import itertools
 import platform
@@ -18,7 +18,11 @@ _X86 = ("x86_64", "i686")
 
 
 def pin(xml: bytes, cores: Sequence[Threads], cache_mode: str) -> bytes:
-    """Idempotent. Raises `UsageError` for a bad domain, `RefusalError` if the cores do not suit."""
+    """Return the domain with its pins.
+
+    Pinning the result again changes nothing. A bad domain raises `UsageError`, and cores that do
+    not suit it raise `RefusalError`.
+    """
     domain = _parse(xml)
     if (vcpu := domain.find("vcpu")) is None:
         raise UsageError("the domain has no <vcpu>")
@@ -70,7 +74,7 @@ def _number(text: str | None, what: str, least: int = 1) -> int:
 
 
 def _enabled_vcpus(domain: Element, vcpu: Element) -> list[int]:
-    """With CPU hotplug, <vcpu> is only the maximum."""
+    """Return the ids of the enabled vCPUs. With CPU hotplug, <vcpu> is only the maximum."""
     most = _number(vcpu.text, "<vcpu>")
     if listed := domain.findall("vcpus/vcpu"):
         on = (entry for entry in listed if entry.get("enabled") == "yes")
@@ -85,7 +89,10 @@ def _enabled_vcpus(domain: Element, vcpu: Element) -> list[int]:
 
 
 def _iothreads(domain: Element) -> list[int]:
-    """libvirt gives the lowest unused ids to those that have none."""
+    """Return the ids of the I/O threads.
+
+    libvirt gives the lowest unused ids to those that have none.
+    """
     count = _number(domain.findtext("iothreads", "0"), "<iothreads>", least=0)
     named = {_number(e.get("id"), "<iothread id>") for e in domain.findall("iothreadids/iothread")}
     unused = (number for number in itertools.count(1) if number not in named)
@@ -115,6 +122,7 @@ def _cache(domain: Element, mode: str) -> list[Element]:
 
 
 def _section(domain: Element, tag: str) -> Element:
+    """Return the domain's child with this tag, and add it if it is missing."""
     if (section := domain.find(tag)) is None:
         last, section = domain[-1], etree.Element(tag)
         section.tail, last.tail = last.tail, _indentation(domain)
@@ -127,6 +135,7 @@ def _indentation(domain: Element) -> str:
 
 
 def _replace(section: Element, tags: Iterable[str], children: Iterable[Element]) -> None:
+    """Remove a section's children that have these tags, add the new ones, and indent them."""
     for old in [child for tag in tags for child in section.findall(tag)]:
         section.remove(old)
     section.extend(children)

@@ -1,4 +1,4 @@
-"""The sidecar that KubeVirt calls before it defines the domain."""
+"""This module is the daemon that KubeVirt calls before it defines a guest's libvirt domain."""
 
 import asyncio
 import logging
@@ -48,7 +48,10 @@ class Hook:
         )
 
     async def run(self) -> None:
-        """Until the guest has ended, or has failed to start: its pod cannot end before we do."""
+        """Serve until the guest has ended or has failed to start.
+
+        Its pod cannot end before we do.
+        """
         handlers = {
             "kubevirt.hooks.info.Info/Info": self._info,
             "kubevirt.hooks.v1alpha3.Callbacks/OnDefineDomain": self._on_define_domain,
@@ -81,7 +84,10 @@ class Hook:
         return hook_info.InfoResult(name=_NAME, hookPoints=points, versions=["v1alpha3"])
 
     async def _on_define_domain(self, request: Any, context: Context) -> Any:
-        """An error stops the definition, and KubeVirt shows it on the guest."""
+        """Return the domain with its pins.
+
+        An error stops the definition, and KubeVirt shows it on the guest.
+        """
         try:
             xml = pin(request.domainXML, host_cores(self._cpus, self._sysfs), self._cache_mode)
         except (RefusalError, UsageError) as error:

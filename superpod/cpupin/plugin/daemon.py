@@ -1,4 +1,4 @@
-"""The device plugin as a daemon: it keeps each resource served and registered."""
+"""This module is the device plugin's daemon. It keeps each resource served and registered."""
 
 import asyncio
 import logging
@@ -121,7 +121,7 @@ class Plugin:
     async def _stay_registered(
         self, socket: int | None, path: Path, service: DevicePluginService
     ) -> None:
-        """Until a starting kubelet removes our socket."""
+        """Register with each new kubelet, until one that starts removes our socket."""
         resource = resource_of(socket)
         activity = f"registering {resource}"
         registered_with = checked = None

@@ -1,4 +1,4 @@
-"""Every core that the plugin has seen, and which of them may be handed out now."""
+"""This module tracks every core that the plugin has seen, and which may be handed out now."""
 
 import asyncio
 import dataclasses
@@ -25,12 +25,13 @@ class Inventory:
         self._faults: dict[str, str] = {}
         self._advertised = dict(self._known)
         self.allocated: frozenset[tuple[str, str]] | None = None
-        """The resource and id of each core that a pod holds, once the kubelet has told us."""
+        """This has the resource and id of each core that a pod holds, once the kubelet has told us.
+        """
         self.changed = asyncio.Event()
-        """Set at the next change, and then replaced."""
+        """This event is set at the next change, and then replaced by a new one."""
 
     def socket_of(self, core: Core) -> int | None:
-        """The socket whose resource it belongs to, or None if all share one."""
+        """Return the socket whose resource has the core, or None if all share one resource."""
         return core.socket if self._per_socket else None
 
     def sockets(self) -> list[int | None]:
@@ -46,7 +47,7 @@ class Inventory:
         return self._faults.get(core.id)
 
     def refresh(self) -> None:
-        """Cheap unless the set of online CPUs has changed."""
+        """Work out the cores' health again. This is cheap unless the online CPUs have changed."""
         try:
             state = self._sysfs.online(), self._sysfs.smt_is_off()
             if state != (self._online, self._smt_off) or self._stale:
@@ -69,7 +70,10 @@ class Inventory:
             self.changed = asyncio.Event()
 
     def _merge(self, cores: tuple[Core, ...]) -> None:
-        """A CPU stays with the core that it was first seen in, so that no two devices share it."""
+        """Add newly read cores to the known ones.
+
+        A CPU stays with the core that it was first seen in, so that no two devices share it.
+        """
         owners = {cpu: known for known in self._known.values() for cpu in known.cpus}
         for core in cores:
             overlapping = {owners[cpu] for cpu in core.cpus if cpu in owners}
@@ -84,7 +88,7 @@ class Inventory:
     def _find_faults(self) -> dict[str, str]:
         faults = {}
         for resource, name in self.allocated or ():
-            # The kubelet keeps each resource's books apart, so after a change of --per-socket
+            # The kubelet tracks each resource separately, so after a change of --per-socket
             # it would hand out again what running pods hold under the old name.
             if (core := self._known.get(name)) and resource != resource_of(self.socket_of(core)):
                 faults[name] = f"a pod still holds it as {resource}"
@@ -96,7 +100,10 @@ class Inventory:
         return faults
 
     def _renamed(self, name: str) -> list[Core]:
-        """What may have become of a core that an earlier plugin named by its lowest online CPU."""
+        """Return the cores that an unknown device id may refer to.
+
+        An earlier plugin may have named a core by its lowest online CPU.
+        """
         if (match := re.fullmatch(r"cpu([0-9]+)", name)) is None:
             return []
         cores = self._known.values()

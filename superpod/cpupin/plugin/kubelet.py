@@ -1,4 +1,4 @@
-"""What the plugin asks of the kubelet's folder."""
+"""This module talks to the kubelet, through the sockets and files in its folder."""
 
 import json
 import logging
@@ -24,7 +24,10 @@ class Kubelet:
         self._pod_resources = folder / "pod-resources/kubelet.sock"
 
     def start_id(self) -> tuple[int, int] | None:
-        """Differs after each start of the kubelet. Inode numbers alone are reused."""
+        """Return a value that differs after each start of the kubelet, or None without its socket.
+
+        The inode number alone would not do, because those are reused.
+        """
         try:
             status = self._socket.stat()
         except FileNotFoundError:
@@ -62,7 +65,7 @@ class Kubelet:
         await transport.call(self._socket, "v1beta1.Registration/Register", request, timeout=15)
 
     async def allocated(self) -> frozenset[tuple[str, str]]:
-        """The resource and id of each core that a pod holds."""
+        """Return the resource and id of each core that a pod holds."""
         request = pod_resources.ListPodResourcesRequest()
         response = await transport.call(self._pod_resources, "v1.PodResourcesLister/List", request)
         return frozenset(

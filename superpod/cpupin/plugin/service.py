@@ -1,4 +1,4 @@
-"""The device plugin service of one resource."""
+"""This module answers the kubelet's device plugin calls for one resource."""
 
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class DevicePluginService:
-    """It keeps no record of allocations: the kubelet does, and says what is free."""
+    """Lists and allocates the cores of one resource.
+
+    It keeps no record of allocations, because the kubelet does, and says what is free.
+    """
 
     def __init__(
         self,
@@ -35,7 +38,7 @@ class DevicePluginService:
         self._preferred: list[list[Core]] = []
         self._watchers = 0
         self.abandoned = False
-        """The kubelet has watched, and has stopped."""
+        """This is true once the kubelet has opened ListAndWatch and closed it again."""
 
     def handlers(self) -> transport.Handlers:
         return {
@@ -117,6 +120,7 @@ class DevicePluginService:
         return response
 
     def _healthy_cores(self, names: Iterable[str]) -> list[Core]:
+        """Look up device ids, and refuse any that is unknown, unhealthy or repeated."""
         known = {core.id: core for core in self._inventory.cores(self._socket)}
         cores = set()
         for name in names:

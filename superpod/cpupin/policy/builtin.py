@@ -1,4 +1,4 @@
-"""The built-in policies. Each is a pure function of its request."""
+"""This module holds the built-in policies. Each is a pure function of its request."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from superpod.cpupin.model import Core, RefusalError, Request
 _Key = Callable[[Core], Hashable]
 
 _NODE = attrgetter("numa_node")
-# From the smallest to the largest. An L3 cache can span NUMA nodes, and a NUMA node can span
+# Domains run from small to large. An L3 cache can span NUMA nodes, and a NUMA node can span
 # sockets, so whatever lies within one node comes before all that does not.
 _DOMAINS: tuple[_Key, ...] = (
     attrgetter("numa_node", "socket", "l3", "cluster"),
@@ -27,17 +27,23 @@ _SAME_SPEED = 0.9
 
 
 def pack(request: Request) -> list[Core]:
-    """The smallest kind of domain that fits, and of those the one with the least to spare."""
+    """Choose cores within the smallest kind of domain that fits, such as a cluster or an L3 cache.
+
+    Among domains of that kind, it takes the one with the least to spare.
+    """
     return _pack(next(_by_speed(request)))
 
 
 def spread(request: Request) -> list[Core]:
-    """As evenly as it can over the NUMA nodes that have free cores, and packed within each."""
+    """Choose cores as evenly as possible over the NUMA nodes that have free ones.
+
+    Within each node, they are packed.
+    """
     return _spread(next(_by_speed(request)))
 
 
 def single_numa(request: Request) -> list[Core]:
-    """As `pack`, but it refuses rather than straddle NUMA nodes."""
+    """Choose as `pack` does, but refuse rather than straddle NUMA nodes."""
     for cores in map(_pack, _by_speed(request)):
         if len(_grouped(cores, _NODE)) == 1:
             return cores
@@ -47,9 +53,9 @@ def single_numa(request: Request) -> list[Core]:
 
 
 def _by_speed(request: Request) -> Iterator[Request]:
-    """The request, narrowed to each range of speeds that can meet it.
+    """Yield the request, narrowed to each range of core speeds that can meet it.
 
-    The narrowest come first, and of those the fastest. The last has every free core.
+    The narrowest ranges come first, and of those the fastest. The last has every free core.
     """
     if request.size > len(request.free):
         raise too_few_cores(request)
@@ -102,7 +108,7 @@ def too_few_cores(request: Request) -> RefusalError:
 
 
 def _fill(cores: list[Core], size: int, required: set[Core], levels: Sequence[_Key]) -> list[Core]:
-    """`size` of the cores, from as few parts as it can at each level."""
+    """Choose `size` of the cores, from as few parts as possible at each level."""
     if not levels or size == len(cores):
         return sorted(cores, key=lambda core: core not in required)[:size]
     parts = list(_grouped(cores, levels[0]).values())

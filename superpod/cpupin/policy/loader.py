@@ -1,4 +1,4 @@
-"""Finding a policy by its name, and holding it to the rules."""
+"""This module finds a built-in or installed policy by its name, and checks its answers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,13 +14,18 @@ BUILT_IN: dict[str, Policy] = {"pack": pack, "spread": spread, "single-numa": si
 
 @dataclass(frozen=True)
 class CheckedPolicy:
+    """Wraps a policy, so that a faulty one cannot hand out the wrong cores."""
+
     name: str
     function: Policy
 
     def choose(
         self, size: int, free: Iterable[Core], cores: Iterable[Core], required: Iterable[Core] = ()
     ) -> list[Core]:
-        """Raises `RefusalError`, also for a policy that crashes or gives a wrong answer."""
+        """Return the policy's choice, sorted.
+
+        A refusal, a crash and a wrong answer all raise `RefusalError`.
+        """
         required = tuple(sorted(set(required)))
         free = tuple(sorted({*free, *required}))
         request = Request(size=size, free=free, required=required, cores=tuple(sorted(cores)))

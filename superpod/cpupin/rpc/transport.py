@@ -25,11 +25,11 @@ Handlers = Mapping[str, Callable[[Any, Context], Any]]
 
 
 class CallError(Exception):
-    pass
+    """A gRPC call failed. The message names the socket and the cause."""
 
 
 def _address(socket: Path) -> str:
-    """gRPC reads it as a URL."""
+    """Escape the socket's path, because gRPC reads the address as a URL."""
     return f"unix:{quote(os.fsencode(socket))}"
 
 
@@ -49,6 +49,7 @@ async def call(socket: Path, method: str, request: Any, timeout: float = 5.0) ->
 
 @contextlib.asynccontextmanager
 async def serving(socket: Path, handlers: Handlers, grace: float = 0.0) -> AsyncIterator[None]:
+    """Serve the handlers during the block. Calls under way then get `grace` seconds to finish."""
     if len(os.fsencode(socket)) > _LONGEST_SOCKET_PATH:
         raise UsageError(f"{socket} is too long for a socket: over {_LONGEST_SOCKET_PATH} bytes")
     server = grpc.aio.server()

@@ -1,4 +1,4 @@
-"""LoadResult a JSON file within limits, and its fields with a finding for each broken rule."""
+"""This module reads the fields of JSON objects, and reports a finding for each broken rule."""
 
 import re
 from collections.abc import Collection, Hashable, Mapping
@@ -21,14 +21,18 @@ _ADDRESSES = {"IPV4": "an IPv4 address", "IPV6": "an IPv6 address", "EID": "32 h
 
 
 class Fields:
-    """A JSON object. A getter gives None for what is absent, null, empty or reported as wrong."""
+    """Reads the fields of one JSON object, and knows its JSON path.
+
+    A getter returns None for a field that is absent, null or empty, or that it has reported as
+    wrong.
+    """
 
     __slots__ = ("_index", "_key", "_parent", "file", "findings", "quoted", "value")
 
     def __init__(self, value: Mapping[str, Any], file: str, findings: Findings) -> None:
         self.value, self.file, self.findings = value, file, findings
         self.quoted = False
-        """Whether HCCL wants the numbers of this format as strings."""
+        """This is true if HCCL wants the numbers of this format as strings."""
         self._parent: Fields | None = None
         self._key, self._index = "", 0
 
@@ -43,7 +47,10 @@ class Fields:
         self.findings.warning(self.file, lambda: self.path(key), message, kind or message)
 
     def limit(self, key: str, count: int | None, most: int, noun: str) -> None:
-        """A file past a limit is not judged at all, so this is no finding."""
+        """Raise `RankGraphError` past a limit.
+
+        That is no finding, because such a file is not validated at all.
+        """
         if count is not None and count > most:
             cause = f"has {count} {noun}; the limit is {most}"
             raise RankGraphError(f"{self.file}: {self.path(key)}: {cause}")
@@ -80,13 +87,13 @@ class Fields:
         return word if word is None or self._among(key, word, words) else None
 
     def address(self, key: str, *types: str, required: bool = True) -> str | None:
-        """In its one canonical_address spelling. An address of zeros gives None."""
+        """Read an address in its canonical spelling. An address of zeros gives None."""
         text = self.text(key, required=required)
         address = None if text is None else self.as_address(key, text, *types)
         return None if is_zero_address(address) else address
 
     def addresses(self, key: str, *types: str) -> list[str | None]:
-        """An optional list with commas. A wrong item is None, and one of zeros is kept."""
+        """Read an optional list with commas. A wrong item gives None, and a zero one is kept."""
         text = self.text(key, required=False)
         return [self.as_address(key, item, *types) for item in split_addresses(text or "")]
 
@@ -101,7 +108,7 @@ class Fields:
     def texts(
         self, key: str, least: int, most: int, longest: int, words: Collection[str] = ()
     ) -> tuple[str, ...]:
-        """The items that are right, each once."""
+        """Read a list of strings, and return each valid item once."""
         found: dict[str, None] = {}
         for index, item in enumerate(self._list(key, least, most)):
             if not (type(item) is str and 0 < len(item) <= longest and item.isascii()):
@@ -132,7 +139,7 @@ class Fields:
             self.error(key, f"is {count}, but {of} has {length}")
 
     def unique(self, key: str, value: K | None, seen: dict[K, "Fields"], where: str = "") -> bool:
-        """Whether the value is known and new."""
+        """Report a value that is already in `seen`, and tell whether it is present and new."""
         if value is None:
             return False
         if (first := seen.setdefault(value, self)) is not self:
@@ -186,7 +193,7 @@ class Fields:
 
 
 def check_rank_ids(fields_by_id: Mapping[int, Fields], count: int) -> None:
-    """With unique ids, this leaves exactly 0 to count - 1."""
+    """Report ids that are too high. If the ids are unique, the rest are exactly 0 to count - 1."""
     for rank, fields in fields_by_id.items():
         if rank >= count:
             fields.error("rank_id", f"is {rank}, but {count} ranks must be 0 to {count - 1}")

@@ -1,4 +1,4 @@
-""""""
+"""This module collects the errors and warnings that validation finds."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -10,7 +10,10 @@ MOST_ERRORS = 10_000
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """An error is a broken rule. A warning leaves the table usable."""
+    """Reports a problem at a JSON path.
+
+    An error is a broken rule, and a warning leaves the table usable.
+    """
 
     severity: Literal["error", "warning"]
     file: str
@@ -19,7 +22,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class TooManyErrors(Exception):
-    pass
+    """Validation stops, because it has found `MOST_ERRORS` errors."""
 
 
 class Findings:
@@ -36,6 +39,10 @@ class Findings:
         self.errors.append(Finding("error", file, path, message))
 
     def warning(self, file: str, path: Callable[[], str], message: str, kind: str) -> None:
+        """Keep the first warning of each kind in a file, and only count the rest.
+
+        `path` is a function because a warning may repeat for every rank.
+        """
         kept = file, kind
         if kept in self._warnings:
             self._repeats[kept] = self._repeats.get(kept, 0) + 1
@@ -52,6 +59,7 @@ class Findings:
 
 
 def quote_value(value: object) -> str:
+    """Spell a JSON value briefly, for a message."""
     if isinstance(value, Mapping | list):
         return "a list" if isinstance(value, list) else "an object"
     text = json.dumps(value, ensure_ascii=False, default=repr)

@@ -1,4 +1,4 @@
-""""""
+"""This module reads a JSON file within limits on size and depth, and explains syntax errors."""
 
 import json
 import os
@@ -15,14 +15,17 @@ DEEPEST = 32
 MOST_CONTAINERS = 5_000_000
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-"""A path, `-` for standard input, or JSON that is already parsed."""
+"""A source is a path, `-` for standard input, or JSON that is already parsed."""
 
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def open_document(source: Source, role: str, findings: Findings) -> Fields:
-    """Raises `RankGraphError` for what is no JSON object."""
+    """Return the top object of a source, or raise `RankGraphError` if it is no JSON object.
+
+    Messages call the file by its `role`, such as "rank table".
+    """
     if isinstance(source, Mapping):
         return Fields(source, role, findings)
     path = os.fspath(source)
@@ -81,7 +84,10 @@ def _parse(text: str) -> object:
 
 
 def _outline(text: str) -> bytes:
-    """The brackets outside strings, all made square."""
+    """Return only the brackets outside strings, all made square.
+
+    They show the size and the depth of a document before it is parsed.
+    """
     data = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = data.translate(_BRACKETS, _NO_STRUCTURE).replace(b'""', b"")
     return b"".join(marks.split(b'"')[::2])

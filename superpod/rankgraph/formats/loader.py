@@ -1,4 +1,4 @@
-"""From files to findings and a graph."""
+"""This module reads a rank table of any version, and returns its findings and its graph."""
 
 import contextlib
 import gc
@@ -35,11 +35,11 @@ class LoadResult:
     name: str = ""
     version: str | None = None
     graph: RankGraph | None = None
-    """None after an error, and for a table 2.0 without its topo file."""
+    """This is None after an error, and for a table 2.0 without its topo file."""
 
 
 def load(rank_table: Source, topo: Source | None = None) -> RankGraph:
-    """Raises `RankGraphError` with the first broken rule."""
+    """Return the graph of a rank table, or raise `RankGraphError` with the first broken rule."""
     result = read(rank_table, topo)
     if errors := result.findings.errors:
         more = f" (and {len(errors) - 1} more, which `validate` lists)" if errors[1:] else ""
@@ -50,11 +50,15 @@ def load(rank_table: Source, topo: Source | None = None) -> RankGraph:
 
 
 def validate(rank_table: Source | None, topo: Source | None = None) -> list[Finding]:
-    """Errors first. Raises `RankGraphError` for a file that cannot be checked at all."""
+    """Return all findings, errors first.
+
+    A file that cannot be checked at all raises `RankGraphError`.
+    """
     return read(rank_table, topo, thorough=True).findings.all()
 
 
 def read(rank_table: Source | None, topo: Source | None, *, thorough: bool = False) -> LoadResult:
+    """Check the files and build their graph. `thorough` also looks for unreachable ranks."""
     result = LoadResult()
     with contextlib.suppress(TooManyErrors), _collector_paused():
         if rank_table is not None:
@@ -72,7 +76,11 @@ def read(rank_table: Source | None, topo: Source | None, *, thorough: bool = Fal
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A large table makes millions of objects and no garbage, and each collection visits them."""
+    """Pause the garbage collector.
+
+    A large table makes millions of objects and no garbage, and each collection would visit them
+    all.
+    """
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -149,7 +157,10 @@ def _read_topo(source: Source, findings: Findings) -> Topo:
 
 
 def _check_connected(root: Fields, graph: RankGraph) -> None:
-    """No rule forbids ranks that nothing joins, but no collective over them can finish."""
+    """Warn of ranks that no chain of links joins.
+
+    No rule forbids them, but no collective operation over them can finish.
+    """
     joined: nx.Graph[int | Hub] = nx.Graph()
     for layer in graph._layers.values():
         # A star joins the same nodes as the component's own edges, which may be millions.

@@ -1,4 +1,4 @@
-"""The rules of rank tables 1.0 and 1.2."""
+"""This module reads and checks rank tables of versions 1.0 and 1.2."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,11 +20,14 @@ class _Server:
     devices: list[tuple[Fields, Rank]] = field(default_factory=list)
     rank_ids: list[int] = field(default_factory=list)
     unaddressed: list[Fields] = field(default_factory=list)
-    """The devices whose `device_ip` is absent or means none."""
+    """These are the devices whose `device_ip` is absent or all zeros."""
 
 
 def read_v1(root: Fields, version: str) -> list[Rank]:
-    """By rank id. They are complete only if no error was reported."""
+    """Return the ranks in the order of their ids.
+
+    They are complete only if no error was reported.
+    """
     extended = version == "1.2"
     root.limit("server_list", root.length("server_list"), MOST_RANKS, "servers")
     root.choice("status", ("completed",))
@@ -131,6 +134,7 @@ def _check_interleaving(servers: list[_Server], fields_by_id: Mapping[int, Field
 
 
 def _superpod_mode(root: Fields, servers: list[_Server]) -> bool:
+    """Tell whether HCCL would use the table's SuperPods, and if so check each `super_device_id`."""
     if not any(server.superpod for server in servers):
         return False
     devices = [device for server in servers for device in server.devices]

@@ -1,4 +1,4 @@
-"""The rules of rank table 2.0."""
+"""This module reads and checks rank tables of version 2.0."""
 
 import sys
 from typing import NamedTuple
@@ -12,29 +12,38 @@ _ADDRESS_TYPES = ("EID", "IPV4", "IPV6")
 
 
 class Address(NamedTuple):
+    """Holds one item of a `rank_addr_list`."""
+
     fields: Fields
     text: str | None
-    """None if it is all zeros."""
+    """This is None if the address is all zeros."""
     ports: tuple[str, ...]
     plane: str
 
 
 class Level(NamedTuple):
+    """Holds one item of a `level_list`, which places a rank in one layer."""
+
     fields: Fields
     instance: str
     addresses: list[Address]
 
 
 class Entry(NamedTuple):
+    """Holds one item of the `rank_list`. A spare NPU `replaces` the one with that local id."""
+
     fields: Fields
     rank: Rank
     replaces: int | None
     levels: dict[int, Level]
-    """By layer."""
+    """The key is the number of the layer."""
 
 
 def read_v2(root: Fields) -> list[Entry]:
-    """By rank id. They are complete only if no error was reported."""
+    """Return the entries in the order of their rank ids.
+
+    They are complete only if no error was reported.
+    """
     root.limit("rank_list", root.length("rank_list"), MOST_RANKS, "ranks")
     root.choice("status", ("completed",), required=False)
     if not isinstance(root.value.get("detour"), bool):

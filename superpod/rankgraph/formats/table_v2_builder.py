@@ -1,4 +1,4 @@
-"""The graph of a rank table 2.0: its addresses, laid over the edges of the topo file."""
+"""This module builds the graph of a table 2.0 from its addresses and the topo file's edges."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ _PCIE_PORT = "d2h"
 
 
 def check_peers(entries: Iterable[Entry], topo: Topo) -> None:
-    """The rules that need both files."""
+    """Check the rules that need both the rank table and the topo file."""
     to_fabric = {n: {p for end in peer.to_fabric for p in end.ports} for n, peer in topo.items()}
     wired = {
         n: to_fabric[n].union(*(end.ports for ends in peer.to_peers.values() for end, _ in ends))
@@ -50,7 +50,7 @@ def check_peers(entries: Iterable[Entry], topo: Topo) -> None:
 
 
 class TableV2Builder(Builder):
-    """For files without errors."""
+    """Builds the graph of a table 2.0 and a topo file that have no errors."""
 
     _dialect = "planes"
 
@@ -74,7 +74,7 @@ class TableV2Builder(Builder):
         return super().build()
 
     def _add_unit(self, peers: dict[int, int]) -> None:
-        """`peers` has the ranks, by local id."""
+        """Add the edges of one instance of layer 0. `peers` maps local ids to ranks."""
         spare = peers.pop(SPARE, None)
         spare_edges = [] if spare is None else self._spare_edges(spare, peers)
         # A spare that has taken over edges has used its fabric ports for them.
@@ -99,7 +99,10 @@ class TableV2Builder(Builder):
             self.add_edge(0, *edge)
 
     def _add_planes(self, layer: int, ranks: Iterable[int]) -> None:
-        """HCCL links only equal port counts, so a plane with several counts is several fabrics."""
+        """Add a fabric for each plane.
+
+        HCCL links only equal port counts, so a plane with several counts becomes several fabrics.
+        """
         planes: dict[str, dict[int, list[Interface]]] = {}
         for rank in ranks:
             ends = self._topo[self._local_ids[rank]].to_fabric
@@ -127,6 +130,7 @@ class TableV2Builder(Builder):
                 self._add_plane(layer, interfaces, name)
 
     def _add_plane(self, layer: int, interfaces: list[Interface], name: str) -> None:
+        """Add one fabric, or one for each protocol if the interfaces have none in common."""
         protocol_sets = [set(protocols) for protocols in {end.protocols for end in interfaces}]
         if set.intersection(*protocol_sets):
             self.add_fabric(layer, interfaces, name)
@@ -141,7 +145,10 @@ class TableV2Builder(Builder):
                 self.add_fabric(layer, only, f"{name} {protocol}")
 
     def _spare_edges(self, spare: int, peers: dict[int, int]) -> list[tuple[Interface, Interface]]:
-        """Each neighbour of the replaced peer reaches the spare on a fixed plane and port."""
+        """Return the edges that the spare takes over.
+
+        Each neighbour of the replaced peer reaches the spare on a fixed plane and port.
+        """
         entry, edges = self._entries[spare], []
         replaced = entry.replaces or 0
         for local_id, rank in peers.items():
@@ -187,7 +194,10 @@ class TableV2Builder(Builder):
         return found
 
     def _direct(self, rank: int, end: End, by_port: dict[str, list[Address]]) -> list[Interface]:
-        """A PCIe edge needs no address in the table, since the driver gives it one."""
+        """Return a rank's interfaces for one end of a direct edge.
+
+        A PCIe edge needs no address in the table, since the driver gives it one.
+        """
         if not end.is_pcie:
             return self._interfaces(rank, end, by_port)
         rest = end.location, end.topo_instance, end.topo_type
@@ -199,6 +209,10 @@ class TableV2Builder(Builder):
         return [_interface(rank, end, address) for address in found.values()]
 
     def _count_edge(self, rank: int, parallel: int) -> None:
+        """Count an edge against the limits.
+
+        `parallel` is its number among those with equal ends.
+        """
         if parallel > MOST_PARALLEL:
             cause = f"the limit of {MOST_PARALLEL} edges to one rank, or to one layer's fabrics"
             raise RankGraphError(f"rank {rank} is past {cause}")

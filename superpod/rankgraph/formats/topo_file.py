@@ -1,4 +1,8 @@
-"""The topo file: the wiring of one layer-0 unit, which all units share."""
+"""This module reads and checks the topo file that goes with a rank table 2.0.
+
+The file gives the wiring of one unit, which is an instance of layer 0. All units are wired alike.
+It calls the NPUs of a unit peers.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,6 +11,7 @@ from superpod.rankgraph.formats.fields import UINT32, Fields
 from superpod.rankgraph.model.values import MOST_LAYERS, Location, Protocol, TopoType
 
 SPARE = 64
+"""This is the local id of a unit's spare NPU."""
 LONGEST_PORT = 32
 MOST_EDGES = 8192
 MOST_FABRIC_EDGES = 64
@@ -29,7 +34,7 @@ _TYPES = {
 
 
 class End(NamedTuple):
-    """One peer's end of an edge."""
+    """Describes one peer's end of an edge."""
 
     ports: frozenset[str]
     protocols: tuple[Protocol, ...]
@@ -39,7 +44,10 @@ class End(NamedTuple):
 
     @property
     def is_pcie(self) -> bool:
-        """HCCL looks only at the protocol that comes first in its own order."""
+        """Tell whether PCIe comes first in HCCL's order of protocols.
+
+        HCCL looks only at the first protocol of an edge.
+        """
         return Protocol.PCIE in self.protocols and _FROM_PCIE_ON.issuperset(self.protocols)
 
 
@@ -47,11 +55,11 @@ class End(NamedTuple):
 class Peer:
     to_fabric: list[End] = field(default_factory=list)
     to_peers: dict[int, list[tuple[End, End]]] = field(default_factory=dict)
-    """By the other's local id: this peer's end, and the other's."""
+    """This maps another peer's local id to pairs of this peer's end and the other's."""
 
 
 Topo = dict[int, Peer]
-"""By local id."""
+"""The key is a peer's local id."""
 
 
 def read_topo(root: Fields) -> Topo:

@@ -1,4 +1,4 @@
-"""LoadResult what the graph of a running Volcano Job or PodGroup needs."""
+"""This module reads a running Volcano Job or PodGroup from the cluster, and builds its graph."""
 
 import asyncio
 from collections.abc import Collection
@@ -32,7 +32,10 @@ class NotRunningError(Exception):
 async def job_graph(
     api: Api, key: str, npu_resources: Collection[str], stale_after: float
 ) -> GraphWithNotes:
-    """`key` is NAMESPACE/NAME. Raises `ApiError`, `NotRunningError` and `RankGraphError`."""
+    """Build the graph of the gang NAMESPACE/NAME.
+
+    It raises `ApiError`, `NotRunningError` and `RankGraphError`.
+    """
     pods, tasks = await _gang(api, key)
     present = [pod for pod in pods if not why_left_out(pod)]
     ranks, more = ranks_of(present, [task.name for task in tasks], npu_resources)
@@ -42,7 +45,7 @@ async def job_graph(
         notes = [f"Left out, which changes no rank: {cause}." for cause in left_out_pods(pods)]
     names = sorted({rank.server_id or "" for rank in ranks})
     superpods = (await _list_all(api, kinds.SUPERPODS)).values()
-    # The other members too, since a node's place and links follow from its peers' reports.
+    # The other members are read too, since a node's SuperPod and links follow from their reports.
     members = [s.node_names for s in superpods if not set(names).isdisjoint(s.node_names)]
     wanted = sorted(set(names).union(*members))
     nodes = await _get_named(api, kinds.NODES, wanted)
@@ -99,6 +102,7 @@ async def _get_named(api: Api, resource: Resource[T], names: list[str]) -> dict[
 
 
 async def _list_all(api: Api, resource: Resource[T]) -> dict[str, T]:
+    """List a resource. One whose CRD is not installed has no objects."""
     try:
         return (await api.list(resource)).items
     except ApiError as error:

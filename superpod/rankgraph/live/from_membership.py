@@ -1,4 +1,4 @@
-"""The graph of ranks that are placed on nodes, from the nodes' SuperPods and reported links."""
+"""This module builds a graph from the SuperPods and the reported links of the ranks' nodes."""
 
 import itertools
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _UB = (Protocol.UB_CTP,)
 
 
 def graph_from_membership(ranks: Sequence[Rank], membership: Membership) -> GraphWithNotes:
-    """A rank's `server_id` is its node."""
+    """Build the graph of ranks whose `server_id` is the name of their node."""
     builder, notes = ServerBuilder(ranks), list[str]()
     if len(builder.servers) == 1:
         return GraphWithNotes(builder.build())
@@ -46,7 +46,10 @@ def graph_from_membership(ranks: Sequence[Rank], membership: Membership) -> Grap
 
 
 def _domains(nodes: list[str], fabric: Fabric) -> list[list[str]]:
-    """A label can put unconnected hardware under one id. The order is that of the ranks."""
+    """Split a SuperPod's nodes into UB domains, in the order of their ranks.
+
+    There may be several, because a label can put unconnected hardware under one id.
+    """
     numbers = {name: number for number, group in enumerate(fabric.groups) for name in group}
     domains: dict[int, list[str]] = {}
     for name in filter(numbers.__contains__, nodes):
@@ -56,6 +59,7 @@ def _domains(nodes: list[str], fabric: Fabric) -> list[list[str]]:
 
 
 def _add_domain(builder: ServerBuilder, name: str, nodes: list[str], fabric: Fabric) -> list[str]:
+    """Add a UB domain as an instance of layer 1, and return notes on what had to be assumed."""
     servers = [fabric.servers[node] for node in nodes]
     mesh = any(s.topology and s.topology.links is not None for s in servers)
     notes, off = [], set[str]()

@@ -1,4 +1,8 @@
-"""Why the ranks of a gang's remaining pods may not be those that its processes use."""
+"""This module finds the pods that a gang lacks.
+
+Without them the remaining ranks are renumbered, so they may not be those that the job's processes
+use.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -13,7 +17,7 @@ _TASK_INDEX = "volcano.sh/task-index"
 
 
 def why_left_out(pod: Pod) -> str | None:
-    """Why the pod is left out of the graph, if it is."""
+    """Say why a pod is left out of the graph, or return None if it is in."""
     if pod.ended:
         return "has failed" if pod.status.phase == "Failed" else "has finished"
     if pod.metadata.deletion_timestamp:
@@ -22,6 +26,7 @@ def why_left_out(pod: Pod) -> str | None:
 
 
 def left_out_pods(pods: Sequence[Pod]) -> list[str]:
+    """Return one phrase that names the pods which are left out, or an empty list."""
     found = sorted(f"pod {pod.metadata.name} {why}" for pod in pods if (why := why_left_out(pod)))
     return [listing(found)] if found else []
 
@@ -29,7 +34,10 @@ def left_out_pods(pods: Sequence[Pod]) -> list[str]:
 def missing_ranks(
     pods: Sequence[Pod], tasks: Sequence[Task], resources: Collection[str]
 ) -> list[str]:
-    """`pods` are all of the gang's, in any state. Those that would have no rank leave no gap."""
+    """Describe the absent pods that would have ranks, and the indices that no pod has.
+
+    `pods` are all of the gang's, in any state.
+    """
     templates = {task.name: Pod(WorkloadMeta(task.name), task.template.spec) for task in tasks}
     ranked = [pod for pod in pods if has_npus(pod, resources)]
     with_ranks = {task_of(pod) for pod in ranked}
@@ -44,14 +52,14 @@ def missing_ranks(
     replicas = {task.name: task.replicas for task in tasks}
     for name in sorted(filter(None, with_ranks)):
         indexed = [(_task_index(pod), pod) for pod in pods if task_of(pod) == name]
-        # Of pods that tell no index, there is no saying which ones they are.
+        # If a pod tells no index, it could have any of those that seem to be missing.
         if all(index is not None for index, _ in indexed):
             causes += _missing_indices(f"task {name}'s index", indexed, replicas.get(name, 0))
     return causes
 
 
 def _task_index(pod: Pod) -> int | None:
-    """Volcano also names a pod JOB-TASK-INDEX."""
+    """Return a pod's index in its task, from its metadata or from its name, JOB-TASK-INDEX."""
     meta = pod.metadata
     named = re.search(rf"-{re.escape(task_of(pod) or '')}-([0-9]+)$", meta.name)
     stated = meta.annotations.get(_TASK_INDEX) or meta.labels.get(_TASK_INDEX)
@@ -59,7 +67,7 @@ def _task_index(pod: Pod) -> int | None:
 
 
 def _position(pod: Pod) -> int | tuple[str | None, int] | None:
-    """What a pod shares with its replacement."""
+    """Return a pod's position in its gang, which its replacement will have too."""
     if (index := rank_index(pod)) is not None:
         return index
     return None if (index := _task_index(pod)) is None else (task_of(pod), index)
@@ -68,7 +76,7 @@ def _position(pod: Pod) -> int | tuple[str | None, int] | None:
 def _missing_indices(
     what: str, indexed: list[tuple[int | None, Pod]], count: int = 0
 ) -> Iterator[str]:
-    """Indices run from 0 to at least `count` - 1."""
+    """Describe the indices that no pod has. They should run from 0 to at least `count` - 1."""
     names = {
         index: pod.metadata.name
         for index, pod in sorted(indexed, key=lambda pair: not why_left_out(pair[1]))

@@ -1,4 +1,4 @@
-"""The ranks of a gang: one for each NPU of its pods, in the order that the job gives them."""
+"""This module gives each NPU of a gang's pods a rank, in the order that the job uses."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ class _Device(msgspec.Struct):
 
 
 class _Configuration(msgspec.Struct):
-    """What Ascend's device plugin notes on a pod for the writer of its rank table."""
+    """Ascend's device plugin puts this annotation on a pod for the writer of its rank table."""
 
     devices: list[_Device]
 
@@ -36,7 +36,7 @@ class _Configuration(msgspec.Struct):
 def ranks_of(
     pods: Sequence[Pod], tasks: Sequence[str], npu_resources: Collection[str]
 ) -> tuple[list[Rank], list[str]]:
-    """With notes for the user. `tasks` are the Job's, in their order."""
+    """Return the ranks, and notes for the user. `tasks` names the Job's tasks in their order."""
     unreadable: list[str] = []
     ranks: list[Rank] = []
     without, notes = [], []
@@ -58,7 +58,7 @@ def ranks_of(
 
 
 def _without_filler_ids(ranks: list[Rank]) -> list[Rank]:
-    """The device plugin notes `super_device_id` 0 wherever the driver gives none.
+    """Drop each `super_device_id` 0 that the device plugin wrote because the driver gave none.
 
     A real 0 is the only one of its node, and the other NPUs of its gang have ids too.
     """
@@ -92,7 +92,7 @@ def _ordered(pods: Sequence[Pod], tasks: Sequence[str]) -> list[Pod]:
     def key(pod: Pod) -> tuple[bool, int, int, list[str]]:
         meta = pod.metadata
         index, task = rank_index(pod), task_of(pod)
-        # So that worker-2 comes before worker-10.
+        # Padding the numbers puts worker-2 before worker-10.
         name = [p.zfill(253) if p.isdecimal() else p for p in re.split("([0-9]+)", meta.name)]
         return index is None, index or 0, tasks.index(task) if task in tasks else len(tasks), name
 
@@ -100,7 +100,10 @@ def _ordered(pods: Sequence[Pod], tasks: Sequence[str]) -> list[Pod]:
 
 
 def _devices(pod: Pod, npu_resources: Collection[str], unreadable: list[str]) -> list[Rank]:
-    """From the best source that the pod has: ids with addresses, ids alone, or a parse_number."""
+    """Return a pod's NPUs from its best source: ids with addresses, ids alone, or a count.
+
+    Annotations that cannot be parsed are added to `unreadable`.
+    """
     annotations = pod.metadata.annotations
     for key in filter(annotations.get, _CONFIGURATIONS):
         try:
@@ -125,7 +128,10 @@ def _devices(pod: Pod, npu_resources: Collection[str], unreadable: list[str]) ->
 
 
 def _rank(device: _Device) -> Rank:
-    """A failed look-up leaves the address -1, and a negative `super_device_id` means none."""
+    """Make a rank without the device plugin's filler values.
+
+    A failed look-up leaves the address -1, and a negative `super_device_id` means none.
+    """
     given = map(str.strip, split_addresses(device.device_ip or ""))
     addresses = (
         canonical_address(text, "IPV4") or canonical_address(text, "IPV6") for text in given

@@ -1,4 +1,4 @@
-""""""
+"""This module parses and joins the IP addresses and EIDs of NPUs."""
 
 import re
 import socket
@@ -10,7 +10,7 @@ _FAMILIES = {"IPV4": socket.AF_INET, "IPV6": socket.AF_INET6}
 
 
 def canonical_address(text: str, kind: str) -> str | None:
-    """The address in its usual spelling, or None if it is not of this kind."""
+    """Return the usual spelling of an address, or None if it is not of this kind."""
     if kind == "EID":
         return text.lower() if _EID.fullmatch(text) else None
     try:
@@ -24,10 +24,10 @@ def split_addresses(text: str) -> list[str]:
 
 
 def is_zero_address(address: str | None) -> bool:
-    """HCCL reads an address of zeros, and takes it for none. It must be in its usual spelling."""
+    """Tell whether a canonical address is all zeros, which HCCL takes for no address."""
     return address in _ZEROS
 
 
 def join_addresses(addresses: Iterable[str | None]) -> str | None:
-    """Those that are addresses, as a `Rank` holds them."""
+    """Join addresses with commas, as a `Rank` holds them, and leave out empty and zero ones."""
     return ",".join(a for a in addresses if a and not is_zero_address(a)) or None

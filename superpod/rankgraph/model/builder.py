@@ -1,4 +1,4 @@
-"""The only way to make a rank graph, so that every graph keeps the model's rules."""
+"""This module is the only way to make a rank graph, so every graph keeps the model's rules."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,10 @@ from superpod.rankgraph.model.values import (
 
 
 class Builder:
-    """Add a layer's instances before their edges. A call that raises changes nothing."""
+    """Assembles a rank graph.
+
+    Add a layer's instances before their edges. A call that raises changes nothing.
+    """
 
     _dialect: Dialect = "plain"
 
@@ -51,7 +54,7 @@ class Builder:
         found.graph.add_nodes_from(instance.ranks)
 
     def add_edge(self, layer: int, one: Interface, other: Interface) -> None:
-        """A direct edge between two ranks."""
+        """Add a direct edge between two ranks."""
         found = self._checked_layer(layer, (one, other), "an edge")
         if one.rank == other.rank:
             raise RankGraphError(f"an edge cannot join rank {one.rank} to itself")
@@ -60,12 +63,12 @@ class Builder:
         self._add_to_topo_instances(found, pair)
 
     def add_mesh(self, layer: int, interfaces: Iterable[Interface]) -> None:
-        """A direct edge between every two of these ranks, at the cost of one for each rank."""
+        """Add a direct edge between every two of these ranks, at the cost of one edge a rank."""
         ends = list(interfaces)
         self._add_hub(self._checked_layer(layer, ends, "a mesh"), ends, "mesh", mesh=True)
 
     def add_fabric(self, layer: int, interfaces: Iterable[Interface], name: str = "") -> None:
-        """A switch or a network. Any two of its ranks must be able to communicate."""
+        """Add a switch or a network. Any two of its ranks must be able to communicate."""
         ends = list(interfaces)
         found = self._checked_layer(layer, ends, "a fabric")
         if len({len(end.ports) for end in ends}) > 1:
@@ -73,7 +76,7 @@ class Builder:
         self._add_hub(found, ends, name or "fabric", mesh=False)
 
     def build(self) -> RankGraph:
-        """The builder is empty afterwards."""
+        """Return the graph, and leave the builder empty."""
         assigned = self._layers[0].instance_of if 0 in self._layers else {}
         if len(assigned) < len(self._ranks):
             rank = next(rank for rank in itertools.count() if rank not in assigned)
@@ -84,6 +87,7 @@ class Builder:
         return RankGraph(self._ranks, layers, self._dialect, self._heterog_mode, self._cuts)
 
     def _checked_layer(self, layer: int, ends: Sequence[Interface], what: str) -> Layer:
+        """Return the layer, after checking that the ends share an instance and a protocol."""
         if not ends:
             raise RankGraphError(f"{what} needs at least one rank")
         found, home, shared = self._layers.get(layer), None, None
@@ -117,7 +121,7 @@ class Builder:
 
     @staticmethod
     def _add_to_topo_instances(layer: Layer, ends: Sequence[Interface]) -> None:
-        """As in HCCL, the first edge of a topo instance decides its type."""
+        """Record each end's topo instance. As in HCCL, its first edge decides its type."""
         instance = layer.instance_of[ends[0].rank]
         for end in ends:
             key = instance.ranks[0], end.topo_instance

@@ -1,4 +1,4 @@
-"""The rank graph and its queries."""
+"""This module defines the rank graph, and the queries that a rank can make of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,12 +19,18 @@ from superpod.rankgraph.model.values import (
 )
 
 Dialect = Literal["plain", "servers", "planes"]
-"""`servers` answers as HCCL does for rank tables 1.x, and `planes` as it does for 2.0."""
+"""A graph's dialect selects HCCL's rules for links.
+
+`servers` has those for rank tables 1.x, and `planes` those for tables 2.0.
+"""
 _SERVER_LAYERS = range(3)
 
 
 class RankGraph:
-    """Made by `load` or a `Builder`, and never changed afterwards."""
+    """Holds the ranks of a job and their layers.
+
+    `load` or a `Builder` makes it, and it never changes afterwards.
+    """
 
     def __init__(
         self,
@@ -51,18 +57,18 @@ class RankGraph:
         return list(self._layers)
 
     def instances(self, layer: int) -> list[Instance]:
-        """In the order of their lowest ranks."""
+        """Return the instances of a layer, in the order of their lowest ranks."""
         return list(self._layer(layer).instances)
 
     def as_rank(self, rank: int) -> "RankView":
         return RankView(self, self._checked(rank))
 
     def links(self, layer: int, src: int, dst: int) -> list[Link]:
-        """As `src` sees them. No connection is an empty list."""
+        """Return the links of a pair as `src` sees them. The list is empty if there are none."""
         return self.as_rank(src).links(layer, src, dst)
 
     def to_networkx(self) -> "nx.MultiGraph[int | str]":
-        """A new graph of ranks and fabrics, with every direct edge spelt out."""
+        """Make a new graph of ranks and fabrics, in which a mesh has all of its direct edges."""
         check_edge_limit(self._layers)
         result: nx.MultiGraph[int | str] = nx.MultiGraph()
         result.add_nodes_from(all_nodes(self.ranks, self._layers))
@@ -82,7 +88,7 @@ class RankGraph:
         return self._layers[layer]
 
     def _is_unlinked(self, layer: int, src: int, dst: int) -> bool:
-        """Whether the pair has no link here, although a mesh or a fabric has both."""
+        """Tell whether a pair has no link at this layer, although one mesh or fabric has both."""
         if self._dialect != "servers" or layer == 0:
             return False
         # HCCL's manual gives a pair its link only at the lowest layer that it shares.
@@ -91,6 +97,8 @@ class RankGraph:
         return below[src] is below[dst] or (min(one, other), max(one, other)) in self._cuts
 
     def _content(self) -> object:
+        """Return what `==` compares, which leaves out the names and the order of hubs."""
+
         def wiring(layer: Layer) -> object:
             direct = {
                 path
@@ -124,7 +132,10 @@ class GraphWithNotes:
 
 @dataclass(frozen=True)
 class RankView:
-    """HCCL's queries, made as one rank. A layer that this rank lacks raises `RankGraphError`."""
+    """Answers HCCL's queries as one rank.
+
+    A query about a layer that this rank lacks raises `RankGraphError`.
+    """
 
     _graph: RankGraph
     rank_id: int

@@ -1,4 +1,7 @@
-"""One layer as a networkx graph. A fabric or a full mesh is one node, whatever its size."""
+"""This module stores one layer of a rank graph as a networkx graph.
+
+A fabric or a full mesh is a single node, so it costs one edge for each of its ranks.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,7 +15,7 @@ from superpod.rankgraph.model.values import Instance, Interface, TopoType
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Hub:
-    """A fabric; or, if `mesh`, a stand-in for the direct edges between all of its ranks."""
+    """Stands for a fabric or, if `mesh` is set, for the direct edges between all of its ranks."""
 
     name: str
     number: int
@@ -20,7 +23,7 @@ class Hub:
 
 
 class Path(NamedTuple):
-    """A way from one rank to another. `via` is None for a direct edge."""
+    """Leads from one rank to another through the fabric `via`, or directly if that is None."""
 
     src: Interface
     dst: Interface
@@ -29,19 +32,25 @@ class Path(NamedTuple):
 
 @dataclass(slots=True)
 class TopoInstance:
+    """Groups the ranks whose edges share an id within an instance, such as a row of a 2D mesh."""
+
     type: TopoType
     ranks: set[int] = field(default_factory=set)
 
 
 class Layer:
-    """An edge's `ends` are the rank's interfaces to a hub, or pairs of them, lower rank first."""
+    """Holds the instances and edges of one layer.
+
+    Each edge has the attribute `ends`. Between a rank and a hub, it lists the rank's interfaces.
+    Between two ranks, it lists pairs of interfaces, with the lower rank's first.
+    """
 
     def __init__(self) -> None:
         self.graph: nx.Graph[int | Hub] = nx.Graph()
         self.instances: list[Instance] = []
         self.instance_of: dict[int, Instance] = {}
         self.topo_instances: dict[tuple[int, int], TopoInstance] = {}
-        """By the lowest rank of the instance, and the id."""
+        """The key is the lowest rank of the instance, and the id of the topo instance."""
 
     def topo_instance(self, rank: int, topo_id: int) -> TopoInstance | None:
         return self.topo_instances.get((self.instance_of[rank].ranks[0], topo_id))
@@ -50,9 +59,11 @@ class Layer:
         return [node for node in self.graph[rank] if isinstance(node, Hub)]
 
     def neighbours(self, node: int | Hub) -> list[int]:
+        """Return the ranks, but not the hubs, that have an edge to this node."""
         return [other for other in self.graph[node] if not isinstance(other, Hub)]
 
     def attached(self, rank: int, hub: Hub) -> Sequence[Interface]:
+        """Return the interfaces by which a rank is attached to a hub."""
         edge = self.graph.get_edge_data(rank, hub)
         return edge["ends"] if edge else ()
 
@@ -62,7 +73,7 @@ class Layer:
         return [Path(a, b, None) if src < dst else Path(b, a, None) for a, b in pairs]
 
     def paths(self, src: int, dst: int) -> Iterator[Path]:
-        """Its cost depends on the edges of `src` alone."""
+        """Yield every path between two ranks, at a cost that depends only on the edges of `src`."""
         if src == dst or src not in self.instance_of:
             return
         yield from self.direct(src, dst)

@@ -1,4 +1,4 @@
-"""The graph as plain nodes and edges, for networkx and GraphML."""
+"""This module lists the layers of a graph as plain nodes and edges, for networkx and GraphML."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +13,10 @@ Layers = Mapping[int, Layer]
 
 
 def check_edge_limit(layers: Layers) -> None:
+    """Refuse a graph with too many edges to list.
+
+    Only meshes can make more edges than the input file has lines.
+    """
     count = 0
     for layer in layers.values():
         count += layer.graph.number_of_edges()
@@ -39,6 +43,7 @@ def all_nodes(ranks: Sequence[Rank], layers: Layers) -> Iterator[tuple[int | str
 def all_edges(
     layers: Layers, is_unlinked: Callable[[int, int, int], bool]
 ) -> Iterator[tuple[int, int | str, Attributes]]:
+    """Yield every edge. A mesh omits the pairs for which `is_unlinked(layer, src, dst)` holds."""
     for index, layer in layers.items():
         pairs = [(a, b) for a in layer.instance_of for b in layer.neighbours(a) if a < b]
         for src, dst in pairs:

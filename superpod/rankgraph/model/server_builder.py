@@ -1,4 +1,7 @@
-"""Three layers, server, SuperPod and cluster: the graph of a rank table 1.x, or of a job."""
+"""This module builds graphs whose layers are the server, the SuperPod and the cluster.
+
+A rank table 1.x, a running job and a scenario all give such a graph.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +15,7 @@ _NETWORK = "RoCE"
 
 
 def grouped(ranks: Sequence[Rank], key: Callable[[Rank], str | None]) -> dict[str, list[int]]:
+    """Group the numbers of the ranks by a key. Those whose key is None go under an empty string."""
     groups: dict[str, list[int]] = {}
     for number, rank in enumerate(ranks):
         groups.setdefault(key(rank) or "", []).append(number)
@@ -23,7 +27,7 @@ def _id(number: int | None) -> str | None:
 
 
 class ServerBuilder(Builder):
-    """Starts with layer 0."""
+    """Starts a graph with layer 0, where the ranks of each server form a mesh."""
 
     _dialect = "servers"
 
@@ -38,10 +42,11 @@ class ServerBuilder(Builder):
             self.add_mesh(0, (Interface(n, _HCCS, _id(ranks[n].device_id)) for n in members))
 
     def add_cuts(self, cuts: Iterable[tuple[str, str]]) -> None:
-        """Pairs of servers in one SuperPod that have no link."""
+        """Record pairs of servers in one SuperPod that have no working link."""
         self._cuts += cuts
 
     def add_network(self, layer: int) -> None:
+        """Add the RoCE network that joins all ranks."""
         self.add_instance(layer, range(len(self._ranks)), TopoType.CLOS, "cluster")
         ends = (
             Interface(n, _ROCE, address or None)
@@ -52,7 +57,7 @@ class ServerBuilder(Builder):
 
 
 def network_layer(graph: RankGraph) -> int | None:
-    """The layer at which RoCE joins all ranks, if there is one."""
+    """Return the layer at which RoCE joins all ranks, if there is one."""
     top = graph.layers()[-1]
     return top if any(hub.name == _NETWORK for hub in graph._layers[top].hubs(0)) else None
 

@@ -1,4 +1,4 @@
-"""The values that a rank graph is made of, under HCCL's names."""
+"""This module defines the values that a rank graph is made of, under HCCL's names."""
 
 from enum import StrEnum
 from typing import Self
@@ -11,12 +11,14 @@ MOST_EDGES = 2_000_000
 
 
 class RankGraphError(ValueError):
-    """A file that cannot be used, a broken rule of the model, or a query about nothing."""
+    """A file cannot be used, a rule of the model is broken, or a query names an unknown thing."""
 
 
 class _Coded(StrEnum):
+    """Each member of this string enum also has HCCL's number for it."""
+
     code: int
-    """Its number in HCCL's headers."""
+    """This is the member's number in HCCL's headers."""
 
     def __new__(cls, name: str, code: int = -1) -> Self:
         member = str.__new__(cls, name)
@@ -65,7 +67,7 @@ class _Value(msgspec.Struct, frozen=True, gc=False, rename="camel"):
 
 
 class Rank(_Value, frozen=True, kw_only=True):
-    """Where a rank runs. What its source does not say is None."""
+    """Says where a rank runs. A field is None if the graph's source does not give it."""
 
     server_id: str | None = None
     super_pod_id: str | None = None
@@ -76,7 +78,7 @@ class Rank(_Value, frozen=True, kw_only=True):
     local_id: int | None = None
     super_device_id: int | None = None
     device_ip: str | None = None
-    """One address, or several joined by commas. So is `backup_device_ip`."""
+    """This is one address, or several joined by commas, and so is `backup_device_ip`."""
     device_port: int | None = None
     host_port: int | None = None
     backup_device_ip: str | None = None
@@ -84,7 +86,7 @@ class Rank(_Value, frozen=True, kw_only=True):
 
 
 class Instance(_Value, frozen=True):
-    """The ranks that form one network at a layer, in rising order."""
+    """Lists the ranks that form one network at a layer, in rising order."""
 
     name: str
     type: TopoType
@@ -92,7 +94,7 @@ class Instance(_Value, frozen=True):
 
 
 class Endpoint(_Value, frozen=True):
-    """One interface of a rank, with one of its protocols."""
+    """Describes one interface of a rank, with one of its protocols."""
 
     rank: int
     protocol: Protocol
@@ -105,7 +107,7 @@ class Endpoint(_Value, frozen=True):
 
 
 class Link(_Value, frozen=True):
-    """`hop` is 1 over a direct edge, and 2 through a fabric."""
+    """Joins two endpoints. `hop` is 1 over a direct edge, and 2 through a fabric."""
 
     protocol: Protocol
     hop: int
@@ -114,7 +116,10 @@ class Link(_Value, frozen=True):
 
 
 class Interface(_Value, frozen=True):
-    """A rank's end of an edge. Without `topo_type` it has the type of the rank's instance."""
+    """Describes a rank's end of an edge.
+
+    Without `topo_type`, it has the type of the rank's instance.
+    """
 
     rank: int
     protocols: tuple[Protocol, ...]

@@ -1,4 +1,4 @@
-"""Writing a graph as a picture, as GraphML or as a rank table 1.2."""
+"""This module chooses the format of an export, and writes it to a file atomically."""
 
 import contextlib
 import errno
@@ -43,7 +43,7 @@ def check_export(
 
 
 def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = None) -> list[str]:
-    """Write the whole file or nothing. Returns what the format could not hold."""
+    """Write the whole file or nothing, and return notes on what the format could not hold."""
     target = Path(path)
     if not (format := _format_of(target, format)):
         raise RankGraphError(f"end {target} in {', '.join(_SUFFIXES)}, or give --format")
@@ -57,6 +57,7 @@ def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = 
 
 
 def render(graph: RankGraph, format: str) -> tuple[Iterable[str], list[str]]:
+    """Return the pieces of the document, and notes on what the format could not hold."""
     if format == "svg":
         return svg(graph), []
     if format == "graphml":

@@ -1,4 +1,4 @@
-""""""
+"""This module writes a graph as GraphML."""
 
 from collections.abc import Iterator
 from xml.sax.saxutils import escape
@@ -29,7 +29,10 @@ _NUMBERS |= {"device_port", "host_port", "backup_device_port"}
 
 
 def graphml(graph: RankGraph) -> Iterator[str]:
-    """In pieces: networkx's writer would hold the whole tree of a large graph in memory."""
+    """Yield the document in pieces.
+
+    networkx's writer would hold the whole tree of a large graph in memory.
+    """
     check_edge_limit(graph._layers)
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
@@ -46,7 +49,7 @@ def graphml(graph: RankGraph) -> Iterator[str]:
 
 
 def xml_text(value: object) -> str:
-    """XML has no way to write most control characters, so they are spelt out."""
+    """Escape a value for XML, and spell out control characters, most of which XML cannot hold."""
     return escape(one_line(str(value)))
 
 

@@ -1,4 +1,7 @@
-"""What the picture shows of one instance: its ranks, or the instances of the layer below."""
+"""This module decides what the picture shows of one instance.
+
+The vertices are its ranks, or the instances of the layer below.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -15,10 +18,15 @@ Pair = tuple[int, int]
 
 @dataclass
 class Diagram:
+    """Holds what to draw for one instance.
+
+    Edges, cuts and fabrics name vertices by their positions in `labels`.
+    """
+
     title: str
     labels: list[str]
     hidden: int
-    """How many further vertices there are."""
+    """This many further vertices are not drawn."""
     edges: list[Pair]
     cuts: list[Pair]
     fabrics: list[tuple[str, list[int]]]
@@ -54,7 +62,10 @@ def diagram_of(graph: RankGraph, number: int, instance: Instance) -> Diagram:
 
 
 def title(graph: RankGraph, number: int, instance: Instance) -> str:
-    """A SuperPod's id is mostly a bare number, which would pass for a rank."""
+    """Name an instance.
+
+    A SuperPod's id gets a prefix, because it is mostly a bare number that would pass for a rank.
+    """
     superpod = number == 1 and graph.ranks[instance.ranks[0]].super_pod_id == instance.name
     return f"SuperPod {instance.name}" if superpod else instance.name
 
@@ -64,6 +75,7 @@ def _pair(one: int, other: int) -> Pair:
 
 
 def _groups(graph: RankGraph, number: int, instance: Instance) -> dict[str, list[int]]:
+    """Return the ranks that each vertex stands for, by its label."""
     lower = [n for n in graph.layers() if n < number]
     if not lower or (graph._dialect != "servers" and len(instance.ranks) <= _FEW_RANKS):
         return {str(rank): [rank] for rank in instance.ranks}

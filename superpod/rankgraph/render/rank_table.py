@@ -1,4 +1,4 @@
-""""""
+"""This module writes a graph as a rank table 1.2."""
 
 import itertools
 from collections.abc import Iterable
@@ -21,7 +21,10 @@ _DEVICE_KEYS = (
 
 
 def rank_table(graph: RankGraph) -> tuple[dict[str, Any], list[str]]:
-    """Only a table that `validate` accepts."""
+    """Return the table, and notes on what it cannot hold.
+
+    A table that `validate` would refuse raises `RankGraphError` instead.
+    """
     if graph._dialect != "servers":
         raise RankGraphError(
             "a rank table 1.2 cannot describe this graph's ports and planes; it is written from"

@@ -1,4 +1,4 @@
-"""What the commands result, as `-o json` prints it."""
+"""This module defines the results of `superpod rankgraph show`, as `-o json` prints them."""
 
 import itertools
 from typing import Literal
@@ -34,6 +34,8 @@ class RankLayer(_Result, frozen=True):
 
 
 class RankLayers(_Result, frozen=True):
+    """Answers `show --rank N` with the layers as that rank sees them."""
+
     rank: int
     layers: list[RankLayer]
 
@@ -44,14 +46,18 @@ class LayerInstances(_Result, frozen=True):
 
 
 class Crossings(_Result, frozen=True):
+    """Counts the pairs of ranks that lie in different SuperPods, or in different servers."""
+
     count: int
     unit: Literal["SuperPod", "server"]
     between: list[Instance]
     pairs: list[tuple[int, int]]
-    """The first `LISTED_PAIRS`."""
+    """Only the first `LISTED_PAIRS` are listed."""
 
 
 class Overview(_Result, frozen=True):
+    """Answers `show` without a rank."""
+
     rank_count: int
     layers: list[LayerInstances]
     cut_links: tuple[tuple[str, str], ...]

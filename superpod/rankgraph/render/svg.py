@@ -1,4 +1,7 @@
-"""The layers as SVG: a band for each layer, highest first, and in it a card for each instance."""
+"""This module draws a graph as SVG.
+
+Each layer is a band, highest first, with a card for each instance.
+"""
 
 import math
 import unicodedata
@@ -76,7 +79,7 @@ def _card(instance: Instance, diagram: Diagram) -> Iterator[str]:
     ranks = f"rank{'s' * (len(instance.ranks) > 1)} {number_ranges(instance.ranks)}"
     yield _text((10, 34), f"{instance.type}, {ranks}", "note", most=46)
     x, y, count = _CARD / 2, _CARD / 2 + 11, len(diagram.labels)
-    # Turned so that no vertex lies at the side, where a label has the least room.
+    # The circle is turned so that no vertex lies at the side, where a label has the least room.
     angles = [math.tau * (n + (count % 4 == 0) / 2) / count - math.pi / 2 for n in range(count)]
     points = [(x + _RADIUS * math.cos(a), y + _RADIUS * math.sin(a)) for a in angles]
     fabrics = diagram.fabrics[:_MOST_FABRICS]
@@ -106,7 +109,7 @@ def _card(instance: Instance, diagram: Diagram) -> Iterator[str]:
 
 
 def _without_domain(labels: list[str]) -> list[str]:
-    """Host names alone, if that still tells them apart."""
+    """Shorten the labels to host names, if that still tells them apart."""
     hosts = [label.partition(".")[0] for label in labels]
     return hosts if len(set(hosts)) == len(hosts) else labels
 
@@ -133,7 +136,10 @@ def _line(one: Point, other: Point, style: str) -> str:
 def _text(
     at: Point, text: str, style: str = "", anchor: str = "start", most: int = 80, tail: bool = False
 ) -> str:
-    """Cut to `most` narrow characters. Names of servers differ at their end: keep that `tail`."""
+    """Draw a text, cut to the width of `most` narrow characters.
+
+    `tail` keeps its end, which is where the names of servers differ.
+    """
     whole = kept = one_line(text)
     if any(unicodedata.east_asian_width(letter) in "WF" for letter in whole):
         most = most * 3 // 5

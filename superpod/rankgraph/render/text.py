@@ -1,4 +1,4 @@
-"""The answers as tables."""
+"""This module presents the results of the commands as tables and sentences."""
 
 import itertools
 from collections import Counter
@@ -21,7 +21,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def number_ranges(numbers: Iterable[int], separator: str = ",") -> str:
-    """`0-3,8`, in the order given."""
+    """Write numbers in the order given, with runs shortened, as in `0-3,8`."""
     runs = itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
     parts = ([number for _, number in run] for _, run in runs)
     return separator.join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in parts)
@@ -71,7 +71,7 @@ def links_text(
 
 
 def _links_table(links: Sequence[Link]) -> str:
-    """A row for each end, so that an EID fits on one line."""
+    """Give each end of a link its own row, so that an EID fits on one line."""
     rows = [
         row
         for link in links

@@ -1,4 +1,4 @@
-""""""
+"""This module finds the pairs of ranks whose traffic must leave a SuperPod."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,7 +9,10 @@ from superpod.rankgraph.model.values import Instance, RankGraphError
 
 
 def superpods(graph: RankGraph) -> list[Instance]:
-    """The largest sets of ranks that need no RoCE between them. In server mode, the servers."""
+    """Return the largest sets of ranks that need no RoCE between them.
+
+    In a table without SuperPods, these are the servers.
+    """
     if graph._dialect != "servers":
         raise RankGraphError("only a job, a scenario or a rank table 1.x says what a SuperPod is")
     network = network_layer(graph)
@@ -17,7 +20,7 @@ def superpods(graph: RankGraph) -> list[Instance]:
 
 
 def crossing_pairs(graph: RankGraph) -> Iterator[tuple[int, int]]:
-    """Each pair once, lower rank first. They are made as they are asked for."""
+    """Lazily yield each pair of ranks in different SuperPods once, with the lower rank first."""
     parts = [part.ranks for part in superpods(graph)]
     return (
         (min(one, other), max(one, other))

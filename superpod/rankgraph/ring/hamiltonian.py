@@ -1,6 +1,7 @@
-"""Walks through all servers of a mesh with cut links. One with n ranks may be passed n times.
+"""This module searches for walks that visit all servers of a mesh and avoid its cut links.
 
-This is the Hamiltonian cycle problem, so the search has a budget, and says if it ran out.
+A server with n ranks may be visited n times. This is the Hamiltonian cycle problem, so the search
+has a budget, and says if it ran out.
 """
 
 from collections.abc import Iterator, Mapping, Set
@@ -8,18 +9,25 @@ from collections.abc import Iterator, Mapping, Set
 import networkx as nx
 
 BUDGET = 3_000_000
-"""For all the searches of one ring, in servers looked at."""
+"""All the searches for one ring may together look at this many servers."""
 
 Cuts = Mapping[str, Set[str]]
+"""This maps each server to those that it has no link to."""
 
 
 class WalkSearch:
+    """Runs the searches for one ring on a shared budget.
+
+    `exact` turns false once that runs out. In each method, `sizes` gives the number of ranks of
+    each server.
+    """
+
     def __init__(self) -> None:
         self.exact = True
         self._budget = BUDGET
 
     def cycle(self, sizes: Mapping[str, int], cut: Cuts) -> list[list[str]]:
-        """One closed walk, or none."""
+        """Return a list with one closed walk through all servers, or an empty list."""
         if not any(name in cut for name in sizes):
             return [list(sizes)]
         if len(_components(sizes, cut)) > 1:
@@ -29,7 +37,7 @@ class WalkSearch:
         return [[names[index] for index in walk]] if walk else []
 
     def cover(self, sizes: Mapping[str, int], cut: Cuts) -> list[list[str]]:
-        """The fewest open walks."""
+        """Return the fewest open walks that together visit all servers."""
         if not any(name in cut for name in sizes):
             return [list(sizes)]
         return [
@@ -40,7 +48,7 @@ class WalkSearch:
         inside = set(names)
         if all(inside.isdisjoint(cut.get(name, ())) for name in names):
             return [names]
-        # Vertex 0 is all other SuperPods: next to everything, and passed once for each walk.
+        # Vertex 0 stands for the other SuperPods. It adjoins all, and each walk passes it once.
         adjacent = [(1 << len(names) + 1) - 2, *(mask << 1 | 1 for mask in _adjacency(names, cut))]
         best = [[name] for name in names]
         while len(best) > 1:
@@ -56,9 +64,12 @@ class WalkSearch:
         return best
 
     def _closed_walk(self, adjacent: list[int], capacity: list[int]) -> list[int]:
-        """From vertex 0 through all others, depth first. Sets of vertices are bit masks."""
+        """Search depth first for a walk from vertex 0 through all others and back.
+
+        Sets of vertices are bit masks, and `capacity` says how often each vertex may be visited.
+        """
         count = len(adjacent)
-        # Enough for a search that hardly turns back, even after another has spent everything.
+        # A search that hardly turns back must finish, even if another has spent the budget.
         self._budget = max(self._budget, 4 * count * count)
         left, walk = [capacity[0] - 1, *capacity[1:]], [0]
         failed: set[tuple[object, ...]] = set()
@@ -93,7 +104,10 @@ class WalkSearch:
 def _moves(
     adjacent: list[int], left: list[int], here: int, unvisited: int, barred: int
 ) -> Iterator[int]:
-    """New servers first, and of those the ones with the fewest ways on."""
+    """Yield the servers to try next, or none if an unvisited one can no longer be passed through.
+
+    Unvisited servers come first, and among them those with the fewest ways onward.
+    """
     vertices = range(len(adjacent))
     usable = sum(1 << v for v in vertices if left[v])
     for vertex in vertices:
@@ -122,6 +136,7 @@ def _moves(
 
 
 def _adjacency(names: list[str], cut: Cuts) -> list[int]:
+    """Return, for each server, a bit mask of those that it has a link to."""
     bits = {name: 1 << index for index, name in enumerate(names)}
     everyone = (1 << len(names)) - 1
     return [
@@ -131,7 +146,7 @@ def _adjacency(names: list[str], cut: Cuts) -> list[int]:
 
 
 def _components(sizes: Mapping[str, int], cut: Cuts) -> list[list[str]]:
-    """The sets of servers that working links hold together, each in the order given."""
+    """Return the sets of servers that working links hold together, each in the order given."""
     names = list(sizes)
     graph: nx.Graph[int] = nx.empty_graph(len(names))
     graph.add_edges_from(

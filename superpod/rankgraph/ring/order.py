@@ -1,4 +1,4 @@
-"""Which rank pairs cross SuperPods, and a ring that crosses least and uses no cut link."""
+"""This module suggests a ring of all ranks that uses no cut link and crosses SuperPods least."""
 
 from collections import Counter
 
@@ -10,9 +10,10 @@ from superpod.rankgraph.ring.hamiltonian import WalkSearch
 
 
 class Ring(msgspec.Struct, frozen=True):
-    """`order` and `crossings` are None if none was found.
+    """Gives the order of the ranks in a ring.
 
-    `proven` says that no ring has fewer crossings, or that there is no ring at all.
+    `order` and `crossings` are None if no ring was found. `proven` says that no ring has fewer
+    crossings, or that there is no ring at all.
     """
 
     order: tuple[int, ...] | None
@@ -21,6 +22,7 @@ class Ring(msgspec.Struct, frozen=True):
 
 
 def suggest_ring(graph: RankGraph) -> Ring:
+    """Walk through the servers of each SuperPod, and join those walks into one ring."""
     parts, search = superpods(graph), WalkSearch()
     cut: dict[str, set[str]] = {}
     for one, other in graph.cut_links:
@@ -44,7 +46,10 @@ def suggest_ring(graph: RankGraph) -> Ring:
 
 
 def _rank_segments(walks: list[list[str]], servers: dict[str, list[int]]) -> list[list[int]]:
-    """A server's first visit takes all its ranks but one for each later visit."""
+    """Turn walks through servers into runs of ranks.
+
+    The first visit to a server takes all of its ranks, except one for each later visit.
+    """
     visits = Counter(name for walk in walks for name in walk)
     left, segments = dict(servers), []
     for walk in walks:
@@ -59,7 +64,10 @@ def _rank_segments(walks: list[list[str]], servers: dict[str, list[int]]) -> lis
 
 
 def _interleave(by_superpod: list[list[list[int]]]) -> list[list[int]]:
-    """The segments in a circle, no two of one SuperPod side by side. Empty if that cannot be."""
+    """Arrange the segments in a circle, so that no two of one SuperPod are neighbours.
+
+    The result is empty if that is impossible.
+    """
     most, *others = sorted(by_superpod, key=len, reverse=True)
     lacking = len(most) - sum(map(len, others))
     for segments in others:
