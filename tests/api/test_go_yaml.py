@@ -7,7 +7,7 @@ from superpod.runtime.settings import UsageError
 
 
 def nested(first, template):
-    """Nine levels, each of which names the one before nine times."""
+    """Build nine levels, each of which names the one before nine times."""
     levels = [f"a{n + 1}: &a{n + 1} " + template % ", ".join([f"*a{n}"] * 9) for n in range(9)]
     return "\n".join([f"a0: &a0 {first}", *levels])
 

@@ -11,13 +11,13 @@ from testing.processes import SUPERPOD, Process
 
 @pytest.fixture
 def machine(tmp_path):
-    """Two sockets, each a NUMA node of four cores. CPU n and n + 8 are siblings."""
+    """The machine has two sockets, each a NUMA node of four cores. CPU n + 8 is n's sibling."""
     return Machine(tmp_path / "sys")
 
 
 @pytest.fixture
 def short_folder():
-    """pytest's own folders can be too long for a socket."""
+    """Give a short path, since pytest's own folders can be too long for a socket."""
     with tempfile.TemporaryDirectory() as name:
         yield Path(name)
 

@@ -1,4 +1,4 @@
-"""The kubelet's side of the device plugin protocol."""
+"""This module plays the kubelet's side of the device plugin protocol."""
 
 import contextlib
 import threading
@@ -51,7 +51,7 @@ class FakeKubelet:
             self._channels.pop().close()
 
     def listed(self, resource=CORES):
-        """The health and NUMA nodes of each device, by id."""
+        """Return the health and NUMA nodes of each device, by id."""
         return wait_for(lambda: self.devices.get(resource))
 
     def unhealthy(self, resource=CORES):

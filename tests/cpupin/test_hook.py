@@ -1,4 +1,4 @@
-"""The hook's XML and its socket. e2e passes the XML to libvirt."""
+"""These tests cover the hook's XML and its socket. e2e passes the XML to libvirt."""
 
 import asyncio
 import platform

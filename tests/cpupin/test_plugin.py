@@ -1,4 +1,4 @@
-"""The plugin's process against a stand-in kubelet. e2e has the real one."""
+"""These tests run the plugin's process against a stand-in kubelet. e2e has the real one."""
 
 import itertools
 import re

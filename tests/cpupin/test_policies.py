@@ -19,7 +19,7 @@ from testing.processes import SUPERPOD, clean_environment
 
 @st.composite
 def machines(draw):
-    """Also with caches that span NUMA nodes, nodes that span sockets, and nodes in turn."""
+    """Draw a machine. Caches may span NUMA nodes, and nodes may span sockets or alternate."""
     count, threads = draw(st.integers(1, 40)), draw(st.integers(1, 2))
     socket, node, l3, cluster = (draw(st.integers(1, most)) for most in (24, 12, 16, 4))
     in_turn = draw(st.booleans())

@@ -30,7 +30,7 @@ def answer(obj, old=None, **rules):
 
 
 def admitted(obj, **rules):
-    """It also checks that a second call would change nothing."""
+    """Return the admitted object, and check that a second call would change nothing."""
 
     def patched(obj):
         response = answer(obj, **rules)
@@ -99,7 +99,7 @@ def test_the_core_request(vmi, rules, limits):
     ids=str,
 )
 def test_kubevirt_finds_no_reason_to_restart_the_vm(cpu):
-    """It compares the template's sockets with the guest's, after its own defaults."""
+    """KubeVirt compares the template's sockets with the guest's, after its own defaults."""
     result = admitted(guest(**cpu))["spec"]["domain"]["cpu"]
     assert result.get("sockets") == cpu.get("sockets")
     assert result["cores"], "with no count set, KubeVirt would set sockets"

@@ -1,4 +1,4 @@
-"""The commands, their exports, and the page that describes them."""
+"""These tests cover the commands, their exports, and the page that describes them."""
 
 import io
 import json

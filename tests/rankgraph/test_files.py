@@ -1,4 +1,4 @@
-"""Each rule of the files with its path, and files as people save them."""
+"""These tests cover each rule of the files with its path, and files as people save them."""
 
 import json
 import re

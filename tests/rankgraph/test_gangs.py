@@ -1,4 +1,4 @@
-"""Graphs from pods, reports and scenarios."""
+"""These tests build graphs from pods, reports and scenarios."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Gangs that lack a pod."""
+"""These tests cover gangs that lack a pod."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Generated topologies, against references that try every pair and every order."""
+"""These tests check generated topologies against references that try every pair and order."""
 
 import itertools
 import json
@@ -186,7 +186,7 @@ def gang(places, cuts):
 
 
 def crossings(order, places, cuts):
-    """None if the ring uses a cut link."""
+    """Count the ring's crossings, or return None if it uses a cut link."""
     count = 0
     for one, other in zip(order, order[1:] + order[:1], strict=True):
         (pod, a), (other_pod, b) = places[one], places[other]

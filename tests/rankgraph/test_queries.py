@@ -1,4 +1,4 @@
-"""The answers that HCCL's manual and code give, and the rules of the model."""
+"""These tests cover the answers that HCCL's manual and code give, and the model's rules."""
 
 import itertools
 import sys

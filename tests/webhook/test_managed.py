@@ -1,4 +1,4 @@
-"""Replicas and their certificate, in virtual time. e2e has the real API server."""
+"""These tests run replicas that share a certificate, in virtual time. e2e has a real server."""
 
 import asyncio
 import base64
@@ -63,7 +63,7 @@ class Cluster:
         return base64.b64decode(bundle).decode()
 
     async def follow(self, replicas, seconds):
-        """The certificates served, each trusted also by an API server that lags by 4 seconds."""
+        """Return the served certificates, and check that a server 4 seconds behind trusts them."""
         seen, bundles = [], [self.bundle()] * 2
         for _ in range(seconds // 2):
             await asyncio.sleep(2)
@@ -74,7 +74,7 @@ class Cluster:
 
 
 def served(replica, bundle):
-    """By a handshake in memory."""
+    """Find out by a TLS handshake in memory."""
     trusting = ssl.create_default_context(cadata=bundle)
     trusting.verify_flags |= 0x200000  # X509_V_FLAG_NO_CHECK_TIME, as the clock is virtual
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()

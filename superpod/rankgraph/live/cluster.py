@@ -21,7 +21,7 @@ from superpod.rankgraph.model.values import Rank, RankGraphError
 from superpod.scheduling.gang import Gang
 from superpod.topology.membership.model import Inputs, Membership
 
-# Up to here, a read for each node is cheaper than a list of a large cluster.
+# Up to this many nodes, a read for each is cheaper than a list of a large cluster.
 _FEW_NODES = 32
 
 

@@ -1,4 +1,4 @@
-"""Ending the pods that outlive their guest, in virtual time."""
+"""These tests check, in virtual time, that pods which outlive their guest are ended."""
 
 import asyncio
 from random import Random
