@@ -10,7 +10,7 @@ import time
 import pytest
 import trustme
 
-from e2e.pinning import CHART, CONFIGURATION, GUEST_CRD, HOST, SECRET, Release, wait_for_webhook
+from e2e.pinning import CONFIGURATION, GUEST_CRD, HOST, SECRET, Release, wait_for_webhook
 from superpod.webhook.self_signed import LIFETIME, RENEW_BEFORE, issue
 from testing.backends.base import ROOT
 from testing.cpupin.objects import guest
@@ -30,7 +30,7 @@ def release(bare_site):
 def released_chart(tmp_path):
     (templates := tmp_path / "released/templates").mkdir(parents=True)
     shutil.copy(ROOT / "fixtures/released/cpupin.yaml", templates)
-    shutil.copy(CHART / "Chart.yaml", templates.parent)
+    (templates.parent / "Chart.yaml").write_text("{apiVersion: v2, name: cpupin, version: 0.1.0}")
     return templates.parent
 
 
