@@ -26,7 +26,7 @@ class Mutant(NamedTuple):
 MUTANTS = [
     Mutant(
         "add-before-remove",
-        "topology/plan/hypernodes.py",
+        "controller/plan/hypernodes.py",
         "nodes = [member for member in members if member.name not in held_back]",
         "nodes, waiting = members, False",
     ),
@@ -86,7 +86,7 @@ MUTANTS = [
     ),
     Mutant(
         "vacant-child-keeps-its-nodes",
-        "topology/plan/hypernodes.py",
+        "controller/plan/hypernodes.py",
         "    return _set_members(snapshot, stored.metadata.name, [])",
         "    return None",
     ),
@@ -128,13 +128,13 @@ MUTANTS = [
     ),
     Mutant(
         "foreign-hypernode-adopted",
-        "topology/plan/hypernodes.py",
+        "controller/plan/hypernodes.py",
         "(wanted and foreign_mark(meta) is None)",
         "wanted",
     ),
     Mutant(
         "swap-deletes-and-recreates",
-        "topology/plan/hypernodes.py",
+        "controller/plan/hypernodes.py",
         "    if (waiting and not must_remove)",
         "    if stored and not nodes:\n"
         "        return HyperNodeStep(_retire(snapshot, stored), held_back, waiting)\n"
@@ -148,7 +148,7 @@ MUTANTS = [
     ),
     Mutant(
         "rewrites-pruned-tier-name",
-        "topology/plan/hypernodes.py",
+        "controller/plan/hypernodes.py",
         " or (stored.spec == pruned and not snapshot.stores_tier_name)",
         "",
     ),

@@ -15,6 +15,7 @@ from simulator.scenario.setup import ControllerSpec
 from simulator.scenario.target import NoEffectError
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.lease import LeaseLostError
+from superpod.kube.manager import Manager
 from superpod.runtime.logs import first_cause
 
 _RESTART_DELAY = 5.0
@@ -77,7 +78,8 @@ class Replicas:
 
     def _leader(self) -> str:
         for name in self._running():
-            if getattr(self._cluster.processes[name].daemon, "leading", False):
+            daemon = self._cluster.processes[name].daemon
+            if isinstance(daemon, Manager) and daemon.is_leader():
                 return name
         raise NoEffectError(f"no {self._kind} is leading")
 

@@ -29,7 +29,7 @@ from superpod.output.wording import listing
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.daemon import run_with_server
 from superpod.runtime.environment import Environment, monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.settings import Address, UsageError
 from superpod.ubse import UbseClient
 
@@ -66,7 +66,7 @@ class ClusterTarget(SocketTarget):
         self._nodes = ClusterNodes(Api(transport))
         self._daemons = Daemons(options.exporter_listen, folder / "targets.json")
         self._env = Environment()
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._powered: dict[str, bool] = {}
         """Of each server whose Node we have made."""
         self._mind_cluster_ids: dict[str, int | None] = {}
@@ -100,7 +100,7 @@ class ClusterTarget(SocketTarget):
                 for name in [name for name, powered in self._powered.items() if powered]:
                     await self._nodes.heartbeat(self._node_name(name))
             except ApiError as error:
-                self._troubles.report("renewing the Nodes' Leases", error)
+                self._failure_log.report("renewing the Nodes' Leases", error)
         self._daemons.crash.result()
 
     async def close(self) -> None:
@@ -208,5 +208,5 @@ class ClusterTarget(SocketTarget):
             except ApiError as error:
                 if (error.refused and error.status not in (409, 429)) or monotonic() > deadline:
                     raise ClusterError(f"{activity} failed: {error}") from None
-                self._troubles.report(activity, error)
+                self._failure_log.report(activity, error)
                 await asyncio.sleep(backoff.next(error.retry_after))

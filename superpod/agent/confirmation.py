@@ -36,7 +36,7 @@ class Confirmation:
 
 def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
     """Collect the faults and failed calls that the sample has and the previous report lacks."""
-    news = _troubles(sample) - _troubles(previous)
+    news = _failure_log(sample) - _failure_log(previous)
     before, after = view_of(previous.topology), view_of(sample.topology)
     if before and after:
         news |= before.online - after.online
@@ -49,7 +49,7 @@ def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
     return news
 
 
-def _troubles(report: Report) -> set[Hashable]:
+def _failure_log(report: Report) -> set[Hashable]:
     topology, view = report.topology, view_of(report.topology)
     if topology is None or view is None:
         return set()

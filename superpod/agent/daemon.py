@@ -18,7 +18,7 @@ from superpod.kube.port import ApiError, Transport
 from superpod.kube.schema import SchemaGuard
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import Environment, monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.metrics import new_registry
 from superpod.ubse import UbseClient
 
@@ -54,7 +54,7 @@ class Agent:
         )
         self._sampler = Sampler(ubse, settings, env, reads)
         self._backoff = Backoff(env.random, _LONGEST_RETRY)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._unpublished: str | None = "the first report has not been written"
 
     async def run(self) -> None:
@@ -98,10 +98,10 @@ class Agent:
             await self._write_if_changed(report)
         except ApiError as error:
             self._unpublished = f"{activity}: {error}"
-            self._troubles.report(activity, error)
+            self._failure_log.report(activity, error)
             return self._backoff.next(error.retry_after)
         self._unpublished = None
-        self._troubles.clear(activity)
+        self._failure_log.clear(activity)
         self._backoff.reset()
         return None
 

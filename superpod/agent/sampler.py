@@ -26,7 +26,7 @@ from superpod.api.matrixmetric import (
 from superpod.api.meta import to_time
 from superpod.api.quantity import INT64_MAX
 from superpod.runtime.environment import Environment, monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.ubse import UbseClient, UbseError, UbseTimeoutError
 from superpod.ubse.domain import in_ai_mode, read_domain
 from superpod.ubse.errors import Status, status_of
@@ -47,7 +47,7 @@ class Sampler:
         self._confirmation = Confirmation(settings.recheck_delay)
         self._env = env
         self._reads = reads
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._failures: dict[str, FailedRead] = {}
         self._thorough_due = float("-inf")
 
@@ -110,9 +110,9 @@ class Sampler:
         self._reads.labels(call, "error" if error else "ok").inc()
         if error:
             self._failures[call] = FailedRead(call, error.reason, str(error))
-            self._troubles.report(activity, error)
+            self._failure_log.report(activity, error)
         else:
-            self._troubles.clear(activity)
+            self._failure_log.clear(activity)
 
     def _failed_reads(self) -> tuple[FailedRead, ...]:
         return tuple(sorted(self._failures.values()))

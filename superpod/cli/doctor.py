@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from superpod.api.pod import Toleration
-from superpod.cli import shapes
+from superpod.cli import parsers
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, Parsed, option, output
 from superpod.controller.settings import ControllerSettings
@@ -42,18 +42,18 @@ def _all_or_nothing() -> Iterator[None]:
 @click.argument("name", required=False)
 @option(
     "--fits",
-    type=Parsed("requests", shapes.parse_requests),
+    type=Parsed("requests", parsers.parse_requests),
     help="Show the largest gang of pods that each request this: cpu=8,memory=16Gi",
 )
 @option(
     "--tolerate",
-    type=Parsed("taint", shapes.parse_toleration),
+    type=Parsed("taint", parsers.parse_toleration),
     multiple=True,
     help="Those pods tolerate KEY[=VALUE][:EFFECT]. May be repeated.",
 )
 @option(
     "--node-selector",
-    type=Parsed("labels", shapes.parse_labels),
+    type=Parsed("labels", parsers.parse_labels),
     help="Those pods need nodes with these labels: KEY=VALUE,...",
 )
 @_stale_after
@@ -97,7 +97,7 @@ def status(
 @click.command()
 @option(
     "--relabel",
-    type=Parsed("node=id", shapes.parse_move),
+    type=Parsed("node=id", parsers.parse_move),
     multiple=True,
     help="Only preview this change of a label. NODE= removes it. May be repeated.",
 )
@@ -110,7 +110,7 @@ def status(
 )
 @option(
     "--scheduler-config",
-    type=Parsed("namespace/name", shapes.parse_key),
+    type=Parsed("namespace/name", parsers.parse_key),
     help="The ConfigMap of Volcano's scheduler. Without it: the one that it mounts.",
 )
 @_stale_after

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from superpod.cli import shapes
+from superpod.cli import parsers
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, option, options, output, switch
 from superpod.controller.settings import ControllerSettings
@@ -95,7 +95,7 @@ def _graph(
     if job:
         # The name is checked only now, because a JOB variable that is not used may hold anything.
         try:
-            key = shapes.parse_key(job)
+            key = parsers.parse_key(job)
         except ValueError as error:
             hint = "--job" if is_flag_given("job") else "--job (JOB)"
             raise click.BadParameter(str(error), param_hint=hint) from None

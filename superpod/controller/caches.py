@@ -19,14 +19,13 @@ from superpod.api.resources import (
     SUPERPODS,
 )
 from superpod.api.superpod import SuperPod
-from superpod.controller.choices import StoredChoices
+from superpod.controller.plan.snapshot import Claims
 from superpod.controller.settings import ControllerSettings
+from superpod.controller.stored_choices import StoredChoices
 from superpod.kube.informer import Informer, Informers, State
 from superpod.kube.schema import SchemaGuard
 from superpod.topology.membership.model import Inputs
-from superpod.topology.ownership import is_ours
-from superpod.topology.plan.hypernodes import holds_nodes
-from superpod.topology.plan.snapshot import Claims
+from superpod.topology.ownership import holds_nodes, is_ours
 
 
 @dataclass

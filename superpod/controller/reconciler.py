@@ -8,8 +8,17 @@ from collections.abc import Iterable
 from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
-from superpod.controller.labels import Labeller
 from superpod.controller.metrics import ControllerMetrics
+from superpod.controller.node_labels import Labeller
+from superpod.controller.plan.planner import plan, plan_without_inputs
+from superpod.controller.plan.snapshot import (
+    PARTS,
+    HyperNodeCacheState,
+    Plan,
+    Snapshot,
+    Target,
+    Write,
+)
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.writer import Writer
 from superpod.kube.informer import State
@@ -20,15 +29,6 @@ from superpod.runtime.timers import Timers
 from superpod.runtime.workqueue import WorkQueue
 from superpod.topology.membership.model import Membership
 from superpod.topology.membership.placement import recall
-from superpod.topology.plan.planner import plan, plan_without_inputs
-from superpod.topology.plan.snapshot import (
-    PARTS,
-    HyperNodeCacheState,
-    Plan,
-    Snapshot,
-    Target,
-    Write,
-)
 
 log = logging.getLogger(__name__)
 

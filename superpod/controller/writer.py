@@ -13,6 +13,8 @@ from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
 from superpod.controller.metrics import ControllerMetrics
+from superpod.controller.plan.events import notices
+from superpod.controller.plan.snapshot import Refusal, Target, Write
 from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.informer import Informer
@@ -20,9 +22,7 @@ from superpod.kube.port import ApiError, StatusCause
 from superpod.output.wording import moves
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
-from superpod.topology.plan.events import notices
-from superpod.topology.plan.snapshot import Refusal, Target, Write
+from superpod.runtime.logs import FailureLog
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Writer:
         self._events = events
         self._random = random
         self._retries: dict[Target, _Retry] = {}
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
 
     def retry_at(self, target: Target) -> float:
         retry = self._retries.get(target)
@@ -70,7 +70,7 @@ class Writer:
         if self._retries.pop(target, None):
             self.failures.pop(target, None)
             self._forget_refusal(target)
-            self._troubles.forget(f"writing {target}")
+            self._failure_log.forget(f"writing {target}")
 
     def failed(self, target: Target, cause: str, retry_after: float = 0.0) -> None:
         retry = self._retry(target)
@@ -85,7 +85,7 @@ class Writer:
             self._record(meta, Notice("Warning", "WriteFailed", cause))
         self.failures[target] = retry.cause = cause
         self._metrics.errors.inc()
-        self._troubles.report(f"writing {target}", cause)
+        self._failure_log.report(f"writing {target}", cause)
 
     async def read_parents(self, child: Target) -> bool:
         """Bring the cache up to date on who names a HyperNode, and tell whether that worked.

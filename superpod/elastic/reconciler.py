@@ -29,7 +29,7 @@ from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.debounce import Debouncer
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.timers import Timers
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Reconciler:
         self._refusals = Refusals(monotonic)
         self._debouncer = Debouncer(settings.debounce)
         self._timer = Timers[None](lambda _: self._debouncer.close_now())
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._hooks = Hooks(self._best_size, self._must_wait, self._tell, self._done, self._refused)
         self._busy: dict[str, PlannedResize | None] = {}
         """The Jobs that a task is working on, each with the resize that it has decided on."""
@@ -85,9 +85,9 @@ class Reconciler:
                 await import_once(self._api, self._client, self._settings)
                 break
             except ApiError as error:
-                self._troubles.report(activity, error)
+                self._failure_log.report(activity, error)
                 await asyncio.sleep(backoff.next(error.retry_after))
-        self._troubles.forget(activity)
+        self._failure_log.forget(activity)
 
     def _resume_resizes(self) -> None:
         """Start work on unfinished resizes. They go on even while other caches are out of date."""
@@ -98,7 +98,7 @@ class Reconciler:
             if record.resize or (jobs.current and is_outdated(record, job, self._settings)):
                 keys.append(record.key)
             if record.resize and self._settings.dry_run:
-                self._troubles.report(f"resizing {record.key}", "--dry-run is set")
+                self._failure_log.report(f"resizing {record.key}", "--dry-run is set")
         for key in keys:
             if record_name(key) not in caches.unreadable and not self._settings.dry_run:
                 self._start(key)
@@ -244,9 +244,9 @@ class Reconciler:
             except ApiError as error:
                 if not error.outdated:
                     self._metrics.errors.inc()
-                    self._troubles.report(activity, error)
+                    self._failure_log.report(activity, error)
                 await asyncio.sleep(backoff.next(error.retry_after))
-        self._troubles.forget(activity)
+        self._failure_log.forget(activity)
         await asyncio.sleep(_PAUSE)
         del self._busy[key]
         self._debouncer.trigger()

@@ -14,7 +14,7 @@ from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.kube.port import Transport
 from superpod.runtime.environment import Environment
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.topology.server import View, view_of
 from superpod.ubse import UbseClient
 
@@ -36,7 +36,7 @@ class Exporter:
         self._reader = Reader(ubse, settings.numa_interval)
         self._members = Members(api, env.random)
         self._renderer = Renderer()
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._view: View | None = None
         self._scrape: asyncio.Task[bytes] | None = None
 
@@ -82,10 +82,10 @@ class Exporter:
         """
         activity = "reading the SuperPod label"
         if node := self._node.items.get(self._name):
-            self._troubles.clear(activity)
+            self._failure_log.clear(activity)
             return node.label, node.output_label
         if self._node.current:
-            self._troubles.report(
+            self._failure_log.report(
                 activity, f"there is no Node named {self._name}; check --node-name"
             )
         return ()

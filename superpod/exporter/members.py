@@ -13,7 +13,7 @@ from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.topology.server import View
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Members:
         """These slots have been offline since before the SuperPod was last read."""
         self._read_at = self._next_read = float("-inf")
         self._backoff = Backoff(random, _LONGEST_GAP, _SHORTEST_GAP)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
 
     async def update(
         self, lenders: Collection[Peer], view: View | None, superpod_ids: Sequence[str]
@@ -97,9 +97,11 @@ class Members:
                     if superpod := await self._api.get(SUPERPODS, Pair.of_id(superpod_id).superpod):
                         members.append(superpod.status.members)
         except (ApiError, TimeoutError) as error:
-            self._troubles.report(activity, str(error) or "the API server did not answer in time")
+            self._failure_log.report(
+                activity, str(error) or "the API server did not answer in time"
+            )
             return False
-        self._troubles.clear(activity)
+        self._failure_log.clear(activity)
         self._members, self._read_at = list(filter(None, members)), monotonic()
         return True
 

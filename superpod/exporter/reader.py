@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from superpod.api.matrixmetric import Mode, Topology
 from superpod.api.meta import to_time
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.ubse import (
     NodeInfo,
     NumaBorrow,
@@ -80,7 +80,7 @@ class Reader:
         self._domain: DomainReading | None = None
         self._numa: list[NumaStat] = []
         self._numa_due = float("-inf")
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
 
     async def read(self) -> Reading:
         # The client sends two at a time. The first two do not depend on the UBSE master.
@@ -145,9 +145,9 @@ class Reader:
     def _note(self, call: str, error: UbseError | None) -> None:
         """Log that a call has failed, or that it works again."""
         if error:
-            self._troubles.report(f"UBS Engine call {call}", error)
+            self._failure_log.report(f"UBS Engine call {call}", error)
         else:
-            self._troubles.clear(f"UBS Engine call {call}")
+            self._failure_log.clear(f"UBS Engine call {call}")
 
 
 def _slot(node: NodeInfo | None) -> int | None:

@@ -15,7 +15,7 @@ from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.output.text import one_line
 from superpod.runtime.environment import Environment, monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Recorder:
         self._serial = 0
         self._refilled_at: dict[tuple[str, ...], float] = {}
         self._next_sweep = 0.0
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
 
     def record(self, about: ObjectReference, notice: Notice) -> None:
         if self._queue.full() or not self._allow(about, notice):
@@ -75,10 +75,10 @@ class Recorder:
         try:
             await self._api.exchange("POST", resource.path(), {}, resource.to_dict(event))
         except ApiError as error:
-            self._troubles.report("recording Events", error)
+            self._failure_log.report("recording Events", error)
             await asyncio.sleep(error.retry_after)
             return "error"
-        self._troubles.clear("recording Events")
+        self._failure_log.clear("recording Events")
         return "ok"
 
     def _allow(self, about: ObjectReference, notice: Notice) -> bool:

@@ -24,7 +24,7 @@ from superpod.kube.port import ApiError
 from superpod.kube.store import Store, version_number
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ class Informer(Generic[T]):
         self._on_state = on_state
         self._state_changed = asyncio.Event()
         self._backoff = Backoff(random, longest_retry)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._activity = f"watching {resource.full_name}"
         self._must_list = True
         self._name = name
@@ -198,7 +198,7 @@ class Informer(Generic[T]):
         self._rolled_back = cached > await self._server_version()
         if self._rolled_back:
             cause = "the API server's cache is ahead of etcd; listing instead until it is restarted"
-            self._troubles.report(self._activity, cause)
+            self._failure_log.report(self._activity, cause)
         return not self._rolled_back
 
     async def _server_version(self, **params: str) -> int:
@@ -233,7 +233,7 @@ class Informer(Generic[T]):
         return lasted
 
     def _opened(self) -> None:
-        self._troubles.clear(self._activity)
+        self._failure_log.clear(self._activity)
         self._now_current()
 
     def _on_line(self, line: bytes) -> None:
@@ -270,7 +270,7 @@ class Informer(Generic[T]):
             log.info("%s: listing afresh after %s", self._activity, cause)
         elif not (self._optional and error.status in (403, 404)):
             self.failures += 1
-            self._troubles.report(self._activity, cause)
+            self._failure_log.report(self._activity, cause)
         elif cause != self.cause:
             log.info("doing without %s: %s", self.resource.full_name, cause)
         self._set_state(State.NO_CRD if no_crd else State.FAILING, cause)

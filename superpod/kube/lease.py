@@ -20,7 +20,7 @@ from superpod.api.resources import ALL_LEASES, LEASES, Resource
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.environment import Environment, monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Election:
         self._name = name
         self._identity = identity
         self._env = env
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._seen: dict[str, _Observed] = {}
         self._has_listed_others = False
         self._said: set[str] = set()
@@ -125,13 +125,13 @@ class Election:
         except (ApiError, TimeoutError) as error:
             status = error.status if isinstance(error, ApiError) else 0
             if status != 409:
-                self._troubles.report(activity, str(error) or "no answer in time")
+                self._failure_log.report(activity, str(error) or "no answer in time")
             # A 404 is about the namespace, which a kubeconfig may name long after it has gone.
             if status in (403, 404) and step == self._acquire:
                 self.refusal = self.refusal or f"{self._title}: {error}"
                 self._namespaces.reverse()
             return False
-        self._troubles.clear(activity)
+        self._failure_log.clear(activity)
         self.refusal = None
         self._valid_until = started + _RENEW_DEADLINE if won else float("-inf")
         return won

@@ -33,7 +33,7 @@ def configure(level: str) -> None:
     logging.captureWarnings(True)
 
 
-class Troubles:
+class FailureLog:
     """Logs a lasting failure when it starts, changes or ends, and every five minutes between."""
 
     def __init__(self, log: logging.Logger) -> None:

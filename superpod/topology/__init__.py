@@ -1,4 +1,4 @@
-"""Models SuperPod membership and fabric health, and plans the controller's writes.
+"""Models SuperPod membership and fabric health.
 
 Everything here is a pure function of what the caches hold.
 """

@@ -1,7 +1,8 @@
-"""Tells whether a HyperNode is ours or belongs to somebody else."""
+"""Tells whether a HyperNode is ours or somebody else's, and whether one of ours is vacant."""
 
+from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import MANAGED_BY_LABEL, MANAGER
+from superpod.api.names import MANAGED_BY_LABEL, MANAGER, digest
 
 _VOLCANO_SOURCE = "volcano.sh/network-topology-source"
 # GitOps tools would restore what we change, without end.
@@ -25,3 +26,17 @@ def foreign_mark(meta: ObjectMeta) -> str | None:
 
 def is_ours(meta: ObjectMeta) -> bool:
     return meta.labels.get(MANAGED_BY_LABEL) == MANAGER and foreign_mark(meta) is None
+
+
+def placeholder(hypernode: str) -> str:
+    """Return a member name that is no Node's, which Volcano's scheduler ignores.
+
+    Volcano refuses an empty HyperNode, and deleting one unties the jobs that run in it. This
+    keeps it valid while all of its nodes have left and the new ones are still in another, and
+    for as long as a parent names it.
+    """
+    return f"superpod-vacant-{digest(hypernode, 8)}"
+
+
+def holds_nodes(hypernode: HyperNode) -> bool:
+    return hypernode.node_names not in ([], [placeholder(hypernode.metadata.name)])

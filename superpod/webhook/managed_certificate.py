@@ -24,7 +24,7 @@ from superpod.kube.informer import Informer
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.webhook import self_signed
 from superpod.webhook.objects import (
     CONFIGURATIONS,
@@ -63,7 +63,7 @@ class ManagedCertificate(CertificateSource):
         secrets = dataclasses.replace(SECRETS, namespace=namespace)
         self._secrets = Informer(api, secrets, random, name=secret, **wake)
         self._configurations = Informer(api, CONFIGURATIONS, random, name=name, **wake)
-        self._backoff, self._troubles = Backoff(random, 10.0), Troubles(log)
+        self._backoff, self._failure_log = Backoff(random, 10.0), FailureLog(log)
         self._failures: list[str] = []
         self._served: Certificate | None = None
         self._bundles: list[frozenset[bytes]] = []
@@ -116,9 +116,9 @@ class ManagedCertificate(CertificateSource):
             failures.append(str(error))
             # Losing a race with another replica is routine.
             if not (isinstance(error, ApiError) and error.outdated):
-                self._troubles.report(activity, error)
+                self._failure_log.report(activity, error)
         else:
-            self._troubles.clear(activity)
+            self._failure_log.clear(activity)
 
     async def _renew(self) -> float:
         """Store a new certificate if one is needed, and return the time until the next is due."""

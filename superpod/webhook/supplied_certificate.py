@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from superpod.runtime.files import read_if_present
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.settings import UsageError
 from superpod.webhook.tls import CertificateSource, load_context
 
@@ -26,7 +26,7 @@ class SuppliedCertificate(CertificateSource):
 
         If they are unusable, or only half replaced, the old certificate stays in use.
         """
-        troubles, activity = Troubles(log), "loading the renewed certificate"
+        troubles, activity = FailureLog(log), "loading the renewed certificate"
         while True:
             await asyncio.sleep(_POLL)
             try:

@@ -15,6 +15,7 @@ from simulator.scenario.target import Target
 from simulator.scenario.writing import dump
 from superpod.agent.sampler import Sampler
 from superpod.controller.caches import Caches
+from superpod.controller.plan import hypernodes
 from superpod.exporter.page import Page
 from superpod.kube import lease
 from superpod.kube.store import Store
@@ -22,7 +23,6 @@ from superpod.runtime.debounce import Debouncer
 from superpod.topology.fabric.links import Links
 from superpod.topology.membership import model as membership
 from superpod.topology.membership import placement, regrouping
-from superpod.topology.plan import hypernodes
 
 STORED = sorted(map(str, (Path(__file__).parents[2] / "fixtures/scenarios").glob("*.yaml")))
 TWO = """\

@@ -17,7 +17,7 @@ from superpod.cpupin.names import GUEST, LABEL
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer
 from superpod.kube.port import ApiError
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.timers import Timers
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class LauncherCleanup:
         self._pods = Informer(api, _LAUNCHERS, random, selector=_SELECTOR, on_change=self._note)
         self._due = asyncio.Queue[str]()
         self._timers = Timers(self._due.put_nowait)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
 
     def guests(self) -> set[str]:
         """Return the pinned guests that have a launcher pod, as NAMESPACE/NAME."""
@@ -108,7 +108,7 @@ class LauncherCleanup:
         grace = new.grace() if new else None
         if (pod := new or old) and grace != (old.grace() if old else None):
             self._timers.set(pod.metadata.key, grace)
-            self._troubles.forget(f"ending the pod {pod.metadata.key}")
+            self._failure_log.forget(f"ending the pod {pod.metadata.key}")
 
     async def _end(self, pod: WorkloadMeta) -> None:
         pods = dataclasses.replace(_LAUNCHERS, namespace=pod.namespace)
@@ -118,6 +118,6 @@ class LauncherCleanup:
         except ApiError as error:
             self._timers.set(pod.key, _RETRY)
             if not error.outdated:
-                self._troubles.report(f"ending the pod {pod.key}", error)
+                self._failure_log.report(f"ending the pod {pod.key}", error)
         else:
             log.info("ended the pod %s, which held cores after its launcher had exited", pod.key)

@@ -13,7 +13,7 @@ from superpod.cpupin.plugin.service import DevicePluginService
 from superpod.cpupin.policy.loader import CheckedPolicy
 from superpod.cpupin.rpc import transport
 from superpod.cpupin.sysfs import Sysfs
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.metrics import new_registry
 from superpod.runtime.settings import UsageError
 
@@ -37,7 +37,7 @@ class Plugin:
         if not self._kubelet.plugins.is_dir():
             raise UsageError(f"there is no folder {self._kubelet.plugins}; check --kubelet-dir")
         self._inventory = Inventory(Sysfs(sysfs), per_socket)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._registered: set[int | None] = set()
         self._registry = registry = new_registry()
         self._cores = Gauge(
@@ -101,10 +101,10 @@ class Plugin:
             self._inventory.allocated = await self._kubelet.allocated()
         except transport.CallError as error:
             self._knows_allocated = False
-            self._troubles.report(activity, error)
+            self._failure_log.report(activity, error)
         else:
             self._knows_allocated = True
-            self._troubles.clear(activity)
+            self._failure_log.clear(activity)
         self._inventory.refresh()
 
     async def _serve_resource(self, socket: int | None) -> None:
@@ -129,7 +129,7 @@ class Plugin:
             kubelet = self._kubelet.start_id()
             if kubelet is None:
                 self._registered.discard(socket)
-                self._troubles.report(activity, f"no kubelet listens in {path.parent}")
+                self._failure_log.report(activity, f"no kubelet listens in {path.parent}")
             elif kubelet != registered_with or service.abandoned:
                 self._registered.discard(socket)
                 registered_with, service.abandoned = None, False
@@ -141,12 +141,12 @@ class Plugin:
                 try:
                     await self._kubelet.register(resource, path)
                 except transport.CallError as error:
-                    self._troubles.report(activity, error)
+                    self._failure_log.report(activity, error)
                 else:
                     registered_with = kubelet
                     self._registered.add(socket)
                     self._registrations.labels(resource).inc()
-                    self._troubles.forget(activity)
+                    self._failure_log.forget(activity)
                     cores, policy = len(self._inventory.cores(socket)), self._policy.name
                     log.info("registered %d cores as %s, with policy %s", cores, resource, policy)
             await asyncio.sleep(_KUBELET_POLL)

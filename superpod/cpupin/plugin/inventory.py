@@ -9,7 +9,7 @@ from superpod.cpupin.cpulist import as_ranges
 from superpod.cpupin.model import Core
 from superpod.cpupin.names import resource_of
 from superpod.cpupin.sysfs import Sysfs
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 class Inventory:
     def __init__(self, sysfs: Sysfs, per_socket: bool) -> None:
         self._sysfs, self._per_socket = sysfs, per_socket
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._online, self._smt_off = sysfs.online(), sysfs.smt_is_off()
         self._known = {core.id: core for core in sysfs.cores()}
         self._stale = False
@@ -55,9 +55,9 @@ class Inventory:
                 self._merge(self._sysfs.cores())
                 self._stale = False
         except UsageError as error:
-            self._troubles.report("reading the topology", error)
+            self._failure_log.report("reading the topology", error)
         else:
-            self._troubles.clear("reading the topology")
+            self._failure_log.clear("reading the topology")
         faults = self._find_faults()
         for name in sorted(faults.keys() | self._faults.keys()):
             if name not in faults:

@@ -12,8 +12,7 @@ from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.installation import Installation, before_upgrade
 from superpod.output.wording import listing, moves
-from superpod.topology.ownership import is_ours
-from superpod.topology.plan.hypernodes import holds_nodes
+from superpod.topology.ownership import holds_nodes, is_ours
 
 # Several times the Lease's duration, since this clock is not the controller's.
 _LEASE_AGE = 60.0

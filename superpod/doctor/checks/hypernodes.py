@@ -8,8 +8,7 @@ from superpod.doctor.findings import Finding, finding
 from superpod.output.wording import listing
 from superpod.scheduling.constraint import SELECTOR_ERRORS
 from superpod.topology.index import Index
-from superpod.topology.ownership import is_ours
-from superpod.topology.plan.hypernodes import holds_nodes
+from superpod.topology.ownership import holds_nodes, is_ours
 
 _FIXES = {
     "CRDMissing": "install Volcano 1.12 or later, or set HYPERNODE_ENABLED=false",

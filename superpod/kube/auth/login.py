@@ -16,7 +16,7 @@ from superpod.kube.auth.kubeconfig import read_file
 from superpod.kube.auth.oidc import Oidc
 from superpod.kube.network.tls import Tls, new_context
 from superpod.runtime.environment import monotonic
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class LoginRenewer:
         self._files_read_at = monotonic()
         self._not_before = float("-inf")
         self._renewal: asyncio.Task[None] | None = None
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
 
     async def first(self) -> Login:
         """Return the first login, or raise `UsageError` if the credentials are unusable."""
@@ -100,9 +100,9 @@ class LoginRenewer:
             self._login = self._assemble()
         except UsageError as error:
             self._not_before = monotonic() + _GAP
-            self._troubles.report(activity, error)
+            self._failure_log.report(activity, error)
         else:
-            self._troubles.clear(activity)
+            self._failure_log.clear(activity)
         finally:
             self._files_read_at, self._renewal = monotonic(), None
 
@@ -111,9 +111,9 @@ class LoginRenewer:
         try:
             found = self.credentials.read_again()
         except UsageError as error:
-            self._troubles.report(activity, error)
+            self._failure_log.report(activity, error)
             return
-        self._troubles.clear(activity)
+        self._failure_log.clear(activity)
         if found.user.oidc != self.credentials.user.oidc:
             self._oidc = None
         self.credentials = found

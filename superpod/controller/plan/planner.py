@@ -23,11 +23,8 @@ from superpod.api.superpod import (
     SuperPodSpec,
     SuperPodStatus,
 )
-from superpod.output.wording import listing
-from superpod.topology.membership.model import Member
-from superpod.topology.ownership import foreign_mark, is_ours
-from superpod.topology.plan.hypernodes import HyperNodeStep, next_step
-from superpod.topology.plan.snapshot import (
+from superpod.controller.plan.hypernodes import HyperNodeStep, next_step
+from superpod.controller.plan.snapshot import (
     HyperNodeCacheState,
     Plan,
     Refusal,
@@ -37,7 +34,10 @@ from superpod.topology.plan.snapshot import (
     with_annotation,
     with_sources,
 )
-from superpod.topology.plan.superpods import render_spec, render_status, without_figures
+from superpod.controller.plan.superpods import render_spec, render_status, without_figures
+from superpod.output.wording import listing
+from superpod.topology.membership.model import Member
+from superpod.topology.ownership import foreign_mark, is_ours
 from superpod.topology.status.size_limit import LIMIT, fit_status
 from superpod.topology.status.verdict import Verdict
 

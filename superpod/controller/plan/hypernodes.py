@@ -7,11 +7,11 @@ import msgspec
 
 from superpod.api.hypernode import ExactMatch, HyperNode, HyperNodeMember, HyperNodeSpec, Selector
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import Pair, digest
+from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES
+from superpod.controller.plan.snapshot import Snapshot, Target, Write, with_sources
 from superpod.topology.membership.model import Member
-from superpod.topology.ownership import foreign_mark, is_ours
-from superpod.topology.plan.snapshot import Snapshot, Target, Write, with_sources
+from superpod.topology.ownership import foreign_mark, is_ours, placeholder
 
 TIER_NAME = "superpod"
 
@@ -23,20 +23,6 @@ class HyperNodeStep:
     """These nodes cannot be added yet. Each maps to the HyperNodes that it has to leave first."""
     waiting: bool = False
     """This is true if all of those nodes can be expected to leave soon."""
-
-
-def placeholder(hypernode: str) -> str:
-    """Return a member name that is no Node's, which Volcano's scheduler ignores.
-
-    Volcano refuses an empty HyperNode, and deleting one unties the jobs that run in it. This
-    keeps it valid while all of its nodes have left and the new ones are still in another, and
-    for as long as a parent names it.
-    """
-    return f"superpod-vacant-{digest(hypernode, 8)}"
-
-
-def holds_nodes(hypernode: HyperNode) -> bool:
-    return hypernode.node_names not in ([], [placeholder(hypernode.metadata.name)])
 
 
 def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:

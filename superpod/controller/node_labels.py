@@ -12,7 +12,7 @@ from superpod.controller.metrics import ControllerMetrics
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 from superpod.topology.membership.model import Membership
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Labeller:
         self._metrics = metrics
         self._on_failure_change = on_failure_change
         self._backoff = Backoff(random, _LONGEST_RETRY)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._pending: dict[str, str | None] = {}
         """The label that each Node still needs, in the order of the attempts."""
         self._work = asyncio.Event()
@@ -82,7 +82,7 @@ class Labeller:
                 return self._done(name)
             return await self._back_off(name, error)
         self._count("ok")
-        self._troubles.clear(_ACTIVITY)
+        self._failure_log.clear(_ACTIVITY)
         self._backoff.reset()
         if self._pending.get(name, label) == label:
             return self._done(name)
@@ -95,7 +95,7 @@ class Labeller:
         if error.refused and error.status != 429 and self._refusal is None and self._pending:
             self._refusal = error
             self._on_failure_change(self._pending)
-        self._troubles.report(_ACTIVITY, self._refusal or error)
+        self._failure_log.report(_ACTIVITY, self._refusal or error)
         await asyncio.sleep(self._backoff.next(error.retry_after))
 
     def _done(self, name: str) -> None:

@@ -13,7 +13,7 @@ from superpod.api.resources import CONFIGS
 from superpod.kube.informer import Informers
 from superpod.kube.port import ApiError
 from superpod.runtime.backoff import Backoff
-from superpod.runtime.logs import Troubles
+from superpod.runtime.logs import FailureLog
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class StoredChoices:
         """Linkage is known to have been on, which stands in for a choice that is not stored."""
         self._changed = asyncio.Event()
         self._backoff = Backoff(informers.random, _LONGEST_RETRY)
-        self._troubles = Troubles(log)
+        self._failure_log = FailureLog(log)
         self._failure: str | None = None
         self.informer = informers.watch(
             CONFIGS, self._config_changed, self._notify, name=CONFIG_NAME, optional=True
@@ -100,12 +100,12 @@ class StoredChoices:
             return await self._back_off("the API server kept something else")
         self._failure = None
         self._backoff.reset()
-        self._troubles.clear(_ACTIVITY)
+        self._failure_log.clear(_ACTIVITY)
         return log.info("stored %s", msgspec.json.encode(news).decode())
 
     async def _back_off(self, cause: str, retry_after: float = 0.0) -> None:
         self._failure = cause
-        self._troubles.report(_ACTIVITY, cause)
+        self._failure_log.report(_ACTIVITY, cause)
         await asyncio.sleep(self._backoff.next(retry_after))
 
     def _config_changed(self, _: SuperPodConfig | None, new: SuperPodConfig | None) -> None:

@@ -21,10 +21,10 @@ from superpod.api.names import Pair
 from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.resources import HYPERNODES
 from superpod.api.superpod import SuperPodStatus
+from superpod.controller.plan.planner import plan
+from superpod.controller.plan.snapshot import Claims, Snapshot
 from superpod.topology.membership.model import Inputs, Membership
 from superpod.topology.membership.placement import recall
-from superpod.topology.plan.planner import plan
-from superpod.topology.plan.snapshot import Claims, Snapshot
 
 NOW, STALE_AFTER = 2_000_000_000, 900
 NAMES = [f"n{number}" for number in range(6)]
