@@ -16,7 +16,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No controller leads, so SuperPods and HyperNodes no longer follow the nodes."
-              runbook: docs/alerts.md#superpodcontrollerabsent
+              runbook: docs/guides/alerts.md#superpodcontrollerabsent
   - interval: 1m
     input_series:
       - {series: 'superpod_controller_leader{instance="a"}', values: 1x60}
@@ -32,7 +32,7 @@ tests:
           - exp_labels: {severity: critical, kind: Node}
             exp_annotations:
               summary: "The controller has heard nothing about Node objects for ten minutes."
-              runbook: docs/alerts.md#superpodcontrollerblind
+              runbook: docs/guides/alerts.md#superpodcontrollerblind
   - interval: 1m
     input_series:
       - {series: 'superpod_controller_reconcile_errors_total', values: 0 0 3x20 3+2x30}
@@ -44,7 +44,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The controller cannot write some object."
-              runbook: docs/alerts.md#superpodcontrollerwritesfailing
+              runbook: docs/guides/alerts.md#superpodcontrollerwritesfailing
   - interval: 1m
     input_series:
       - {series: 'superpod_condition{superpod_name="a",type="HyperNodeReady",status="False"}', values: 1x60}
@@ -58,7 +58,7 @@ tests:
           - exp_labels: {severity: critical, superpod_name: a}
             exp_annotations:
               summary: "Volcano has no right HyperNode for SuperPod a."
-              runbook: docs/alerts.md#superpodhypernodenotready
+              runbook: docs/guides/alerts.md#superpodhypernodenotready
   - interval: 1m
     input_series:
       - {series: 'superpod_condition{superpod_name="a",type="MembershipConsistent",status="False"}', values: 1x60}
@@ -72,7 +72,7 @@ tests:
           - exp_labels: {severity: critical, superpod_name: a}
             exp_annotations:
               summary: "SuperPod a is not one whole UB domain."
-              runbook: docs/alerts.md#superpodmembershipinconsistent
+              runbook: docs/guides/alerts.md#superpodmembershipinconsistent
   - interval: 1m
     input_series:
       - {series: 'superpod_condition{superpod_name="a",type="FabricHealthy",status="False",reason="UrmaFault"}', values: 1x60}
@@ -86,7 +86,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a, reason: UrmaFault}
             exp_annotations:
               summary: "SuperPod a: its fabric has a fault, UrmaFault."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
   - interval: 1m
     input_series:
       - {series: 'superpod_condition{superpod_name="a",type="ReportsCurrent",status="False"}', values: 1x60}
@@ -100,7 +100,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a}
             exp_annotations:
               summary: "A member of SuperPod a has no current report."
-              runbook: docs/alerts.md#superpodreportsnotcurrent
+              runbook: docs/guides/alerts.md#superpodreportsnotcurrent
   - interval: 1m
     input_series:
       - {series: 'superpod_nodes{superpod_name="a"}', values: 8x60}
@@ -115,7 +115,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a}
             exp_annotations:
               summary: "SuperPod a has members that are not ready or are cordoned: 2."
-              runbook: docs/alerts.md#superpodnodesunusable
+              runbook: docs/guides/alerts.md#superpodnodesunusable
   - interval: 1m
     input_series:
       - {series: 'ubs_exporter_up{node="n1"}', values: 0x60}
@@ -128,7 +128,7 @@ tests:
           - exp_labels: {severity: warning, node: n1}
             exp_annotations:
               summary: "UBS Engine does not answer on n1."
-              runbook: docs/alerts.md#ubsenginedown
+              runbook: docs/guides/alerts.md#ubsenginedown
   - interval: 1m
     input_series:
       - {series: 'ubs_exporter_up{instance="a"}', values: 1x60}
@@ -144,7 +144,7 @@ tests:
           - exp_labels: {severity: warning, instance: a, collector: shm}
             exp_annotations:
               summary: "The shm metrics of a are missing."
-              runbook: docs/alerts.md#ubscollectorfailing
+              runbook: docs/guides/alerts.md#ubscollectorfailing
   - interval: 1m
     input_series:
       - {series: 'ubs_link_up{superpod_name="a",node="n1",peer_host="n2"}', values: 0x60}
@@ -157,7 +157,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a, node: n1, peer_host: n2}
             exp_annotations:
               summary: "No cable works between n1 and n2."
-              runbook: docs/alerts.md#ubslinkdown
+              runbook: docs/guides/alerts.md#ubslinkdown
   - interval: 1m
     input_series:
       - {series: 'ubs_urma_device_healthy{superpod_name="a",node="n1",device_name="d"}', values: 0x60}
@@ -170,7 +170,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a, node: n1, device_name: d}
             exp_annotations:
               summary: "URMA device d of n1 is faulty."
-              runbook: docs/alerts.md#ubsurmadevicefaulty
+              runbook: docs/guides/alerts.md#ubsurmadevicefaulty
   # Each fault has one alert, and a short one has none.
   - interval: 1m
     input_series:
@@ -190,27 +190,27 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a, reason: LinkMissing, nodes: "n1"}
             exp_annotations:
               summary: "SuperPod a: n1 has died or is cut off."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
           - exp_labels: {severity: warning, superpod_name: a, reason: LinkMissing, nodes: "n2,n3"}
             exp_annotations:
               summary: "SuperPod a: no cable works between n2 and n3."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
           - exp_labels: {severity: warning, superpod_name: a, reason: NodeOffline, nodes: "n4"}
             exp_annotations:
               summary: "SuperPod a: the peers of n4 have lost its UBS Engine."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
           - exp_labels: {severity: warning, superpod_name: a, reason: UrmaFault, nodes: "n5"}
             exp_annotations:
               summary: "SuperPod a: n5 has a faulty URMA device."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
           - exp_labels: {severity: warning, superpod_name: a, reason: LinkDegraded, nodes: "n6,n7"}
             exp_annotations:
               summary: "SuperPod a: n6 and n7 have lost a cable between them."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
           - exp_labels: {severity: warning, superpod_name: a, reason: ServerMissing, nodes: "host8"}
             exp_annotations:
               summary: "SuperPod a: the server host8 is online but is no Node."
-              runbook: docs/alerts.md#superpodfabricunhealthy
+              runbook: docs/guides/alerts.md#superpodfabricunhealthy
   # A failure that outlasts a day has not ended.
   - interval: 4m
     input_series:
@@ -223,7 +223,7 @@ tests:
           - exp_labels: {severity: warning, instance: a, collector: shm}
             exp_annotations:
               summary: "The shm metrics of a are missing."
-              runbook: docs/alerts.md#ubscollectorfailing
+              runbook: docs/guides/alerts.md#ubscollectorfailing
       - {alertname: UbsCollectorFailing, eval_time: 26h}
   # AI mode raises nothing, even on a node whose collectors worked before.
   - interval: 1m
@@ -251,7 +251,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a}
             exp_annotations:
               summary: "The controller cannot label the Nodes of SuperPod a."
-              runbook: docs/alerts.md#superpodnodesnotlabelled
+              runbook: docs/guides/alerts.md#superpodnodesnotlabelled
       - {alertname: SuperPodNotUpToDate, eval_time: 14m}
       - alertname: SuperPodNotUpToDate
         eval_time: 16m
@@ -259,7 +259,7 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a}
             exp_annotations:
               summary: "The API server refuses to store SuperPod a."
-              runbook: docs/alerts.md#superpodnotuptodate
+              runbook: docs/guides/alerts.md#superpodnotuptodate
   # Without a controller: n3 is cut off, and no cable works between n1 and n2.
   - interval: 1m
     input_series:
@@ -283,18 +283,18 @@ tests:
           - exp_labels: {severity: warning, superpod_name: a, peer_slot_id: "3", peer_host: n3}
             exp_annotations:
               summary: "The server n3 in slot 3 is offline to all its peers."
-              runbook: docs/alerts.md#ubspeeroffline
+              runbook: docs/guides/alerts.md#ubspeeroffline
       - alertname: UbsLinkDown
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, superpod_name: a, node: n1, peer_host: n2}
             exp_annotations:
               summary: "No cable works between n1 and n2."
-              runbook: docs/alerts.md#ubslinkdown
+              runbook: docs/guides/alerts.md#ubslinkdown
           - exp_labels: {severity: warning, superpod_name: a, node: n2, peer_host: n1}
             exp_annotations:
               summary: "No cable works between n2 and n1."
-              runbook: docs/alerts.md#ubslinkdown
+              runbook: docs/guides/alerts.md#ubslinkdown
   # The controller names the faults of SuperPod a a minute later, and none of b.
   - interval: 1m
     input_series:
@@ -321,14 +321,14 @@ tests:
           - exp_labels: {severity: warning, superpod_name: b, node: n7, peer_host: n8}
             exp_annotations:
               summary: "No cable works between n7 and n8."
-              runbook: docs/alerts.md#ubslinkdown
+              runbook: docs/guides/alerts.md#ubslinkdown
       - alertname: UbsUrmaDeviceFaulty
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, superpod_name: a, node: n1, device_name: d}
             exp_annotations:
               summary: "URMA device d of n1 is faulty."
-              runbook: docs/alerts.md#ubsurmadevicefaulty
+              runbook: docs/guides/alerts.md#ubsurmadevicefaulty
   - interval: 1m
     input_series:
       - {series: 'superpod_elastic_leader{instance="a"}', values: 1x10 0x50}
@@ -345,7 +345,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A record of release 0.1.0 waits for an administrator, and its Job may be missing.
-              runbook: docs/alerts.md#superpodelasticrecordnotimported
+              runbook: docs/guides/alerts.md#superpodelasticrecordnotimported
       - {alertname: SuperPodElasticAbsent, eval_time: 14m}
       - alertname: SuperPodElasticAbsent
         eval_time: 17m
@@ -353,7 +353,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No elastic controller leads, so Jobs are neither resized nor brought back.
-              runbook: docs/alerts.md#superpodelasticabsent
+              runbook: docs/guides/alerts.md#superpodelasticabsent
       - {alertname: SuperPodElasticResizeStuck, eval_time: 5m}
       - alertname: SuperPodElasticResizeStuck
         eval_time: 6m
@@ -361,7 +361,7 @@ tests:
           - exp_labels: {severity: critical, job_namespace: ml, job_name: a}
             exp_annotations:
               summary: The resize of ml/a does not end.
-              runbook: docs/alerts.md#superpodelasticresizestuck
+              runbook: docs/guides/alerts.md#superpodelasticresizestuck
       - {alertname: SuperPodElasticHealthUnknown, eval_time: 20m}
       - alertname: SuperPodElasticHealthUnknown
         eval_time: 22m
@@ -369,4 +369,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The health data of some node cannot be read, so its faults cause no resize.
-              runbook: docs/alerts.md#superpodelastichealthunknown
+              runbook: docs/guides/alerts.md#superpodelastichealthunknown

@@ -294,7 +294,7 @@ def test_the_controller_may_change_only_its_own_label_of_a_node(bare_site):
 def test_the_documented_command_removes_the_controllers_labels(bare_site):
     for name, labels in (("n1", {OUTPUT_LABEL: "0", "a": "b"}), ("n2", {})):
         bare_site.core.create_node({"metadata": {"name": name, "labels": labels}})
-    page = (ROOT / "docs/installation.md").read_text().split("## Uninstall")[1]
+    page = (ROOT / "docs/getting-started/installation.md").read_text().split("## Uninstall")[1]
     (command,) = [line for line in page.splitlines() if line.startswith("kubectl label")]
     bare_site.kubectl(*command.split()[1:])
     assert [bare_site.node_labels(name) for name in ("n1", "n2")] == [{"a": "b"}, {}]

@@ -15,7 +15,7 @@ from testing.processes import wait_for
 from testing.volcano import pod
 
 RACKS = {label: [f"{label.lower()}-{n}" for n in range(8)] for label in ("0", "RackB")}
-SECTION = (ROOT / "docs/metrics.md").read_text().split("### Queries")[1].split("\n#")[0]
+SECTION = (ROOT / "docs/reference/metrics.md").read_text().split("### Queries")[1].split("\n#")[0]
 QUERIES = dict(re.findall(r"^\| (.+) \| `(.+)` \|$", SECTION, re.MULTILINE))
 RULES = sorted(ROOT.glob("charts/*/files/rules.yaml"))
 DASHBOARD = json.loads((ROOT / "charts/superpodexporter/files/dashboard.json").read_text())
@@ -196,7 +196,9 @@ def test_each_alert_has_a_passing_promtool_test_and_a_runbook_entry(cluster):
     groups = [group for path in RULES for group in yaml.safe_load(path.read_text())["groups"]]
     alerts = {rule["alert"] for group in groups for rule in group["rules"]}
     assert set(re.findall(r"- alertname: (\w+)", tests.read_text())) == alerts
-    assert set(re.findall(r"(?m)^### (\w+)$", (ROOT / "docs/alerts.md").read_text())) == alerts
+    assert (
+        set(re.findall(r"(?m)^### (\w+)$", (ROOT / "docs/guides/alerts.md").read_text())) == alerts
+    )
 
 
 def test_promtool_finds_only_the_documented_names_at_fault(site, prometheus):

@@ -19,7 +19,7 @@ from tools.charts import generated_files
 from tools.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
 MANUAL = "\n".join(PAGES.values())
 
 
@@ -38,7 +38,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         for target in re.findall(r"\]\((?!https:|#)([^)#]+)", text)
     }
     assert [target for _, target in linked if not target.exists()] == []
-    assert {(ROOT / "README.md", page) for page in ROOT.glob("docs/*.md")} <= linked
+    assert {(ROOT / "README.md", page) for page in ROOT.glob("docs/**/*.md")} <= linked
 
 
 def test_every_flag_metric_and_public_name_is_in_the_manual():
@@ -59,8 +59,8 @@ def test_the_published_schema_is_current_and_each_of_its_words_is_in_the_manual(
     records = [schema, *schema["$defs"].values()]
     fields = [(key, field) for r in records for key, field in r.get("properties", {}).items()]
     words = {w for key, f in fields for w in (key, f.get("const", key), *f.get("enum", ()))}
-    page = PAGES[ROOT / "docs/scenarios.md"] + PAGES[ROOT / "docs/metrics.md"]
-    page += PAGES[ROOT / "docs/ubs-engine.md"] + PAGES[ROOT / "docs/objects.md"]
+    page = PAGES[ROOT / "docs/reference/scenarios.md"] + PAGES[ROOT / "docs/reference/metrics.md"]
+    page += PAGES[ROOT / "docs/reference/ubs-engine.md"] + PAGES[ROOT / "docs/reference/objects.md"]
     assert {word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", page)} == set()
 
 

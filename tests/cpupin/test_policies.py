@@ -265,7 +265,7 @@ def test_a_policy_that_would_never_be_called(
 
 
 def test_the_manual_has_the_example_and_every_public_name():
-    page = (EXAMPLES.parents[1] / "docs/cpu-pinning.md").read_text()
+    page = (EXAMPLES.parents[1] / "docs/guides/cpu-pinning.md").read_text()
     assert (EXAMPLES / "policy/spare_cpu0.py").read_text() in page
     names = [*superpod.cpupin.__all__, *Core.__annotations__, *Request.__annotations__]
     assert [name for name in names if f"`{name}`" not in page] == []

@@ -23,7 +23,7 @@ from superpod.rankgraph.render import exporting
 from testing.rank_tables import EXAMPLES, edge, example, meshes, table_v1, table_v2, topo
 
 ROOT = EXAMPLES.parents[1]
-PAGE = (ROOT / "docs/rank-graph.md").read_text()
+PAGE = (ROOT / "docs/guides/rank-graph.md").read_text()
 A3 = f"--rank-table={EXAMPLES}/two-superpods.json"
 UB = f"--rank-table={EXAMPLES}/ub-table.json", f"--topo={EXAMPLES}/ub-topo.json"
 

@@ -7,35 +7,35 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No controller leads, so SuperPods and HyperNodes no longer follow the nodes.
-          runbook: docs/alerts.md#superpodcontrollerabsent
+          runbook: docs/guides/alerts.md#superpodcontrollerabsent
       - alert: SuperPodControllerBlind
         expr: max by (kind) (superpod_controller_cache_age_seconds > 600 and on (instance) superpod_controller_leader == 1)
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The controller has heard nothing about {{ $labels.kind }} objects for ten minutes.
-          runbook: docs/alerts.md#superpodcontrollerblind
+          runbook: docs/guides/alerts.md#superpodcontrollerblind
       - alert: SuperPodControllerWritesFailing
         expr: sum(increase(superpod_controller_reconcile_errors_total[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The controller cannot write some object.
-          runbook: docs/alerts.md#superpodcontrollerwritesfailing
+          runbook: docs/guides/alerts.md#superpodcontrollerwritesfailing
       - alert: SuperPodHyperNodeNotReady
         expr: max by (superpod_name) (superpod_condition{type="HyperNodeReady",status="False"})
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Volcano has no right HyperNode for SuperPod {{ $labels.superpod_name }}.
-          runbook: docs/alerts.md#superpodhypernodenotready
+          runbook: docs/guides/alerts.md#superpodhypernodenotready
       - alert: SuperPodMembershipInconsistent
         expr: max by (superpod_name) (superpod_condition{type="MembershipConsistent",status="False"})
         for: 15m
         labels: {severity: critical}
         annotations:
           summary: SuperPod {{ $labels.superpod_name }} is not one whole UB domain.
-          runbook: docs/alerts.md#superpodmembershipinconsistent
+          runbook: docs/guides/alerts.md#superpodmembershipinconsistent
       # One alert for each fault. The condition stands in where the controller lists none.
       - alert: SuperPodFabricUnhealthy
         expr: |-
@@ -58,32 +58,32 @@ groups:
             {{- else if eq $reason "ServerMissing" }} the server {{ $nodes }} is online but is no Node.
             {{- else }} {{ $reason }} at {{ $nodes }}.
             {{- end }}
-          runbook: docs/alerts.md#superpodfabricunhealthy
+          runbook: docs/guides/alerts.md#superpodfabricunhealthy
       - alert: SuperPodReportsNotCurrent
         expr: max by (superpod_name) (superpod_condition{type="ReportsCurrent",status="False"})
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: A member of SuperPod {{ $labels.superpod_name }} has no current report.
-          runbook: docs/alerts.md#superpodreportsnotcurrent
+          runbook: docs/guides/alerts.md#superpodreportsnotcurrent
       - alert: SuperPodNodesNotLabelled
         expr: max by (superpod_name) (superpod_condition{type="NodesLabelled",status="False"})
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The controller cannot label the Nodes of SuperPod {{ $labels.superpod_name }}.
-          runbook: docs/alerts.md#superpodnodesnotlabelled
+          runbook: docs/guides/alerts.md#superpodnodesnotlabelled
       - alert: SuperPodNotUpToDate
         expr: max by (superpod_name) (superpod_condition{type="UpToDate",status="False"})
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The API server refuses to store SuperPod {{ $labels.superpod_name }}.
-          runbook: docs/alerts.md#superpodnotuptodate
+          runbook: docs/guides/alerts.md#superpodnotuptodate
       - alert: SuperPodNodesUnusable
         expr: max by (superpod_name) (superpod_nodes - superpod_usable_nodes) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: 'SuperPod {{ $labels.superpod_name }} has members that are not ready or are cordoned: {{ $value }}.'
-          runbook: docs/alerts.md#superpodnodesunusable
+          runbook: docs/guides/alerts.md#superpodnodesunusable

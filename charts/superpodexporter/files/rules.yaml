@@ -12,7 +12,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: UBS Engine does not answer on {{ or $labels.node $labels.instance }}.
-          runbook: docs/alerts.md#ubsenginedown
+          runbook: docs/guides/alerts.md#ubsenginedown
       # A call that has never worked is a feature that the hardware lacks. The alert remembers that one did.
       - alert: UbsCollectorFailing
         expr: |-
@@ -27,7 +27,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.collector }} metrics of {{ or $labels.node $labels.instance }} are missing.
-          runbook: docs/alerts.md#ubscollectorfailing
+          runbook: docs/guides/alerts.md#ubscollectorfailing
       # A node that is cut off sees all its peers offline, so one peer's word is not enough.
       - alert: UbsPeerOffline
         expr: |-
@@ -37,7 +37,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The server {{ with $labels.peer_host }}{{ . }} {{ end }}in slot {{ $labels.peer_slot_id }} is offline to all its peers.
-          runbook: docs/alerts.md#ubspeeroffline
+          runbook: docs/guides/alerts.md#ubspeeroffline
       # UbsPeerOffline stands for all the links of a lost node, as seen from either end.
       - alert: UbsLinkDown
         expr: |-
@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No cable works between {{ $labels.node }} and {{ $labels.peer_host }}.
-          runbook: docs/alerts.md#ubslinkdown
+          runbook: docs/guides/alerts.md#ubslinkdown
       - alert: UbsUrmaDeviceFaulty
         expr: |-
           min by (superpod_name, node, device_name) (ubs_urma_device_healthy) == 0
@@ -60,4 +60,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: URMA device {{ $labels.device_name }} of {{ $labels.node }} is faulty.
-          runbook: docs/alerts.md#ubsurmadevicefaulty
+          runbook: docs/guides/alerts.md#ubsurmadevicefaulty
