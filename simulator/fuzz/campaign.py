@@ -18,7 +18,7 @@ from simulator.run.result import Result
 from simulator.run.simulation import play
 from simulator.scenario.model import Scenario
 
-REQUIRED_MARKS = ("relists", "conflicts", "crashes")
+REQUIRED_MARKS = ("relists", "conflicts", "crashes", "lostLeases", "resizes")
 
 
 @dataclass(frozen=True)

@@ -40,19 +40,20 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
     return replace(scenario, super_pods=tuple(specs), jobs=tuple(jobs), elastic=elastic)
 
 
+def _seldom_for_good(generator: StepGenerator, length: float) -> float | None:
+    """Leave a few faults unmended, because only those show whether a Job is rescued in time."""
+    return None if generator.random.random() < 0.15 else length
+
+
 def _fail_npu(generator: StepGenerator) -> DelayedSteps:
-    fault, length = (
-        generator.word("chip", "chip", "network"),
-        generator.pick(generator.length(), 100.0, 400.0),
+    step = training.FailNpu(
+        node=generator.node(),
+        npu=generator.pick(0, 0, 5),
+        fault=generator.word("chip", "chip", "network"),
+        level=generator.word(None, None, None, "SeparateNPU", "RestartRequest"),
+        for_=_seldom_for_good(generator, generator.pick(generator.length(), 100.0, 400.0)),
     )
-    level = generator.word(None, None, None, "SeparateNPU", "RestartRequest")
-    npu = generator.pick(0, 0, 5)
-    return [
-        (
-            0.0,
-            training.FailNpu(node=generator.node(), npu=npu, fault=fault, level=level, for_=length),
-        )
-    ]
+    return [(0.0, step)]
 
 
 def _interfere(generator: StepGenerator) -> DelayedSteps:
@@ -69,7 +70,7 @@ def _flap(generator: StepGenerator) -> DelayedSteps:
 
 
 def _isolate(generator: StepGenerator) -> DelayedSteps:
-    server, length = generator.server(), generator.length()
+    server, length = generator.server(), generator.length_or_for_good()
     peers = [peer for peer in server.domain.slots.values() if peer != server.name]
     return [(0.0, fabric.CutLink(nodes=(server.name, peer), for_=length)) for peer in peers]
 

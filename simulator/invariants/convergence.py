@@ -53,7 +53,7 @@ class Convergence:
         if self._may_be_holding():
             self.limit += self._controller.stale_after
         # A killed controller may stay down beyond the timeline's end.
-        while math.isinf(self._outages.last_end):
+        while self._outages.ongoing:
             await asyncio.sleep(1)
         deadline = max(started, self._outages.last_end) + self.limit
         while True:

@@ -7,7 +7,8 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.training import capacity, jobs
+from simulator.cluster.training import jobs
+from simulator.invariants.job_sizes import JobSizeOracle, allowed_sizes
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.scenario.model import Scenario
 from simulator.scenario.setup import JobSpec
@@ -23,7 +24,7 @@ class JobSafety:
         self._elastic = scenario.elastic
         self._journal = journal
         self._violate = journal.violate
-        self._last: dict[str, tuple[tuple[int, int], float]] = {}
+        self._last: dict[str, tuple[jobs.Size, float]] = {}
         """Each Job's size, and since when."""
         self._ending_since: dict[str, float] = {}
         cluster.storage.observers.append(self._changed)
@@ -32,7 +33,7 @@ class JobSafety:
         """Once all is calm, with the invariant that each would break."""
         records = self._records()
         for key, spec in self._specs.items():
-            job, original = self._storage.objects("jobs").get(key), (spec.replicas, spec.npus)
+            job = self._storage.objects("jobs").get(key)
             if job and job["metadata"].get("finalizers"):
                 yield "job-restored", f"{spec.name} still has a finalizer"
             elif key in self.ended:
@@ -42,8 +43,9 @@ class JobSafety:
                 yield "job-kept", f"{spec.name} has not come back"
             elif jobs.phase_of(job) in ("Aborting", "Aborted"):
                 yield "job-kept", f"{spec.name} has been stopped, and has not started again"
-            elif (size := jobs.size_of(job)) != original and self._has_room(job, original):
-                yield "job-restored", f"{spec.name} is {size[0]} x {size[1]}, with room for more"
+            elif larger := JobSizeOracle(self._cluster, job, spec).size_to_grow_to():
+                sizes = "{} x {}, with room for {} x {}".format(*jobs.size_of(job), *larger)
+                yield "job-restored", f"{spec.name} is {sizes}"
             if job and key not in self.ended and (lost := self._lacking(job)):
                 yield "job-owns", f"{spec.name} does not own its {lost}"
             elif job is None and key + jobs.SETTINGS[1] in self._storage.objects(jobs.SETTINGS[0]):
@@ -60,20 +62,6 @@ class JobSafety:
     def _records(self) -> dict[str, Json]:
         records = (stored["spec"] for stored in self._storage.objects("elasticrecords").values())
         return {jobs.job_key(record["name"]): record for record in records}
-
-    def _has_room(self, job: Json, size: tuple[int, int]) -> bool:
-        """With its own nodes, unless a Job that waits would get those during a resize."""
-
-        def fits(other: Json, size: tuple[int, int], count: int) -> bool:
-            groups = capacity.placements(self._cluster, other, size, without=job).values()
-            return any(len(placements) >= count for placements in groups)
-
-        for other in self._storage.objects("jobs").values():
-            waiting = sum(not jobs.node_of(pod) for pod in jobs.pods_of(self._storage, other))
-            rival = other is not job and jobs.phase_of(other) == "Pending" and waiting
-            if rival and fits(other, jobs.size_of(other), waiting):
-                return False
-        return fits(job, size, size[0])
 
     def _changed(self, change: Change) -> None:
         if change.plural == "pods":
@@ -126,11 +114,6 @@ def _job_name(pod: Json) -> str:
 
 
 def _within_bounds(job: Json, spec: JobSpec) -> bool:
-    replicas, npus = jobs.size_of(job)
-    ladder = [n for n in (8, 4, 2, 1) if n < spec.npus] if spec.replicas == 1 else []
+    size = jobs.size_of(job)
     least = (job["spec"]["minAvailable"], job["spec"]["tasks"][0]["minAvailable"])
-    return (
-        spec.min_replicas <= replicas <= spec.replicas
-        and npus in (spec.npus, *ladder)
-        and least == (replicas, replicas)
-    )
+    return size in allowed_sizes(spec) and least == (size[0], size[0])

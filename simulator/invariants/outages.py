@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from simulator.scenario.model import Scenario
+from simulator.scenario.setup import Setup
 from superpod.runtime.environment import monotonic
 
 # A hanging request (25 s), then the longest backoff (30 s), then a change of leader (20 s).
@@ -11,11 +11,11 @@ _RETRIES = 80.0
 
 
 class Outages:
-    def __init__(self, scenario: Scenario) -> None:
-        nodes = sum(len(nodes) for *_, nodes in scenario.domains())
-        self.reaction = scenario.controller.debounce + 2 + nodes / 200
+    def __init__(self, setup: Setup) -> None:
+        nodes = sum(len(nodes) for *_, nodes in setup.domains())
+        self.reaction = setup.controller.debounce + 2 + nodes / 200
         """How long an undisturbed controller may take to act on a change."""
-        self.recovery = scenario.controller.watch_timeout + _RETRIES
+        self.recovery = setup.controller.watch_timeout + _RETRIES
         """How long it may take to become undisturbed after a fault."""
         self._periods: list[list[float]] = []
 
@@ -32,6 +32,10 @@ class Outages:
     @property
     def last_end(self) -> float:
         return max((end for _, end in self._periods), default=0.0)
+
+    @property
+    def ongoing(self) -> bool:
+        return math.isinf(self.last_end)
 
     def horizon(self, at: float) -> float:
         """By then, the controller has acted on everything that happened before this time."""

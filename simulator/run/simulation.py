@@ -44,7 +44,7 @@ class Simulation:
         self.cluster = cluster = InMemoryCluster(scenario.seed, crds=())
         self._recorder = Recorder(cluster.api, self.journal)
         count_hypernode_members(cluster.storage)
-        outages = Outages(scenario)
+        self._outages = outages = Outages(scenario)
         linkage = scenario.controller.hypernode_enabled
         self._history = history = History(cluster.storage, cluster.fabric, linkage=linkage)
         self._faults = NoFalseFaults(cluster, history, self.journal)
@@ -82,6 +82,7 @@ class Simulation:
         self._replicas.start(self.scenario.controller.replicas)
         if self._training:
             self._training.start()
+            self._tasks.append(asyncio.create_task(self._training.watch_rescues(self._is_impaired)))
         self._tasks.append(asyncio.create_task(self._scrape_regularly()))
         return self
 
@@ -140,9 +141,14 @@ class Simulation:
             events=list(self.journal.entries),
         )
 
+    def _is_impaired(self) -> bool:
+        return self._queue.has_transient_fault or self._outages.ongoing
+
     def _on_event(self, event: StepEvent, why_not: str | None) -> None:
         self._history.observe()
         self._faults.observe()
+        if self._training and type(event.step) is not Step:
+            self._training.rescue.restart_clocks()
         step, text = event.step, describe(event.step)
         if not event.starts:
             self._spans[event.number].end = event.at

@@ -10,6 +10,7 @@ from simulator.cluster.training import jobs
 from simulator.cluster.training.admission_policy import guard_replacement
 from simulator.cluster.training.devices import grace_configmap, put
 from simulator.cluster.training.volcano import Volcano
+from simulator.invariants.job_rescue import JobRescue
 from simulator.invariants.jobs import JobSafety
 from simulator.invariants.journal import Journal, now
 from simulator.invariants.outages import Outages
@@ -48,7 +49,9 @@ class Training:
         self._journal = journal
         self._safety = JobSafety(cluster, scenario, journal)
         self._volcano = Volcano(cluster, spec.grace_over_time)
-        self.replicas = Replicas(cluster, "elastic", launch, _WRITTEN, journal, Outages(scenario))
+        self._outages = Outages(scenario)
+        self.rescue = JobRescue(cluster, scenario, journal)
+        self.replicas = Replicas(cluster, "elastic", launch, _WRITTEN, journal, self._outages)
 
     def start(self) -> None:
         self._cluster.install_crd("jobs")
@@ -97,14 +100,28 @@ class Training:
             self._storage.update("pods", ended, "kubelet", status=True)
         self._volcano.set_phase(job, "Completed")
 
+    async def watch_rescues(self, is_impaired: Callable[[], bool]) -> None:
+        """Check `job-rescued` regularly. No time counts while a daemon or the API is impaired."""
+        while True:
+            await asyncio.sleep(_POLL)
+            if is_impaired() or self._outages.ongoing:
+                self.rescue.restart_clocks()
+            else:
+                self.rescue.check()
+
     async def await_convergence(self) -> None:
         """One Job may have to wait for another to make room."""
         spec = self._scenario.elastic
         each = _DELAYS * spec.scale_out_delay + 2 * spec.grace_over_time + spec.not_ready_delay
         deadline = now() + (each + _MARGIN) * len(self._scenario.jobs)
-        while (problem := next(self._safety.problems(), None)) and not self._journal.violations:
-            if now() >= deadline:
+        while not self._journal.violations:
+            problem = next(self._safety.problems(), None)
+            if problem and now() >= deadline:
                 self._journal.violate(*problem)
+            elif not (problem or self.rescue.check()):
+                return
+            elif now() >= deadline + self.rescue.limit:
+                self._journal.violate("job-rescued", "the Jobs keep needing new rescues")
             await asyncio.sleep(_POLL)
 
     def states(self) -> list[JobState]:

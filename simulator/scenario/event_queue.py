@@ -37,6 +37,11 @@ class EventQueue:
     def next_at(self) -> float | None:
         return self._events[0].at if self._events else None
 
+    @property
+    def has_transient_fault(self) -> bool:
+        """Tell whether a fault of a daemon or of the API server is in force."""
+        return any(e.undo and e.step.transient for e in (*self._events, *self._open_ended))
+
     def add(self, at: float, step: Step) -> None:
         heapq.heappush(self._events, StepEvent(at, True, next(self._numbers), step))
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from simulator.cluster.training import capacity, devices, jobs
+from simulator.cluster.training import devices, jobs
 
 KEY = "default/train"
 CANCEL = "matrix.openfuyao.cn/elastic-cancel"
@@ -63,9 +63,7 @@ async def test_a_scale_out_does_not_hand_all_its_nodes_to_a_waiting_gang(cluster
     await cluster.runs(4)
 
 
-async def cut_off(cluster, monkeypatch, nodes, **job):
-    # Neither Volcano nor Ascend's plugin reads MatrixMetrics.
-    monkeypatch.setattr(capacity, "is_up", lambda fabric, server: server.powered)
+async def cut_off(cluster, nodes, **job):
     cluster.rack("a", nodes, agents=True)
     first = cluster.submit(4, **job)
     cluster.elastic()
@@ -81,7 +79,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 @pytest.mark.parametrize(("own", "shrunk"), [([], [NOT_A1]), ([POOL, {}], [POOL | NOT_A1, {}])])
-async def test_a_replacement_keeps_off_a_node_without_links(cluster, monkeypatch, own, shrunk):
+async def test_a_replacement_keeps_off_a_node_without_links(cluster, own, shrunk):
     def affinity(terms):
         return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
 
@@ -89,7 +87,7 @@ async def test_a_replacement_keeps_off_a_node_without_links(cluster, monkeypatch
         if own:
             job["spec"]["tasks"][0]["template"]["spec"]["affinity"] = affinity(own)
 
-    template = await cut_off(cluster, monkeypatch, "a1 a2 a3 a4", edit=edit)
+    template = await cut_off(cluster, "a1 a2 a3 a4", edit=edit)
     await cluster.says("ScaledIn", within=300)
     assert cluster.job()["spec"]["tasks"][0]["template"]["spec"]["affinity"] == affinity(shrunk)
     await cluster.runs(2)
@@ -100,8 +98,8 @@ async def test_a_replacement_keeps_off_a_node_without_links(cluster, monkeypatch
     assert "matrix.openfuyao.cn/elastic-avoids" not in cluster.job()["metadata"]["annotations"]
 
 
-async def test_a_job_that_fits_only_on_a_node_it_avoids_is_moved(cluster, monkeypatch):
-    await cut_off(cluster, monkeypatch, "a1 a2 a3 a4")
+async def test_a_job_that_fits_only_on_a_node_it_avoids_is_moved(cluster):
+    await cut_off(cluster, "a1 a2 a3 a4")
     await cluster.runs(2, within=400)
     await asyncio.sleep(20)
     (name,) = [name for name in cluster.processes if name.startswith("elastic")]
@@ -138,7 +136,7 @@ async def test_waiting_pods_hold_a_scale_out_unless_they_are_gated(cluster, gate
 
 
 async def test_with_a_spare_node_a_lost_link_needs_a_drain(cluster, monkeypatch):
-    await cut_off(cluster, monkeypatch, "a1 a2 a3 a4 a5")
+    await cut_off(cluster, "a1 a2 a3 a4 a5")
     assert "drain a1" in await cluster.says("SpareCapacity", within=300)
     assert cluster.sizes() == ["4x8"]
 

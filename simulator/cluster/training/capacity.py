@@ -1,66 +1,81 @@
-"""Where pods can really run, judged from the hardware."""
+"""Works out from the hardware where a Job's pods have room.
+
+It shares no code with the elastic controller, whose decisions it is used to judge.
+"""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import members_of
-from simulator.cluster.training.jobs import chips_of, node_of, owner_of, size_of
+from simulator.cluster.training.jobs import Size, chips_of, node_of
 from simulator.hardware.fabric import Fabric, Server
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
 Placement = tuple[str, list[int]]
-"""A node, and the chips on it."""
+"""A placement is room for one pod: a node, and the chips that the pod would get there."""
+UsableChips = Callable[[Server, int], set[int]]
+"""Such a function gives the chips of a server that a Job with this many replicas can use."""
 
 
-def healthy_chips(server: Server, replicas: int) -> set[int]:
+def schedulable_chips(server: Server, replicas: int) -> set[int]:
+    """Return the chips that a scheduler takes for healthy. No scheduler sees UB links."""
     harmless = (None,) if replicas > 1 else (None, "network")
-    return {chip for chip, npu in enumerate(server.npus) if npu.fault in harmless}
+    healthy = {chip for chip, npu in enumerate(server.npus) if npu.fault in harmless}
+    return healthy if server.registered and server.powered else set()
 
 
-def is_up(fabric: Fabric, server: Server) -> bool:
-    """It has a Node and power, and a link to some peer if any has power."""
+def is_cut_off(fabric: Fabric, server: Server) -> bool:
+    """Tell whether the server has peers with power, and a working link to none of them."""
     peers = [s for s in fabric.members(server.domain) if s is not server and s.powered]
-    linked = not (server.domain.meshed and peers) or bool(fabric.linked(server.name))
-    return server.registered and server.powered and linked
+    return bool(server.domain.meshed and peers) and not fabric.linked(server.name)
 
 
-def group_of(cluster: InMemoryCluster, job: Json) -> dict[str, str]:
-    """The nodes that the Job may use, each with the group that it must stay within."""
-    if "networkTopology" not in job["spec"]:
-        return dict.fromkeys(cluster.fabric.servers, "")
-    superpods = cluster.storage.objects("superpods")
-    return {node: name for name, superpod in superpods.items() for node in members_of(superpod)}
-
-
-def placements(
+def free_placements(
     cluster: InMemoryCluster,
     job: Json,
-    size: tuple[int, int] | None = None,
+    size: Size,
+    usable: UsableChips,
     *,
-    without: Json | None = None,
-) -> dict[str, list[Placement]]:
-    """Room for its pods, by group. What the pods of the Job `without` hold counts as free."""
-    replicas, npus = size or size_of(job)
-    taken = defaultdict[str, set[int]](set)
+    leaving: Collection[Json] = (),
+    beside: Collection[Json] = (),
+) -> list[list[Placement]]:
+    """List the room for pods of this size, in each group of nodes that the Job may stay within.
+
+    The chips of the pods in `leaving` count as free. If there are pods in `beside`, only their
+    groups are listed.
+    """
+    groups, taken = _groups(cluster, job), defaultdict[str, set[int]](set)
+    homes = {groups.get(node_of(pod)) for pod in beside}
+    freed = {pod["metadata"]["uid"] for pod in leaving}
     for pod in cluster.storage.objects("pods").values():
-        freed = without and owner_of(pod) == without["metadata"]["uid"]
-        if not freed and pod["status"]["phase"] not in ("Succeeded", "Failed"):
+        ended = pod["status"]["phase"] in ("Succeeded", "Failed")
+        if not ended and pod["metadata"]["uid"] not in freed:
             taken[node_of(pod)] |= chips_of(pod)
     found = defaultdict[str, list[Placement]](list)
-    barred = set() if without is job else _barred(job)
-    for name, group in sorted(group_of(cluster, job).items()):
-        server = cluster.fabric.servers.get(name)
-        if server and server.npus and name not in barred and is_up(cluster.fabric, server):
-            free = sorted(healthy_chips(server, replicas) - taken[name])
+    replicas, npus = size
+    for name, group in sorted(groups.items()):
+        if (server := cluster.fabric.servers.get(name)) and (group in homes or not homes):
+            free = sorted(usable(server, replicas) - taken[name])
             found[group] += [(name, free[n * npus :][:npus]) for n in range(len(free) // npus)]
-    return found
+    return list(found.values())
 
 
-def _barred(job: Json) -> set[str]:
-    """Of node affinity, only the exclusion of nodes by name is modelled."""
+def within_affinity(job: Json, usable: UsableChips) -> UsableChips:
+    """Leave out the nodes that the Job excludes by name. No other node affinity is modelled."""
     affinity = job["spec"]["tasks"][0]["template"]["spec"].get("affinity", {})
     required = affinity.get("nodeAffinity", {}).get(_REQUIRED, {})
     terms = required.get("nodeSelectorTerms", ())
     rules = (rule for term in terms for rule in term.get("matchFields", ()))
-    return {name for rule in rules if rule["operator"] == "NotIn" for name in rule["values"]}
+    excluded = {name for rule in rules if rule["operator"] == "NotIn" for name in rule["values"]}
+    return lambda server, replicas: set() if server.name in excluded else usable(server, replicas)
+
+
+def _groups(cluster: InMemoryCluster, job: Json) -> dict[str, str]:
+    """Map each node that the Job may use to its SuperPod, or to "" if the Job may span them."""
+    if "networkTopology" not in job["spec"]:
+        return dict.fromkeys(cluster.fabric.servers, "")
+    superpods = cluster.storage.objects("superpods")
+    return {node: name for name, superpod in superpods.items() for node in members_of(superpod)}

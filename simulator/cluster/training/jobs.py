@@ -10,6 +10,8 @@ PLUGIN_OBJECTS = (("services", ""), ("secrets", "-ssh"))
 """Of Volcano's `svc` and `ssh` plugins: the plural, and what follows the Job's name."""
 SETTINGS = ("configmaps", "-settings")
 """What the owner of a scenario's Job has made for it."""
+Size = tuple[int, int]
+"""The size of a Job is its number of replicas, and the NPUs of each."""
 
 
 def job_key(name: str) -> str:
@@ -36,7 +38,7 @@ def pod_object(job: Json, index: int) -> Json:
     }
 
 
-def size_of(job: Json) -> tuple[int, int]:
+def size_of(job: Json) -> Size:
     task = job["spec"]["tasks"][0]
     return task["replicas"], int(
         task["template"]["spec"]["containers"][0]["resources"]["limits"][NPU]
@@ -67,6 +69,11 @@ def node_of(pod: Json) -> str:
 def chips_of(pod: Json) -> set[int]:
     names = pod["metadata"].get("annotations", {}).get(CHIPS, "").split(",")
     return {int(name.rpartition("-")[2]) for name in names if name}
+
+
+def bound_pods(storage: Storage, job: Json) -> list[Json]:
+    """Return the Job's pods that have a node and are not being deleted."""
+    return [pod for pod in pods_of(storage, job) if node_of(pod) and not is_deleted(pod)]
 
 
 def pods_of(storage: Storage, job: Json) -> list[Json]:

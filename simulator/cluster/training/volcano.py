@@ -75,8 +75,8 @@ class Volcano:
             if pod["status"]["phase"] not in ("Succeeded", "Failed"):
                 delete("pods", key, "volcano")
         elif job and server and pod["status"]["phase"] == "Running":
-            sound = capacity.healthy_chips(server, jobs.size_of(job)[0])
-            well = capacity.is_up(self._cluster.fabric, server) and jobs.chips_of(pod) <= sound
+            healthy = capacity.schedulable_chips(server, jobs.size_of(job)[0])
+            well = server.powered and jobs.chips_of(pod) <= healthy
             if not well and self._lasted(pod, "hit", self.eviction_delay):
                 delete("pods", key, "volcano")
 
@@ -94,7 +94,7 @@ class Volcano:
             if f"{meta['namespace']}/{pod['metadata']['name']}" not in storage.objects("pods"):
                 storage.create("pods", pod, "volcano")
         self._schedule(job)
-        live = [p for p in jobs.pods_of(storage, job) if jobs.node_of(p) and not jobs.is_deleted(p)]
+        live = jobs.bound_pods(storage, job)
         phase = "Running" if len(live) >= job["spec"].get("minAvailable", replicas) else "Pending"
         if phase != job.get("status", {}).get("state", {}).get("phase"):
             self.set_phase(job, phase)
@@ -130,14 +130,14 @@ class Volcano:
         waiting = [pod for pod in pods if not jobs.node_of(pod)]
         if not waiting or len(pods) < job["spec"].get("minAvailable", 0):
             return
-        groups = capacity.group_of(self._cluster, job)
-        homes = {groups.get(jobs.node_of(pod)) for pod in pods if jobs.node_of(pod)}
-        rooms = [
-            s
-            for group, s in capacity.placements(self._cluster, job).items()
-            if group in (homes or [group])
-        ]
-        placements = min((s for s in rooms if len(s) >= len(waiting)), key=len, default=[])
+        groups = capacity.free_placements(
+            self._cluster,
+            job,
+            jobs.size_of(job),
+            capacity.within_affinity(job, capacity.schedulable_chips),
+            beside=jobs.bound_pods(self._storage, job),
+        )
+        placements = min((g for g in groups if len(g) >= len(waiting)), key=len, default=[])
         for pod, (node, chips) in zip(waiting, placements, strict=False):
             meta = pod["metadata"] | {"annotations": {jobs.CHIPS: chip_names(chips)}}
             bound = pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": node}}

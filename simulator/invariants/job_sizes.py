@@ -1,0 +1,105 @@
+"""Decides from the hardware whether a Job ought to be rescued, or ought to grow."""
+
+from collections.abc import Collection, Iterator
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.training import capacity, jobs
+from simulator.cluster.training.jobs import Size
+from simulator.hardware.fabric import Server
+from simulator.scenario.setup import JobSpec
+
+
+def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
+    """Yield the sizes that the Job's policy tries, largest first."""
+    replicas = spec.replicas
+    yield replicas, spec.npus
+    if replicas == 1:
+        yield from ((1, npus) for npus in (8, 4, 2, 1) if npus < spec.npus)
+    while replicas > spec.min_replicas:
+        replicas = max(spec.min_replicas, replicas // 2 if spec.policy == "halve" else replicas - 1)
+        yield replicas, spec.npus
+
+
+class JobSizeOracle:
+    """Judges one Job at one moment. Each excuse in here is a limit that docs/elastic.md states."""
+
+    def __init__(self, cluster: InMemoryCluster, job: Json, spec: JobSpec) -> None:
+        self._cluster = cluster
+        self._job = job
+        self._spec = spec
+        self._size = jobs.size_of(job)
+        self._pods = jobs.pods_of(cluster.storage, job)
+        self._bound = jobs.bound_pods(cluster.storage, job)
+        self._working = [pod for pod in self._bound if self._is_on(pod, self._working_chips)]
+
+    def size_to_rescue(self) -> Size | None:
+        """If faults keep the Job from working, return the largest size at which it could work."""
+        if len(self._working) >= self._size[0] or self._waits_for_a_drain():
+            return None
+        on_a_fault = len(self._working) < len(self._bound)
+        # A Job that would not fit even on mended hardware is waiting for other Jobs.
+        if not (on_a_fault or self._fits(self._size, _all_chips)):
+            return None
+        return self._largest([size for size in allowed_sizes(self._spec) if size <= self._size])
+
+    def size_to_grow_to(self) -> Size | None:
+        """Return the largest size above the present one that has room, unless the Job must wait."""
+        larger = self._largest([size for size in allowed_sizes(self._spec) if size > self._size])
+        if larger is None or self._waits_for_a_drain():
+            return None
+        others = (j for j in self._cluster.storage.objects("jobs").values() if j is not self._job)
+        return None if any(map(self._would_take_its_nodes, others)) else larger
+
+    def _largest(self, sizes: list[Size]) -> Size | None:
+        return next((size for size in sizes if self._fits(size, self._working_chips)), None)
+
+    def _fits(self, size: Size, usable: capacity.UsableChips) -> bool:
+        """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
+        groups = capacity.free_placements(
+            self._cluster, self._job, size, usable, leaving=self._pods
+        )
+        return any(len(group) >= size[0] for group in groups)
+
+    def _waits_for_a_drain(self) -> bool:
+        """Tell whether its pods are only cut off and have spare nodes, so that we only warn."""
+        scheduled = [pod for pod in self._bound if self._is_on(pod, capacity.schedulable_chips)]
+        cut_off = [pod for pod in scheduled if pod not in self._working]
+        if not cut_off or len(scheduled) < self._size[0]:
+            return False
+        return self._can_complete(self._job, self._working, self._working_chips, cut_off)
+
+    def _would_take_its_nodes(self, other: Json) -> bool:
+        """Tell whether the other Job waits, and fits only while this one has no pods."""
+        bound, usable = jobs.bound_pods(self._cluster.storage, other), capacity.schedulable_chips
+        return (
+            jobs.phase_of(other) == "Pending"
+            and self._can_complete(other, bound, usable, self._pods)
+            and not self._can_complete(other, bound, usable, ())
+        )
+
+    def _can_complete(
+        self,
+        job: Json,
+        staying: list[Json],
+        usable: capacity.UsableChips,
+        leaving: Collection[Json],
+    ) -> bool:
+        """Tell whether the rest of a Job's pods have room beside those that stay."""
+        size, usable = jobs.size_of(job), capacity.within_affinity(job, usable)
+        groups = capacity.free_placements(
+            self._cluster, job, size, usable, leaving=leaving, beside=staying
+        )
+        return any(len(group) >= size[0] - len(staying) for group in groups)
+
+    def _is_on(self, pod: Json, usable: capacity.UsableChips) -> bool:
+        server = self._cluster.fabric.servers.get(jobs.node_of(pod))
+        return server is not None and jobs.chips_of(pod) <= usable(server, self._size[0])
+
+    def _working_chips(self, server: Server, replicas: int) -> set[int]:
+        cut_off = capacity.is_cut_off(self._cluster.fabric, server)
+        return set() if cut_off else capacity.schedulable_chips(server, replicas)
+
+
+def _all_chips(server: Server, _replicas: int) -> set[int]:
+    return set(range(len(server.npus))) if server.registered else set()
