@@ -6,9 +6,7 @@ import selectors
 from collections.abc import Coroutine
 from datetime import UTC, datetime
 from random import Random
-from typing import Any, TypeVar, cast
-
-import looptime
+from typing import Any, TypeVar
 
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.loop import run as run_for_result
@@ -19,21 +17,34 @@ EPOCH = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
 """What the wall clock shows when a simulation starts."""
 
 
-def new_loop() -> asyncio.AbstractEventLoop:
-    selector = selectors.DefaultSelector()
-    loop: Any = looptime.make_event_loop_class(asyncio.SelectorEventLoop)(selector)
-    loop.setup_looptime(start=0, noop_cycles=0)
-    jump = selector.select
+class _Clock(selectors.DefaultSelector):
+    """A loop sleeps by calling its selector with a timeout. This one moves a clock instead."""
 
-    def select(timeout: float | None = None) -> Any:
-        """Asks looptime only when nothing is ready. It moves the clock at the second asking."""
+    now = 0.0
+    _microseconds = 0
+    """Time is added up in whole numbers, so that rounding errors cannot build up."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         if timeout == 0:
             return []
-        before = loop.time()
-        return jump(timeout) or (jump(timeout) if loop.time() == before else [])
+        ready = super().select(None if timeout is None else 0)
+        if timeout and not ready:
+            self._microseconds += round(timeout * 1_000_000) + (timeout < 1e-6)
+            self.now = self._microseconds / 1_000_000
+        return ready
 
-    selector.select = select  # type: ignore[method-assign]
-    return cast(asyncio.AbstractEventLoop, loop)
+
+class _Loop(asyncio.SelectorEventLoop):
+    def __init__(self) -> None:
+        self._virtual_clock = _Clock()
+        super().__init__(self._virtual_clock)
+
+    def time(self) -> float:
+        return self._virtual_clock.now
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    return _Loop()
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:

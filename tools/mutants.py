@@ -329,6 +329,24 @@ MUTANTS = [
         "if due > now:",
         "if False:",
     ),
+    Mutant(
+        "never-shrinks",
+        "elastic/plan/planner.py",
+        "for size in policy.sizes if size <= policy.size]",
+        "for size in policy.sizes if size == policy.size]",
+    ),
+    Mutant(
+        "grows-only-to-full-size",
+        "elastic/plan/planner.py",
+        "for size in policy.sizes if size > policy.size]",
+        "for size in policy.sizes[:1] if size > policy.size]",
+    ),
+    Mutant(
+        "replacement-may-use-a-cut-node",
+        "elastic/jobs/node_affinity.py",
+        "    if not (before or nodes):\n",
+        "    if True:\n",
+    ),
 ]
 
 

@@ -1,6 +1,7 @@
 """The hardware: UB domains of servers, their cables, memory and URMA devices."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -149,8 +150,11 @@ class Fabric:
         """It is told whose ports change, and whether daemons may lose each other by it."""
         self._serial = itertools.count()
         self._isolations = itertools.count()
-        # Each UBS Engine call looks here, and the graph's public views are slow.
-        self._neighbours: dict[str, dict[str, Link]] = vars(self.graph)["_adj"]
+
+    @functools.cached_property
+    def _neighbours(self) -> dict[str, dict[str, Link]]:
+        """Each UBS Engine call looks up links, and plain dicts are faster than the graph's views."""
+        return dict(self.graph.adjacency())
 
     def add_domain(
         self,
@@ -378,6 +382,7 @@ class Fabric:
     def _plug(self, server: Server) -> None:
         domain = server.domain
         self.graph.add_node(server.name)
+        vars(self).pop("_neighbours", None)
         if domain.meshed:
             pairs = ((server.name, peer) for peer in domain.slots.values())
             self.graph.add_edges_from(pairs, down=frozenset())
@@ -387,6 +392,7 @@ class Fabric:
     def _unplug(self, server: Server) -> None:
         domain = server.domain
         self.graph.remove_node(server.name)
+        vars(self).pop("_neighbours", None)
         del domain.slots[server.slot]
         server.network_cuts = server.cable_cuts = frozenset()
         server.borrows.clear()

@@ -31,7 +31,7 @@ class JobSizeOracle:
         self._size = jobs.size_of(job)
         self._pods = jobs.pods_of(cluster.storage, job)
         self._bound = jobs.bound_pods(cluster.storage, job)
-        self._working = [pod for pod in self._bound if self._is_on(pod, self._working_chips)]
+        self._working = [pod for pod in self._bound if self._is_on(pod, self._unblamed_chips)]
 
     def size_to_rescue(self) -> Size | None:
         """If faults keep the Job from working, return the largest size at which it could work."""
@@ -67,7 +67,7 @@ class JobSizeOracle:
         cut_off = [pod for pod in scheduled if pod not in self._working]
         if not cut_off or len(scheduled) < self._size[0]:
             return False
-        return self._can_complete(self._job, self._working, self._working_chips, cut_off)
+        return self._can_complete(self._job, self._working, self._unblamed_chips, cut_off)
 
     def _would_take_its_nodes(self, other: Json) -> bool:
         """Tell whether the other Job waits, and fits only while this one has no pods."""
@@ -95,6 +95,14 @@ class JobSizeOracle:
     def _is_on(self, pod: Json, usable: capacity.UsableChips) -> bool:
         server = self._cluster.fabric.servers.get(jobs.node_of(pod))
         return server is not None and jobs.chips_of(pod) <= usable(server, self._size[0])
+
+    def _unblamed_chips(self, server: Server, replicas: int) -> set[int]:
+        """A lost link counts against a node only if some of its peers still have each other."""
+        fabric = self._cluster.fabric
+        blamed = capacity.is_cut_off(fabric, server) and any(
+            map(fabric.linked, server.domain.slots.values())
+        )
+        return set() if blamed else capacity.schedulable_chips(server, replicas)
 
     def _working_chips(self, server: Server, replicas: int) -> set[int]:
         cut_off = capacity.is_cut_off(self._cluster.fabric, server)

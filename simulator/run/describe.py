@@ -2,15 +2,14 @@
 
 from simulator.hardware.fabric import CABLES, Fabric
 from simulator.run.result import DomainState
-from simulator.scenario.model import STEP
+from simulator.scenario.steps.actions import step_data
 from simulator.scenario.steps.base import Step
 from simulator.scenario.steps.engine import Ubse
 from simulator.scenario.target import Target
-from simulator.scenario.writing import to_data
 
 
 def describe(step: Step) -> str:
-    data = to_data(step, STEP)
+    data = step_data(step)
     words = [data.pop("do")]
     for key, value in data.items():
         if key not in ("at", "expect"):

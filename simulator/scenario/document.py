@@ -1,6 +1,5 @@
 """Bytes to a tree of text that remembers its places, within limits that are checked on the way."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -17,12 +16,6 @@ MOST_TEXT = 16 * LARGEST_FILE
 
 _TOO_DEEP = f"nested deeper than the limit of {DEEPEST} levels"
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +39,20 @@ class Item:
         elif isinstance(self.value, dict):
             for _, item in self.value.values():
                 yield from item.walk()
+
+    def plain(self) -> "str | list[object] | Entries | None":
+        """Return the value as plain Python data."""
+        if isinstance(self.value, dict):
+            return Entries(self, {key: item.plain() for key, (_, item) in self.value.items()})
+        return [item.plain() for item in self.value] if isinstance(self.value, list) else self.value
+
+
+class Entries(dict[str, object]):
+    """A mapping as plain data, which remembers the item that it was made from."""
+
+    def __init__(self, item: Item, entries: dict[str, object]) -> None:
+        super().__init__(entries)
+        self.item = item
 
 
 def parse(data: bytes) -> Item:
@@ -78,7 +85,7 @@ def parse(data: bytes) -> Item:
 
 
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:

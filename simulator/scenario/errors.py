@@ -13,6 +13,15 @@ class ScenarioError(Exception):
         self.text = text
 
 
+class BadKeyError(ValueError):
+    """One entry of the mapping that is being read is wrong: its key, or else its value."""
+
+    def __init__(self, message: str, key: str, *, in_value: bool = False) -> None:
+        super().__init__(message)
+        self.key = key
+        self.in_value = in_value
+
+
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
@@ -27,3 +36,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if not known:
         return "there are none"
     return f"expected one of {', '.join(known[:32])}{', ...' if known[32:] else ''}"
+
+
+def unexpected(value: object, wanted: str) -> ValueError:
+    """Make the error for a value of the wrong shape, such as a list in place of a mapping."""
+    if isinstance(value, str):
+        found = quoted(value)
+    else:
+        found = "nothing" if value is None else "a list" if isinstance(value, list) else "a mapping"
+    return ValueError(f"expected {wanted}, but found {found}")

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import Either, Record, Texts, documented
 from simulator.scenario.values import (
+    Choice,
     Duration,
     Label,
     MetricValue,
@@ -13,7 +14,7 @@ from simulator.scenario.values import (
     integer,
 )
 
-Members = Annotated[int, integer(0, 10_000)] | tuple[Name, ...]
+Members = Either[Annotated[int, integer(0, 10_000)], tuple[Name, ...]]
 ConditionType = Literal[
     "ReportsCurrent",
     "FabricHealthy",
@@ -56,25 +57,27 @@ Outcome = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
-class MetricExpectation:
+class MetricExpectation(Record):
     """The sum of the series of one node's exporter that have these labels."""
 
     node: Name
-    name: MetricName
-    labels: dict[MetricLabel, Text] | None = None
+    name: Choice[MetricName]
+    labels: dict[Choice[MetricLabel], Text] | None = None
     value: MetricValue = documented("a number, a size, or `absent` for no series")
 
 
 @dataclass(frozen=True, kw_only=True)
-class FaultExpectation:
+class FaultExpectation(Record):
     """One entry of a SuperPod's `status.faults`."""
 
-    reason: Literal["LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing"]
-    nodes: tuple[Text, ...] = documented("one node, or the two ends of a link")
+    reason: Choice[
+        Literal["LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing"]
+    ]
+    nodes: Texts = documented("one node, or the two ends of a link")
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobExpectation:
+class JobExpectation(Record):
     """The Job runs at this size."""
 
     replicas: Annotated[int, integer(0, 1024)] = documented("0 for no such Job")
@@ -82,7 +85,7 @@ class JobExpectation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expectation:
+class Expectation(Record):
     """All of it must hold at one moment, within the time given."""
 
     within: Duration = documented("counted from the step", 120.0)
@@ -90,7 +93,7 @@ class Expectation:
         "by id: the names of the members, or their number; 0 for no object", None
     )
     hyper_nodes: dict[Label, Members] | None = documented("as superPods, for our HyperNodes", None)
-    conditions: dict[Label, dict[ConditionType, Outcome]] | None = documented(
+    conditions: dict[Label, dict[Choice[ConditionType], Choice[Outcome]]] | None = documented(
         "by id and type: the status, or the reason", None
     )
     faults: dict[Label, tuple[FaultExpectation, ...]] | None = documented(

@@ -9,7 +9,6 @@ from simulator.scenario.errors import ScenarioError, suggestion
 from simulator.scenario.model import Scenario
 from simulator.scenario.reading import Reader
 from simulator.scenario.setup import VERSION
-from simulator.scenario.shapes import record_of
 from superpod.runtime.settings import UsageError
 
 _LIBRARY = resources.files("simulator.scenario") / "library"
@@ -44,7 +43,7 @@ def parse(data: bytes, origin: str) -> Scenario:
     try:
         root = document.parse(data)
         _check_version(root)
-        scenario: Scenario = reader.read(root, record_of(Scenario))
+        scenario = reader.read(root)
         check(scenario)
     except ScenarioError as error:
         place = reader.place_of(error)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from pydantic import FailFast
+
 from simulator.scenario.setup import Setup
-from simulator.scenario.shapes import Tagged
-from simulator.scenario.steps import STEPS
+from simulator.scenario.steps.actions import AnyStep
 from simulator.scenario.steps.base import Step
 
 MOST_STEPS = 10_000
 MOST_JOBS = 100
-STEP = Tagged("do", STEPS)
 # How long a fault without `for` lasts after the last step, unless `duration` says otherwise.
 _TAIL = 120.0
 
@@ -20,7 +20,7 @@ _TAIL = 120.0
 class Scenario(Setup):
     """SuperPods, and what happens to them."""
 
-    timeline: tuple[Annotated[Step, STEP], ...] = ()
+    timeline: Annotated[tuple[AnyStep, ...], FailFast()] = ()
 
     def timed_steps(self) -> Iterator[tuple[float, Step]]:
         """In the file's order. A step without `at` happens with the one before it."""

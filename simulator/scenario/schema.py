@@ -1,62 +1,58 @@
-"""The JSON Schema of scenario files, for editors."""
+"""Builds the JSON Schema of scenario files, which editors use for completion."""
 
-import inspect
 from typing import Any
 
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
 from simulator.scenario.model import Scenario
-from simulator.scenario.shapes import Either, ListOf, MapOf, Record, Shape, Tagged, record_of
-from simulator.scenario.values import Scalar
-from simulator.scenario.writing import to_data
+from simulator.scenario.records import IGNORED_KEYS, adapter, fields_by_key
+from simulator.scenario.steps import DEFAULT_ACTION, STEPS
 
 Json = dict[str, Any]
 
 
+class _Generator(GenerateJsonSchema):
+    """Describes the format as files spell it: a default is `2m`, not 120, and null is left out."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> Json:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> Json:
+        return self.generate_inner(schema["schema"])
+
+    def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> Json:
+        """A `Scalar` brings its own JSON Schema."""
+        return dict(schema.get("metadata", {}).get("json", {}))
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> Json:
+        record = super().dataclass_schema(schema)
+        for key, field in fields_by_key(schema["cls"]).items():
+            if isinstance(field.default, str | int | float):
+                record["properties"][key]["default"] = adapter(field.type).dump_python(
+                    field.default
+                )
+        ignored = {IGNORED_KEYS.pattern: True}
+        return record | {"patternProperties": ignored, "additionalProperties": False}
+
+
 def json_schema() -> Json:
-    definitions: Json = {}
-    root = _record(record_of(Scenario), definitions)
-    dialect = "https://json-schema.org/draft/2020-12/schema"
-    return {"$schema": dialect, "title": "superpod-sim scenario", **root, "$defs": definitions}
-
-
-def _schema(shape: Shape, definitions: Json) -> Json:
-    match shape:
-        case Scalar() if shape.name:
-            definitions[shape.name] = dict(shape.schema)
-            return {"$ref": f"#/$defs/{shape.name}"}
-        case Scalar():
-            return dict(shape.schema)
-        case Either(single, other):
-            return {"anyOf": [_schema(single, definitions), _schema(other, definitions)]}
-        case ListOf(inner):
-            item = _schema(inner, definitions)
-            array = {"type": "array", "items": item}
-            return {"anyOf": [array, item]} if isinstance(inner, Scalar) else array
-        case MapOf(_, inner):
-            return {"type": "object", "additionalProperties": _schema(inner, definitions)}
-        case Tagged(key, types):
-            for position, (tag, cls) in enumerate(types.items()):
-                schema = definitions[tag] = _record(record_of(cls), definitions)
-                schema["properties"] = {key: {"const": tag}} | schema["properties"]
-                schema["required"] += [key] if position else []
-            return {"oneOf": [{"$ref": f"#/$defs/{tag}"} for tag in types]}
-        case Record():
-            definitions[shape.type.__name__] = _record(shape, definitions)
-            return {"$ref": f"#/$defs/{shape.type.__name__}"}
-
-
-def _record(record: Record, definitions: Json) -> Json:
-    properties = {}
-    for key, field in record.fields.items():
-        properties[key] = _schema(field.shape, definitions)
-        if field.doc:
-            properties[key]["description"] = field.doc
-        if not field.required and field.default is not None and isinstance(field.shape, Scalar):
-            properties[key]["default"] = to_data(field.default, field.shape)
-    return {
-        "description": " ".join((inspect.getdoc(record.type) or "").split()),
-        "type": "object",
-        "properties": properties,
-        "required": [key for key, field in record.fields.items() if field.required],
-        "patternProperties": {r"^(x-|\$schema$)": True},
-        "additionalProperties": False,
-    }
+    _, shared = TypeAdapter.json_schemas(
+        [(cls, "validation", adapter(cls)) for cls in (Scenario, *STEPS.values())],
+        schema_generator=_Generator,
+    )
+    definitions = shared["$defs"]
+    for action, cls in STEPS.items():
+        step = definitions[cls.__name__]
+        step["properties"]["do"] = {"const": action}
+        if action != DEFAULT_ACTION:
+            step.setdefault("required", []).append("do")
+    root: Json = definitions.pop("Scenario")
+    steps = [{"$ref": f"#/$defs/{cls.__name__}"} for cls in STEPS.values()]
+    root["properties"]["timeline"]["items"] = {"oneOf": steps}
+    title = {"title": "superpod-sim scenario"}
+    return {"$schema": _Generator.schema_dialect} | root | title | {"$defs": definitions}

@@ -8,9 +8,10 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training.jobs import NAMESPACE
 from simulator.hardware.fabric import GI
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import Either, Record, documented
 from simulator.scenario.values import (
     Amount,
+    Choice,
     Duration,
     HostName,
     Label,
@@ -30,7 +31,7 @@ MOST_NODES = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeSpec:
+class NodeSpec(Record):
     """A node that differs from the others of its SuperPod."""
 
     name: Name
@@ -41,7 +42,7 @@ class NodeSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SuperPodSpec:
+class SuperPodSpec(Record):
     """One UB domain."""
 
     super_pod_id: Annotated[int, integer(0, 65535)] | None = documented(
@@ -50,8 +51,8 @@ class SuperPodSpec:
     name: Label | None = documented(
         "what steps call it, and its nodes' label; by default the id, else its position", None
     )
-    nodes: Annotated[int, integer(0, MOST_NODES)] | tuple[Name | NodeSpec, ...] = documented(
-        "their number, or a list of names"
+    nodes: Either[Annotated[int, integer(0, MOST_NODES)], tuple[Either[Name, NodeSpec], ...]] = (
+        documented("their number, or a list of names")
     )
     labelled: Switch = documented("whether its Nodes carry the label", True)
     memory: Size = documented("of each node", 256 * GI)
@@ -66,7 +67,7 @@ class SuperPodSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ControllerSpec:
+class ControllerSpec(Record):
     """As the flags of `superpod controller`."""
 
     replicas: Annotated[int, integer(1, 5)] = 1
@@ -80,7 +81,7 @@ class ControllerSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentSpec:
+class AgentSpec(Record):
     """As the flags of `superpod agent`. The exporters share its watch timeout."""
 
     interval: Period = AgentSettings.interval
@@ -90,15 +91,15 @@ class AgentSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobSpec:
+class JobSpec(Record):
     """An elastic Volcano Job, submitted at the start."""
 
     name: Name
     replicas: Annotated[int, integer(1, 1024)]
     npus: Annotated[int, integer(1, 64)] = documented("of each pod", 8)
     min_replicas: Annotated[int, integer(1, 1024)] = 1
-    policy: Literal["halve", "fit"] = "halve"
-    fault_scheduling: Literal["grace", "force"] = "grace"
+    policy: Choice[Literal["halve", "fit"]] = "halve"
+    fault_scheduling: Choice[Literal["grace", "force"]] = "grace"
     one_super_pod: Switch = documented("a hard constraint to tier 1", True)
 
     def manifest(self) -> Json:
@@ -129,7 +130,7 @@ class JobSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ElasticSpec:
+class ElasticSpec(Record):
     """As the flags of `superpod elastic`. It shares the controller's others."""
 
     replicas: Annotated[int, integer(1, 5)] = 1
@@ -142,16 +143,16 @@ class ElasticSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrdSpec:
+class CrdSpec(Record):
     """Which CRDs are there at the start. An `old` one drops `tierName`, as before Volcano 1.14."""
 
-    matrix_metric: Literal["installed", "missing"] = "installed"
-    super_pod: Literal["installed", "missing"] = "installed"
-    hyper_node: Literal["installed", "missing", "old"] = "installed"
+    matrix_metric: Choice[Literal["installed", "missing"]] = "installed"
+    super_pod: Choice[Literal["installed", "missing"]] = "installed"
+    hyper_node: Choice[Literal["installed", "missing", "old"]] = "installed"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class Setup(Record):
     """SuperPods, and what happens to them."""
 
     version: Annotated[int, integer(VERSION, VERSION)] = documented("start with `version: 1`")

@@ -8,12 +8,17 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, get_args
 
-from simulator.scenario.errors import quoted
+from pydantic import GetCoreSchemaHandler, GetPydanticSchema
+from pydantic_core import core_schema
+
+from simulator.scenario.errors import quoted, suggestion, unexpected
 from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
 from superpod.api.quantity import format_bytes
 from superpod.runtime.settings import parse_duration
+
+T = TypeVar("T")
 
 LONGEST_TIME = 7 * 24 * 3600
 _SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([KMGTP])iB?|([kMGTP]))?")
@@ -27,7 +32,35 @@ class Scalar:
     schema: Mapping[str, Any] = field(compare=False)
     show: Callable[[Any], str | int | float | bool] = lambda value: value
     name: str = ""
-    """Under which the JSON Schema defines it once."""
+    """If it has a name, the JSON Schema defines it once under that name."""
+
+    def __get_pydantic_core_schema__(self, *_: object) -> core_schema.CoreSchema:
+        show = core_schema.plain_serializer_function_ser_schema(self.show)
+        return core_schema.no_info_plain_validator_function(
+            self._read, ref=self.name or None, metadata={"json": self.schema}, serialization=show
+        )
+
+    def _read(self, value: object) -> Any:
+        if not isinstance(value, str):
+            raise unexpected(value, "a single value")
+        return self.parse(value)
+
+
+def _choice(literal: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+    choices: tuple[str, ...] = get_args(literal)
+
+    def parse(text: str) -> str:
+        for choice in choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise ValueError(f"unknown value {quoted(text)}; {suggestion(text, choices)}")
+
+    def show(choice: str) -> str | int:
+        as_yaml = {"True": True, "False": False}
+        return int(choice) if choice.isdecimal() else as_yaml.get(choice, choice)
+
+    spellings = list(dict.fromkeys([*choices, *map(show, choices)]))
+    return handler.generate_schema(Annotated[str, Scalar(parse, {"enum": spellings}, show)])
 
 
 def show_duration(seconds: float) -> str:
@@ -37,7 +70,7 @@ def show_duration(seconds: float) -> str:
     return "".join(f"{amount:g}{unit}" for amount, unit in parts if amount) or "0s"
 
 
-def _duration(least: float) -> Scalar:
+def _duration(least: float, name: str = "duration") -> Scalar:
     def parse(text: str) -> float:
         if re.fullmatch(r"[0-9.]{1,12}", text) and text != "0":
             raise ValueError(f"{text!r} has no unit; did you mean '{text}s'?")
@@ -47,7 +80,7 @@ def _duration(least: float) -> Scalar:
         return seconds
 
     text = {"type": "string", "pattern": r"^(0|([0-9.]+ ?(ms|s|m|h) ?)+)$"}
-    return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show_duration, "duration")
+    return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show_duration, name)
 
 
 def _offset() -> Scalar:
@@ -66,7 +99,7 @@ def _offset() -> Scalar:
     return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show, "offset")
 
 
-def _size(least: int) -> Scalar:
+def _size(least: int, name: str) -> Scalar:
     def parse(text: str) -> int:
         match = _SIZE.fullmatch(text)
         if match is None:
@@ -82,7 +115,7 @@ def _size(least: int) -> Scalar:
         return size
 
     schema = {"type": ["string", "integer"], "pattern": f"^{_SIZE.pattern}$", "minimum": 0}
-    return Scalar(parse, schema, format_bytes, "size")
+    return Scalar(parse, schema, format_bytes, name)
 
 
 def integer(least: int, most: int) -> Scalar:
@@ -121,18 +154,20 @@ def _text(most_bytes: int, least_bytes: int = 1) -> Scalar:
     )
 
 
-_AMOUNT = _size(0)
+_AMOUNT = _size(0, "amount")
 
 
 def _metric_value(text: str) -> int | None:
     return None if text == "absent" else _AMOUNT.parse(text)
 
 
+Choice = Annotated[T, GetPydanticSchema(_choice)]
+"""`Choice[Literal[...]]` is one of those words, in upper or lower case."""
 Duration = Annotated[float, _duration(0)]
-Period = Annotated[float, _duration(0.1)]
+Period = Annotated[float, _duration(0.1, "period")]
 Offset = Annotated[float, _offset()]
 Amount = Annotated[int, _AMOUNT]
-Size = Annotated[int, _size(4096)]
+Size = Annotated[int, _size(4096, "size")]
 Switch = Annotated[bool, Scalar(_boolean, {"type": "boolean"})]
 Text = Annotated[str, _text(4000, 0)]
 # UBS Engine would cut longer names.

@@ -143,4 +143,4 @@ def test_the_daemons_load_nothing_of_the_simulator():
     script = f"{imports}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "kr8s" in loaded
-    assert {"simulator", "networkx", "looptime"}.isdisjoint(loaded)
+    assert {"simulator", "networkx", "pydantic"}.isdisjoint(loaded)

@@ -3,8 +3,9 @@
 from simulator.scenario.steps import control, engine, fabric, operator, training
 from simulator.scenario.steps.base import Step
 
+DEFAULT_ACTION = "wait"
 STEPS: dict[str, type[Step]] = {
-    "wait": Step,
+    DEFAULT_ACTION: Step,
     "cut-link": fabric.CutLink,
     "restore-link": fabric.RestoreLink,
     "isolate": fabric.Isolate,

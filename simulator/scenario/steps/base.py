@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from simulator.scenario.expectation import Expectation
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import Record, documented
 from simulator.scenario.target import Scope, Target, Undo
 from simulator.scenario.values import Duration
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class Step(Record):
     """Changes nothing. For an expectation on its own."""
 
     needs: ClassVar = Scope.HARDWARE

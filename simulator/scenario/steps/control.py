@@ -5,14 +5,25 @@ from typing import Annotated, Literal
 
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.scenario.errors import ScenarioError
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import documented
 from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.steps.operator import plural
 from simulator.scenario.target import Scope, Target, Undo
-from simulator.scenario.values import Duration, ObjectName, Switch, integer
+from simulator.scenario.values import Choice, Duration, ObjectName, Switch, integer
 
 ApiFaultKind = Literal[
     "restart", "410", "429", "500", "hang", "lost-reply", "stale-watch", "silent-watch"
+]
+ApiKind = Literal[
+    "Node",
+    "MatrixMetric",
+    "SuperPod",
+    "HyperNode",
+    "Lease",
+    "Job",
+    "Pod",
+    "ConfigMap",
+    "ElasticRecord",
 ]
 INSTANT = ("410", "silent-watch")
 ON_REQUESTS = ("429", "500", "hang", "lost-reply")
@@ -27,23 +38,10 @@ class ApiStep(Lasting):
     needs = Scope.CONTROL_PLANE
     transient = True
 
-    fault: ApiFaultKind
-    client: Literal["controller", "agent", "exporter", "elastic"] | None = None
-    kind: (
-        Literal[
-            "Node",
-            "MatrixMetric",
-            "SuperPod",
-            "HyperNode",
-            "Lease",
-            "Job",
-            "Pod",
-            "ConfigMap",
-            "ElasticRecord",
-        ]
-        | None
-    ) = None
-    requests: Literal["reads", "writes"] | None = None
+    fault: Choice[ApiFaultKind]
+    client: Choice[Literal["controller", "agent", "exporter", "elastic"]] | None = None
+    kind: Choice[ApiKind] | None = None
+    requests: Choice[Literal["reads", "writes"]] | None = None
     delay: Duration = documented("how far a stale watch lags", 30.0)
 
     @property

@@ -7,10 +7,10 @@ from typing import Literal
 from simulator.hardware.machines import STATE_CALLS, UbseFault, UbseFaultKind
 from simulator.hardware.ubse.engine import MASTER_TIMEOUT
 from simulator.scenario.errors import ScenarioError
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import documented
 from simulator.scenario.steps.base import Lasting
 from simulator.scenario.target import Target, Undo
-from simulator.scenario.values import Duration, Label, Name
+from simulator.scenario.values import Choice, Duration, Label, Name
 from superpod.ubse.codec import Call
 
 CallName = Literal[
@@ -39,10 +39,10 @@ class Ubse(Lasting):
 
     transient = True
 
-    fault: UbseFaultKind
+    fault: Choice[UbseFaultKind]
     node: Name | None = None
     super_pod: Label | None = None
-    call: CallName | None = documented(
+    call: Choice[CallName] | None = documented(
         "limits slow, garbled or permission-denied to it; state_calls means the three state calls",
         None,
     )

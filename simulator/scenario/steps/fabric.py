@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from simulator.hardware.fabric import CABLES, GI
 from simulator.scenario.errors import ScenarioError
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import Names, documented
 from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.target import Target, Undo
 from simulator.scenario.values import (
     Amount,
+    Choice,
     HostName,
     Label,
     MemoryName,
@@ -48,7 +49,7 @@ def _set_urma(step: Step, target: Target, node: str, name: str, *, faulty: bool)
 
 @dataclass(frozen=True, kw_only=True)
 class LinkStep(Step):
-    nodes: tuple[Name, ...]
+    nodes: Names
     cable: Annotated[int, integer(1, len(CABLES))] | None = documented("by default both", None)
     seen_by: Name | None = documented("the only end that notices; by default both do", None)
 
@@ -89,7 +90,7 @@ class RestoreLink(LinkStep):
 class Isolate(Lasting):
     """Parts some nodes from the rest of their SuperPod: their daemons' network and their cables."""
 
-    nodes: tuple[Name, ...]
+    nodes: Names
     network_only: Switch = documented("leave the cables as they are", False)
 
     def apply(self, target: Target) -> Undo:
@@ -164,7 +165,7 @@ class Borrow(Lasting):
     from_: Name
     size: Size = GI
     name: MemoryName | None = documented("by default `from-<lender>`", None)
-    kind: Literal["numa", "fd"] = documented("only NUMA borrows have metrics", "numa")
+    kind: Choice[Literal["numa", "fd"]] = documented("only NUMA borrows have metrics", "numa")
 
     def apply(self, target: Target) -> Undo:
         borrower, lender = target.server(self.node), target.server(self.from_).name
@@ -197,7 +198,7 @@ class Share(Lasting):
     node: Name
     name: MemoryName
     size: Size = GI
-    with_: tuple[Name, ...] = documented("the peers that attach it", ())
+    with_: Names = documented("the peers that attach it", ())
 
     def apply(self, target: Target) -> Undo:
         importers = [target.server(node).name for node in self.with_]

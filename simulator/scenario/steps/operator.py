@@ -7,10 +7,10 @@ from typing import Literal
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.objects import VOLCANO_SOURCE
 from simulator.scenario.errors import ScenarioError
-from simulator.scenario.shapes import documented
+from simulator.scenario.records import Names, ObjectNames, documented
 from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.target import Scope, Target, Undo
-from simulator.scenario.values import Label, Name, ObjectName, Offset, Switch
+from simulator.scenario.values import Choice, Label, Name, ObjectName, Offset, Switch
 from superpod.api.names import MANAGED_BY_LABEL
 
 Kind = Literal["SuperPod", "HyperNode", "MatrixMetric"]
@@ -108,9 +108,9 @@ class Edit(Step):
 
     needs = Scope.CONTROL_PLANE
 
-    kind: Literal["SuperPod", "HyperNode"]
+    kind: Choice[Literal["SuperPod", "HyperNode"]]
     name: ObjectName
-    change: EditKind
+    change: Choice[EditKind]
     node: Name | None = documented("for add-node; drop-node takes the last member", None)
 
     def check(self, target: Target) -> None:
@@ -141,7 +141,7 @@ class Delete(Step):
 
     needs = Scope.CONTROL_PLANE
 
-    kind: Kind
+    kind: Choice[Kind]
     name: ObjectName
 
     def apply(self, target: Target) -> None:
@@ -155,7 +155,7 @@ class AddHyperNode(Step):
     needs = Scope.CONTROL_PLANE
 
     name: ObjectName
-    nodes: tuple[Name, ...]
+    nodes: Names
     marked: Switch = documented("as Volcano's own discovery marks it; else we may adopt it", True)
 
     def check(self, target: Target) -> None:
@@ -175,7 +175,7 @@ class AddParent(Lasting):
     needs = Scope.CONTROL_PLANE
 
     name: ObjectName
-    children: tuple[ObjectName, ...]
+    children: ObjectNames
 
     def check(self, target: Target) -> None:
         if not self.children:
@@ -191,7 +191,7 @@ class InstallCrd(Step):
 
     needs = Scope.CONTROL_PLANE
 
-    kind: Kind
+    kind: Choice[Kind]
 
     def apply(self, target: Target) -> None:
         target.control.install_crd(plural(self.kind))
@@ -203,7 +203,7 @@ class RemoveCrd(Lasting):
 
     needs = Scope.CONTROL_PLANE
 
-    kind: Kind
+    kind: Choice[Kind]
 
     def apply(self, target: Target) -> Undo:
         target.control.remove_crd(plural(self.kind))

@@ -8,7 +8,7 @@ from simulator.scenario.setup import Setup
 from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.steps.control import Kill
 from simulator.scenario.target import Scope, Target, Undo
-from simulator.scenario.values import Duration, Name, integer
+from simulator.scenario.values import Choice, Duration, Name, integer
 
 NpuFault = Literal["chip", "network"]
 NpuLevel = Literal["RestartRequest", "RestartBusiness", "RestartNPU", "SeparateNPU"]
@@ -48,8 +48,8 @@ class _NpuStep(Step):
 class FailNpu(_NpuStep, Lasting):
     """Breaks an NPU, or its network port."""
 
-    fault: NpuFault = "chip"
-    level: NpuLevel | None = None
+    fault: Choice[NpuFault] = "chip"
+    level: Choice[NpuLevel] | None = None
 
     def apply(self, target: Target) -> Undo:
         target.server(self.node).npus[self.npu].level = self.level
