@@ -1,4 +1,4 @@
-"""A short tour. Every figure is read from the API's objects or from a scrape."""
+"""Plays the tour of `superpod-sim demo`. Its figures come from stored objects and from scrapes."""
 
 import asyncio
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""The rank graph of a gang that fills a scenario's nodes, from what their agents would report."""
+"""Builds the rank graph of a gang on a scenario's nodes, from what their agents would report."""
 
 from collections.abc import Sequence
 from ipaddress import IPv4Address
@@ -30,14 +30,14 @@ from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.values import MOST_RANKS
 from superpod.topology.membership.model import Inputs, Membership
 
-# Reserved for benchmarks, so that an exported table points at no real device.
+# This range is reserved for benchmarks, so that an exported table points at no real device.
 _FIRST_ADDRESS = IPv4Address("198.18.0.1")
 _MOST_NPUS = 64
 _READ_AT = to_time(0)
 
 
 class _LabelledHardware(Target):
-    """The hardware, and the Nodes' labels."""
+    """Plays steps on the hardware, and keeps track of the Nodes' labels."""
 
     scope = Scope.NODES
 
@@ -55,7 +55,10 @@ class _LabelledHardware(Target):
 
 
 def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -> GraphWithNotes:
-    """Without `at`, at the scenario's end; without `nodes`, on all that have power."""
+    """Build the graph at the time `at`, or else at the scenario's end.
+
+    The gang runs on `nodes`, or else on every node that has power.
+    """
     target = _LabelledHardware(scenario)
     target.build()
     queue = EventQueue(target)
@@ -100,7 +103,7 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
 
 
 def _membership(target: _LabelledHardware) -> Membership:
-    """Work it out as the controller would, from the reports of a fabric that has settled."""
+    """Work out the membership as the controller would, from the reports of a settled fabric."""
     nodes, reports = {}, {}
     for domain in target.fabric.domains.values():
         servers = target.fabric.members(domain)

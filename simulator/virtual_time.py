@@ -1,4 +1,7 @@
-"""Virtual time: the event loop jumps to its next timer instead of waiting for it."""
+"""Provides an event loop that jumps to its next timer instead of waiting for it.
+
+It does not wait for threads or for real I/O.
+"""
 
 import asyncio
 import gc
@@ -14,7 +17,7 @@ from superpod.runtime.loop import run as run_for_result
 T = TypeVar("T")
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
-"""What the wall clock shows when a simulation starts."""
+"""The wall clock shows this time when a simulation starts."""
 
 
 class _Clock(selectors.DefaultSelector):
@@ -48,7 +51,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """The work must do no real I/O, which virtual time would not wait for."""
+    """Run the work in virtual time. It must do no real I/O, which that would not wait for."""
     thresholds = gc.get_threshold()
     # Thousands of daemons live for the whole run, and the collector would walk them all the time.
     gc.set_threshold(100_000, 20)

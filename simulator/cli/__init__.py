@@ -1,4 +1,4 @@
-"""The `superpod-sim` command: wiring only."""
+"""Defines the `superpod-sim` command. This package only wires the others together."""
 
 
 def main() -> None:

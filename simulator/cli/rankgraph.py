@@ -1,4 +1,4 @@
-"""`rankgraph`."""
+"""Defines `superpod-sim rankgraph`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The command group, and the subcommands that only print."""
+"""Defines the command group, and the subcommands `demo`, `scenarios`, `schema` and `generate`."""
 
 import json
 

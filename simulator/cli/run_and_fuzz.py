@@ -1,4 +1,4 @@
-"""`run` and `fuzz`."""
+"""Defines `superpod-sim run` and `superpod-sim fuzz`."""
 
 import contextlib
 import functools
@@ -20,7 +20,7 @@ SEED = click.IntRange(0, 2**63 - 1)
 
 
 def _check_writable(path: Path, flag: str) -> None:
-    """Before the work, so that it is not lost."""
+    """Refuse a path that cannot be written before the work starts, so that no result is lost."""
     try:
         cause = "it is a folder" if stat.S_ISDIR(path.stat().st_mode) else None
         cause = cause or (None if os.access(path, os.W_OK) else "it is not writable")
@@ -41,7 +41,7 @@ def _write(path: Path, text: str) -> None:
 
 @contextlib.contextmanager
 def _progress(total: float) -> Iterator[Callable[[float, str], None]]:
-    """A bar on stderr, if that is a terminal. It leaves nothing behind."""
+    """Show a progress bar on stderr, if that is a terminal, and erase it at the end."""
     from rich.console import Console
     from rich.progress import Progress
 

@@ -1,4 +1,4 @@
-"""`serve`."""
+"""Defines `superpod-sim serve`."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from superpod.runtime.signals import hold_signals, until_signalled
 @click.command()
 @click.argument("scenario_file", metavar="SCENARIO")
 @option("--sockets", type=Path, metavar="DIR", required=True, help="Makes DIR/<node>/ubse.sock.")
-# Without its variable: KUBECONFIG is set in many a shell, and must not bring Nodes to that cluster.
+# This flag ignores KUBECONFIG, which many shells set, so that no Nodes reach a cluster by accident.
 @click.option(
     "--kubeconfig", metavar="FILE", help="Also create Nodes there, and run their daemons."
 )

@@ -1,1 +1,1 @@
-"""A Kubernetes cluster in memory: its API server, its Nodes, our daemons and Volcano."""
+"""Models a Kubernetes cluster in memory: its API server, its Nodes, our daemons and Volcano."""

@@ -1,4 +1,4 @@
-"""The one thing that Volcano does to our objects: it writes their status, just after we write."""
+"""Models the one thing that Volcano does to HyperNodes: it writes their status just after we do."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""The product's own agents, controllers and exporters, on a fabric and an in-memory API."""
+"""Runs the product's own daemons on simulated hardware and an in-memory API server."""
 
 import asyncio
 import itertools
@@ -39,7 +39,10 @@ class Process:
 
 
 class InMemoryCluster:
-    """Processes are named `controller-<n>`, `elastic-<n>`, `agent/<node>` and `exporter/<node>`."""
+    """Holds the hardware, the API server and the daemons that run on them.
+
+    The processes are named `controller-<n>`, `elastic-<n>`, `agent/<node>` and `exporter/<node>`.
+    """
 
     def __init__(self, seed: int = 0, crds: Iterable[str] = ALL_CRDS) -> None:
         self.env = virtual_time.environment(seed)
@@ -49,7 +52,7 @@ class InMemoryCluster:
         self.storage = self.api.storage
         self.processes: dict[str, Process] = {}
         self.on_exit: list[Callable[[str, BaseException], None]] = []
-        """Hear of each process that ends with an error. Without any, `stop` raises the error."""
+        """Each is called when a process ends with an error. If there is none, `stop` raises it."""
         self.controller_skew = 0.0
         """The controllers' clocks are this many seconds ahead. Each server has its own skew."""
         self._seed = seed
@@ -69,7 +72,7 @@ class InMemoryCluster:
             self.hardware.stop()
 
     def install_crd(self, plural: str, *, tier_name: bool = True) -> None:
-        """Or replace it."""
+        """Install the CRD of a kind, or replace the one that is installed."""
         wanted = crd(plural, tier_name=tier_name)
         if plural in self.storage.collections:
             self.storage.update(DEFINITIONS.plural, wanted)
@@ -80,7 +83,7 @@ class InMemoryCluster:
         self.storage.delete(DEFINITIONS.plural, crd(plural)["metadata"]["name"])
 
     def add_node(self, name: str, domain: str, label: str | None = None, **equipment: Any) -> None:
-        """A server with its UBS Engine and its Node, but no daemon of ours yet."""
+        """Add a server with its UBS Engine and its Node, but start none of our daemons on it."""
         server = self.hardware.add(name, domain, **equipment)
         self.storage.create(NODES.plural, node_object(server, label))
 
@@ -110,14 +113,14 @@ class InMemoryCluster:
         )
 
     def signal(self, name: str, *, kill: bool = False) -> None:
-        """As SIGTERM does, or SIGKILL."""
+        """End a process as SIGTERM does, or with `kill` as SIGKILL does."""
         process = self.processes.pop(name)
         process.connection.dead = kill
         process.task.cancel()
         self._ending.append(process.task)
 
     async def stop(self, *names: str) -> None:
-        """SIGTERM, and wait for all that have been signalled."""
+        """Send SIGTERM to these processes, and wait for all that have been signalled."""
         for name in names:
             self.signal(name)
         ending, self._ending = self._ending, []
@@ -139,7 +142,7 @@ class InMemoryCluster:
         if name in self.processes:
             raise ValueError(f"{name} is already running")
         connection = self.api.connect(name)
-        # Randomness of its own, so that what one process does shifts little in the others.
+        # Each process has its own randomness, so that what one does shifts little in the others.
         env = virtual_time.environment(f"{self._seed} {name} {monotonic()}")
         server = self.fabric.servers[node] if node else None
 

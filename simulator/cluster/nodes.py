@@ -1,4 +1,4 @@
-"""The Node object of a simulated server."""
+"""Builds and edits the Node object of a simulated server."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Reading stored SuperPods and HyperNodes as plain JSON, without the product's own types."""
+"""Reads stored SuperPods and HyperNodes as plain JSON, without the product's own types."""
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Storage

@@ -1,4 +1,4 @@
-"""Several daemons in one process, each known by its name."""
+"""Runs several daemons as named tasks of one process, and puts those names in their logs."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ def start_as(name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
 
 
 def name_process(record: logging.LogRecord) -> bool:
-    """A logging filter that starts each line with the name of the daemon that wrote it."""
+    """Start a log line with the name of the daemon that wrote it. This is a logging filter."""
     if name := _NAME.get():
         record.msg, record.args = f"{name}: {record.getMessage()}", None
     return True

@@ -1,4 +1,4 @@
-"""Many random fault schedules, until one fails."""
+"""Plays many random fault schedules, and stops at the first that fails."""
 
 import contextlib
 import multiprocessing
@@ -23,6 +23,8 @@ REQUIRED_MARKS = ("relists", "conflicts", "crashes", "lostLeases", "resizes")
 
 @dataclass(frozen=True)
 class Failure:
+    """Describes the schedule that failed, after it has been shrunk and saved."""
+
     seed: int
     invariant: str
     message: str
@@ -37,6 +39,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Campaign:
+    """Holds the totals of a campaign, and the result of the schedule that failed, if any."""
+
     runs: int
     steps: int
     simulated: float
@@ -45,7 +49,7 @@ class Campaign:
 
     @property
     def never_met(self) -> list[str]:
-        """A campaign that took none of these paths has shown nothing about them."""
+        """List the required rare paths that no schedule took, and that are therefore untested."""
         return [mark for mark in REQUIRED_MARKS if not self.marks[mark]]
 
     @property
@@ -89,7 +93,7 @@ def _run_seed(seed: int) -> Result:
 
 @contextlib.contextmanager
 def _results(seeds: range, jobs: int) -> Iterator[Iterator[Result]]:
-    """In the order of the seeds, so that the outcome does not depend on the number of jobs."""
+    """Yield results in the order of the seeds, so that the number of processes changes nothing."""
     if jobs == 1:
         yield map(_run_seed, seeds)
         return
@@ -119,7 +123,7 @@ def explore(
 
 
 def minimise(scenario: Scenario, failed: Result) -> tuple[Scenario, Result]:
-    """A small scenario that breaks the same invariant first, and says so in its description."""
+    """Shrink a scenario to one that breaks the same invariant first, and describe it so."""
     small = shrink(scenario, lambda s: run_quietly(s).first_failure == failed.first_failure)
     result = run_quietly(small)
     story = "; ".join(f"{v.invariant}: {v.message}" for v in result.violations[:1])

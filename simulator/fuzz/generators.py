@@ -1,4 +1,4 @@
-"""Random steps that the hardware, as it stands, allows."""
+"""Generates random steps that the hardware, in its present state, allows."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -17,13 +17,15 @@ from superpod.api.names import Pair
 T = TypeVar("T")
 
 DelayedSteps = list[tuple[float, Step]]
-"""Each step with its delay after the one before. Empty if there is nothing to act on."""
+"""Each step comes with its delay after the one before. With nothing to act on, there are none."""
 
 _LENGTHS = (2.0, 8.0, 20.0, 45.0, 100.0, 200.0, 400.0)
 _SKEW = 8 * 3600.0
 
 
 class StepGenerator:
+    """Makes random steps for a target. `GENERATORS` lists the methods that a schedule uses."""
+
     def __init__(self, target: Target, random: Random) -> None:
         self.target = target
         self.fabric = target.fabric
@@ -39,7 +41,7 @@ class StepGenerator:
         return self.random.choice(choices)
 
     def word(self, *choices: str | None) -> Any:
-        """For a field that takes only certain words, which the type checker cannot follow."""
+        """Pick a word for a `Literal` field, whose type the type checker cannot follow here."""
         return self.random.choice(choices)
 
     def server(self) -> Server:
@@ -49,14 +51,14 @@ class StepGenerator:
         return self.server().name
 
     def peers(self) -> list[str]:
-        """Two nodes of one domain, or none."""
+        """Pick two nodes of one domain, or none if the domain picked has only one."""
         names = list(self.server().domain.slots.values())
         return self.random.sample(names, 2) if len(names) > 1 else []
 
     def length(self) -> float:
         return self.any_of(_LENGTHS)
 
-    def length_or_for_good(self) -> float | None:
+    def length_or_forever(self) -> float | None:
         return self.pick(self.length(), self.length(), None)
 
     def superpod_id(self) -> str:
@@ -75,7 +77,7 @@ class StepGenerator:
             nodes=tuple(nodes),
             cable=self.pick(None, None, 1, 2),
             seen_by=self.pick(None, None, None, nodes[0]),
-            for_=self.length_or_for_good(),
+            for_=self.length_or_forever(),
         )
         return _now(step)
 
@@ -89,12 +91,12 @@ class StepGenerator:
         step = fabric.Isolate(
             nodes=tuple(nodes),
             network_only=self.pick(False, False, True),
-            for_=self.length_or_for_good(),
+            for_=self.length_or_forever(),
         )
         return _now(step) + self.pick([], [], _now(fabric.LoseNode(node=nodes[0], for_=8.0)))
 
     def lose_node(self) -> DelayedSteps:
-        return _now(fabric.LoseNode(node=self.node(), for_=self.length_or_for_good()))
+        return _now(fabric.LoseNode(node=self.node(), for_=self.length_or_forever()))
 
     def add_node(self) -> DelayedSteps:
         if not (self._room and (domain := self.domain_with_room())):
@@ -119,7 +121,7 @@ class StepGenerator:
         name, size, lasts = (
             f"m{next(self._serial)}",
             self.pick(1, 2, 8) * GI,
-            self.length_or_for_good(),
+            self.length_or_forever(),
         )
         load = fabric.LoadMemory(node=self.node(), used=self.pick(1, 64, 127, 129, 250) * GI)
         if not (nodes := self.peers()):
@@ -131,9 +133,7 @@ class StepGenerator:
     def fail_urma(self) -> DelayedSteps:
         server = self.server()
         device = self.any_of(list(server.urma))
-        return _now(
-            fabric.FailUrma(node=server.name, device=device, for_=self.length_or_for_good())
-        )
+        return _now(fabric.FailUrma(node=server.name, device=device, for_=self.length_or_forever()))
 
     def ubse(self) -> DelayedSteps:
         fault, server = self.any_of(get_args(UbseFaultKind)), self.server()
@@ -175,11 +175,11 @@ class StepGenerator:
         return moves + self.pick([], _now(operator.Delete(kind="MatrixMetric", name=node)))
 
     def delete_node(self) -> DelayedSteps:
-        return _now(operator.DeleteNode(node=self.node(), for_=self.length_or_for_good()))
+        return _now(operator.DeleteNode(node=self.node(), for_=self.length_or_forever()))
 
     def skew_clock(self) -> DelayedSteps:
         node, by = self.pick(self.node(), self.node(), None), self.pick(_SKEW, -_SKEW)
-        return _now(operator.SkewClock(node=node, by=by, for_=self.length_or_for_good()))
+        return _now(operator.SkewClock(node=node, by=by, for_=self.length_or_forever()))
 
     def tamper(self) -> DelayedSteps:
         pair = Pair.of_id(self.superpod_id())
@@ -206,7 +206,7 @@ class StepGenerator:
         step = operator.AddParent(
             name=f"spine-{next(self._serial)}",
             children=tuple(Pair.of_id(id_).hypernode for id_ in sorted(ids)),
-            for_=self.length_or_for_good(),
+            for_=self.length_or_forever(),
         )
         stale = control.ApiStep(
             fault="stale-watch", client="controller", kind="HyperNode", for_=45.0
@@ -335,7 +335,7 @@ GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     StepGenerator.race: 2,
     StepGenerator.break_controller: 4,
 }
-"""With their weights."""
+"""Each generator has a weight, which says how often it is picked."""
 
 RACE_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     StepGenerator.race: 10,
@@ -343,4 +343,7 @@ RACE_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     StepGenerator.restart_during_hold: 2,
     StepGenerator.unlabel: 1,
 }
-"""These need a healthy fabric: beside its faults, the invariants must allow too many outcomes."""
+"""These generators need a healthy fabric.
+
+Beside its faults, the invariants allow too many outcomes to notice a lost race.
+"""

@@ -1,4 +1,4 @@
-"""Random clusters with jobs, and the steps that test elastic training."""
+"""Generates random clusters with Jobs, and the steps that test elastic training."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from simulator.scenario.steps import control, fabric, training
 
 
 def with_jobs(scenario: Scenario, random: Random) -> Scenario:
-    """So full that most faults force a resize."""
+    """Give the scenario SuperPods so full of Jobs that most faults force a resize."""
     sizes = [random.randint(2, 4) for _ in range(random.randint(1, 2))]
     jobs: list[JobSpec] = []
     for room in sizes:
@@ -40,7 +40,7 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
     return replace(scenario, super_pods=tuple(specs), jobs=tuple(jobs), elastic=elastic)
 
 
-def _seldom_for_good(generator: StepGenerator, length: float) -> float | None:
+def _seldom_forever(generator: StepGenerator, length: float) -> float | None:
     """Leave a few faults unmended, because only those show whether a Job is rescued in time."""
     return None if generator.random.random() < 0.15 else length
 
@@ -51,13 +51,22 @@ def _fail_npu(generator: StepGenerator) -> DelayedSteps:
         npu=generator.pick(0, 0, 5),
         fault=generator.word("chip", "chip", "network"),
         level=generator.word(None, None, None, "SeparateNPU", "RestartRequest"),
-        for_=_seldom_for_good(generator, generator.pick(generator.length(), 100.0, 400.0)),
+        for_=_seldom_forever(generator, generator.pick(generator.length(), 100.0, 400.0)),
     )
     return [(0.0, step)]
 
 
+def _mend_partly(generator: StepGenerator) -> DelayedSteps:
+    """Fail all nodes of a SuperPod but one, and leave one unmended, so that Jobs grow part way."""
+    nodes = list(generator.server().domain.slots.values())[1:]
+    return [
+        (0.0, training.FailNpu(node=node, for_=None if node == nodes[0] else 200.0))
+        for node in nodes
+    ]
+
+
 def _interfere(generator: StepGenerator) -> DelayedSteps:
-    """During a resize, most likely."""
+    """Fail an NPU, and then disturb the resize that is likely to follow."""
     length = generator.pick(20.0, 60.0, 200.0)
     slow = training.SlowCollector(delay=generator.pick(20.0, 90.0), for_=length)
     step = generator.any_of([slow, training.StrayElastic(for_=length)])
@@ -70,7 +79,7 @@ def _flap(generator: StepGenerator) -> DelayedSteps:
 
 
 def _isolate(generator: StepGenerator) -> DelayedSteps:
-    server, length = generator.server(), generator.length_or_for_good()
+    server, length = generator.server(), generator.length_or_forever()
     peers = [peer for peer in server.domain.slots.values() if peer != server.name]
     return [(0.0, fabric.CutLink(nodes=(server.name, peer), for_=length)) for peer in peers]
 
@@ -111,6 +120,7 @@ JOB_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     _fail_npu: 6,
     _kill: 6,
     _break_api: 4,
+    _mend_partly: 1,
     _flap: 1,
     _isolate: 1,
     _interfere: 3,

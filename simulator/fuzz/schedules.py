@@ -1,4 +1,7 @@
-"""Seeded random scenarios. Each step is drawn against a dry_run, so that it can be played."""
+"""Generates whole scenarios from a seed.
+
+Each step is chosen against a dry run of those before it, so that it can be played.
+"""
 
 from dataclasses import replace
 from random import Random
@@ -31,7 +34,10 @@ _CRDS = (CrdSpec(), CrdSpec(hyper_node="old"), CrdSpec(hyper_node="missing"))
 
 
 def generate(superpods: int, nodes: int, faults: int, seed: int) -> Scenario:
-    """Uniform SuperPods and the default settings. Raises `ScenarioError` beyond the limits."""
+    """Make a scenario of equal SuperPods with the default settings.
+
+    Raise `ScenarioError` if it is beyond the format's limits.
+    """
     random = Random(seed)
     specs = tuple(
         SuperPodSpec(
@@ -48,7 +54,7 @@ def generate(superpods: int, nodes: int, faults: int, seed: int) -> Scenario:
 
 
 def schedule(seed: int) -> Scenario:
-    """One run of a campaign: a small and odd cluster, short periods, and many faults."""
+    """Make one scenario of a campaign: a small and odd cluster, short periods and many faults."""
     random = Random(seed)
     cluster = small_cluster(seed, random)
     if seed % _RACES_ONLY == _RACES_ONLY - _WITH_JOBS:

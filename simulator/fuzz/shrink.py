@@ -1,4 +1,4 @@
-"""Making a failing scenario small."""
+"""Shrinks a failing scenario to a small one that still fails."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

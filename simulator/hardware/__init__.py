@@ -1,1 +1,1 @@
-"""The simulated hardware: the fabric of servers and cables, and UBS Engine on each server."""
+"""Models the hardware: the fabric of servers and cables, and UBS Engine on each server."""

@@ -1,4 +1,4 @@
-"""The hardware: UB domains of servers, their cables, memory and URMA devices."""
+"""Models UB domains of servers, with their cables, memory, NPUs and URMA devices."""
 
 import contextlib
 import functools
@@ -24,11 +24,14 @@ LARGEST_CLOS = 1024
 Port = tuple[int, int]
 """A server's port is known by the slot that it faces and the number of its cable."""
 Link = dict[str, frozenset[tuple[str, int]]]
-"""The cables of one pair. `down` has each end that knows its cable to be down: name and cable."""
+"""A link is the cables of one pair of servers.
+
+Its key `down` lists each end that knows its cable to be down, as the server's name and the cable.
+"""
 
 
 class FabricError(Exception):
-    """A change that the hardware, as it stands, does not allow."""
+    """The hardware, in its present state, does not allow this change."""
 
 
 @dataclass
@@ -50,12 +53,15 @@ class UrmaDevice:
 class Npu:
     fault: Literal["chip", "network"] | None = None
     level: str | None = None
-    """The device plugin's level for that fault, if it gives one."""
+    """This is the device plugin's level for the fault, if it gives one."""
 
 
 @dataclass
 class Borrow:
-    """Lent memory comes from reserved huge pages, so it does not change the lender's `used`."""
+    """Describes memory that one server has borrowed from another.
+
+    It comes from reserved huge pages, so it does not change the lender's `used`.
+    """
 
     lender: str
     size: int
@@ -68,6 +74,8 @@ class Borrow:
 
 @dataclass
 class Region:
+    """Describes a region of shared memory, which one server provides and others attach."""
+
     provider: str
     size: int
     importers: list[str] = field(default_factory=list)
@@ -76,7 +84,7 @@ class Region:
 
 @dataclass
 class Domain:
-    """The servers that the hardware joins: physically, one SuperPod."""
+    """Holds the servers that the hardware joins, which are physically one SuperPod."""
 
     name: str
     super_pod_id: int | None
@@ -108,10 +116,13 @@ class Server:
     npus: list[Npu] = field(default_factory=list)
     firmware: Literal["ok", "absent", "zero"] = "ok"
     registered: bool = True
-    """Whether it has a Node."""
+    """This says whether the server has a Node."""
     clock_skew: float = 0.0
     network_cuts: frozenset[int] = frozenset()
-    """These isolations hold it. Two daemons reach each other only if they are in the same ones."""
+    """The server is inside these isolations.
+
+    Two daemons reach each other only if they are inside the same ones.
+    """
     cable_cuts: frozenset[int] = frozenset()
     """These are the isolations that have also cut its cables to the servers outside them."""
     _powered: bool = True
@@ -138,7 +149,10 @@ def _shares(amount: int, parts: int) -> list[int]:
 
 
 class Fabric:
-    """`graph` has a vertex for each server, and an edge for the cables between two of them."""
+    """Holds every server and cable.
+
+    `graph` has a vertex for each server, and an edge for the cables between two of them.
+    """
 
     def __init__(self) -> None:
         self.graph: nx.Graph[str] = nx.Graph()
@@ -147,13 +161,16 @@ class Fabric:
         self.around_change: Callable[
             [Sequence[Server], bool], contextlib.AbstractContextManager[None]
         ] = lambda *_: contextlib.nullcontext()
-        """It is told whose ports change, and whether daemons may lose each other by it."""
+        """This wraps each change.
+
+        It is told whose ports change, and whether daemons may lose each other by it.
+        """
         self._serial = itertools.count()
         self._isolations = itertools.count()
 
     @functools.cached_property
     def _neighbours(self) -> dict[str, dict[str, Link]]:
-        """Each UBS Engine call looks up links, and plain dicts are faster than the graph's views."""
+        """Index the links in plain dicts, since the graph's views are too slow for every call."""
         return dict(self.graph.adjacency())
 
     def add_domain(
@@ -182,7 +199,7 @@ class Fabric:
         used: int | None = None,
         urma_devices: int = 2,
     ) -> Server:
-        """It takes the domain's lowest free slot. Its address is data: nothing listens there."""
+        """Add a server in the domain's lowest free slot. Nothing listens at its IP address."""
         if name in self.servers:
             raise FabricError(f"there is already a node named {name!r}")
         self._check_room(self.domains[domain])
@@ -209,7 +226,7 @@ class Fabric:
             del self.servers[name]
 
     def move_server(self, name: str, domain: str) -> None:
-        """Recable it into another domain. What it borrowed, lent or shared is gone."""
+        """Recable a server into another domain. What it borrowed, lent or shared is gone."""
         server = self.servers[name]
         if server.domain.name == domain:
             raise FabricError(f"{name} is in SuperPod {domain} already")
@@ -220,7 +237,10 @@ class Fabric:
             self._plug(server)
 
     def set_power(self, name: str, *, on: bool) -> None:
-        """Its peers' ports follow. `Hardware.set_power` also stops or starts its daemon."""
+        """Switch a server's power, which its peers' ports follow.
+
+        `Hardware.set_power` also stops or starts its daemon.
+        """
         with self.around_change(self._with_peers([name]), True):
             self.servers[name]._powered = on
 
@@ -254,7 +274,7 @@ class Fabric:
         return list(itertools.product(names, [cable] if cable else CABLES))
 
     def isolate(self, names: Collection[str], *, cables: bool = True) -> Callable[[], None]:
-        """Part these servers' daemons from all others. Returns the function that repairs it."""
+        """Part these servers' daemons from all others, and return the function that repairs it."""
         cut, servers = {next(self._isolations)}, [self.servers[name] for name in names]
         with self.around_change(self._with_peers(names), True):
             for server in servers:
@@ -326,7 +346,7 @@ class Fabric:
         return [self.servers[domain.slots[slot]] for slot in sorted(domain.slots)]
 
     def uncut_cables(self, one: str, other: str) -> int:
-        """How many cables of the pair would work if both had power."""
+        """Count the cables of the pair that would work if both servers had power."""
         link = self._neighbours[one].get(other)
         if link is None or self.servers[one].cable_cuts != self.servers[other].cable_cuts:
             return 0
@@ -338,12 +358,12 @@ class Fabric:
         return self.uncut_cables(one, other) if powered else 0
 
     def linked(self, name: str) -> list[Server]:
-        """The servers that this one reaches over a working cable."""
+        """List the servers that this one reaches over a working cable."""
         peers = (self.servers[p] for p in self._neighbours[name] if self.working_cables(name, p))
         return sorted(peers, key=lambda peer: peer.slot)
 
     def ports_up(self, name: str) -> frozenset[Port]:
-        """The ports that this server takes to be up, rightly or not."""
+        """Return the ports that this server takes to be up, rightly or not."""
         return frozenset(self._ports_up(self.servers[name]))
 
     def urma_usable(self, name: str) -> dict[str, bool]:
@@ -364,7 +384,7 @@ class Fabric:
         return self.members(domain) if domain.meshed else []
 
     def _with_peers(self, names: Collection[str]) -> list[Server]:
-        """These servers, and those that are cabled to them."""
+        """List these servers, and those that are cabled to them."""
         near = dict.fromkeys(n for name in names for n in (name, *self._neighbours[name]))
         return [self.servers[name] for name in near]
 

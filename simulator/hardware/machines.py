@@ -1,4 +1,4 @@
-"""A fabric with a UBS Engine on each server, and the faults of those engines."""
+"""Puts a UBS Engine on each server of a fabric, and injects faults into those engines."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ STATE_CALLS = (Call.CLUSTER_INFO, Call.CABLE_LIST, Call.NODE_STATE)
 
 @dataclass(frozen=True, eq=False)
 class UbseFault:
+    """Describes a fault of one UBS Engine, in the terms of the scenario step `ubse`."""
+
     kind: UbseFaultKind
     call: Call | None = None
     delay: float = 0.0
@@ -43,7 +45,7 @@ class UbseFault:
 
 
 class Hardware:
-    """Troubles may overlap: an engine's state follows from all that are in force."""
+    """Holds the fabric and its engines. An engine's state follows from all its present faults."""
 
     def __init__(self) -> None:
         self.fabric = Fabric()
@@ -53,7 +55,7 @@ class Hardware:
         self._faults: dict[str, list[UbseFault]] = {}
 
     def add(self, name: str, domain: str, *, starting: bool = False, **equipment: Any) -> Server:
-        """Its daemon is up and elected at once, unless it is `starting`."""
+        """Add a server. Its daemon is up and has joined its peers at once, unless `starting`."""
         server = self.fabric.add_server(name, domain, **equipment)
         self.daemons.start(server, settled=not starting)
         self.answers[name] = FabricAnswers(self.fabric, self.daemons, name)
@@ -77,14 +79,14 @@ class Hardware:
         self._refresh(name)
 
     def online_with(self, name: str) -> set[str]:
-        """The servers, this one included, whose daemons form one cluster once elections settle.
+        """Name the servers, this one included, that form one cluster once elections settle.
 
-        It is empty while this server's daemon is stopped or hung.
+        There are none while this server's daemon is stopped or hung.
         """
         return self.daemons.online_with(name)
 
     def inject(self, name: str, fault: UbseFault) -> Callable[[], None]:
-        """Returns the function that ends it."""
+        """Start a fault of this server's UBS Engine, and return the function that ends it."""
         faults = self._faults[name]
         faults.append(fault)
         self._refresh(name)

@@ -1,5 +1,5 @@
-"""What must hold in every run.
+"""Checks the invariants, which must hold in every run.
 
-All of it is judged from the fabric and from the stored objects. Nothing here may import the
+All of them are judged from the fabric and from the stored objects. Nothing here may import the
 planner, or a mistake in it would be made twice and go unseen; import-linter checks that.
 """

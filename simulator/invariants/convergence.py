@@ -1,4 +1,7 @@
-"""Once faults stop, everything is right within a stated time, and then stays as it is."""
+"""Checks `converges`, `quiet` and `metrics`.
+
+Once the faults stop, everything must be right within a stated time, and then stay as it is.
+"""
 
 import asyncio
 import itertools
@@ -16,7 +19,7 @@ from simulator.scenario.model import Scenario
 _POLL = 30.0
 _NAMED = 3
 _LONGEST_QUIET = 1800.0
-# An overdue UBS Engine request, and the exporter's longest gap between looks at its SuperPod.
+# A request to UBS Engine can hang for 65 s. An exporter rereads its SuperPod within 660 s.
 _OVERDUE_REQUEST, _MEMBER_LOOKUP = 65.0, 660.0
 
 
@@ -37,7 +40,7 @@ class Convergence:
         self._violate = journal.violate
         self._controller = controller = scenario.controller
         agent = scenario.agent
-        # Each daemon's slowest way, though the agent's and the controller's run side by side.
+        # The limit adds up each daemon's slowest path, although they run side by side.
         reading = _OVERDUE_REQUEST + agent.topology_interval + agent.heartbeat + 2 * agent.interval
         reconnecting = max(agent.watch_timeout, controller.watch_timeout) - controller.watch_timeout
         waiting = max(reading, reconnecting + outages.recovery + agent.interval)
@@ -45,10 +48,13 @@ class Convergence:
         self.quiet = min(
             max(2 * controller.resync, agent.heartbeat + agent.interval), _LONGEST_QUIET
         )
-        """How long there must be no write, before a run may end."""
+        """A run may end only after this many seconds without a write."""
 
     async def await_convergence(self) -> float | None:
-        """Returns the seconds from now until the last write, if all became right."""
+        """Wait until all is right, and return the seconds that passed until the last write.
+
+        If that does not happen in time, report a violation and return None.
+        """
         started = now()
         if self._may_be_holding():
             self.limit += self._controller.stale_after
@@ -79,7 +85,7 @@ class Convergence:
         return Oracle(self._cluster, self._history)
 
     def _may_be_holding(self) -> bool:
-        """Whether being right involves waiting for a report to go stale, or for a hold to end."""
+        """Tell whether the controller may be waiting for a report to go stale or a hold to end."""
         return any(
             not server.powered
             or not (

@@ -1,4 +1,4 @@
-"""Which faults a SuperPod must list, and which it may, worked out from the hardware."""
+"""Works out from the hardware which faults a SuperPod must list, and which it may list."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from simulator.invariants.history import History
 from simulator.invariants.journal import Journal
 
 Fault = tuple[str, ...]
-"""The reason, and then the nodes."""
+"""A fault is its reason, followed by its nodes."""
 
 
 def open_faults(superpod: Json | None) -> set[Fault]:
@@ -61,10 +61,10 @@ class NoFalseFaults:
         self._violate = journal.violate
         self._ever = set[Fault]()
         self._unbroken = set[Fault]()
-        """Those that have been true without a break, ever since they first were."""
+        """These faults have been true without a break, ever since they first were."""
         self._known: dict[str, tuple[Server, str]] = {}
         self._unsettled = set[str]()
-        """The servers that have come, gone or moved, which takes their links down for a while."""
+        """These servers have come, gone or moved, which takes their links down for a while."""
         cluster.storage.observers.append(self._changed)
 
     def observe(self, *, starting: bool = False) -> None:
@@ -101,7 +101,10 @@ class NoFalseFaults:
                 )
 
     def _looks_split(self, fault: Fault, members: list[str]) -> bool:
-        """No reply tells a split from two partly filled domains, which have no links either."""
+        """Tell whether a lost link may be a harmless misreading.
+
+        No reply tells a split domain from two partly filled ones, which have no links either.
+        """
         domains = {self._known[name][1] for name in members if name in self._known}
         return fault[0] == "LinkMissing" and (self._history.recabled or len(domains) > 1)
 
@@ -121,7 +124,7 @@ def _names(server: Server) -> tuple[str, str]:
 
 
 class SettledFaults:
-    """The faults of one SuperPod, once nothing changes any more."""
+    """Judges the faults that one SuperPod lists, once nothing changes any more."""
 
     def __init__(self, cluster: InMemoryCluster, history: History, members: list[Server]) -> None:
         self._hardware, self._fabric = cluster.hardware, cluster.fabric
@@ -143,7 +146,7 @@ class SettledFaults:
 
     @property
     def whole(self) -> bool:
-        """Every member shows all that its mode can, and they are of one domain."""
+        """Tell whether the members are of one domain, and each shows all that its mode can."""
         shown = [server for server in self._members if not server.domain.ai]
         names = {server.name for server in self._meshed}
         return (
@@ -153,22 +156,22 @@ class SettledFaults:
         )
 
     def required(self) -> Iterator[list[Fault]]:
-        """Of each of these lists, one fault has to be there."""
+        """Yield lists of alternatives. The SuperPod must list at least one fault of each."""
         for server in self._members:
             faulty = any(device.faulty for device in server.urma.values())
             linked = server.domain.clos or self._fabric.linked(server.name)
-            if faulty and linked and server.powered and self._is_plain(server):
+            if faulty and linked and server.powered and self._is_unambiguous(server):
                 yield [("UrmaFault", server.name)]
         for witness in self._witnesses:
             for peer in self._fabric.members(witness.domain):
-                if peer is not witness and self._is_plain(witness):
+                if peer is not witness and self._is_unambiguous(witness):
                     yield from self._required_of(witness, peer)
 
     def _required_of(self, witness: Server, peer: Server) -> Iterator[list[Fault]]:
         pair, online = sorted([witness.name, peer.name]), peer.name in self._online[witness.name]
         if online and not peer.registered and all(map(self._is_known, self._meshed)):
             yield [("ServerMissing", peer.host_name)]
-        if peer not in self._members or not (self._is_known(peer) and self._is_plain(peer)):
+        if peer not in self._members or not (self._is_known(peer) and self._is_unambiguous(peer)):
             return
         count = self._fabric.working_cables(*pair)
         if not online:
@@ -187,7 +190,10 @@ class SettledFaults:
         return [s for s in self._witnesses if s.domain is domain and s.name != name]
 
     def _has_cables(self, server: Server) -> bool:
-        """A mesh in which no cable was ever seen looks like some daemons' Clos network."""
+        """Tell whether any cable of the server's domain works.
+
+        A mesh in which no cable was ever seen looks like some daemons' Clos network.
+        """
         return any(
             self._fabric.linked(s.name) for s in self._witnesses if s.domain is server.domain
         )
@@ -198,25 +204,25 @@ class SettledFaults:
         return all(other == online or len(other) < len(online) for other in others)
 
     def _is_known(self, server: Server) -> bool:
-        """Its report, however old, is of the place where it is now."""
+        """Tell whether the server's last report, however old, names its present domain and slot."""
         said = self._history.reports[server.name].latest
         return said.online > 0 and said.place == (server.domain.name, server.slot)
 
-    def _is_plain(self, server: Server) -> bool:
-        """No member of another mesh could be taken for it, or for one of its peers."""
+    def _is_unambiguous(self, server: Server) -> bool:
+        """Tell whether no member of another mesh could be taken for this server or its peers."""
         strangers = [s for s in self._meshed if s.domain is not server.domain]
         apart = [s for s in self._meshed if len(self._online[s.name]) < len(s.domain.slots)]
         left = any(not (s.powered or self._is_known(s)) for s in self._members)
         return not ((strangers and apart) or (left and self._history.recabled))
 
     def _may_linger(self, fault: Fault) -> bool:
-        """A fault stays open while no report could show that it has ended."""
+        """Tell whether the fault may stay open, because no report could show that it has ended."""
         servers = [self._fabric.servers[n] for n in fault[1:] if n in self._fabric.servers]
         if fault[0] == "UrmaFault":
             return any(not server.powered for server in servers)
         if fault[0] == "ServerMissing":
             return not self._witnesses
-        if not all(self._is_plain(s) and self._is_known(s) for s in servers):
+        if not all(self._is_unambiguous(s) and self._is_known(s) for s in servers):
             return True
         if servers[1:]:
             in_contact = servers[1].name in self._online.get(servers[0].name, ())

@@ -1,4 +1,4 @@
-"""What the controller's inputs have been, node by node."""
+"""Records what the controller's inputs have been over time, node by node."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class Timeline(Generic[T]):
+    """Records each change of one value, with its time."""
+
     def __init__(self, first: T) -> None:
         self._changes = [(-math.inf, first)]
 
@@ -35,34 +37,37 @@ class Timeline(Generic[T]):
 
 
 class ReportSummary(NamedTuple):
-    """What a node's report says of its id and its place."""
+    """Holds what a node's report says of its SuperPod id and its slot."""
 
     exists: bool = False
     answered: bool = False
-    """It has heard from UBS Engine."""
+    """This is set if the agent has heard from UBS Engine."""
     superpod_id: str | None = None
     online: int = 0
-    """How many nodes it shows online, itself included. It is 0 without a list of peers."""
+    """The report shows this many nodes online, its own included.
+
+    It is 0 without a list of peers.
+    """
     place: tuple[str, int] | None = None
-    """The reported slot, in the domain that the server was in when it was written."""
+    """This is the domain that the server was in when it reported, and the slot that it reported."""
 
 
 class History:
     def __init__(self, storage: Storage, fabric: Fabric, *, linkage: bool) -> None:
         self.labels: dict[str, Timeline[str | None]] = {}
-        """None while there is no Node, and empty while it has no label."""
+        """A node's label is None while there is no Node, and empty while the Node has no label."""
         self.mindcluster: dict[str, Timeline[str | None]] = {}
         self.reports: dict[str, Timeline[ReportSummary]] = {}
         self.linkage_flag = Timeline[bool | None](linkage)
         self.stored_linkage = Timeline[bool | None](None)
         self.recabled = False
-        """Some server has been moved, added or removed."""
+        """This is set once any server has been moved, added or removed."""
         self._fabric = fabric
         self._layout: dict[str, str] | None = None
         self._claimants = defaultdict[str | None, set[str]](set)
-        """For an id, the domains in which a node has reported it."""
+        """For each id, this has the domains in which a node has reported it."""
         self.was_split = False
-        """Some daemons have been parted from the others of their domain."""
+        """This is set once any daemons have been parted from the others of their domain."""
         self._cabled = defaultdict[str, set[tuple[int, str]]](set)
         storage.observers.append(self._changed)
 

@@ -25,7 +25,8 @@ class JobRescue:
         self._cluster = cluster
         self._violate = journal.violate
         self._specs = {jobs.job_key(spec.name): spec for spec in setup.jobs}
-        self._has_run: set[str] = set()
+        self._last_nodes: dict[str, list[str]] = {}
+        """For each Job that has run, this has the nodes that it last ran on."""
         self._needed_since: dict[str, float] = {}
         cluster.storage.observers.append(self._changed)
 
@@ -37,9 +38,10 @@ class JobRescue:
         """Report each rescue that is overdue, and tell whether any is still awaited."""
         before, self._needed_since = self._needed_since, {}
         for key, job in self._cluster.storage.objects("jobs").items():
-            if key not in self._has_run or jobs.phase_of(job) == "Completed":
+            if key not in self._last_nodes or jobs.phase_of(job) == "Completed":
                 continue
-            if size := JobSizeOracle(self._cluster, job, self._specs[key]).size_to_rescue():
+            oracle = JobSizeOracle(self._cluster, job, self._specs[key])
+            if size := oracle.size_to_rescue(self._last_nodes[key]):
                 since = self._needed_since[key] = before.get(key, now())
                 if now() > since + self.limit:
                     del self._needed_since[key]
@@ -49,4 +51,5 @@ class JobRescue:
 
     def _changed(self, change: Change) -> None:
         if change.plural == "jobs" and change.new and jobs.phase_of(change.new) == "Running":
-            self._has_run.add(change.name)
+            pods = jobs.bound_pods(self._cluster.storage, change.new)
+            self._last_nodes[change.name] = list(map(jobs.node_of, pods))

@@ -33,11 +33,15 @@ class JobSizeOracle:
         self._bound = jobs.bound_pods(cluster.storage, job)
         self._working = [pod for pod in self._bound if self._is_on(pod, self._unblamed_chips)]
 
-    def size_to_rescue(self) -> Size | None:
-        """If faults keep the Job from working, return the largest size at which it could work."""
+    def size_to_rescue(self, last_nodes: Collection[str]) -> Size | None:
+        """If faults keep the Job from working, return the largest size at which it could work.
+
+        `last_nodes` are those that it last ran on, whose pods may have gone since.
+        """
         if len(self._working) >= self._size[0] or self._waits_for_a_drain():
             return None
-        on_a_fault = len(self._working) < len(self._bound)
+        lost_a_node = not self._cluster.storage.objects("nodes").keys() >= set(last_nodes)
+        on_a_fault = lost_a_node or len(self._working) < len(self._bound)
         # A Job that would not fit even on mended hardware is waiting for other Jobs.
         if not (on_a_fault or self._fits(self._size, _all_chips)):
             return None

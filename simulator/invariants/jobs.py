@@ -1,4 +1,4 @@
-"""What the elastic controller may do to Jobs, and where it must leave them."""
+"""Checks what the elastic controller does to Jobs, and the state in which it leaves them."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from simulator.scenario.setup import JobSpec
 class JobSafety:
     def __init__(self, cluster: InMemoryCluster, scenario: Scenario, journal: Journal) -> None:
         self.ended: set[str] = set()
-        """The keys of the Jobs that have finished, or that their owners have deleted."""
+        """These are the keys of the Jobs that have finished, or that their owners have deleted."""
         self._cluster = cluster
         self._storage = cluster.storage
         self._specs = {jobs.job_key(spec.name): spec for spec in scenario.jobs}
@@ -25,12 +25,12 @@ class JobSafety:
         self._journal = journal
         self._violate = journal.violate
         self._last: dict[str, tuple[jobs.Size, float]] = {}
-        """Each Job's size, and since when."""
+        """This has each Job's present size, and the time at which it got that size."""
         self._ending_since: dict[str, float] = {}
         cluster.storage.observers.append(self._changed)
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        """Once all is calm, with the invariant that each would break."""
+        """Yield what is wrong with the Jobs' final state, with the invariant that each breaks."""
         records = self._records()
         for key, spec in self._specs.items():
             job = self._storage.objects("jobs").get(key)

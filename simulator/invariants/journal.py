@@ -1,4 +1,4 @@
-"""The record of one run. Nothing in it depends on the machine or on the wall clock."""
+"""Keeps the events and violations of one run. None of it depends on the machine or its clock."""
 
 import hashlib
 from collections import Counter
@@ -14,6 +14,8 @@ _MOST_VIOLATIONS = 20
 
 
 class Entry(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Describes one event, which `run` prints as one line."""
+
     at: float
     kind: Literal["step", "end", "skipped", "process", "write", "condition", "expect", "violation"]
     text: str
@@ -35,7 +37,7 @@ class Journal:
     entries: list[Entry] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
     marks: Counter[str] = field(default_factory=Counter)
-    """How often each rare path was taken."""
+    """This counts how often each rare path, such as a relist, was taken."""
     trace: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
     def add(self, entry: Entry) -> None:

@@ -1,4 +1,8 @@
-"""What must hold of the leader, of the stored choice of linkage, and of others' parents."""
+"""Checks `one-writer`, `choice-kept` and `no-dangling` at every write.
+
+They concern the leader, the stored choice of linkage, and the parents that others put above our
+HyperNodes.
+"""
 
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import ETCD, Change
@@ -23,9 +27,9 @@ class Linkage:
         self._outages = outages
         self._violate = journal.violate
         self._named_since: dict[str, dict[str, float]] = {}
-        """For each parent, when it began to name each child."""
+        """For each parent, this has the time at which it began to name each child."""
         self._renewals: dict[str, tuple[str, float]] = {}
-        """For each Lease whose holder has renewed it, who that is and when."""
+        """For each Lease whose holder has renewed it, this has the holder and the time."""
         cluster.storage.observers.append(self._changed)
 
     def _changed(self, change: Change) -> None:

@@ -1,8 +1,8 @@
-"""Where each Node must be once nothing changes any more, worked out from the fabric.
+"""Works out from the fabric which SuperPod each Node must be in, once nothing changes any more.
 
-A label, MindCluster's id and an id that only one mesh reports decide the place outright. An id
-that we derive depends on the order of events, so for those nodes the rules are checked instead:
-one mesh stays together, and two meshes stay apart.
+A label, MindCluster's id and an id that only one mesh reports decide the place outright. An id that
+we derive depends on the order of events, so for those nodes the rules are checked instead: one mesh
+stays together, and two meshes stay apart.
 """
 
 import itertools
@@ -28,7 +28,7 @@ class ExpectedMembership:
         }
         places = {name: self._place(self._servers[name]) for name in sorted(self._nodes)}
         self.ids = {name: superpod_id for name, superpod_id in places.items() if superpod_id}
-        """The id of each node that has one."""
+        """This has the SuperPod id of each node that must have one."""
 
     def problems(self) -> Iterator[str]:
         meshed = [s for name, s in sorted(self._servers.items()) if self._goes_by_mesh(s)]
@@ -59,7 +59,10 @@ class ExpectedMembership:
         return stored or (None if waits else reported)
 
     def _place_dead(self, name: str) -> str | None:
-        """It stays wherever its last words put it. Each removal was checked as it was written."""
+        """Place a node without power, which stays where its last report put it.
+
+        Each removal of such a node was already checked when it was written.
+        """
         reports, stored = self._history.reports[name], self._stored.get(name)
         said, ever = reports.latest, reports.between(0.0)
         mindcluster = self._history.mindcluster[name].latest

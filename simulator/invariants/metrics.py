@@ -1,4 +1,4 @@
-"""What an exporter must show once nothing changes any more, worked out from the fabric."""
+"""Works out from the fabric what an exporter must show, once nothing changes any more."""
 
 from collections.abc import Callable, Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""What the objects must show once nothing changes any more, worked out from the fabric."""
+"""Works out from the fabric what the stored objects must show, once nothing changes any more."""
 
 import hashlib
 import itertools
@@ -35,7 +35,7 @@ class Oracle:
         for name, superpod_id in self.places.items():
             self.members.setdefault(superpod_id, []).append(self._fabric.servers[name])
         self._last_places = defaultdict[str, list[str]](list)
-        """For each domain, the servers without power whose last report was made in it."""
+        """For each domain, this has the servers without power that last reported from it."""
         for name, server in self._fabric.servers.items():
             if not server.powered and (place := history.reports[name].latest.place):
                 self._last_places[place[0]].append(name)
@@ -65,7 +65,7 @@ class Oracle:
                 yield f"{name} should be vacant"
 
     def _linkage(self, pair: Pair) -> str | None:
-        """The reason that HyperNodeReady must give."""
+        """Return the reason that the condition HyperNodeReady must give."""
         if not self._history.linkage:
             return None
         if "hypernodes" not in self._storage.collections:
@@ -185,7 +185,10 @@ class Oracle:
 
 
 def _memory(server: Server) -> Json | None:
-    """Only a mesh keeps its used memory current, and AI mode shows none at all."""
+    """Return the memory that the SuperPod must show for a server.
+
+    Only a mesh keeps its used memory current, and AI mode shows none at all.
+    """
     used = {"used": format_bytes(server.memory_used)} if server.domain.meshed else {}
     return None if server.domain.ai else {"total": format_bytes(server.memory_total), **used}
 

@@ -1,4 +1,4 @@
-"""When the controller has an excuse for acting late, or on an old view."""
+"""Tracks the outages of the control plane, which excuse a controller that acts late."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from simulator.scenario.setup import Setup
 from superpod.runtime.environment import monotonic
 
-# A hanging request (25 s), then the longest backoff (30 s), then a change of leader (20 s).
+# This allows for a hanging request (25 s), the longest backoff (30 s) and a new leader (20 s).
 _RETRIES = 80.0
 
 
@@ -14,13 +14,13 @@ class Outages:
     def __init__(self, setup: Setup) -> None:
         nodes = sum(len(nodes) for *_, nodes in setup.domains())
         self.reaction = setup.controller.debounce + 2 + nodes / 200
-        """How long an undisturbed controller may take to act on a change."""
+        """Without an outage, the controller may take this many seconds to act on a change."""
         self.recovery = setup.controller.watch_timeout + _RETRIES
-        """How long it may take to become undisturbed after a fault."""
+        """After an outage, the controller may take this many seconds to recover."""
         self._periods: list[list[float]] = []
 
     def begin(self) -> Callable[[], None]:
-        """Returns the function that ends it."""
+        """Start an outage, and return the function that ends it."""
         period = [monotonic(), math.inf]
         self._periods.append(period)
 
@@ -38,7 +38,7 @@ class Outages:
         return math.isinf(self.last_end)
 
     def horizon(self, at: float) -> float:
-        """By then, the controller has acted on everything that happened before this time."""
+        """Return the time up to which the controller must have acted on everything, as of `at`."""
         horizon = at - self.reaction
         for start, end in reversed(self._periods):
             if start <= at and end + self.recovery >= horizon:

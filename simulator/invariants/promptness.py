@@ -1,4 +1,4 @@
-"""While the control plane is well, a new label shows within the debounce, whatever else goes on."""
+"""Checks `prompt`: while the control plane is well, a new label shows within the debounce."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""What the API server sees, put into the journal."""
+"""Watches the API server, and records the controller's writes and rare paths in the journal."""
 
 import msgspec
 
@@ -17,7 +17,7 @@ class ConditionChange(msgspec.Struct, frozen=True, rename="camel"):
     super_pod: str
     type: str
     status: str | None
-    """None once the SuperPod, or the condition, is gone."""
+    """This is None once the SuperPod, or the condition, is gone."""
     reason: str | None
 
 
@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self, api: ApiServer, journal: Journal) -> None:
         self.conditions: list[ConditionChange] = []
         self.last_write = 0.0
-        """When a controller last asked to write a SuperPod or HyperNode, even to no effect."""
+        """This is when a controller last asked to write a SuperPod or HyperNode, even in vain."""
         self._journal = journal
         self._expired: set[tuple[str, str]] = set()
         api.observers.append(self._answered)

@@ -1,4 +1,4 @@
-"""What must hold after every single write."""
+"""Checks the invariants of membership and ownership, which must hold after every write."""
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import is_client
@@ -102,12 +102,12 @@ class Safety:
         history, servers = self._history, self._cluster.fabric.servers
         if history.recabled or len({servers[n].domain.name for n in members if n in servers}) < 2:
             return None
-        meshed = sorted(n for n in members if self._has_plain_mesh(servers[n]))
+        meshed = sorted(n for n in members if self._has_unambiguous_mesh(servers[n]))
         pairs = ((n, other) for n in meshed if n in added for other in meshed)
         return next(((n, o) for n, o in pairs if servers[n].domain is not servers[o].domain), None)
 
-    def _has_plain_mesh(self, server: Server) -> bool:
-        """Nothing but one id, and the whole list of peers, has ever been known of its domain."""
+    def _has_unambiguous_mesh(self, server: Server) -> bool:
+        """Tell whether the server's domain has only ever shown one id and all of its peers."""
         history, names = self._history, list(server.domain.slots.values())
         said = [s for name in names for s in history.reports[name].between(0.0) if s.exists]
         return (
@@ -118,7 +118,7 @@ class Safety:
         )
 
     def _always_labelled(self, name: str, since: float) -> bool:
-        """Whether at every moment some Node carried the object's id."""
+        """Tell whether at every moment since then some Node has carried the object's id."""
         spans = (span for timeline in self._history.labels.values() for span in timeline.spans())
         for start, end in sorted((s, e) for s, e, label in spans if _is_for(label, name)):
             if start <= since:
@@ -126,7 +126,7 @@ class Safety:
         return since > monotonic()
 
     def _may_leave(self, node: str, name: str, since: float) -> bool:
-        """Whether any view that the controller may have had puts the node somewhere else."""
+        """Tell whether any view that the controller may have had puts the node somewhere else."""
         labels, now = self._history.labels[node].between(since), monotonic()
         if any(label is None or (label and not _is_for(label, name)) for label in labels):
             return True
@@ -159,7 +159,7 @@ class Safety:
         return any(map(lost, others)) and any(map(lost, began))
 
     def _may_follow_peers(self, node: str, name: str, since: float) -> bool:
-        """Whether its mesh could have a say: it has another mesh to leave, or peers to join."""
+        """Tell whether the node may have moved to leave another mesh, or to join its peers."""
         history, reports = self._history, self._history.reports[node].between(0.0)
         if not any(said.place and history.may_go_by_peers(said.superpod_id) for said in reports):
             return False

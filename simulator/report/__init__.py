@@ -1,1 +1,1 @@
-"""A run as one self-contained HTML page."""
+"""Shows the result of a run, on the terminal or as one self-contained HTML page."""

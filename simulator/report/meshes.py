@@ -1,4 +1,4 @@
-"""Where to draw each UB domain's nodes and links."""
+"""Lays out each UB domain's nodes and links for the HTML report."""
 
 import itertools
 import math
@@ -21,17 +21,19 @@ _LONGEST_CAPTION = 13
 
 @dataclass(frozen=True)
 class Dot:
+    """Describes how one node is drawn."""
+
     name: str
     x: float
     y: float
     angle: float
     state: str
-    """`ok`, `was` for a fault that is over, or `bad` for one that remains."""
+    """This is `ok`, or `was` for a fault that is over, or `bad` for one that remains."""
     notes: list[str]
 
     @property
     def caption(self) -> str:
-        """The tooltip has the whole name."""
+        """Shorten a long name. The tooltip shows all of it."""
         half = _LONGEST_CAPTION // 2
         short = len(self.name) <= _LONGEST_CAPTION
         return self.name if short else f"{self.name[:half]}…{self.name[-half:]}"
@@ -39,12 +41,14 @@ class Dot:
 
 @dataclass(frozen=True)
 class Mesh:
+    """Describes how one UB domain is drawn."""
+
     name: str
     kind: str | None
     """This names a domain that is no full mesh."""
     radius: float
     reach: float
-    """From the centre to the end of the longest name."""
+    """This is the distance from the centre to the end of the longest name."""
     labelled: bool
     dots: list[Dot]
     lines: list[tuple[Dot, Dot, str]]
@@ -52,7 +56,7 @@ class Mesh:
 
 
 def meshes(result: Result) -> list[Mesh]:
-    """Those with faults first."""
+    """Lay out every domain, and put those with faults first."""
     notes: dict[str, list[str]] = {}
     once_cut: dict[frozenset[str], str] = {}
     for span in result.steps:

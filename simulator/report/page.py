@@ -1,4 +1,4 @@
-"""Filling the template. It escapes everything, and the page runs no script."""
+"""Fills the template of the HTML report. Every value is escaped, and the page runs no script."""
 
 from importlib import resources
 
@@ -13,7 +13,7 @@ from superpod.output.text import one_line
 
 
 def _printable(value: object) -> object:
-    """What a macro gives is markup already, and its parts have been through here."""
+    """Put text on one line. A macro's result is markup, whose parts have passed here already."""
     return one_line(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 

@@ -1,4 +1,4 @@
-"""A run for the terminal: its events as they happen, and then the outcome."""
+"""Prints a run on the terminal: its events as they happen, and then the outcome."""
 
 import contextlib
 

@@ -1,4 +1,4 @@
-"""Tables for the terminal."""
+"""Prints tables on the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -22,7 +22,7 @@ _STYLES = {"True": "green", "False": "red", "Unknown": "yellow"}
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Prints text as it is, and does not squeeze it to 80 columns for a pipe."""
+    """Make a console that prints text as it is, and does not squeeze a pipe to 80 columns."""
     plain = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not plain.is_terminal:
         plain.width = 120
@@ -30,7 +30,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def table(columns: Mapping[str, str], rows: Iterable[Mapping[str, object]]) -> Table:
-    """`columns` maps each key of a row to its heading."""
+    """Make a table. `columns` maps each key of a row to its heading."""
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in columns.values():
         result.add_column(heading, overflow="fold")

@@ -1,4 +1,4 @@
-"""The rows of the timeline: steps, and how each SuperPod's conditions answered them."""
+"""Lays out the HTML report's timeline: the steps, and how the SuperPods' conditions followed."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Lane:
 
 
 def horizon(result: Result) -> float:
-    """The quiet time at the end is left out."""
+    """Return the time at which the timeline ends, which leaves out the quiet end of the run."""
     last = max([result.faults_stopped_at, *(entry.at for entry in result.events)])
     return max(last * 1.03, 10.0)
 
@@ -36,7 +36,7 @@ def step_lanes(result: Result) -> list[Lane]:
 
 
 def condition_lanes(result: Result, end: float) -> list[Lane]:
-    """Only the conditions that were not true for more than a moment."""
+    """Make a lane for each condition that was not True for more than a moment."""
     lanes: dict[tuple[str, str], list[Bar]] = {}
     for change in result.conditions:
         bars = lanes.setdefault((change.super_pod, change.type), [])

@@ -1,1 +1,1 @@
-"""Playing a scenario in virtual time."""
+"""Plays a scenario in virtual time, on an in-memory cluster."""

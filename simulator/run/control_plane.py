@@ -1,4 +1,4 @@
-"""What steps can do to the simulated control plane."""
+"""Carries out the steps that act on the simulated control plane."""
 
 import asyncio
 import contextlib
@@ -54,7 +54,7 @@ class ControlPlane:
             self._cluster.storage.delete(plural, name)
 
     def add_parent(self, name: str, children: Iterable[str]) -> Callable[[], None]:
-        """Returns the function that deletes it, if it is still there."""
+        """Create a tier-2 HyperNode, and return a function that deletes it if it is still there."""
         present = [c for c in children if c in self._cluster.storage.objects("hypernodes")]
         if not present:
             raise NoEffectError("none of the children exists")
@@ -78,7 +78,10 @@ class ControlPlane:
         self.note_missing(plural)
 
     def note_missing(self, plural: str) -> None:
-        """The controller cannot work without our own CRDs. Without Volcano's, it must."""
+        """Note that a CRD is missing.
+
+        That is an outage if it is one of ours. The controller must work without Volcano's.
+        """
         end = self._outages.begin()
         if plural == "hypernodes":
             end()
@@ -93,11 +96,11 @@ class ControlPlane:
 
     def inject(self, fault: ApiFault) -> Callable[[], None]:
         self._api.inject(fault)
-        calm = self._begin_outage(fault.client)
+        end_outage = self._begin_outage(fault.client)
 
         def end() -> None:
             self._api.clear(fault)
-            calm()
+            end_outage()
             if not fault.fired:
                 self._journal.add(Entry(now(), "skipped", "that fault met no request"))
 
@@ -109,7 +112,7 @@ class ControlPlane:
         return end
 
     def snapshot_etcd(self) -> Callable[[], None]:
-        """Returns the function that restores it, with the API server stopped meanwhile."""
+        """Take a snapshot, and return a function that stops the API server and restores it."""
         restore = take_snapshot(self._cluster.storage)
 
         def stop_and_restore() -> None:

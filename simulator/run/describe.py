@@ -1,4 +1,4 @@
-"""Steps and hardware, as a result shows them."""
+"""Describes steps and the state of the hardware, for the result of a run."""
 
 from simulator.hardware.fabric import CABLES, Fabric
 from simulator.run.result import DomainState
@@ -22,7 +22,7 @@ def describe(step: Step) -> str:
 
 
 def nodes_of(step: Step, target: Target) -> list[str]:
-    """The nodes that it acts on."""
+    """Name the nodes that the step acts on."""
     if isinstance(step, Ubse):
         return step.servers(target)
     node: str | None = getattr(step, "node", None)

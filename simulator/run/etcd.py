@@ -1,4 +1,4 @@
-"""Snapshots of the simulated etcd: our objects, the Leases and the labels of the Nodes."""
+"""Takes and restores snapshots of etcd, with our objects, the Leases and the Nodes' labels."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ _KINDS = ("nodes", "matrixmetrics", "superpodconfigs", "superpods", "hypernodes"
 
 
 def take_snapshot(storage: Storage) -> Callable[[], None]:
-    """Returns the function that restores it.
+    """Take a snapshot, and return the function that restores it.
 
     Kubelets and the garbage collector are taken to catch up at once, so the same Nodes exist
     afterwards as before, with their present status, and no report outlives its Node.

@@ -1,4 +1,4 @@
-"""Comparing a step's expectation with what the cluster shows."""
+"""Compares a step's expectation with what the cluster shows."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 

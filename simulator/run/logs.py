@@ -1,4 +1,4 @@
-"""The daemons' own log lines, with virtual times and the names of their processes."""
+"""Captures the daemons' own log lines, with virtual times and the names of their processes."""
 
 import contextlib
 import logging
@@ -20,7 +20,7 @@ class _Handler(logging.Handler):
 
 @contextlib.contextmanager
 def daemon_logs(on_line: Callable[[float, str], None] | None) -> Iterator[None]:
-    """With None, they are not even formatted."""
+    """Pass each log line to `on_line`. If that is None, the lines are not even formatted."""
     logger = logging.getLogger("superpod")
     level, handler = logger.level, _Handler(on_line) if on_line else logging.NullHandler()
     logger.setLevel(logging.INFO if on_line else logging.CRITICAL)

@@ -1,4 +1,4 @@
-"""The pods of a controller, as a Deployment keeps them running."""
+"""Keeps the replicas of a controller running as a Deployment does, and kills them on request."""
 
 import asyncio
 import traceback
@@ -37,7 +37,10 @@ class Replicas:
         journal: Journal,
         outages: Outages,
     ) -> None:
-        """`launch` starts one, and returns its name. Its writes to the plurals given count."""
+        """`launch` starts one replica and returns its name.
+
+        A kill that waits for some writes counts those to the plurals in `written`.
+        """
         self._cluster = cluster
         self._kind = kind
         self._launch = launch
@@ -45,7 +48,7 @@ class Replicas:
         self._journal = journal
         self._outages = outages
         self._kills: list[tuple[int, float]] = []
-        """Writes still to wait for, and the time down."""
+        """Each planned kill has the writes that it still waits for, and the time to stay down."""
         self._starts: list[asyncio.TimerHandle] = []
         cluster.on_exit.append(self._exited)
         cluster.storage.observers.append(self._changed)
@@ -104,11 +107,11 @@ class Replicas:
             self._start_after(_RESTART_DELAY)
 
     def _start_after(self, delay: float) -> None:
-        back = self._outages.begin()
+        end_outage = self._outages.begin()
 
         def start() -> None:
             self._note(f"{self._launch()} starts")
-            back()
+            end_outage()
 
         self._starts.append(asyncio.get_running_loop().call_later(delay, start))
 
@@ -137,7 +140,7 @@ class ControllerReplicas(Replicas):
             self._start_after(1.0)
 
     def start_stray(self, namespace: str, *, killed: bool) -> Callable[[], None]:
-        """Start one that no Deployment looks after. Returns the function that ends it."""
+        """Start a controller that no Deployment looks after, and return a function that ends it."""
         bare = ControllerSettings()
         settings = replace(
             self.settings,
@@ -149,11 +152,11 @@ class ControllerReplicas(Replicas):
         self._strays.add(name)
         self._note(f"{name} is started by hand, in the namespace {namespace}")
         # If it comes to lead, the replicas' flags wait for it to end.
-        calm = self._outages.begin()
+        end_outage = self._outages.begin()
 
         def end() -> None:
             self._cluster.signal(name, kill=killed)
-            calm()
+            end_outage()
 
         return end
 

@@ -1,4 +1,4 @@
-"""The outcome of a run, as `-o json` prints it."""
+"""Defines the result of a run, as `-o json` prints it."""
 
 import msgspec
 
@@ -11,12 +11,12 @@ class CheckedExpectation(msgspec.Struct, frozen=True):
     step: str
     met: bool
     after: float
-    """Seconds from the step until it was met, or given up."""
+    """This many seconds passed from the step until the expectation was met, or given up."""
     problems: list[str]
 
 
 class StepSpan(msgspec.Struct, rename="camel"):
-    """A step on the timeline."""
+    """Describes one step that was played, with its start and its end."""
 
     start: float
     end: float
@@ -43,7 +43,7 @@ class JobState(msgspec.Struct, frozen=True):
 
 
 class DomainState(msgspec.Struct, frozen=True, rename="camel"):
-    """The hardware at the end."""
+    """Describes the hardware of one UB domain at the end of the run."""
 
     name: str
     clos: bool
@@ -61,7 +61,7 @@ class DomainState(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """Times are virtual seconds from the start."""
+    """Holds the outcome of a run. Its times are virtual seconds from the start."""
 
     scenario: str | None
     seed: int
@@ -69,13 +69,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     nodes: int
     faults_stopped_at: float
     converged_after: float | None
-    """From then until the last write. None if it never became right."""
+    """The last write came this long after the faults stopped. It is None without convergence."""
     convergence_limit: float
     simulated: float
     writes: dict[str, int]
     marks: dict[str, int]
     trace: str
-    """A digest of every change to every object, with its time."""
+    """This is a digest of every change to every object, with its time."""
     violations: list[Violation]
     expectations: list[CheckedExpectation]
     super_pods: list[SuperPodState]
@@ -87,7 +87,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
     @property
     def first_failure(self) -> str | None:
-        """The name of the invariant, or `expectation`."""
+        """Name the invariant that broke first, or `expectation` if only one of those failed."""
         if self.violations:
             return self.violations[0].invariant
         return None if self.passed else "expectation"

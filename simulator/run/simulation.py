@@ -1,4 +1,4 @@
-"""Storm, then calm: play the timeline, stop the faults, and demand that all becomes right."""
+"""Plays a timeline, stops the faults, and then demands that everything becomes right."""
 
 import asyncio
 import functools
@@ -36,7 +36,10 @@ _TICK = 10.0
 
 
 class Simulation:
-    """Needs the virtual event loop. It starts with an empty timeline; `add` fills that."""
+    """Joins a cluster, the invariants and a timeline for one run.
+
+    It needs the virtual event loop. Its timeline starts empty, and `add` fills it.
+    """
 
     def __init__(self, scenario: Scenario, on_entry: Callable[[Entry], None] | None = None) -> None:
         self.scenario = scenario
@@ -176,7 +179,7 @@ class Simulation:
         return CheckedExpectation(started, step, not problems, waited, problems)
 
     async def _scrape_regularly(self) -> None:
-        """As Prometheus would, so that the exporters live through the faults too."""
+        """Scrape as Prometheus would, so that the exporters live through the faults too."""
         while True:
             await asyncio.sleep(_SCRAPE_INTERVAL)
             await asyncio.gather(*map(self._scrape, list(self.cluster.fabric.servers)))
@@ -208,7 +211,7 @@ async def play(
     on_time: Callable[[float], None] = lambda _: None,
 ) -> Result:
     async def tick() -> None:
-        # Whether or not anybody listens, so that watching a run cannot change it.
+        # This ticks even if nobody listens, so that watching a run cannot change it.
         while True:
             on_time(now())
             await asyncio.sleep(_TICK)

@@ -1,4 +1,4 @@
-"""The target of `run`: every Node has its agent and exporter, and all is in memory."""
+"""Applies steps for `run`, where every Node has its agent and exporter, and all is in memory."""
 
 import contextlib
 
@@ -47,7 +47,7 @@ class InMemoryTarget(Target):
         for daemon in ("agent", "exporter"):
             self._starts(f"{daemon}/{name}", should_run=False)
         self._cluster.storage.delete("nodes", name)
-        # As the garbage collector would.
+        # The garbage collector would delete the report along with its Node.
         with contextlib.suppress(StatusError):
             self._cluster.storage.delete("matrixmetrics", name)
 

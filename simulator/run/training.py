@@ -1,4 +1,4 @@
-"""The jobs of a scenario, with the elastic controller and what its steps can do to them."""
+"""Runs a scenario's Jobs and the elastic controller, and carries out the steps that act on them."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from superpod.elastic.settings import ElasticSettings
 
 _WRITTEN = ("jobs", "pods", "configmaps", "secrets", "services", "elasticrecords")
 _POLL = 10.0
-# The longest wait of a Job that has relapsed, in scale-out delays, and time for all else.
+# A Job that has relapsed waits for at most this many scale-out delays. The margin is for all else.
 _DELAYS, _MARGIN = 16, 300.0
 
 
@@ -85,7 +85,7 @@ class Training:
         return lambda: setattr(collector, "delay", 0.0)
 
     def start_stray(self) -> Callable[[], None]:
-        """As somebody would start it by hand, in another namespace."""
+        """Start another elastic controller, as somebody would by hand in another namespace."""
         settings = replace(self._settings, namespace="default", leader_elect=True)
         name = self._cluster.start_elastic(settings)
         return lambda: self._cluster.signal(name) if name in self._cluster.processes else None
@@ -110,7 +110,10 @@ class Training:
                 self.rescue.check()
 
     async def await_convergence(self) -> None:
-        """One Job may have to wait for another to make room."""
+        """Wait until every Job is in its final state, and report one that is not in time.
+
+        The time allowed grows with the Jobs, because one may have to wait for another to make room.
+        """
         spec = self._scenario.elastic
         each = _DELAYS * spec.scale_out_delay + 2 * spec.grace_over_time + spec.not_ready_delay
         deadline = now() + (each + _MARGIN) * len(self._scenario.jobs)

@@ -1,1 +1,1 @@
-"""Scenario files: their format, and reading, writing and generating them."""
+"""Defines the format of scenario files, reads and writes them, and applies their steps."""

@@ -1,4 +1,4 @@
-"""What is wrong with a scenario as a whole. Its timeline is rehearsed on bare hardware."""
+"""Finds the mistakes of a scenario as a whole, by a dry run of its timeline on bare hardware."""
 
 from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.event_queue import EventQueue
@@ -13,7 +13,7 @@ from simulator.scenario.values import LONGEST_TIME, show_duration
 
 
 def check(scenario: Scenario) -> None:
-    """Raises `ScenarioError`."""
+    """Raise `ScenarioError` for the first mistake."""
     _check_limits(scenario)
     _check_settings(scenario)
     _check_jobs(scenario)
@@ -92,7 +92,7 @@ def _possible_ids(scenario: Scenario) -> list[str]:
 
 
 def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[str]) -> None:
-    """A slip of the pen must not give an expectation that always holds."""
+    """Refuse unknown ids and nodes, so that a typo cannot give an expectation that always holds."""
     for by_id in (expect.super_pods, expect.hyper_nodes, expect.conditions, expect.faults):
         for key in by_id or ():
             if key not in ids:

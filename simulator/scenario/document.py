@@ -1,4 +1,4 @@
-"""Bytes to a tree of text that remembers its places, within limits that are checked on the way."""
+"""Parses YAML or JSON into a tree of text with line numbers, and enforces the limits on size."""
 
 import json
 import re
@@ -20,16 +20,20 @@ _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """Text, a list, a mapping of (key, value) by key, or None for an empty value."""
+    """Holds one value of a file, with its line and column.
+
+    The value is text, a list, None if it is empty, or a dict that has the items of each key and its
+    value.
+    """
 
     line: int
     column: int
     value: "str | list[Item] | dict[str, tuple[Item, Item]] | None" = None
     weight: int = 1
-    """The values in it, counting each alias as what it stands for."""
+    """The item holds this many values, counting each alias as what it stands for."""
     height: int = 1
     characters: int = 0
-    """The length of all its text, counted in the same way."""
+    """This is the length of all its text, counted in the same way."""
 
     def walk(self) -> Iterator["Item"]:
         yield self
@@ -48,7 +52,7 @@ class Item:
 
 
 class Entries(dict[str, object]):
-    """A mapping as plain data, which remembers the item that it was made from."""
+    """Holds a mapping as plain data, and remembers the item that it was made from."""
 
     def __init__(self, item: Item, entries: dict[str, object]) -> None:
         super().__init__(entries)
@@ -60,7 +64,7 @@ def parse(data: bytes) -> Item:
         raise ScenarioError("the file is larger than the limit of 1 MiB")
     text = _decode(data)
     if text.lstrip().startswith("{"):
-        # What JSON allows and YAML does not: tabs, and characters escaped as surrogate pairs.
+        # JSON allows tabs and characters escaped as surrogate pairs, and YAML does not.
         pair = r"(?i)(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
         text = re.sub(pair, lambda match: json.loads(f'"{match[0]}"'), text.replace("\t", " "))
     try:
@@ -110,6 +114,8 @@ def _hint(lines: list[str]) -> str:
 
 
 class _Builder:
+    """Builds items from the events of the YAML parser, and counts them as it goes."""
+
     def __init__(self, text: str) -> None:
         self._events = yaml.parse(text, _Parser)
         self._anchors: dict[str, Item] = {}

@@ -1,11 +1,14 @@
-"""What can be wrong with a scenario."""
+"""Defines the errors of scenario files, and words their messages."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class ScenarioError(Exception):
-    """`subject` is the part of the scenario concerned, and `text` the value in it that is wrong."""
+    """A scenario has a mistake.
+
+    `subject` is the part of the scenario concerned, and `text` is the value in it that is wrong.
+    """
 
     def __init__(self, message: str, subject: object = None, text: str | None = None) -> None:
         super().__init__(message)
@@ -27,7 +30,7 @@ def quoted(text: str) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The end of a message: the nearest choice, else the first few."""
+    """Word the end of a message, which suggests the nearest choice or else lists the first few."""
     by_key = {choice.lower().replace("_", "").replace("-", ""): choice for choice in choices}
     key = word[:80].lower().replace("_", "").replace("-", "")
     if close := difflib.get_close_matches(key, by_key, n=1):

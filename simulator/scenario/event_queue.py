@@ -1,4 +1,4 @@
-"""The steps still to come, and the undoing of those that last."""
+"""Applies the steps of a timeline in the order of time, and undoes each when its time is up."""
 
 import heapq
 import itertools
@@ -13,7 +13,7 @@ from simulator.scenario.target import NoEffectError, Target
 
 @dataclass(frozen=True, order=True)
 class StepEvent:
-    """A step, or with `undo` its end. At one moment, ends come first."""
+    """Stands for the start of a step, or with `undo` for its end. At one moment, ends go first."""
 
     at: float
     starts: bool
@@ -26,7 +26,7 @@ class EventQueue:
     def __init__(
         self, target: Target, on_event: Callable[[StepEvent, str | None], None] = lambda *_: None
     ) -> None:
-        """`on_event` hears of each event once it is done, or why it was not."""
+        """`on_event` is called after each event, with the reason if its step was skipped."""
         self._target = target
         self._on_event = on_event
         self._events: list[StepEvent] = []
@@ -46,7 +46,7 @@ class EventQueue:
         heapq.heappush(self._events, StepEvent(at, True, next(self._numbers), step))
 
     def advance(self, to: float) -> None:
-        """Raises `ScenarioError` for a step that the hardware does not allow."""
+        """Apply all events up to this time. Raise `ScenarioError` for an impossible step."""
         while self._events and self._events[0].at <= to:
             event = heapq.heappop(self._events)
             if event.starts:

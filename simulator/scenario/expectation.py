@@ -1,4 +1,4 @@
-"""What a step can expect to see."""
+"""Defines a step's key `expect`, which says what the cluster must come to show."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -45,7 +45,7 @@ MetricLabel = Literal[
     "superpod_name", "node", "slot_id", "export_node", "export_slot_id", "numa_id", "name",
     "device_name", "hw_res_id", "collector", "socket_id", "peer_slot_id", "peer_host", "mode",
 ]  # fmt: skip
-# A condition's status, or its reason.
+# An outcome is a condition's status, or its reason.
 Outcome = Literal[
     "True", "False", "Unknown", "absent",
     "AllCurrent", "MemberHeld", "ReportMalformed", "ReadFailing", "ReportStale", "ReportMissing",
@@ -58,46 +58,48 @@ Outcome = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class MetricExpectation(Record):
-    """The sum of the series of one node's exporter that have these labels."""
+    """Expects a value for the sum of one exporter's series that have these labels."""
 
     node: Name
     name: Choice[MetricName]
     labels: dict[Choice[MetricLabel], Text] | None = None
-    value: MetricValue = documented("a number, a size, or `absent` for no series")
+    value: MetricValue = documented("Give a number, a size, or `absent` for no series.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FaultExpectation(Record):
-    """One entry of a SuperPod's `status.faults`."""
+    """Expects one entry in a SuperPod's `status.faults`."""
 
     reason: Choice[
         Literal["LinkMissing", "NodeOffline", "UrmaFault", "LinkDegraded", "ServerMissing"]
     ]
-    nodes: Texts = documented("one node, or the two ends of a link")
+    nodes: Texts = documented("Give one node, or the two ends of a link.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobExpectation(Record):
-    """The Job runs at this size."""
+    """Expects that the Job runs at this size."""
 
-    replicas: Annotated[int, integer(0, 1024)] = documented("0 for no such Job")
-    npus: Annotated[int, integer(1, 64)] | None = documented("of each pod", None)
+    replicas: Annotated[int, integer(0, 1024)] = documented("0 means that there is no such Job.")
+    npus: Annotated[int, integer(1, 64)] | None = documented("Each pod has this many.", None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Expectation(Record):
-    """All of it must hold at one moment, within the time given."""
+    """Lists what must all hold at one moment, within the time given."""
 
-    within: Duration = documented("counted from the step", 120.0)
+    within: Duration = documented("This time counts from the step.", 120.0)
     super_pods: dict[Label, Members] | None = documented(
-        "by id: the names of the members, or their number; 0 for no object", None
+        "For each id, give the members' names or their number. 0 means no object.", None
     )
-    hyper_nodes: dict[Label, Members] | None = documented("as superPods, for our HyperNodes", None)
+    hyper_nodes: dict[Label, Members] | None = documented(
+        "This is like superPods, for our HyperNodes.", None
+    )
     conditions: dict[Label, dict[Choice[ConditionType], Choice[Outcome]]] | None = documented(
-        "by id and type: the status, or the reason", None
+        "For each id and type, give the status or the reason.", None
     )
     faults: dict[Label, tuple[FaultExpectation, ...]] | None = documented(
-        "by id: all of its open faults", None
+        "For each id, list all of its open faults.", None
     )
     metrics: tuple[MetricExpectation, ...] = ()
     jobs: dict[Name, JobExpectation] | None = None

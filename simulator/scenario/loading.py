@@ -1,4 +1,4 @@
-"""Finding a scenario, reading it, and checking that it can be played."""
+"""Finds a scenario, reads it, and checks that it can be played."""
 
 from importlib import resources
 from pathlib import Path
@@ -25,7 +25,7 @@ def built_in_text(name: str) -> bytes:
 
 
 def load(source: str) -> Scenario:
-    """From a file, from standard input for `-`, or by a built-in name. Raises `UsageError`."""
+    """Read a file, standard input for `-`, or a built-in scenario. Raise `UsageError` if bad."""
     try:
         with open(0, "rb", closefd=False) if source == "-" else Path(source).open("rb") as file:
             data = file.read(document.LARGEST_FILE + 1)
@@ -53,7 +53,7 @@ def parse(data: bytes, origin: str) -> Scenario:
 
 
 def _check_version(root: document.Item) -> None:
-    """Before any other key, since a later version may well have keys that this one lacks."""
+    """Check the version before any other key, since a later one may have keys that we lack."""
     if isinstance(root.value, dict) and "version" in root.value:
         item = root.value["version"][1]
         if isinstance(item.value, str) and item.value.removesuffix(".0") != str(VERSION):

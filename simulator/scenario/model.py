@@ -1,4 +1,4 @@
-"""Version 1 of the scenario format. Files are stored by users: only add to it."""
+"""Defines a whole scenario. Users keep files of version 1, so the format may only be added to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,18 +12,21 @@ from simulator.scenario.steps.base import Step
 
 MOST_STEPS = 10_000
 MOST_JOBS = 100
-# How long a fault without `for` lasts after the last step, unless `duration` says otherwise.
+# A fault without `for` lasts this long after the last step, unless `duration` says otherwise.
 _TAIL = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario(Setup):
-    """SuperPods, and what happens to them."""
+    """Describes some SuperPods, and what happens to them."""
 
     timeline: Annotated[tuple[AnyStep, ...], FailFast()] = ()
 
     def timed_steps(self) -> Iterator[tuple[float, Step]]:
-        """In the file's order. A step without `at` happens with the one before it."""
+        """Yield each step with its time, in the file's order.
+
+        A step without `at` happens with the one before it.
+        """
         at = 0.0
         for step in self.timeline:
             at = at if step.at is None else step.at
@@ -34,7 +37,7 @@ class Scenario(Setup):
 
     @property
     def end(self) -> float:
-        """When the last fault stops."""
+        """Return the time at which the last fault stops."""
         steps = list(self.timed_steps())
         last = max((at for at, _ in steps), default=0.0)
         least = last + _TAIL if self.duration is None else self.duration

@@ -1,4 +1,4 @@
-"""Settings of the hardware that several steps hold at once."""
+"""Tracks the settings of the hardware that overlapping steps have changed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,10 +13,13 @@ class _Override(Generic[T]):
 
 
 class Overrides:
-    """The latest step that is still in force decides. One without `for` ends all before it."""
+    """Gives each setting the value of the latest step that is still in force.
+
+    A step without `for` ends all the steps before it.
+    """
 
     def __init__(self) -> None:
-        # By the identity of a cable, server or device, which is kept here so that it stays unique.
+        # The key has the `id()` of a cable, server or device. Keeping that object keeps it unique.
         self._stacks: dict[tuple[int, str], tuple[object, list[_Override[Any]]]] = {}
 
     def set(

@@ -1,4 +1,4 @@
-"""The building blocks of the scenario format, whose dataclasses pydantic reads and writes."""
+"""Provides the building blocks of the format, whose dataclasses pydantic reads and writes."""
 
 import dataclasses
 import functools
@@ -72,8 +72,9 @@ class Record:
                 raise BadKeyError(f"unknown key {quoted(key)}; {suggestion(key, fields)}", key)
         required = [key for key, field in fields.items() if field.default is dataclasses.MISSING]
         if missing := next((key for key in required if key not in data), None):
-            hint = fields[missing].metadata.get("description")
-            raise ValueError(f"the key {missing!r} is missing{f': {hint}' if hint else ''}")
+            hint = fields[missing].metadata.get("description", "").rstrip(".")
+            hint = hint and f": {hint[0].lower()}{hint[1:]}"
+            raise ValueError(f"the key {missing!r} is missing{hint}")
         record = build({k: v for k, v in data.items() if v is not None or k in required})
         info.context[id(record)] = data.item  # type: ignore[index]
         return record

@@ -1,4 +1,7 @@
-"""Version 1 of the scenario format. Files are stored by users: only add to it."""
+"""Defines all of a scenario but its timeline: the SuperPods, the Jobs and the daemons' flags.
+
+Users keep files of version 1, so the format may only be added to.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,43 +35,43 @@ MOST_NODES = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class NodeSpec(Record):
-    """A node that differs from the others of its SuperPod."""
+    """Describes a node that differs from the others of its SuperPod."""
 
     name: Name
-    host_name: HostName | None = documented("what UBS Engine calls it; by default its name", None)
-    label: Label | None = documented("its label; `''` for none", None)
+    host_name: HostName | None = documented("UBS Engine calls it this; by default its name.", None)
+    label: Label | None = documented("This is its Node's label; `''` means none.", None)
     memory: Size | None = None
     used: Amount | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class SuperPodSpec(Record):
-    """One UB domain."""
+    """Describes one UB domain and its nodes."""
 
     super_pod_id: Annotated[int, integer(0, 65535)] | None = documented(
-        "what the firmware reports; leave it out for a UBS Engine that reports none", None
+        "The firmware reports this id. Leave it out for a UBS Engine that reports none.", None
     )
     name: Label | None = documented(
-        "what steps call it, and its nodes' label; by default the id, else its position", None
+        "Steps and its Nodes' label use this name; by default the id, else its position.", None
     )
     nodes: Either[Annotated[int, integer(0, MOST_NODES)], tuple[Either[Name, NodeSpec], ...]] = (
-        documented("their number, or a list of names")
+        documented("Give their number, or a list of names.")
     )
-    labelled: Switch = documented("whether its Nodes carry the label", True)
-    memory: Size = documented("of each node", 256 * GI)
-    used: Amount | None = documented("of each node; by default half of its memory", None)
-    urma_devices: Annotated[int, integer(0, 64)] = documented("of each node", 2)
-    npus: Annotated[int, integer(0, 64)] = documented("of each node", 0)
-    clos: Switch = documented("joined by switches, so that UBS Engine lists no links", False)
-    ai: Switch = documented("UBS Engine runs in AI mode, and shows nothing of the fabric", False)
+    labelled: Switch = documented("Its Nodes carry the SuperPod label.", True)
+    memory: Size = documented("Each node has this much memory.", 256 * GI)
+    used: Amount | None = documented("Each node uses this much memory; by default half.", None)
+    urma_devices: Annotated[int, integer(0, 64)] = documented("Each node has this many.", 2)
+    npus: Annotated[int, integer(0, 64)] = documented("Each node has this many.", 0)
+    clos: Switch = documented("Switches join the nodes, so UBS Engine lists no links.", False)
+    ai: Switch = documented("UBS Engine runs in AI mode, and shows nothing of the fabric.", False)
     mind_cluster_id: Annotated[int, integer(0, 65535)] | None = documented(
-        "MindCluster's annotation `superPodID` on its Nodes", None
+        "Its Nodes get MindCluster's annotation `superPodID` with this value.", None
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ControllerSpec(Record):
-    """As the flags of `superpod controller`."""
+    """Sets the flags of `superpod controller`."""
 
     replicas: Annotated[int, integer(1, 5)] = 1
     leader_elect: Switch = True
@@ -82,7 +85,7 @@ class ControllerSpec(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSpec(Record):
-    """As the flags of `superpod agent`. The exporters share its watch timeout."""
+    """Sets the flags of `superpod agent`. The exporters share its watch timeout."""
 
     interval: Period = AgentSettings.interval
     topology_interval: Period = AgentSettings.topology_interval
@@ -92,15 +95,15 @@ class AgentSpec(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class JobSpec(Record):
-    """An elastic Volcano Job, submitted at the start."""
+    """Describes an elastic Volcano Job, which is submitted at the start."""
 
     name: Name
     replicas: Annotated[int, integer(1, 1024)]
-    npus: Annotated[int, integer(1, 64)] = documented("of each pod", 8)
+    npus: Annotated[int, integer(1, 64)] = documented("Each pod has this many.", 8)
     min_replicas: Annotated[int, integer(1, 1024)] = 1
     policy: Choice[Literal["halve", "fit"]] = "halve"
     fault_scheduling: Choice[Literal["grace", "force"]] = "grace"
-    one_super_pod: Switch = documented("a hard constraint to tier 1", True)
+    one_super_pod: Switch = documented("The Job has a hard constraint to tier 1.", True)
 
     def manifest(self) -> Json:
         resources = {"requests": {NPU: self.npus}, "limits": {NPU: self.npus}}
@@ -131,20 +134,23 @@ class JobSpec(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticSpec(Record):
-    """As the flags of `superpod elastic`. It shares the controller's others."""
+    """Sets the flags of `superpod elastic`. Its other flags are the same as the controller's."""
 
     replicas: Annotated[int, integer(1, 5)] = 1
     leader_elect: Switch = True
     not_ready_delay: Duration = ElasticSettings.not_ready_delay
     scale_out_delay: Duration = ElasticSettings.scale_out_delay
     grace_over_time: Annotated[int, integer(2, 3600)] = documented(
-        "the scheduler's, in seconds", 900
+        "The scheduler forces a pod out after this many seconds.", 900
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CrdSpec(Record):
-    """Which CRDs are there at the start. An `old` one drops `tierName`, as before Volcano 1.14."""
+    """Says which CRDs are there at the start.
+
+    An `old` HyperNode CRD drops `tierName`, as it did before Volcano 1.14.
+    """
 
     matrix_metric: Choice[Literal["installed", "missing"]] = "installed"
     super_pod: Choice[Literal["installed", "missing"]] = "installed"
@@ -153,24 +159,29 @@ class CrdSpec(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Setup(Record):
-    """SuperPods, and what happens to them."""
+    """Describes the cluster that a scenario starts with."""
 
-    version: Annotated[int, integer(VERSION, VERSION)] = documented("start with `version: 1`")
+    version: Annotated[int, integer(VERSION, VERSION)] = documented("Start with `version: 1`.")
     name: Text | None = None
     description: Text | None = None
-    seed: Annotated[int, integer(0, 2**63 - 1)] = documented("decides latencies and jitter", 0)
+    seed: Annotated[int, integer(0, 2**63 - 1)] = documented(
+        "This decides latencies and jitter.", 0
+    )
     duration: Duration | None = documented(
-        "when faults without `for` end; by default 2m after the last step", None
+        "Faults without `for` end at this time; by default 2m after the last step.", None
     )
     controller: ControllerSpec = ControllerSpec()
     agent: AgentSpec = AgentSpec()
     elastic: ElasticSpec = ElasticSpec()
     crds: CrdSpec = CrdSpec()
-    super_pods: tuple[SuperPodSpec, ...] = documented("list at least one")
+    super_pods: tuple[SuperPodSpec, ...] = documented("List at least one.")
     jobs: tuple[JobSpec, ...] = ()
 
     def domains(self) -> Iterator[tuple[str, SuperPodSpec, list[NodeSpec]]]:
-        """Each SuperPod with its name and its nodes. Counted nodes are numbered throughout."""
+        """Yield each SuperPod with its name and its nodes.
+
+        Nodes that are given only as a count are numbered across all SuperPods.
+        """
         count = 0
         for position, spec in enumerate(self.super_pods):
             name = spec.name or str(position if spec.super_pod_id is None else spec.super_pod_id)

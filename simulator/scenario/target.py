@@ -1,4 +1,4 @@
-"""What a timeline acts on. This class is the hardware alone; its subclasses add a cluster."""
+"""Defines the target that a timeline's steps act on."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -21,7 +21,7 @@ Undo = Callable[[], None] | None
 
 
 class Scope(IntEnum):
-    """How much of a cluster a step needs, and a target has."""
+    """Says how much of a cluster a step needs, and how much a target has."""
 
     HARDWARE = 0
     NODES = 1
@@ -33,12 +33,17 @@ class NoEffectError(Exception):
 
 
 class Target:
+    """Applies steps to the hardware alone, which is enough for a dry run.
+
+    Subclasses add a cluster, by overriding the methods from `server_added` on.
+    """
+
     scope = Scope.HARDWARE
     dry_run = True
-    """Nothing runs here: the timeline is only being checked."""
+    """This is set if no daemon runs, because the timeline is only being checked."""
     training: TrainingControls
     control: ControlPlaneControls
-    """Both on a target that reaches so far; the first only if the scenario has jobs."""
+    """Only a target with a control plane has these two, and `training` only if there are Jobs."""
 
     def __init__(self, setup: Setup, hardware: Hardware | None = None) -> None:
         self.setup = setup
@@ -80,7 +85,7 @@ class Target:
         return self.known("node", name, self.fabric.servers)
 
     def has(self, server: Server) -> bool:
-        """False once it has been removed, even if another has taken its name."""
+        """Tell whether this very server is still there, and not just another with its name."""
         return self.fabric.servers.get(server.name) is server
 
     def domain(self, name: str) -> Domain:
@@ -149,7 +154,7 @@ class Target:
         raise NoEffectError("the controllers do not run here")
 
     def stop_agent(self, name: str) -> Callable[[], None]:
-        """Returns the function that lets it run again."""
+        """Stop a node's agent, and return the function that lets it run again."""
         server = self.server(name)
 
         def count(stops: int) -> None:
@@ -175,22 +180,22 @@ class Target:
             self.node_changed(server)
 
     def server_added(self, server: Server) -> None:
-        """Make its UBS Engine reachable."""
+        """Make the server's UBS Engine reachable."""
 
     def server_removed(self, name: str) -> None:
-        """Take its UBS Engine's socket away."""
+        """Take the socket of the server's UBS Engine away."""
 
     def node_added(self, server: Server, label: str | None) -> None:
         """Give the server a Node and its daemons."""
 
     def node_changed(self, server: Server) -> None:
-        """Follow its power, its SuperPod, and whether its agent should run."""
+        """Follow a change of the server's power or SuperPod, or of whether its agent should run."""
 
     def npus_changed(self, server: Server) -> None:
-        """Do as its device plugin would."""
+        """Publish the health of the server's NPUs, as its device plugin would."""
 
     def node_removed(self, name: str) -> None:
-        """Stop its daemons and delete its Node."""
+        """Stop the server's daemons and delete its Node."""
 
     def node_labelled(self, name: str, value: str | None) -> None:
         """Set or remove the Node's label."""

@@ -1,4 +1,4 @@
-"""The kinds of single value in a scenario. Each is read from its text, quoted or not.
+"""Defines the kinds of single value in a scenario. Each is read from its text, quoted or not.
 
 So `superPodId: 0` is a number and `label: 007` keeps its zeros, whatever YAML would make of them.
 """
@@ -27,8 +27,10 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 @dataclass(frozen=True)
 class Scalar:
+    """Tells pydantic how to read and write one kind of value, when it annotates a type."""
+
     parse: Callable[[str], Any]
-    """Raises ValueError."""
+    """This raises ValueError for text that is not such a value."""
     schema: Mapping[str, Any] = field(compare=False)
     show: Callable[[Any], str | int | float | bool] = lambda value: value
     name: str = ""

@@ -1,4 +1,4 @@
-"""A scenario as YAML, with one line for each step and without its defaults."""
+"""Writes a scenario as YAML, with one line for each step, or as JSON. Defaults are left out."""
 
 import json
 from typing import Any

@@ -1,1 +1,1 @@
-"""Playing a scenario in real time, on sockets and optionally on a real cluster."""
+"""Plays a scenario in real time, on sockets and optionally on a real cluster."""

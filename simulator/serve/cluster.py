@@ -1,4 +1,4 @@
-"""The target of `serve --kubeconfig`: sockets, and also Nodes with their agents and exporters."""
+"""Applies steps for `serve --kubeconfig`, which adds real Nodes with their agents and exporters."""
 
 import asyncio
 import contextlib
@@ -68,7 +68,7 @@ class ClusterTarget(SocketTarget):
         self._env = Environment()
         self._failure_log = FailureLog(log)
         self._powered: dict[str, bool] = {}
-        """Of each server whose Node we have made."""
+        """For each server whose Node we have made, this says whether it has power."""
         self._mind_cluster_ids: dict[str, int | None] = {}
 
     async def prepare(self, names: list[str]) -> None:
@@ -200,7 +200,7 @@ class ClusterTarget(SocketTarget):
         subject: object,
         limit: float = 300,
     ) -> T:
-        """Outlast a restart of the API server, but not a refusal."""
+        """Retry a request for long enough to outlast a restart of the API, but not a refusal."""
         backoff, deadline = Backoff(self._env.random, 5.0), monotonic() + limit
         while True:
             try:

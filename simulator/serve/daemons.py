@@ -1,4 +1,4 @@
-"""The agents and exporters of the simulated nodes, as tasks of this process."""
+"""Runs the agents and exporters of the simulated nodes, as tasks of this process."""
 
 import asyncio
 import json
@@ -23,7 +23,7 @@ class Daemons:
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def ensure(self, name: str, work: Work | None) -> None:
-        """Have it running, or with None stopped."""
+        """Start the daemon unless it runs already, or stop it if `work` is None."""
         if work and name not in self._tasks:
             self._tasks[name] = start_as(name, work())
             self._tasks[name].add_done_callback(self._ended)
@@ -32,7 +32,7 @@ class Daemons:
             await asyncio.wait([task])
 
     def listen(self, node: str) -> socket.socket:
-        """A node keeps its port when its exporter starts again."""
+        """Bind the port of a node's exporter, which stays the same when it starts again."""
         host, port = self._first_address
         if port and port + len(self._addresses) > 65535:
             raise UsageError(f"the exporters' ports, from {port} on, would pass 65535")
@@ -42,7 +42,7 @@ class Daemons:
         return listener
 
     def write_targets(self, nodes: list[str]) -> None:
-        """In the format of Prometheus's file_sd_configs."""
+        """Write the exporters' addresses in the format of Prometheus's `file_sd_configs`."""
         addresses = {n: self._addresses[n] for n in nodes if n in self._addresses}
         groups = [
             {"targets": [str(Address(host or "127.0.0.1", port))], "labels": {"instance": node}}

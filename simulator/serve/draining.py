@@ -1,4 +1,7 @@
-"""Stopping a daemon between two writes. One that was cut off could land after the clean-up."""
+"""Stops a daemon only between two writes.
+
+A write that was cut off could land after the clean-up.
+"""
 
 import asyncio
 import contextlib

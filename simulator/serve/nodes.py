@@ -1,4 +1,4 @@
-"""Simulated Nodes on a real cluster. Nothing here writes to what this run did not make."""
+"""Keeps simulated Nodes on a real cluster. Nothing here writes to what this run did not make."""
 
 import contextlib
 import time
@@ -25,21 +25,21 @@ _CONFLICT_RETRIES = 10
 
 
 class ClusterNodes:
-    """Each method raises `ApiError`, and may be repeated after it."""
+    """Tracks this run's Nodes. Each method may raise `ApiError`, and can be repeated after it."""
 
     def __init__(self, api: Api) -> None:
         self.tainted = False
         self._api = api
         self._run = uuid.uuid4().hex[:12]
         self._uids: dict[str, str | None] = {}
-        """Of our Nodes. None while we do not know whether a create has landed."""
+        """This has the uid of each of our Nodes, or None until we know that its create landed."""
 
     @property
     def names(self) -> list[str]:
         return list(self._uids)
 
     async def existing(self) -> dict[str, bool]:
-        """Every Node of the cluster, and whether it is a simulated one."""
+        """Name every Node of the cluster, and say whether it is a simulated one."""
         found, params = {}, {"limit": "500"}
         while True:
             page = msgspec.json.decode(await self._api.read(NODES.path(), params))
@@ -50,7 +50,7 @@ class ClusterNodes:
             params["continue"] = page["metadata"]["continue"]
 
     async def create(self, node: Json) -> bool:
-        """False if somebody else's Node has the name."""
+        """Create the Node. Return False if somebody else's Node has its name."""
         name = node["metadata"]["name"]
         node["metadata"]["labels"] |= {MARK: "true", RUN: self._run, "kubernetes.io/hostname": name}
         node["spec"] = {"taints": [TAINT] if self.tainted else []}
@@ -79,7 +79,7 @@ class ClusterNodes:
                     raise
 
     async def set_ready(self, name: str, *, ready: bool) -> None:
-        """The taint too, since a test cluster may have no controller that would."""
+        """Set the Node's condition and its taint, since a test cluster may have no controller."""
 
         def retaint(node: Json) -> None:
             taints = [t for t in node["spec"].get("taints", ()) if t["key"] != _NOT_READY]
@@ -104,7 +104,7 @@ class ClusterNodes:
             await self._send("PUT", _NODE_LEASES, name, body=lease | spec)
 
     async def remove(self, name: str) -> None:
-        """With its report and Lease, since a test cluster may collect no garbage."""
+        """Delete the Node with its report and Lease, as a test cluster may collect no garbage."""
         if name not in self._uids:
             return
         if node := await self._own(name):

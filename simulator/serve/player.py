@@ -1,4 +1,4 @@
-"""The timeline against the wall clock."""
+"""Plays a timeline against the wall clock."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ _WHY_NOT = {
 
 
 async def serve(scenario: Scenario, target: SocketTarget, *, once: bool) -> None:
-    """Until cancelled, or with `once` until the timeline ends."""
+    """Serve until cancelled, or with `once` until the timeline ends."""
     names = [node.name for *_, nodes in scenario.domains() for node in nodes]
     names += [step.node for step in scenario.timeline if isinstance(step, AddNode)]
     _allow_many_sockets()
@@ -48,7 +48,7 @@ async def _play(scenario: Scenario, target: SocketTarget) -> None:
     for at, step in scenario.timed_steps():
         queue.add(at, step)
     target.build()
-    # So that no client gets an answer from before the steps at 0.
+    # The steps at 0 come first, so that no client gets an answer from before them.
     queue.advance(0)
     await target.catch_up()
     log.info("serving %d nodes under %s", len(target.fabric.servers), target.folder)

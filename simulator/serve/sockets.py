@@ -1,4 +1,4 @@
-"""The target of `serve`: each server's UBS Engine on a unix socket."""
+"""Applies steps for `serve`, which puts each server's UBS Engine on a unix socket."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,11 @@ from superpod.runtime.settings import UsageError
 
 
 class SocketTarget(Target):
-    """A step only changes the model. What that calls for outside is queued, and done in order."""
+    """Serves the sockets.
+
+    A step only changes the model. The I/O that it calls for is queued, and `catch_up` does it in
+    order.
+    """
 
     dry_run = False
 

@@ -1,1 +1,4 @@
-"""An in-memory Kubernetes API, with the faults of a real one. What it does not model, raises."""
+"""Models the Kubernetes API server in memory, with the faults of a real one.
+
+A request that the model does not implement raises an exception.
+"""

@@ -1,4 +1,4 @@
-"""The objects of one kind, their recent history and the watches on them."""
+"""Stores the objects of one kind, with their recent history and the watches on them."""
 
 import itertools
 from collections import deque
@@ -26,6 +26,8 @@ def event_line(kind: str, body: bytes) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class _Commit:
+    """Holds one change of one object, which a watch that resumes may still need."""
+
     key: str
     kind: str
     old: Json | None
@@ -37,7 +39,11 @@ class _Commit:
         return int(self.new["metadata"]["resourceVersion"])
 
     def tell(self, listener: Listener, selection: Selection | None) -> None:
-        """An object that enters or leaves a selection is added or deleted, as far as it knows."""
+        """Send the change to a watch.
+
+        An object that enters the watch's selection shows as added, and one that leaves it as
+        deleted.
+        """
         if selection is None:
             return listener.send(self.line)
         was, stays = selection.matches(self.old), selection.matches(self.new)
@@ -49,7 +55,7 @@ class _Commit:
 
 @dataclass
 class Collection:
-    """Stored objects are never changed in place, so they may be handed out."""
+    """Holds the objects of one kind. They are never changed in place, so they can be shared."""
 
     api_version: str
     kind: str
@@ -57,9 +63,9 @@ class Collection:
     has_status: bool = False
     namespaced: bool = True
     schema: Json | None = None
-    """None for a built-in kind."""
+    """A built-in kind has no schema."""
     oldest: int = 0
-    """The lowest version that a watch can resume from."""
+    """This is the lowest version that a watch can resume from."""
     objects: dict[str, Json] = field(default_factory=dict)
     _history: deque[_Commit] = field(default_factory=deque)
     _listeners: dict[str | None, dict[Listener, tuple[int, Selection | None]]] = field(

@@ -1,4 +1,4 @@
-"""The CRDs that a simulation can install."""
+"""Provides the CRDs that a simulation can install."""
 
 import copy
 import functools
@@ -40,7 +40,10 @@ def _all() -> dict[str, dict[str, Any]]:
 
 
 def crd(plural: str, *, tier_name: bool = True) -> dict[str, Any]:
-    """With `tier_name` off, the HyperNode CRD prunes that field, as before Volcano 1.14."""
+    """Return the CRD of a kind.
+
+    With `tier_name` off, the HyperNode CRD prunes that field, as it did before Volcano 1.14.
+    """
     found = copy.deepcopy(_all()[plural])
     if not tier_name:
         schema = found["spec"]["versions"][0]["schema"]["openAPIV3Schema"]

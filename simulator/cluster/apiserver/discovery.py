@@ -1,4 +1,4 @@
-"""The kinds that the server has, in the aggregated form of `/api` and `/apis`."""
+"""Lists the server's kinds in the aggregated form that `/api` and `/apis` answer with."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Refusals, as Status objects."""
+"""Defines the API server's refusals, which it sends as Status objects."""
 
 import msgspec
 

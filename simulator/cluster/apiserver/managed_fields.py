@@ -1,4 +1,4 @@
-"""`metadata.managedFields`: which client last set each field, and when it last set any.
+"""Maintains `metadata.managedFields`, which says which client last set each field, and when.
 
 Only the operation Update is modelled, and every list counts as one value.
 """
@@ -12,11 +12,11 @@ Path = tuple[str, ...]
 
 _OWNED_METADATA = ("annotations", "finalizers", "labels", "ownerReferences")
 _MAP = object()
-"""Stands for a map, which is owned apart from its entries."""
+"""This stands in for the value of a map, which is owned separately from its entries."""
 
 
 def managed_fields(old: Json | None, new: Json, manager: str, time: str) -> list[Json]:
-    """The entries after a write. A write that only removes fields moves no entry's time."""
+    """Return the entries after a write. A write that only removes fields changes no time."""
     before, after = _values(old) if old else {}, _values(new)
     taken = {path for path, value in after.items() if path not in before or before[path] != value}
     known = new["metadata"].get("managedFields") or (old or new)["metadata"].get("managedFields")
@@ -58,7 +58,7 @@ def _paths(tree: Json, parent: Path = ()) -> Iterator[Path]:
 
 
 def _tree(paths: set[Path]) -> Json:
-    """The key `.` marks a map that is itself owned, beside some of its entries."""
+    """Encode paths as FieldsV1. The key `.` marks a map that is owned along with some entries."""
     root: Json = {}
     for path in sorted(paths):
         node = root

@@ -1,4 +1,4 @@
-"""HTTP requests to storage calls."""
+"""Translates HTTP requests into calls on the storage."""
 
 import asyncio
 import contextlib
@@ -46,12 +46,14 @@ WRITE_VERBS = frozenset({"create", "update", "patch", "delete"})
 
 @dataclass(frozen=True)
 class Route:
+    """Holds a request together with the verb, kind and object that it addresses."""
+
     request: Request
     verb: str
     plural: str
     namespace: str | None
     key: str | None
-    """The object named by the path, or by a field selector."""
+    """This is the key of the object that the path or a field selector names, if any."""
     status: bool
     selection: Selection | None = None
 
@@ -85,7 +87,7 @@ class Rest:
         self._pages: dict[str, tuple[int, list[Json]]] = {}
 
     def handle(self, route: Route, actor: str) -> tuple[int, bytes]:
-        """Any request but a watch."""
+        """Answer any request but a watch, with an HTTP status and a body."""
         try:
             result = self._result(route, actor)
         except StatusError as error:
@@ -173,5 +175,5 @@ class Rest:
 
 
 def _named(objects: dict[str, Json], key: str) -> list[str]:
-    """A name without a namespace selects the objects of that name in every namespace."""
+    """Find the keys that a name selects. Without a namespace, it matches in every namespace."""
     return [key] if key in objects else [other for other in objects if other.endswith(f"/{key}")]

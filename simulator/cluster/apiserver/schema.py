@@ -1,4 +1,4 @@
-"""Pruning and validation by a CRD's structural schema."""
+"""Prunes and validates objects by a CRD's structural schema."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ _TYPES = {"object": dict, "array": list, "string": str, "integer": int, "boolean
 
 
 def admit(value: Any, schema: dict[str, Any], path: str = "") -> Any:
-    """The value without the fields that the schema does not name. Raises 422 if it is wrong."""
+    """Return the value without the fields that the schema lacks, or raise 422 if it is invalid."""
     if "type" in schema and type(value) is not _TYPES[schema["type"]]:
         raise invalid(f"{path}: must be of type {schema['type']}")
     if isinstance(value, dict):

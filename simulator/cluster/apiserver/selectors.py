@@ -1,4 +1,4 @@
-"""Which objects a list or a watch is about."""
+"""Matches objects against the namespace and the selectors of a list or a watch."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ class Selection:
 
     @classmethod
     def of(cls, namespace: str | None, params: Mapping[str, str]) -> Self | None:
-        """None for everything."""
+        """Parse the request's selectors. The result is None if the request selects everything."""
         labels, fields = (_terms(params.get(k, "")) for k in ("labelSelector", "fieldSelector"))
         return cls(namespace, labels, fields) if namespace or labels or fields else None
 

@@ -1,4 +1,4 @@
-"""The API server as its clients meet it: with latency, outages and injected faults."""
+"""Puts latency, outages and injected faults between the API server's clients and its storage."""
 
 import asyncio
 import contextlib
@@ -27,21 +27,21 @@ def is_client(name: str, wanted: str) -> bool:
 
 @dataclass(eq=False)
 class ApiFault:
-    """What happens to the requests that match. An empty field matches all."""
+    """Describes what happens to the requests that match. An empty field matches every request."""
 
     effect: Literal["status", "hang", "unreachable", "lose_reply", "lag"]
     client: str = ""
-    """A client's name, or its kind: `controller`, `agent` or `exporter`."""
+    """This is a client's name, or its kind: `controller`, `elastic`, `agent` or `exporter`."""
     plural: str = ""
     verbs: Collection[str] = ()
     key: str = ""
     status: int = 500
     seconds: float = 1.0
-    """Retry-After for 429, or the lag of a watch."""
+    """This is the Retry-After of a 429, or the lag of a watch."""
     times: int | None = None
     fired: int = 0
 
-    def strikes(self, client: str, route: Route) -> bool:
+    def matches(self, client: str, route: Route) -> bool:
         return (
             is_client(client, self.client)
             and self.plural in ("", route.plural)
@@ -58,9 +58,9 @@ class ApiServer:
         self.storage = Storage(env.now)
         self.faults: list[ApiFault] = []
         self.requests = Counter[tuple[str, str, str]]()
-        """By client, verb and plural."""
+        """This counts the requests by client, verb and plural."""
         self.observers: list[Callable[[str, Route, int], None]] = []
-        """Hear the client, request and HTTP status of each answer. A lost reply has status 0."""
+        """Each is called with the client, request and status of an answer. A lost reply is 0."""
         self._rest = Rest(self.storage)
         self._now = env.now
         self._random = env.random
@@ -70,7 +70,7 @@ class ApiServer:
         return Connection(self, client)
 
     def count(self, client: str, verbs: Collection[str] = WRITE_VERBS, plural: str = "") -> int:
-        """The requests so far from this client, or from this kind of client."""
+        """Count the requests so far from this client, or from this kind of client."""
         return sum(
             n
             for (who, verb, kind), n in self.requests.items()
@@ -83,7 +83,7 @@ class ApiServer:
         ]
 
     def inject(self, fault: ApiFault) -> ApiFault:
-        """Lag and lost connectivity also hit the watches that are open."""
+        """Start a fault. Lag and lost connectivity also hit the watches that are already open."""
         self.faults.append(fault)
         for watch in self.watches(fault.client, fault.plural):
             if fault.effect == "lag":
@@ -100,7 +100,7 @@ class ApiServer:
                 watch.lag = 0.0
 
     def expire_watches(self, client: str = "", plural: str = "") -> None:
-        """End the watches in such a way that resuming draws 410."""
+        """End the open watches, and answer 410 to a client that tries to resume one."""
         watches = self.watches(client, plural)
         self.storage.compact()
         for watch in watches:
@@ -113,7 +113,7 @@ class ApiServer:
         self.requests[client, route.verb, route.plural] += 1
         faults = {}
         for fault in self.faults:
-            if fault.effect not in faults and fault.strikes(client, route):
+            if fault.effect not in faults and fault.matches(client, route):
                 fault.fired += 1
                 faults[fault.effect] = fault
         if "unreachable" in faults:
@@ -177,12 +177,12 @@ def _response(status: int, body: bytes, date: str, retry_after: str | None = Non
 
 @dataclass
 class Connection:
-    """The port, for one named client."""
+    """Implements the product's `Transport` for one named client."""
 
     server: ApiServer
     client: str
     dead: bool = False
-    """Its process was killed, and gets no chance to clean up."""
+    """This is set once the client's process is killed, so that it cannot clean up."""
 
     def send(self, request: Request) -> contextlib.AbstractAsyncContextManager[Response]:
         if self.dead:

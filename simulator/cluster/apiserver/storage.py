@@ -1,4 +1,4 @@
-"""What an API server does with a write: versions, preconditions, subresources and finalizers."""
+"""Applies writes as an API server does, with versions, preconditions, status and finalizers."""
 
 import copy
 import itertools
@@ -29,7 +29,7 @@ from superpod.api.resources import (
 
 OPERATOR = "operator"
 ETCD = "etcd"
-"""The actor of the changes that a restore makes."""
+"""The changes that a restore makes have this actor."""
 _EVENT_TTL = 3600.0
 _ANNOTATION_BYTES, _OBJECT_BYTES = 256 * 1024, 1536 * 1024
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
@@ -39,6 +39,8 @@ _OTHER_KINDS = ("PersistentVolumeClaim", "Secret", "Service")
 
 @dataclass(frozen=True)
 class Change:
+    """Tells an observer of one write. `old` is None for a creation, and `new` for a deletion."""
+
     actor: str
     plural: str
     name: str
@@ -51,13 +53,17 @@ def key_of(name: str, namespace: str | None) -> str:
 
 
 class Storage:
-    """Each method raises `StatusError` where a server refuses. Treat its results as read-only."""
+    """Holds every object.
+
+    Callers must not change the objects that it returns. Each method raises `StatusError` where a
+    real server would refuse.
+    """
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.version = 100
         self.observers: list[Callable[[Change], None]] = []
         self.admission: Callable[[str, Json], None] = lambda plural, obj: None
-        """Sees each object to be created, and may refuse it."""
+        """This is called with each object to be created, and may refuse it by raising."""
         self.delete_admission: Callable[[str, Json, str], None] = lambda plural, obj, actor: None
         self.collections = {
             r.plural: Collection(
@@ -80,7 +86,7 @@ class Storage:
         return self.collections[plural]
 
     def objects(self, plural: str) -> dict[str, Json]:
-        """Empty if the CRD is not installed."""
+        """Return the objects of a kind by key. There are none if its CRD is not installed."""
         return self.collections[plural].objects if plural in self.collections else {}
 
     def get(self, plural: str, key: str) -> Json:
@@ -167,7 +173,7 @@ class Storage:
     def edit(
         self, plural: str, key: str, change: Callable[[Json], object], *, status: bool = False
     ) -> Json:
-        """As an operator's `kubectl edit`."""
+        """Change a copy of the object and store it, as an operator's `kubectl edit` does."""
         obj = copy.deepcopy(self.get(plural, key))
         change(obj)
         return self.update(plural, obj, status=status)
@@ -183,7 +189,7 @@ class Storage:
         foreground: bool = False,
         dry_run: bool = False,
     ) -> Json | None:
-        """Returns the object if it stays: for its finalizers, or a pod for its kubelet."""
+        """Delete an object. Return it if it stays, for a finalizer or for its pod's kubelet."""
         collection, old = self.collection(plural), self.get(plural, key)
         _check_preconditions(preconditions or {}, old)
         self.delete_admission(plural, old, actor)
@@ -200,7 +206,7 @@ class Storage:
         return self._commit(collection, "MODIFIED", old, old | {"metadata": meta}, actor)
 
     def compact(self) -> None:
-        """Forget all history, as a restart does: every older version now draws 410."""
+        """Forget all history, as a restart does. A watch from any older version then gets 410."""
         self.version += 1
         for collection in self.collections.values():
             collection.compact(self.version)

@@ -1,4 +1,4 @@
-"""One open watch, and the ways in which it can go wrong."""
+"""Models one open watch, which can lag, expire, be reset or fall silent."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,11 +12,11 @@ class Watch:
         self.client = client
         self.plural = plural
         self.lag = 0.0
-        """How long each event takes to arrive."""
+        """Each event takes this many seconds to arrive."""
         self.expired = False
-        """It asked for a version that is too old."""
+        """This is set if the watch asked for a version that is too old."""
         self.silent = False
-        """The connection is dead, and neither end has noticed."""
+        """This is set if the connection is dead, and neither end has noticed."""
         self._queue: asyncio.Queue[tuple[float, bytes | ApiError | None]] = asyncio.Queue()
 
     def send(self, line: bytes) -> None:

@@ -1,1 +1,1 @@
-"""Jobs, and the parts of a cluster that run them."""
+"""Models training Jobs, and the parts of a cluster that run them."""

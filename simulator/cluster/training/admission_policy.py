@@ -1,4 +1,4 @@
-"""A model of the admission policy in the elastic chart."""
+"""Models the elastic chart's admission policy, which refuses to delete a Job in mid-replacement."""
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.errors import StatusError

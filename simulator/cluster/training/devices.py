@@ -1,4 +1,4 @@
-"""What MindCluster's device plugin and its kubelet say about a server's NPUs."""
+"""Publishes the health of a server's NPUs, as MindCluster's device plugin and the kubelet do."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ def chip_names(chips: Iterable[int]) -> str:
 
 
 def sealed(key: str, inner: Json) -> str:
-    """With its check code."""
+    """Encode the data as JSON, together with the check code that MindCluster adds."""
     code = hashlib.sha256(json.dumps(inner, separators=(",", ":")).encode()).hexdigest()
     return json.dumps({key: inner, "CheckCode": code}, separators=(",", ":"))
 

@@ -1,4 +1,4 @@
-"""A model of Kubernetes' garbage collector, which can be slow."""
+"""Models Kubernetes' garbage collector, which a scenario can slow down."""
 
 import asyncio
 
@@ -15,7 +15,7 @@ _PERIOD = 1.0
 class GarbageCollector:
     def __init__(self, storage: Storage) -> None:
         self.delay = 0.0
-        """How long an object outlives its last owner, beyond a second."""
+        """An object outlives its last owner by this many seconds, and by one more."""
         self._storage = storage
         self._since: dict[str, float] = {}
         self._timer: asyncio.TimerHandle | None = None

@@ -1,4 +1,4 @@
-"""Volcano Jobs and their pods, as stored objects."""
+"""Reads stored Volcano Jobs and their pods, and builds the objects that a Job owns."""
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Storage
@@ -7,9 +7,9 @@ from simulator.cluster.nodes import NPU
 NAMESPACE = "default"
 CHIPS = "huawei.com/AscendReal"
 PLUGIN_OBJECTS = (("services", ""), ("secrets", "-ssh"))
-"""Of Volcano's `svc` and `ssh` plugins: the plural, and what follows the Job's name."""
+"""Volcano's `svc` and `ssh` plugins make these. Each is a plural and a suffix to the Job's name."""
 SETTINGS = ("configmaps", "-settings")
-"""What the owner of a scenario's Job has made for it."""
+"""The user who submits a scenario's Job also makes this ConfigMap, which the Job owns."""
 Size = tuple[int, int]
 """The size of a Job is its number of replicas, and the NPUs of each."""
 
@@ -19,7 +19,7 @@ def job_key(name: str) -> str:
 
 
 def owned_by(job: Json, suffix: str = "") -> Json:
-    """The metadata of an object that is named after it."""
+    """Return the metadata of an object that the Job owns, and that is named after it."""
     meta = job["metadata"]
     owner = {key: job[key] for key in ("apiVersion", "kind")} | {"controller": True}
     return {

@@ -1,6 +1,7 @@
-"""A model of what runs Jobs: Volcano with Ascend's plugin, and the kubelets.
+"""Models what runs Jobs: Volcano with Ascend's scheduler plugin, and the kubelets.
 
-It knows the hardware itself, so that it owes nothing to the elastic controller's reading of it.
+It reads the health of nodes and NPUs from the hardware, so that it does not depend on the elastic
+controller's reading of it. Like every real scheduler, it knows nothing of UB links.
 """
 
 import asyncio
@@ -23,7 +24,7 @@ class Volcano:
     def __init__(
         self, cluster: InMemoryCluster, grace: float, eviction_delay: float = 10.0
     ) -> None:
-        """A pod on a fault is evicted after the delay, and on a dead node forced after `grace`."""
+        """A pod on a fault is evicted after the delay, and forced out `grace` seconds later."""
         self.grace = grace
         self.eviction_delay = eviction_delay
         self.collector = GarbageCollector(cluster.storage)
@@ -111,7 +112,10 @@ class Volcano:
         return self._storage.update("jobs", job | {"status": status}, "volcano", status=True)
 
     def _run_plugins(self, job: Json, *, wanted: bool) -> Json:
-        """Once for each start of the Job. An object that exists is used with the owner it has."""
+        """Create or delete the plugins' objects, once for each start or stop of the Job.
+
+        An object that already exists is used with the owner that it has.
+        """
         if bool(job.get("status", {}).get("controlledResources")) == wanted:
             return job
         for plural, suffix in jobs.PLUGIN_OBJECTS:
@@ -125,7 +129,7 @@ class Volcano:
         return self._set_status(job, controlledResources=made if wanted else {})
 
     def _schedule(self, job: Json) -> None:
-        """All of a gang or none, in the smallest group that has room."""
+        """Bind all of a Job's waiting pods or none, in the smallest group that has room."""
         pods = [pod for pod in jobs.pods_of(self._storage, job) if not jobs.is_deleted(pod)]
         waiting = [pod for pod in pods if not jobs.node_of(pod)]
         if not waiting or len(pods) < job["spec"].get("minAvailable", 0):

@@ -1,1 +1,1 @@
-"""A fake UBS Engine: the daemon's side of the socket, answering from a fabric."""
+"""Models UBS Engine: it is the daemon's side of the socket, and answers from a fabric."""

@@ -1,4 +1,4 @@
-"""What one server's UBS Engine answers to each call."""
+"""Works out what one server's UBS Engine answers to each call."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from superpod.ubse import records
 from superpod.ubse.codec import Call
 from superpod.ubse.errors import Status, UbseStatusError
 
-# Seconds from a daemon's start.
+# These are seconds from a daemon's start.
 SOCKET_OPENS = 1.0
 LOCAL_CALLS_WORK = 1.5
 
@@ -25,10 +25,10 @@ class FabricAnswers:
     daemons: Daemons
     name: str
     has_master: bool = True
-    """With False it answers as if it had given its master up, whatever the election says."""
+    """If this is False, the daemon answers as if it had no master, whatever the election says."""
 
     def until_socket_opens(self) -> float:
-        """The seconds for which a starting daemon still has no socket."""
+        """Return the seconds for which a starting daemon will still have no socket."""
         daemon = self.daemons.latest.get(self.name)
         return max(0.0, daemon.started + SOCKET_OPENS - clock()) if daemon else 0.0
 
@@ -40,11 +40,11 @@ class FabricAnswers:
         return bool(cluster and not daemon.in_contact and not daemon.saw_exit_of(cluster.master))
 
     def after_silence(self, call: Call, slot_id: int | None) -> bytes:
-        """The reply's body, once the wait for a silent master is over."""
+        """Return the reply's body, once the wait for a silent master is over."""
         return self._without_master(self._daemon(), call, slot_id, Status.MASTER_SILENT)
 
     def __call__(self, call: Call, slot_id: int | None) -> bytes:
-        """The reply's body. Raises `UbseStatusError` for an error status."""
+        """Return the reply's body, or raise `UbseStatusError` for an error status."""
         with self.daemons.lock:
             daemon = self._daemon()
             domain, cluster = daemon.server.domain, daemon.cluster
@@ -85,7 +85,10 @@ class FabricAnswers:
     def _without_master(
         self, daemon: Daemon, call: Call, slot_id: int | None, failure: Status | None
     ) -> bytes:
-        """The lists succeed, empty. `failure` is how the request to the master ended, if sent."""
+        """Answer without a master: the lists are empty, and the other calls fail.
+
+        If a request was sent to the master, `failure` is how it ended.
+        """
         match call:
             case Call.NODE_LIST:
                 return wire.node_list([], daemon.server.reported_id)

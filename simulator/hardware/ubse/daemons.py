@@ -1,4 +1,4 @@
-"""Each server's run of UBS Engine, kept in step with the fabric and the clock."""
+"""Keeps each server's UBS Engine daemon in step with the fabric and the clock."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from simulator.hardware.ubse.election import Daemon, Election
 
 
 def clock() -> float:
-    """The event loop's time. Outside a loop it is the clock that a real-time loop reads."""
+    """Return the event loop's time, or outside a loop the clock that a real-time loop reads."""
     try:
         return asyncio.get_running_loop().time()
     except RuntimeError:
@@ -21,7 +21,10 @@ def clock() -> float:
 
 
 class Daemons:
-    """A full mesh has one election. Elsewhere daemons never join, so each has its own."""
+    """Tracks every daemon and its election.
+
+    A full mesh has one election. Elsewhere daemons never join, so each has its own.
+    """
 
     def __init__(self, fabric: Fabric) -> None:
         self.lock = threading.RLock()
@@ -58,7 +61,7 @@ class Daemons:
                 daemon.exited = server.powered and not running
 
     def current(self, name: str) -> Daemon:
-        """The server's daemon, with its election brought up to this moment."""
+        """Return the server's daemon, with its election brought up to this moment."""
         with self.lock:
             daemon = self.latest[name]
             daemon.election.advance(clock())

@@ -1,4 +1,4 @@
-"""How the daemons of one UB domain choose masters, and what each master knows.
+"""Models how the daemons of one UB domain choose masters, and what each master knows.
 
 There is no quorum, so each group of daemons that reach each other ends up with a master. Nothing
 here runs by itself: each state implies what happens next and when, and `advance` catches up.
@@ -11,7 +11,7 @@ from functools import partial
 
 from simulator.hardware.fabric import Domain, Fabric, Numa, Port, Server
 
-# Seconds, as measured on complete daemons with their default timers.
+# These are seconds, as measured on complete daemons with their default timers.
 EXIT_NOTICED = 0.5
 SILENCE_NOTICED = 7.0
 STANDBY_LEADS = 5.0
@@ -25,12 +25,12 @@ FIRST_REPORT_AFTER_START = 6.0
 
 _Action = Callable[[], None]
 _Pending = Iterator[tuple[Hashable, float, _Action]]
-"""What will happen unless the state changes first: its identity, its delay and its effect."""
+"""These things happen unless the state changes first. Each has a key, a delay and an effect."""
 
 
 @dataclass(eq=False)
 class Daemon:
-    """One run of UBS Engine. A restart makes a new one."""
+    """Stands for one run of UBS Engine on one server. A restart makes a new one."""
 
     election: "Election"
     server: Server
@@ -46,7 +46,7 @@ class Daemon:
     hung: bool = False
     stopped: bool = False
     exited: bool = False
-    """It stopped with its host still up, so that its connections were closed."""
+    """This is set if it stopped with its host still up, so that its connections were closed."""
     report_delay: float = FIRST_REPORT
 
     @property
@@ -55,7 +55,7 @@ class Daemon:
 
     @property
     def in_contact(self) -> bool:
-        """Whether it leads, or reaches a master that still does."""
+        """Tell whether this daemon leads, or reaches a master that still does."""
         if self.cluster is None:
             return False
         master = self.cluster.master
@@ -73,7 +73,7 @@ class Daemon:
 
 @dataclass(eq=False)
 class Member:
-    """A node's last report, which its master keeps for as long as it leads."""
+    """Holds a node's last report, which its master keeps for as long as it leads."""
 
     daemon: Daemon
     online: bool = True
@@ -82,7 +82,7 @@ class Member:
 
 @dataclass(eq=False)
 class Cluster:
-    """A master, and the nodes that it has heard from, by slot."""
+    """Holds a master, and the nodes that it has heard from, by slot."""
 
     master: Daemon
     standby: Daemon | None = None
@@ -97,7 +97,10 @@ class Cluster:
 
 
 class Election:
-    """Call `advance` before any change to a daemon or the fabric, and `review` after it."""
+    """Tracks who leads among the daemons of one domain.
+
+    Call `advance` before any change to a daemon or the fabric, and `review` after it.
+    """
 
     def __init__(self, fabric: Fabric, domain: Domain) -> None:
         self.domain = domain
@@ -140,7 +143,10 @@ class Election:
         self._next = min((due for due, _ in self._due.values()), default=math.inf)
 
     def collect_reports(self) -> None:
-        """Call it before the reports are read, and before a master may lose a node."""
+        """Update each master's copy of its members' ports.
+
+        Call this before the reports are read, and before a master may lose a node.
+        """
         if not self._reports_are_current:
             self._reports_are_current = True
             for cluster in self._clusters():
@@ -151,7 +157,10 @@ class Election:
         return [d.cluster for d in self._daemons if d.cluster and d.cluster.master is d]
 
     def _leading(self) -> dict[frozenset[int], Cluster]:
-        """In each part of the network the largest cluster prevails, and then the lowest slot."""
+        """Find the cluster that prevails in each part of the network.
+
+        That is the largest one, and among equals the one whose master has the lowest slot.
+        """
         clusters = [cluster for cluster in self._clusters() if cluster.master.responsive]
         if len(clusters) > 1:
             clusters.sort(key=lambda c: (len(list(c.reporting())), -c.master.slot))

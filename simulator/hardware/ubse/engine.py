@@ -1,4 +1,4 @@
-"""The daemon: its limit on requests, and its faults."""
+"""Serves the requests to one UBS Engine, with its limit on requests and its injected faults."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ Answer = Callable[[Call, int | None], bytes]
 
 @dataclass(eq=False)
 class EngineFault:
-    """Applies to one call, or with `call` None to all."""
+    """Makes one call fail, be slow or be garbled. If `call` is None, it applies to every call."""
 
     call: Call | None = None
     status: int = 0
@@ -36,7 +36,7 @@ class EngineFault:
 
 
 class Engine:
-    """All callers count as one user, as the root processes of a host do."""
+    """Serves one server's calls. All callers count as one user, as a host's root processes do."""
 
     def __init__(self, answers: FabricAnswers) -> None:
         self.answers = answers
@@ -45,11 +45,11 @@ class Engine:
         self.running = True
         self.hung = False
         self.on_state: Callable[[], None] = lambda: None
-        """The election hears of each start, exit and hang."""
+        """This tells the election of each start, exit and hang."""
         self.on_switch: Callable[[], None] = lambda: None
-        """The socket hears of each start and exit."""
+        """This tells the socket of each start and exit."""
         self.requests = Counter[tuple[int, int]]()
-        """By module and operation."""
+        """This counts the requests by module and operation."""
         self.most_in_progress = 0
         self._sessions = Sessions(self._begin)
         self._work: dict[Session, asyncio.TimerHandle] = {}
@@ -85,7 +85,7 @@ class Engine:
                 session.write(data)
 
     async def connect(self) -> tuple[asyncio.StreamReader, Writer]:
-        """A connection within this process, which works in virtual time."""
+        """Open a connection within this process, which also works in virtual time."""
         if not self.running or self.answers.until_socket_opens():
             raise OSError(errno.ECONNREFUSED, "the daemon is down")
         replies = asyncio.StreamReader()
@@ -140,7 +140,7 @@ def _reply(
 
 
 def _slot_in(call: Call, request: bytes) -> int | None:
-    """The slot that the request asks about, if any. Raises `UbseStatusError` for a bad body."""
+    """Return the slot that the request asks about, or raise `UbseStatusError` for a bad body."""
     if not request and call in (Call.URMA_DEVICES, Call.CLUSTER_INFO):
         raise UbseStatusError(Status.EMPTY_REQUEST)
     if call is Call.NUMA_STATS:

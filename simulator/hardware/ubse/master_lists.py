@@ -1,4 +1,4 @@
-"""The lists that a master makes of the reports it has, however old they are."""
+"""Builds the lists of nodes and links that a master makes from its reports, however old."""
 
 import functools
 
@@ -28,7 +28,7 @@ def nodes(cluster: Cluster) -> list[NodeInfo]:
 
 
 def links(cluster: Cluster) -> list[Link]:
-    """The end whose slot sorts first as text comes first."""
+    """List the links. In each, the end whose slot sorts first as text comes first."""
 
     def end(slot: int, peer: int, cable: int) -> tuple[int, int, int]:
         return slot, SOCKET_IDS[cable - 1] if slot in cluster.members else UNUSED, peer - 1
@@ -62,7 +62,7 @@ def node_state(cluster: Cluster | None, listed: frozenset[int], slot: int) -> No
 
 
 def _reported(cluster: Cluster) -> set[tuple[int, int, int]]:
-    """The cables that either end reported up: the lower slot, the higher one and the number."""
+    """Return the cables that either end reported up, as the lower slot, higher slot and number."""
     return {
         (min(slot, peer), max(slot, peer), cable)
         for slot, member in cluster.members.items()

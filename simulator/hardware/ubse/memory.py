@@ -1,4 +1,4 @@
-"""The records of the memory calls, made from the fabric's borrows and regions."""
+"""Builds the replies to the memory calls from the fabric's borrows and regions."""
 
 from simulator.hardware.fabric import SOCKET_IDS, Borrow, Fabric, Numa, Server
 from superpod.ubse import records

@@ -1,4 +1,7 @@
-"""The daemon's habits on a connection. Callbacks, since a task for each would cost far more."""
+"""Models how UBS Engine treats a connection: it takes one request, and has two timeouts.
+
+This uses callbacks, because a task for each connection would cost far more.
+"""
 
 import asyncio
 import math
@@ -14,13 +17,13 @@ _IDLE_TIMEOUT = 30.0
 
 @dataclass(eq=False, slots=True)
 class Session:
-    """One connection. `write` and `close` are the client's end."""
+    """Stands for one connection. The client calls `write` and `close`."""
 
     owner: "Sessions"
     send: Callable[[bytes], None]
     hang_up: Callable[[], None]
     received: bytes | None = b""
-    """None once the request is whole: a second one gets no answer."""
+    """This becomes None once the request is whole, because a second request gets no answer."""
 
     def write(self, data: bytes) -> None:
         if self.received is None:
@@ -38,20 +41,20 @@ class Session:
             self.owner.on_request(self, (module, operation), body[:length], request_id)
 
     def reply(self, data: bytes) -> None:
-        """It is for the client to close."""
+        """Send the reply, and leave it to the client to close the connection."""
         if self in self.owner.deadlines:
             self.send(data)
             self.owner.expire(self, _IDLE_TIMEOUT)
 
     def close(self) -> None:
-        """The daemon takes a half-close, too, for a client that has gone."""
+        """Close the connection. The daemon also takes a half-close for a client that has gone."""
         self.received = None
         if self.owner.deadlines.pop(self, None) is not None:
             self.hang_up()
 
 
 class Sessions:
-    """The open connections, which share one timer."""
+    """Tracks the open connections, whose timeouts share one timer."""
 
     def __init__(self, on_request: Callable[[Session, tuple[int, int], bytes, int], None]) -> None:
         self.on_request = on_request

@@ -1,4 +1,4 @@
-"""An engine on a unix socket."""
+"""Serves a simulated UBS Engine on a unix socket."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,10 @@ from simulator.hardware.ubse.engine import Engine
 
 @contextlib.asynccontextmanager
 async def listening(engine: Engine, path: Path) -> AsyncIterator[None]:
-    """Its file refuses connections until the engine has started. Each start replaces the file."""
+    """Serve the engine at this path.
+
+    The socket refuses connections until the engine has started, and each start replaces its file.
+    """
     server: asyncio.Server | None = None
     switched = asyncio.Event()
 

@@ -1,4 +1,4 @@
-"""Records to reply bodies, as the daemon packs them."""
+"""Packs records into reply bodies, byte for byte as UBS Engine does."""
 
 import functools
 import ipaddress

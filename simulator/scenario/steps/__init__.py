@@ -1,4 +1,8 @@
-"""The actions of a timeline, by the name that follows `do`. The first is the default."""
+"""Lists the steps of a timeline, by the action that follows `do`.
+
+To add a step, write its class in one of this package's modules, list it in `STEPS`, and give it a
+generator in `simulator.fuzz`.
+"""
 
 from simulator.scenario.steps import control, engine, fabric, operator, training
 from simulator.scenario.steps.base import Step

@@ -1,4 +1,4 @@
-"""What all steps share."""
+"""Defines the base classes of all steps."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -11,13 +11,15 @@ from simulator.scenario.values import Duration
 
 @dataclass(frozen=True, kw_only=True)
 class Step(Record):
-    """Changes nothing. For an expectation on its own."""
+    """Changes nothing, and so serves for an expectation on its own."""
 
     needs: ClassVar = Scope.HARDWARE
     transient: ClassVar[bool] = False
-    """Ends with the timeline at the latest. Other changes become the new truth."""
+    """A transient step ends with the timeline at the latest. Any other stays without `for`."""
 
-    at: Duration | None = documented("from the start; by default with the step before", None)
+    at: Duration | None = documented(
+        "This counts from the start; by default it is the previous step's.", None
+    )
     expect: Expectation | None = None
 
     @property
@@ -33,7 +35,9 @@ class Step(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Lasting(Step):
-    for_: Duration | None = documented("undo it after this long", None)
+    """This is the base of the steps that take `for`, after which they are undone."""
+
+    for_: Duration | None = documented("The step is undone after this long.", None)
 
     @property
     def lasts(self) -> float | None:

@@ -1,4 +1,4 @@
-"""Steps that break the control plane."""
+"""Defines the steps that break the control plane."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -33,7 +33,7 @@ _RESTART_TIME = 10.0
 
 @dataclass(frozen=True, kw_only=True)
 class ApiStep(Lasting):
-    """A fault of the API server, for all clients and kinds unless these are named."""
+    """Injects a fault of the API server, for all clients and kinds unless these are named."""
 
     needs = Scope.CONTROL_PLANE
     transient = True
@@ -42,7 +42,7 @@ class ApiStep(Lasting):
     client: Choice[Literal["controller", "agent", "exporter", "elastic"]] | None = None
     kind: Choice[ApiKind] | None = None
     requests: Choice[Literal["reads", "writes"]] | None = None
-    delay: Duration = documented("how far a stale watch lags", 30.0)
+    delay: Duration = documented("A stale watch lags by this long.", 30.0)
 
     @property
     def lasts(self) -> float | None:
@@ -100,8 +100,8 @@ class StrayController(Lasting):
     needs = Scope.CONTROL_PLANE
     transient = True
 
-    namespace: ObjectName = documented("that of its credentials", "default")
-    killed: Switch = documented("it ends by SIGKILL, and so leaves its Lease behind", False)
+    namespace: ObjectName = documented("Its credentials are for this namespace.", "default")
+    killed: Switch = documented("It ends by SIGKILL, and so leaves its Lease behind.", False)
 
     def check(self, target: Target) -> None:
         if not target.setup.controller.leader_elect:
@@ -130,9 +130,9 @@ class Kill(Step):
     needs = Scope.CONTROL_PLANE
 
     after_writes: Annotated[int, integer(0, 100_000)] = documented(
-        "wait for this many more of its writes, and kill it before it sees the last reply", 0
+        "Wait for this many more of its writes, and kill it before it sees the last reply.", 0
     )
-    down_for: Duration = documented("until its replacement starts", 5.0)
+    down_for: Duration = documented("Its replacement starts after this long.", 5.0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The step that makes UBS Engine misbehave."""
+"""Defines the step that makes UBS Engine misbehave."""
 
 import contextlib
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _LONGEST_DELAY = MASTER_TIMEOUT
 
 @dataclass(frozen=True, kw_only=True)
 class Ubse(Lasting):
-    """A fault of UBS Engine on one node, in one SuperPod, or else everywhere."""
+    """Injects a fault of UBS Engine on one node, in one SuperPod, or else everywhere."""
 
     transient = True
 
@@ -43,10 +43,12 @@ class Ubse(Lasting):
     node: Name | None = None
     super_pod: Label | None = None
     call: Choice[CallName] | None = documented(
-        "limits slow, garbled or permission-denied to it; state_calls means the three state calls",
+        "Limit slow, garbled or permission-denied to this call, or to the three state_calls.",
         None,
     )
-    delay: Duration = documented("of each reply, for slow; at most 1m", _LONGEST_DELAY)
+    delay: Duration = documented(
+        "With slow, each reply takes this long; at most 1m.", _LONGEST_DELAY
+    )
 
     def servers(self, target: Target) -> list[str]:
         if self.node is not None:

@@ -1,4 +1,4 @@
-"""Steps that change the hardware."""
+"""Defines the steps that change the hardware."""
 
 import contextlib
 import functools
@@ -50,8 +50,10 @@ def _set_urma(step: Step, target: Target, node: str, name: str, *, faulty: bool)
 @dataclass(frozen=True, kw_only=True)
 class LinkStep(Step):
     nodes: Names
-    cable: Annotated[int, integer(1, len(CABLES))] | None = documented("by default both", None)
-    seen_by: Name | None = documented("the only end that notices; by default both do", None)
+    cable: Annotated[int, integer(1, len(CABLES))] | None = documented(
+        "Leave it out for both cables.", None
+    )
+    seen_by: Name | None = documented("Only this end notices; by default both do.", None)
 
     def set_link(self, target: Target, *, up: bool) -> Undo:
         if len(self.nodes) != 2:
@@ -91,7 +93,7 @@ class Isolate(Lasting):
     """Parts some nodes from the rest of their SuperPod: their daemons' network and their cables."""
 
     nodes: Names
-    network_only: Switch = documented("leave the cables as they are", False)
+    network_only: Switch = documented("Leave the cables as they are.", False)
 
     def apply(self, target: Target) -> Undo:
         if not self.nodes:
@@ -127,7 +129,9 @@ class AddNode(Step):
     node: Name
     super_pod: Label
     host_name: HostName | None = None
-    label: Label | None = documented("by default as the others of that SuperPod", None)
+    label: Label | None = documented(
+        "By default it is labelled like its SuperPod's other nodes.", None
+    )
     memory: Size | None = None
 
     def apply(self, target: Target) -> None:
@@ -164,8 +168,8 @@ class Borrow(Lasting):
     node: Name
     from_: Name
     size: Size = GI
-    name: MemoryName | None = documented("by default `from-<lender>`", None)
-    kind: Choice[Literal["numa", "fd"]] = documented("only NUMA borrows have metrics", "numa")
+    name: MemoryName | None = documented("By default it is `from-<lender>`.", None)
+    kind: Choice[Literal["numa", "fd"]] = documented("Only NUMA borrows have metrics.", "numa")
 
     def apply(self, target: Target) -> Undo:
         borrower, lender = target.server(self.node), target.server(self.from_).name
@@ -198,7 +202,7 @@ class Share(Lasting):
     node: Name
     name: MemoryName
     size: Size = GI
-    with_: Names = documented("the peers that attach it", ())
+    with_: Names = documented("These peers attach the region.", ())
 
     def apply(self, target: Target) -> Undo:
         importers = [target.server(node).name for node in self.with_]

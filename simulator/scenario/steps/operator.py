@@ -1,4 +1,4 @@
-"""Steps that an operator takes with kubectl."""
+"""Defines the steps that an operator takes with kubectl."""
 
 import functools
 from dataclasses import dataclass
@@ -84,8 +84,10 @@ class SkewClock(Lasting):
 
     needs = Scope.NODES
 
-    by: Offset = documented("how far it is ahead, or with a minus sign behind")
-    node: Name | None = documented("by default the controllers and elastic controllers", None)
+    by: Offset = documented("The clock is ahead by this much, or with a minus sign behind.")
+    node: Name | None = documented(
+        "Leave it out for the controllers and elastic controllers.", None
+    )
 
     def check(self, target: Target) -> None:
         if self.node is not None:
@@ -111,7 +113,9 @@ class Edit(Step):
     kind: Choice[Literal["SuperPod", "HyperNode"]]
     name: ObjectName
     change: Choice[EditKind]
-    node: Name | None = documented("for add-node; drop-node takes the last member", None)
+    node: Name | None = documented(
+        "Only add-node takes a node; drop-node drops the last member.", None
+    )
 
     def check(self, target: Target) -> None:
         if (self.node is None) == (self.change == "add-node"):
@@ -156,7 +160,9 @@ class AddHyperNode(Step):
 
     name: ObjectName
     nodes: Names
-    marked: Switch = documented("as Volcano's own discovery marks it; else we may adopt it", True)
+    marked: Switch = documented(
+        "Mark it as Volcano's discovery does, so that we do not adopt it.", True
+    )
 
     def check(self, target: Target) -> None:
         if not list(map(target.server, self.nodes)):
@@ -216,7 +222,7 @@ class SetLinkage(Step):
 
     needs = Scope.CONTROL_PLANE
 
-    enabled: Switch | None = documented("by default unset", None)
+    enabled: Switch | None = documented("Leave it out to unset the flag.", None)
 
     def apply(self, target: Target) -> None:
         target.control.replicas.set_linkage(enabled=self.enabled)

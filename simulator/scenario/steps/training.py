@@ -1,4 +1,4 @@
-"""Steps on NPUs, on jobs and on the elastic controller."""
+"""Defines the steps that act on NPUs, on Jobs and on the elastic controller."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -76,7 +76,7 @@ class _JobStep(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteJob(_JobStep):
-    """Its owner deletes it."""
+    """Deletes a Job, as its owner would."""
 
     def apply(self, target: Target) -> None:
         target.training.delete(self.job)
@@ -84,7 +84,7 @@ class DeleteJob(_JobStep):
 
 @dataclass(frozen=True, kw_only=True)
 class FinishJob(_JobStep):
-    """Its pods succeed, if it is running."""
+    """Lets a Job's pods succeed, if it is running."""
 
     def apply(self, target: Target) -> None:
         target.training.finish(self.job)

@@ -1,0 +1,105 @@
+"""The invariants on Jobs catch a lazy elastic controller, and excuse only its stated limits."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from simulator.fuzz import campaign
+from simulator.invariants.recorder import MARKS
+from simulator.scenario.loading import parse
+from superpod.elastic.daemon import Elastic
+
+DELAYS = "elastic: {notReadyDelay: 5s, scaleOutDelay: 10s, graceOverTime: 20}"
+FOUR = "superPods: [{nodes: 4, npus: 8}]\njobs: [{name: a, replicas: 4}]"
+NODE1_CUT_OFF = ", ".join(f"{{at: 1m, do: cut-link, nodes: [node1, node{n}]}}" for n in (2, 3, 4))
+
+
+def play(timeline, cluster=FOUR):
+    text = f"version: 1\n{DELAYS}\n{cluster}\ntimeline: [{timeline}]"
+    return campaign.run_quietly(parse(text.encode(), "test"))
+
+
+def ending(result):
+    return [(job.phase, job.replicas, job.nodes) for job in result.jobs]
+
+
+@pytest.fixture
+def stop_elastic_at(monkeypatch):
+    """From this time on the elastic controller does nothing, although its process lives."""
+
+    def plant(seconds, run=Elastic.run):
+        async def run_then_idle(self):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(run(self), seconds)
+            await asyncio.Event().wait()
+
+        monkeypatch.setattr(Elastic, "run", run_then_idle)
+
+    return plant
+
+
+@pytest.mark.parametrize(
+    "timeline",
+    [
+        "{at: 1m, do: fail-npu, node: node1}",
+        "{at: 1m, do: fail-npu, node: node1, for: 30m}",
+        "{at: 1m, do: lose-node, node: node1}",
+        "{at: 1m, do: remove-node, node: node1}",
+        NODE1_CUT_OFF,
+    ],
+)
+def test_a_job_that_has_room_must_be_rescued(timeline, stop_elastic_at):
+    assert play(timeline).passed
+    stop_elastic_at(30)
+    violation = play(timeline).violations[0]
+    assert violation.invariant == "job-rescued"
+    assert violation.message.endswith("with room for 2 x 8")
+
+
+def test_no_rescue_is_due_while_the_api_fails_the_elastic_controller():
+    result = play(
+        "{at: 1m, do: api, fault: 500, client: elastic, for: 30m}, {do: fail-npu, node: node1}"
+    )
+    assert result.passed
+    assert ending(result) == [("Running", 2, ["node2", "node3"])]
+
+
+def test_no_rescue_is_due_below_the_fewest_replicas():
+    cluster = FOUR.replace("replicas: 4", "replicas: 4, minReplicas: 4")
+    result = play("{at: 1m, do: fail-npu, node: node1}", cluster)
+    assert (result.passed, result.jobs[0].phase) == (True, "Pending")
+
+
+def test_the_scheduler_leaves_a_pod_on_a_node_without_links():
+    result = play(NODE1_CUT_OFF, FOUR.replace("replicas: 4", "replicas: 2"))
+    assert (result.passed, result.marks["resizes"]) == (True, 0)
+    assert ending(result) == [("Running", 2, ["node1", "node2"])]
+
+
+def test_a_lost_link_between_only_two_nodes_blames_neither():
+    cluster = (
+        "superPods: [{nodes: 2, npus: 8}, {nodes: 1, npus: 8}]\njobs: [{name: a, replicas: 2}]"
+    )
+    result = play("{at: 1m, do: cut-link, nodes: [node1, node2]}", cluster)
+    assert (result.passed, result.marks["resizes"]) == (True, 0)
+
+
+def test_a_job_must_grow_even_if_only_part_of_the_way(stop_elastic_at):
+    timeline = (
+        "{at: 1m, do: fail-npu, node: node1}, {do: fail-npu, node: node2, for: 5m},"
+        " {do: fail-npu, node: node3, for: 5m}"
+    )
+    assert [job.replicas for job in play(timeline).jobs] == [2]
+    stop_elastic_at(240)
+    (violation,) = play(timeline).violations
+    assert violation.invariant == "job-restored"
+    assert violation.message == "a is 1 x 8, with room for 2 x 8"
+
+
+@pytest.mark.parametrize("mark", ["resizes", "lostLeases"])
+def test_a_campaign_fails_without_a_resize_or_a_lost_lease(mark):
+    complete = campaign.Campaign(1, 1, 1.0, dict.fromkeys(MARKS, 1), None)
+    lacking = replace(complete, marks=complete.marks | {mark: 0})
+    assert (complete.passed, lacking.passed, lacking.never_met) == (True, False, [mark])
