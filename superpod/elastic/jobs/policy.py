@@ -40,6 +40,8 @@ class Policy:
     avoided: Sequence[str] = ()
     """The nodes that the Job's present pods may not use, although a replacement's may."""
     blocks: Blocks = field(default_factory=Blocks)
+    has_peers: bool = False
+    """The gang has further pods already, so even a single one needs the NPUs' network."""
 
     def shape(self, size: Size) -> Shape:
         if size.npus == self.size.npus:

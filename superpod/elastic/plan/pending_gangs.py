@@ -20,7 +20,8 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
                 (gang.shape_of(task, snapshot.pod_defaults), min(task.replicas, gang.missing))
                 for task in job.spec.tasks
             ]
-            yield from _needs(key, kinds, resource, gang.constraint)
+            has_peers = any(pod.spec.node_name for pod in gang.pods)
+            yield from _needs(key, kinds, resource, gang.constraint, has_peers=has_peers)
     groups = defaultdict(list)
     for pod in snapshot.pods_of.get(None, ()):
         if not (pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp):
@@ -32,9 +33,14 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
 
 
 def _needs(
-    key: str, kinds: Iterable[tuple[Shape, int]], resource: str, constraint: Constraint
+    key: str,
+    kinds: Iterable[tuple[Shape, int]],
+    resource: str,
+    constraint: Constraint,
+    *,
+    has_peers: bool = False,
 ) -> Iterator[tuple[str, Policy]]:
     if asking := [(shape, count) for shape, count in kinds if count and shape.requests[resource]]:
         shape, count = max(asking, key=lambda kind: (kind[0].requests[resource], kind[1]))
         size = Size(count, shape.requests[resource] // 1000)
-        yield key, Policy(size, size, [size], resource, constraint, shape)
+        yield key, Policy(size, size, [size], resource, constraint, shape, has_peers=has_peers)

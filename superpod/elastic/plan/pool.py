@@ -129,7 +129,8 @@ class PoolCapacity(Capacity):
             ):
                 continue
             else:
-                lost = len(state.failed_chips(networked=size.replicas > 1) | state.withheld)
+                networked = size.replicas > 1 or policy.has_peers
+                lost = len(state.failed_chips(networked=networked) | state.withheld)
             if resource and (lost or state.recovering or (repaired and state.impaired)):
                 free = self._free_with_faults(node, resource, lost, repaired=repaired)
             group = self._group(policy.constraint, name)
