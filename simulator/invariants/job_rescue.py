@@ -40,8 +40,8 @@ class JobRescue:
         for key, job in self._cluster.storage.objects("jobs").items():
             if key not in self._last_nodes or jobs.phase_of(job) == "Completed":
                 continue
-            oracle = JobSizeOracle(self._cluster, job, self._specs[key])
-            if size := oracle.size_to_rescue(self._last_nodes[key]):
+            oracle = JobSizeOracle(self._cluster, job)
+            if size := oracle.size_to_rescue(self._specs[key], self._last_nodes[key]):
                 since = self._needed_since[key] = before.get(key, now())
                 if now() > since + self.limit:
                     del self._needed_since[key]

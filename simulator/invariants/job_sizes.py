@@ -1,5 +1,6 @@
 """Decides from the hardware whether a Job ought to be rescued, or ought to grow."""
 
+import math
 from collections.abc import Collection, Iterator
 
 from simulator.cluster.apiserver.collection import Json
@@ -24,54 +25,64 @@ def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
 class JobSizeOracle:
     """Judges one Job at one moment. Each excuse in here is a limit that docs/elastic.md states."""
 
-    def __init__(self, cluster: InMemoryCluster, job: Json, spec: JobSpec) -> None:
+    def __init__(self, cluster: InMemoryCluster, job: Json) -> None:
         self._cluster = cluster
         self._job = job
-        self._spec = spec
         self._size = jobs.size_of(job)
         self._pods = jobs.pods_of(cluster.storage, job)
         self._bound = jobs.bound_pods(cluster.storage, job)
         self._working = [pod for pod in self._bound if self._is_on(pod, self._unblamed_chips)]
 
-    def size_to_rescue(self, last_nodes: Collection[str]) -> Size | None:
+    def size_to_rescue(self, spec: JobSpec, last_nodes: Collection[str]) -> Size | None:
         """If faults keep the Job from working, return the largest size at which it could work.
 
         `last_nodes` are those that it last ran on, whose pods may have gone since.
         """
-        if len(self._working) >= self._size[0] or self._waits_for_a_drain():
+        if len(self._working) >= self._size[0] or self._pods_to_drain():
             return None
         lost_a_node = not self._cluster.storage.objects("nodes").keys() >= set(last_nodes)
         on_a_fault = lost_a_node or len(self._working) < len(self._bound)
         # A Job that would not fit even on mended hardware is waiting for other Jobs.
         if not (on_a_fault or self._fits(self._size, _all_chips)):
             return None
-        return self._largest([size for size in allowed_sizes(self._spec) if size <= self._size])
+        return self._largest([size for size in allowed_sizes(spec) if size <= self._size])
 
-    def size_to_grow_to(self) -> Size | None:
+    def size_to_grow_to(self, spec: JobSpec) -> Size | None:
         """Return the largest size above the present one that has room, unless the Job must wait."""
-        larger = self._largest([size for size in allowed_sizes(self._spec) if size > self._size])
-        if larger is None or self._waits_for_a_drain():
+        larger = self._largest([size for size in allowed_sizes(spec) if size > self._size])
+        if larger is None or self._pods_to_drain():
             return None
-        others = (j for j in self._cluster.storage.objects("jobs").values() if j is not self._job)
-        return None if any(map(self._would_take_its_nodes, others)) else larger
+        return None if any(map(self._would_take_its_nodes, self._others())) else larger
 
     def _largest(self, sizes: list[Size]) -> Size | None:
-        return next((size for size in sizes if self._fits(size, self._working_chips)), None)
+        """Find the first size that fits beside the spare nodes that other Jobs' drains need."""
+        others = (JobSizeOracle(self._cluster, job) for job in self._others() if sizes)
+        claims = [other._size[1] for other in others for _ in other._pods_to_drain()]
+        for size in sizes:
+            claimed = sum(math.ceil(npus / size[1]) for npus in claims)
+            if self._fits(size, self._working_chips, claimed):
+                return size
+        return None
 
-    def _fits(self, size: Size, usable: capacity.UsableChips) -> bool:
+    def _others(self) -> list[Json]:
+        everyone = self._cluster.storage.objects("jobs").values()
+        return [j for j in everyone if j is not self._job and jobs.phase_of(j) != "Completed"]
+
+    def _fits(self, size: Size, usable: capacity.UsableChips, claimed: int = 0) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
         groups = capacity.free_placements(
             self._cluster, self._job, size, usable, leaving=self._pods
         )
-        return any(len(group) >= size[0] for group in groups)
+        return any(len(group) - claimed >= size[0] for group in groups)
 
-    def _waits_for_a_drain(self) -> bool:
-        """Tell whether its pods are only cut off and have spare nodes, so that we only warn."""
+    def _pods_to_drain(self) -> list[Json]:
+        """List the pods that are only cut off and have spare nodes, for which we only warn."""
         scheduled = [pod for pod in self._bound if self._is_on(pod, capacity.schedulable_chips)]
         cut_off = [pod for pod in scheduled if pod not in self._working]
         if not cut_off or len(scheduled) < self._size[0]:
-            return False
-        return self._can_complete(self._job, self._working, self._unblamed_chips, cut_off)
+            return []
+        spare = self._can_complete(self._job, self._working, self._unblamed_chips, cut_off)
+        return cut_off if spare else []
 
     def _would_take_its_nodes(self, other: Json) -> bool:
         """Tell whether the other Job waits, and fits only while this one has no pods."""

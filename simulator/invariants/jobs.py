@@ -43,7 +43,7 @@ class JobSafety:
                 yield "job-kept", f"{spec.name} has not come back"
             elif jobs.phase_of(job) in ("Aborting", "Aborted"):
                 yield "job-kept", f"{spec.name} has been stopped, and has not started again"
-            elif larger := JobSizeOracle(self._cluster, job, spec).size_to_grow_to():
+            elif larger := JobSizeOracle(self._cluster, job).size_to_grow_to(spec):
                 sizes = "{} x {}, with room for {} x {}".format(*jobs.size_of(job), *larger)
                 yield "job-restored", f"{spec.name} is {sizes}"
             if job and key not in self.ended and (lost := self._lacking(job)):

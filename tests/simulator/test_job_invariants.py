@@ -78,6 +78,13 @@ def test_the_scheduler_leaves_a_pod_on_a_node_without_links():
     assert ending(result) == [("Running", 2, ["node1", "node2"])]
 
 
+def test_the_spare_node_of_a_job_that_awaits_a_drain_is_no_room_to_grow():
+    cluster = FOUR.replace("replicas: 4}", "replicas: 1}, {name: b, replicas: 3}")
+    result = play(f"{{at: 20s, do: fail-npu, node: node3, for: 5m}}, {NODE1_CUT_OFF}", cluster)
+    assert result.passed
+    assert ending(result) == [("Running", 1, ["node1"]), ("Running", 1, ["node2"])]
+
+
 def test_a_lost_link_between_only_two_nodes_blames_neither():
     cluster = (
         "superPods: [{nodes: 2, npus: 8}, {nodes: 1, npus: 8}]\njobs: [{name: a, replicas: 2}]"
