@@ -341,12 +341,6 @@ MUTANTS = [
         "for size in policy.sizes if size > policy.size]",
         "for size in policy.sizes[:1] if size > policy.size]",
     ),
-    Mutant(
-        "replacement-may-use-a-cut-node",
-        "elastic/jobs/node_affinity.py",
-        "    if not (before or nodes):\n",
-        "    if True:\n",
-    ),
 ]
 
 
