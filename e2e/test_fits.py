@@ -26,12 +26,12 @@ def random_node(site, random, name, label):
         "pods": random.choice(["2", "3", "110"]),
         NPU: random.choice(["0", "7", "8", "8", "16"]),
     }
-    add_node(site, name, label, [taints[state]] if state in taints else [], **allocatable)
+    # Volcano goes by the taint alone, and a node controller removes that from a Node that is Ready.
+    # So one that is down must be so from the start.
+    own = [taints[state]] if state in taints else []
+    add_node(site, name, label, own, ready=state != "down", **allocatable)
     if state == "cordoned":
         site.core.patch_node(name, {"spec": {"unschedulable": True}})
-    if state == "down":
-        conditions = [{"type": "Ready", "status": "False"}]
-        site.core.patch_node_status(name, {"status": {"conditions": conditions}})
     for number in range(random.choice([0, 0, 1, 2])):
         busy = pod(f"busy-{name}-{number}", {"cpu": "1500m", "memory": "6Gi"}, nodeName=name)
         busy["spec"]["tolerations"] = [{"operator": "Exists"}]

@@ -74,12 +74,13 @@ def podgroup(name, size, **spec):
     }
 
 
-def add_node(site, name, label, taints=(), **allocatable):
-    """A Node that is ready for pods."""
+def add_node(site, name, label, taints=(), *, ready=True, **allocatable):
+    """A Node with only these taints."""
     (server,) = site.hardware.add_domain(None, [name])
     node = node_object(server, label)
     node["metadata"]["labels"]["kubernetes.io/hostname"] = name
     node["status"]["allocatable"].update(allocatable)
+    node["status"]["conditions"] = [{"type": "Ready", "status": str(ready)}]
     site.core.create_node(node)
     # The API server adds a not-ready taint.
     site.core.patch_node(name, [{"op": "add", "path": "/spec/taints", "value": list(taints)}])

@@ -14,7 +14,7 @@ import trustme
 
 from e2e.kubectl.peers import ApiServer, Peer
 from superpod.cli.oneshot import with_cluster
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from testing.backends.base import UnavailableError
 from testing.processes import clean_environment
 

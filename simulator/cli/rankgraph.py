@@ -4,7 +4,7 @@ import click
 
 from superpod.cli import rankgraph as shared
 from superpod.cli.options import DURATION, option, output
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 @click.command()

@@ -9,7 +9,7 @@ from simulator.cli.run_and_fuzz import SEED, fuzz, run
 from simulator.cli.serve import serve
 from superpod import __version__
 from superpod.cli.options import CONTEXT, option, output
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 @click.group(commands=[run, serve, fuzz, rankgraph], context_settings=CONTEXT)

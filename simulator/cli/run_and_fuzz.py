@@ -14,7 +14,7 @@ import click
 
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import option, output, switch
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 SEED = click.IntRange(0, 2**63 - 1)
 

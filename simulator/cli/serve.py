@@ -9,7 +9,8 @@ import click
 
 from superpod.cli.options import ADDRESS, option, switch
 from superpod.runtime import logs
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import Address
 from superpod.runtime.signals import hold_signals, until_signalled
 
 

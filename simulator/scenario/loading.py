@@ -9,7 +9,7 @@ from simulator.scenario.errors import ScenarioError, suggestion
 from simulator.scenario.model import Scenario
 from simulator.scenario.reading import Reader
 from simulator.scenario.setup import VERSION
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 _LIBRARY = resources.files("simulator.scenario") / "library"
 

@@ -29,8 +29,9 @@ from superpod.output.wording import listing
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.daemon import run_with_server
 from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.errors import UsageError
 from superpod.runtime.logs import FailureLog
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.settings import Address
 from superpod.ubse import UbseClient
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from simulator.cluster.processes import start_as
+from superpod.runtime.errors import UsageError
 from superpod.runtime.server import bind
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.settings import Address
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 

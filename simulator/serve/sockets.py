@@ -9,7 +9,7 @@ from simulator.hardware.fabric import Server
 from simulator.hardware.ubse.sockets import listening
 from simulator.scenario.model import Scenario
 from simulator.scenario.target import Target
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 class SocketTarget(Target):

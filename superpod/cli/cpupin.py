@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from superpod.cli.launch import launch
+from superpod.cli.launch import launch, launch_alone
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import (
     ADDRESS,
@@ -23,7 +23,8 @@ from superpod.cli.options import (
 )
 from superpod.cli.webhook import supplied_certificate, webhook_options
 from superpod.cpupin.names import CACHE_MODES, SERVICE
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import Address
 from superpod.runtime.signals import hold_signals
 
 if TYPE_CHECKING:
@@ -141,11 +142,13 @@ def plugin(policy: str, listen: Address | None, log_level: str, **settings: Any)
     _require_extra()
     from superpod.cpupin.plugin.daemon import Plugin
     from superpod.cpupin.policy.loader import load_policy
-    from superpod.cpupin.process import run_daemon
 
     checked_policy = load_policy(policy)
-    return run_daemon(
-        "plugin", lambda: Plugin(policy=checked_policy, **settings), listen, log_level
+    return launch_alone(
+        "superpod cpupin plugin",
+        lambda: Plugin(policy=checked_policy, **settings),
+        listen,
+        log_level,
     )
 
 
@@ -193,10 +196,12 @@ def hook(
     cpus = allocated_cpus(pinned_cpus, os.environ)
     if domain_file is None:
         from superpod.cpupin.hook.sidecar import Hook
-        from superpod.cpupin.process import run_daemon
 
-        return run_daemon(
-            "hook", lambda: Hook(hook_dir, cpus, sysfs, cache_mode), listen, log_level
+        return launch_alone(
+            "superpod cpupin hook",
+            lambda: Hook(hook_dir, cpus, sysfs, cache_mode),
+            listen,
+            log_level,
         )
     try:
         xml = domain_file.read(LARGEST_DOMAIN + 1)
@@ -248,7 +253,6 @@ def webhook(
     from superpod.cpupin.admission.daemon import Webhook
     from superpod.cpupin.admission.guests import GuestRules
     from superpod.cpupin.admission.launcher_cleanup import LauncherCleanup
-    from superpod.cpupin.process import run_daemon
     from superpod.kube.api import Api
     from superpod.kube.auth.credentials import find_credentials
     from superpod.webhook.managed_certificate import ManagedCertificate
@@ -274,5 +278,5 @@ def webhook(
                 log.warning("the pods of crashed guests will not be ended: %s", cause)
                 return Webhook(webhook_listen, supplied, GuestRules(**rules), None)
 
-            return run_daemon("webhook", alone, listen, log_level)
+            return launch_alone("superpod cpupin webhook", alone, listen, log_level)
     return launch("superpod-cpupin-webhook", with_cluster, kubeconfig, listen, log_level)

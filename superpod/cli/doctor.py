@@ -13,7 +13,7 @@ from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, Parsed, option, output
 from superpod.controller.settings import ControllerSettings
 from superpod.doctor.findings import CODES
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from superpod.doctor.cluster import Cluster

@@ -11,7 +11,8 @@ from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import DURATION, NAME, NAMESPACE, PERIOD, Parsed, option, switch
 from superpod.elastic.settings import ElasticSettings
 from superpod.runtime.environment import Environment
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import Address
 
 if TYPE_CHECKING:
     from superpod.kube.client import KubeTransport

@@ -1,14 +1,13 @@
-"""Starting a daemon against a real cluster."""
+"""Starts a daemon as a process, with or without a connection to a cluster."""
 
-import asyncio
+import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING
 
 from superpod import __version__
-from superpod.runtime import logs
-from superpod.runtime.settings import Address, UsageError
-from superpod.runtime.signals import hold_signals, until_signalled
+from superpod.runtime.settings import Address
+from superpod.runtime.signals import hold_signals
 
 if TYPE_CHECKING:
     from superpod.kube.client import KubeTransport
@@ -26,30 +25,31 @@ def launch(
     *,
     rejoin: bool = False,
 ) -> int:
-    """Run until a signal comes, and return the exit status. A lost Lease ends it, or `rejoin`s."""
+    """Run a daemon of the cluster. With `rejoin`, it stands by after losing its Lease."""
     hold_signals()
     from superpod.kube.client import connect
-    from superpod.kube.lease import LeaseLostError
     from superpod.kube.rejoining import Rejoining
-    from superpod.runtime.daemon import run_with_server
-    from superpod.runtime.server import bind
+    from superpod.runtime.daemon import run_process
 
-    async def work() -> None:
+    @contextlib.asynccontextmanager
+    async def opened() -> AsyncIterator["Daemon"]:
         async with connect(kubeconfig, program) as transport:
-            listener = bind(listen) if listen else None
             log.info("%s %s uses %s", program, __version__, transport.credentials.server)
-            if listener:
-                log.info("listening on %s", Address(*listener.getsockname()[:2]))
-            daemon = Rejoining(lambda: build(transport)) if rejoin else build(transport)
-            await run_with_server(daemon, listener)
+            yield Rejoining(lambda: build(transport)) if rejoin else build(transport)
 
-    logs.configure(log_level)
-    try:
-        asyncio.run(until_signalled(work()))
-    except UsageError:
-        raise
-    except Exception as error:
-        cause = logs.first_cause(error)
-        log.error("exiting: %s", cause, exc_info=not isinstance(cause, LeaseLostError))
-        return 1
-    return 0
+    return run_process(opened(), listen, log_level)
+
+
+def launch_alone(
+    program: str, build: Callable[[], "Daemon"], listen: Address | None, log_level: str
+) -> int:
+    """Run a daemon that does not talk to the API server."""
+    from superpod.runtime.daemon import run_process
+
+    @contextlib.asynccontextmanager
+    async def opened() -> AsyncIterator["Daemon"]:
+        daemon = build()
+        log.info("%s %s starts", program, __version__)
+        yield daemon
+
+    return run_process(opened(), listen, log_level)

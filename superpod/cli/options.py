@@ -12,7 +12,8 @@ from click.core import ParameterSource
 
 from superpod.api.names import is_namespace, is_object_name
 from superpod.output.text import one_line
-from superpod.runtime.settings import UsageError, parse_address, parse_boolean, parse_duration
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import parse_address, parse_boolean, parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -14,7 +14,7 @@ from superpod.cli import parsers
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
 from superpod.cli.options import PERIOD, option, options, output, switch
 from superpod.controller.settings import ControllerSettings
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from superpod.rankgraph.model.graph import GraphWithNotes

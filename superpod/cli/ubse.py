@@ -9,7 +9,7 @@ from superpod.cli.oneshot import echo_json
 from superpod.cli.options import PERIOD, SOCKET, option, output
 from superpod.output.tables import paragraph, screen_width, table
 from superpod.runtime import loop
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
 from superpod.ubse.codec import Call
 from superpod.ubse.errors import UbseError

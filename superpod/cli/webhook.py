@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from superpod.cli.options import ADDRESS, NAME, F, option, options
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from superpod.webhook.tls import CertificateSource

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from superpod.cpupin.cpulist import as_ranges, parse_list, parse_mask
 from superpod.cpupin.model import FULL_CAPACITY, Core
+from superpod.runtime.errors import UsageError
 from superpod.runtime.files import read_if_present
-from superpod.runtime.settings import UsageError
 
 T = TypeVar("T")
 

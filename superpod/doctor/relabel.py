@@ -11,7 +11,7 @@ from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.checks import fabric, placement
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, in_order
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from superpod.topology.ownership import foreign_mark
 
 

@@ -9,7 +9,7 @@ from superpod.api.names import Pair
 from superpod.api.node import FullNode
 from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
 from superpod.doctor.cluster import Cluster
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.shape import Shape
 from superpod.topology.fabric.model import Fabric

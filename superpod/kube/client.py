@@ -21,7 +21,7 @@ from superpod.kube.network.proxies import choose_proxy
 from superpod.kube.network.session import FAILURES, cause_of, new_session, was_dropped
 from superpod.kube.port import ApiError, DroppedError, Request, Response
 from superpod.runtime.environment import monotonic
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 log = logging.getLogger(__name__)
 

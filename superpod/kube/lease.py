@@ -20,6 +20,7 @@ from superpod.api.resources import ALL_LEASES, LEASES, Resource
 from superpod.kube.api import Api
 from superpod.kube.port import ApiError
 from superpod.runtime.environment import Environment, monotonic
+from superpod.runtime.errors import CannotRunError
 from superpod.runtime.logs import FailureLog
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ _USUAL_NAMESPACE = "kube-system"
 _NODE_LEASES = "kube-node-lease"
 
 
-class LeaseLostError(Exception):
+class LeaseLostError(CannotRunError):
     """This process must stop writing and exit."""
 
 

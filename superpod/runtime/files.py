@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 def read_if_present(path: Path, limit: int) -> bytes | None:

@@ -11,7 +11,8 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from superpod.output.text import one_line
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import Address
 
 _TEXT = b"text/plain; charset=utf-8"
 _METRICS = b"text/plain; version=0.0.4; charset=utf-8"

@@ -8,10 +8,6 @@ _DURATION_PART = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)(ms|s|m|h)")
 _LONGEST = 365 * 24 * 3600
 
 
-class UsageError(Exception):
-    """Reports bad usage or input. A command prints the message as one line and exits with 2."""
-
-
 def parse_duration(text: str) -> float:
     """Return the seconds of a duration in Go's notation: `500ms`, `5s`, `1h30m`."""
     text = text.strip()

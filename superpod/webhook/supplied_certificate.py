@@ -4,9 +4,9 @@ import asyncio
 import logging
 from pathlib import Path
 
+from superpod.runtime.errors import UsageError
 from superpod.runtime.files import read_if_present
 from superpod.runtime.logs import FailureLog
-from superpod.runtime.settings import UsageError
 from superpod.webhook.tls import CertificateSource, load_context
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@ import pytest
 from superpod.api.go_yaml import first_document
 from superpod.api.scheduler import parse_scheduler_config
 from superpod.kube.auth.credentials import find_credentials
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 def nested(first, template):

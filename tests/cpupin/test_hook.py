@@ -13,7 +13,7 @@ from superpod.cpupin.hook.allocation import allocated_cpus, assign
 from superpod.cpupin.hook.domain_xml import pin
 from superpod.cpupin.hook.sidecar import Hook
 from superpod.cpupin.names import CACHE_MODES
-from superpod.cpupin.process import CannotRunError
+from superpod.runtime.errors import CannotRunError
 from testing.cpupin import wire
 from testing.cpupin.machines import FIXTURES, samples
 

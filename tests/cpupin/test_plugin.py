@@ -7,9 +7,8 @@ import pytest
 
 from superpod.cpupin.plugin.inventory import Inventory
 from superpod.cpupin.plugin.kubelet import Kubelet
-from superpod.cpupin.process import CannotRunError
 from superpod.cpupin.sysfs import Sysfs
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import CannotRunError, UsageError
 from testing.cpupin.machines import samples, write
 from testing.cpupin.objects import CORES
 from testing.cpupin.wire import refusal

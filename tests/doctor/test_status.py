@@ -10,7 +10,7 @@ from superpod.doctor.installation import read_installation
 from superpod.doctor.status import status
 from superpod.kube.api import Api
 from superpod.output import tables
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from testing.rig import STALE_AFTER, until
 
 

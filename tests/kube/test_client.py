@@ -12,7 +12,7 @@ from superpod.kube import client
 from superpod.kube.api import Api
 from superpod.kube.auth import exec_plugin, login
 from superpod.kube.port import ApiError
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 @pytest.fixture

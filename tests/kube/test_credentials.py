@@ -8,7 +8,7 @@ import yaml
 from superpod.kube.auth import credentials
 from superpod.kube.auth.credentials import find_credentials
 from superpod.kube.auth.login import LoginRenewer
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 CLEAN = """\
 current-context: test

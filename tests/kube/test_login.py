@@ -19,7 +19,7 @@ from superpod.kube.auth import login
 from superpod.kube.auth.kubeconfig import store_provider_config
 from superpod.kube.client import connect
 from superpod.kube.port import ApiError, Request
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from testing.processes import free_port
 
 CA = trustme.CA()

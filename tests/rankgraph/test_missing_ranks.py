@@ -12,7 +12,7 @@ from superpod.cli.rankgraph import write_export
 from superpod.kube.api import Listed
 from superpod.rankgraph import load
 from superpod.rankgraph.live.cluster import NotRunningError, job_graph
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 NPU = "huawei.com/Ascend910"
 CONFIGURATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"

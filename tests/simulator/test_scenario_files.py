@@ -16,7 +16,7 @@ from simulator.scenario.model import Scenario
 from simulator.scenario.schema import json_schema
 from simulator.scenario.steps import STEPS
 from simulator.scenario.writing import dump, dump_json
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 STORED = Path(__file__).parents[2] / "fixtures/scenarios"
 VALIDATOR = jsonschema.Draft202012Validator(json_schema())

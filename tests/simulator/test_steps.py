@@ -12,7 +12,7 @@ from superpod.agent.daemon import Agent
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.controller.daemon import Controller
 from superpod.runtime.environment import monotonic
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 from superpod.ubse import UbseClient, UbseStatusError
 
 HEAD = """\

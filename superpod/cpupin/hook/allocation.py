@@ -7,7 +7,7 @@ from superpod.cpupin.cpulist import as_ranges, parse_list
 from superpod.cpupin.model import RefusalError
 from superpod.cpupin.names import SOCKET_VARIABLE_PREFIX, VARIABLE
 from superpod.cpupin.sysfs import Sysfs
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 Threads = tuple[int, ...]
 

@@ -9,7 +9,7 @@ from lxml import etree
 
 from superpod.cpupin.cpulist import MOST_CPUS, as_ranges
 from superpod.cpupin.hook.allocation import Threads, assign
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 Element = etree._Element
 

@@ -13,13 +13,12 @@ from superpod.cpupin.cpulist import as_ranges
 from superpod.cpupin.hook.allocation import host_cores
 from superpod.cpupin.hook.domain_xml import pin
 from superpod.cpupin.model import RefusalError
-from superpod.cpupin.process import CannotRunError
 from superpod.cpupin.rpc import transport
 from superpod.cpupin.rpc.messages import hook_callbacks, hook_info
 from superpod.cpupin.rpc.transport import Context
 from superpod.cpupin.sysfs import Sysfs
+from superpod.runtime.errors import CannotRunError, UsageError
 from superpod.runtime.metrics import new_registry
-from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 

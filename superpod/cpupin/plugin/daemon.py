@@ -13,9 +13,9 @@ from superpod.cpupin.plugin.service import DevicePluginService
 from superpod.cpupin.policy.loader import CheckedPolicy
 from superpod.cpupin.rpc import transport
 from superpod.cpupin.sysfs import Sysfs
+from superpod.runtime.errors import UsageError
 from superpod.runtime.logs import FailureLog
 from superpod.runtime.metrics import new_registry
-from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from superpod.cpupin.cpulist import as_ranges
 from superpod.cpupin.model import Core
 from superpod.cpupin.names import resource_of
 from superpod.cpupin.sysfs import Sysfs
+from superpod.runtime.errors import UsageError
 from superpod.runtime.logs import FailureLog
-from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,10 @@ import logging
 from pathlib import Path
 
 from superpod.cpupin.names import is_core_resource
-from superpod.cpupin.process import CannotRunError
 from superpod.cpupin.rpc import transport
 from superpod.cpupin.rpc.messages import device_plugin, pod_resources
+from superpod.runtime.errors import CannotRunError, UsageError
 from superpod.runtime.files import read_if_present
-from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from superpod.cpupin.cpulist import parse_list
 from superpod.cpupin.model import Core
 from superpod.cpupin.policy.loader import CheckedPolicy
 from superpod.cpupin.sysfs import Sysfs
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 
 def dry_run(

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 
 from superpod.cpupin.model import Core, Policy, RefusalError, Request
 from superpod.cpupin.policy.builtin import pack, single_numa, spread, too_few_cores
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 GROUP = "superpod.cpupin.policies"
 BUILT_IN: dict[str, Policy] = {"pack": pack, "spread": spread, "single-numa": single_numa}

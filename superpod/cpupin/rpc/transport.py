@@ -16,7 +16,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import grpc
 
 from superpod.cpupin.rpc.messages import signature_of
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 _LONGEST_SOCKET_PATH = 107
 

@@ -10,7 +10,8 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from superpod.kube.auth.kubeconfig import Fields, Kubeconfig, Pem
 from superpod.kube.network.proxies import Proxy, choose_proxy, is_loopback, parse_proxy
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import Address
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from superpod.api.meta import Model
 from superpod.kube.auth.credentials import Cluster, checked_token
 from superpod.kube.auth.kubeconfig import Fields
 from superpod.kube.network.tls import unnamed_file
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 _TIMEOUT = 300.0
 _LARGEST_OUTPUT = 1024 * 1024

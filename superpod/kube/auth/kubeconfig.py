@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 import yaml
 
 from superpod.api.go_yaml import first_document, parse_scalar
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 _LARGEST_FILE = 16 * 1024 * 1024
 

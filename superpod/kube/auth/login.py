@@ -16,8 +16,8 @@ from superpod.kube.auth.kubeconfig import read_file
 from superpod.kube.auth.oidc import Oidc
 from superpod.kube.network.tls import Tls, new_context
 from superpod.runtime.environment import monotonic
+from superpod.runtime.errors import UsageError
 from superpod.runtime.logs import FailureLog
-from superpod.runtime.settings import UsageError
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from superpod.kube.auth.exec_plugin import IssuedCredentials
 from superpod.kube.auth.kubeconfig import Fields, store_provider_config
 from superpod.kube.network.session import FAILURES, cause_of, new_session
 from superpod.kube.network.tls import Tls, new_context
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from superpod.runtime.settings import Address, UsageError
+from superpod.runtime.errors import UsageError
+from superpod.runtime.settings import Address
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _WITH_PORT = re.compile(r"\[(.*)\]:([^:]*)|([^:]*):([^:]*)")

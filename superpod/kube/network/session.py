@@ -9,7 +9,7 @@ import httpx
 from superpod.kube.network.proxies import Proxy, choose_proxy
 from superpod.kube.network.tls import contexts_for_rotation
 from superpod.kube.network.tunnel import TunnelTransport
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 FAILURES = (
     httpx.RequestError,

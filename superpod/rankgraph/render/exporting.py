@@ -15,7 +15,7 @@ from superpod.rankgraph.model.values import RankGraphError
 from superpod.rankgraph.render.graphml import graphml
 from superpod.rankgraph.render.rank_table import rank_table
 from superpod.rankgraph.render.svg import svg
-from superpod.runtime.settings import UsageError
+from superpod.runtime.errors import UsageError
 
 _SUFFIXES = {".svg": "svg", ".graphml": "graphml", ".json": "rank-table"}
 _STORAGE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
