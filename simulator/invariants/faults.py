@@ -12,6 +12,7 @@ from simulator.hardware.fabric import CABLES, Domain, Server
 from simulator.hardware.machines import Hardware
 from simulator.invariants.history import History
 from simulator.invariants.journal import Journal
+from superpod.ubse.codec import Call
 
 Fault = tuple[str, ...]
 """A fault is its reason, followed by its nodes."""
@@ -83,6 +84,16 @@ class NoFalseFaults:
         # Until its election ends, such a daemon is online nowhere, however large its group is.
         daemons = self._hardware.daemons
         self._ever |= {("NodeOffline", name) for name in servers if daemons.lacks_master(name)}
+        self._ever.update(self._links_to_dead_nodes_seen_singly())
+
+    def _links_to_dead_nodes_seen_singly(self) -> Iterator[Fault]:
+        """Without the state calls, a node vouches only for its own link to a node that has died."""
+        fabric = self._hardware.fabric
+        for name, engine in self._hardware.engines.items():
+            calls = {fault.call for fault in engine.faults}
+            if name in fabric.servers and calls & {None, Call.CLUSTER_INFO, Call.CABLE_LIST}:
+                dead = (s for s in fabric.members(fabric.servers[name].domain) if not s.powered)
+                yield from (("LinkMissing", *sorted([name, server.name])) for server in dead)
 
     def _changed(self, change: Change) -> None:
         if change.plural != "superpods" or not is_client(change.actor, "controller"):
