@@ -23,7 +23,7 @@ def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
 
 
 class JobSizeOracle:
-    """Judges one Job at one moment. Each excuse in here is a limit that docs/elastic.md states."""
+    """Judges one Job at one moment. Each excuse here is a limit in docs/guides/elastic.md."""
 
     def __init__(self, cluster: InMemoryCluster, job: Json) -> None:
         self._cluster = cluster
