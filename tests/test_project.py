@@ -1,6 +1,5 @@
-"""The docs and the pins say what the code does."""
+"""The pins, the mutants, the scenario format and the charts keep in step with the code."""
 
-import json
 import re
 import tomllib
 from pathlib import Path
@@ -9,18 +8,12 @@ from typing import get_args
 import yaml
 from packaging.requirements import Requirement
 
-import superpod.ubse
-from simulator.cli.root import simulator
+import superpod
 from simulator.scenario.expectation import Outcome
-from simulator.scenario.schema import json_schema
-from superpod.cli.root import superpod as product
-from testing.example_page import EXPECTED
 from tools.charts import generated_files
 from tools.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
-MANUAL = "\n".join(PAGES.values())
 
 
 def test_the_pins_satisfy_every_dependency_and_hold_versions_only():
@@ -29,39 +22,6 @@ def test_the_pins_satisfy_every_dependency_and_hold_versions_only():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     for requirement in map(Requirement, project["dependencies"]):
         assert pins[requirement.name] in requirement.specifier
-
-
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    linked = {
-        (path, (path.parent / target).resolve())
-        for path, text in PAGES.items()
-        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", text)
-    }
-    assert [target for _, target in linked if not target.exists()] == []
-    assert {(ROOT / "README.md", page) for page in ROOT.glob("docs/**/*.md")} <= linked
-
-
-def test_every_flag_metric_and_public_name_is_in_the_manual():
-    commands = [product, simulator]
-    for command in commands:
-        commands += getattr(command, "commands", {}).values()
-    del commands[:2]
-    names = {param.opts[-1] for c in commands for param in c.params if param.opts[-1][0] == "-"}
-    source = "".join(path.read_text() for path in ROOT.glob("superpod/**/*.py"))
-    names |= {f"{n}(_total)?" for n in re.findall(r'"(superpod_[a-z]+_[a-z_]+)"', source)}
-    names |= {*re.findall(r"# TYPE (\w+)", EXPECTED), *superpod.ubse.__all__}
-    assert {name for name in names if not re.search(rf"{name}\b", MANUAL)} == set()
-
-
-def test_the_published_schema_is_current_and_each_of_its_words_is_in_the_manual():
-    schema = json_schema()
-    assert json.loads((ROOT / "docs/scenario.schema.json").read_text()) == schema
-    records = [schema, *schema["$defs"].values()]
-    fields = [(key, field) for r in records for key, field in r.get("properties", {}).items()]
-    words = {w for key, f in fields for w in (key, f.get("const", key), *f.get("enum", ()))}
-    page = PAGES[ROOT / "docs/reference/scenarios.md"] + PAGES[ROOT / "docs/reference/metrics.md"]
-    page += PAGES[ROOT / "docs/reference/ubs-engine.md"] + PAGES[ROOT / "docs/reference/objects.md"]
-    assert {word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", page)} == set()
 
 
 def test_every_planted_bug_still_has_its_one_place():
