@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No cable works between {{ $labels.node }} and {{ $labels.peer_host }}.
-          runbook: docs/guides/alerts.md#ubslinkdwn
+          runbook: docs/guides/alerts.md#ubslinkdown
       - alert: UbsUrmaDeviceFaulty
         expr: |-
           min by (superpod_name, node, device_name) (ubs_urma_device_healthy) == 0
