@@ -14,6 +14,8 @@ from superpod.cpupin.sysfs import Sysfs
 from testing.backends.base import UnavailableError
 from testing.processes import SUPERPOD
 
+# It needs no cluster, and cannot mount /proc inside the namespaces of the `node` backend.
+pytestmark = pytest.mark.no_kubelet
 ARCHITECTURE = platform.machine()
 # As KubeVirt writes it without KVM, for a guest that has passed the webhook.
 DOMAIN = """<domain type="qemu">

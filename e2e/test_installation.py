@@ -92,7 +92,7 @@ def test_the_verification_commands(site, node, sh):
     digest = hashlib.sha256(node.encode()).hexdigest()[:8]
     assert sh(f"kubectl get superpod superpod-0 -o jsonpath={path}") == digest
     sh("kubectl get crd superpods.matrix.openfuyao.cn")
-    assert "ubs_exporter_up 1" in sh(EXEC)
+    assert "\nubs_exporter_up 1" in sh(EXEC)
     page = sh(f"curl -s {site.cluster.node_address}:9102/metrics | grep ubs_")
     assert f'ubs_superpod_info{{node="{node}",slot_id="1",superpod_name="0"}} 1' in page
     assert re.search(r'borrow_bytes\{export_node="peer".* 2\.147483648e\+09', page)
@@ -140,7 +140,7 @@ def test_pods_find_the_new_socket_of_a_restarted_ubs_engine(site, node, sh):
     site.hardware.switch(node, running=False)
     assert "ubs_exporter_up 0" in sh(EXEC)
     site.hardware.switch(node, running=True)
-    wait_for(lambda: "ubs_exporter_up 1" in sh(EXEC))
+    wait_for(lambda: "\nubs_exporter_up 1" in sh(EXEC))
     os.chown(site.hardware.socket(node), *UBSE)
 
 
