@@ -135,6 +135,26 @@ async def test_waiting_pods_hold_a_scale_out_unless_they_are_gated(cluster, gate
     assert cluster.sizes() == ["4x8", "2x8", "4x8"][:sizes]
 
 
+@pytest.mark.parametrize(("has_peer", "sizes"), [(False, 2), (True, 3)])
+async def test_a_waiting_pod_with_peers_holds_no_node_without_network(cluster, has_peer, sizes):
+    await cluster.running("a1 a2", replicas=1)
+    assert cluster.nodes_of() == "a1"
+    pod, group = jobs.pod_object(cluster.job(), 0), {"scheduling.k8s.io/group-name": "gang"}
+
+    def create(name, node, annotations):
+        meta = {"name": name, "namespace": "default", "annotations": annotations}
+        spec = pod["spec"] | {"nodeName": node}
+        cluster.storage.create("pods", pod | {"metadata": meta, "spec": spec})
+
+    create("running", "a2", group if has_peer else {})
+    cluster.npu("a1", "chip")
+    await cluster.runs(1, npus=4)
+    create("waiting", "", group)
+    cluster.npu("a1", "network")
+    await asyncio.sleep(900)
+    assert cluster.sizes() == ["1x8", "1x4", "1x8"][:sizes]
+
+
 async def test_with_a_spare_node_a_lost_link_needs_a_drain(cluster, monkeypatch):
     await cut_off(cluster, "a1 a2 a3 a4 a5")
     assert "drain a1" in await cluster.says("SpareCapacity", within=300)

@@ -22,14 +22,18 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
             ]
             has_peers = any(pod.spec.node_name for pod in gang.pods)
             yield from _needs(key, kinds, resource, gang.constraint, has_peers=has_peers)
-    groups = defaultdict(list)
+    groups, begun = defaultdict(list), set()
     for pod in snapshot.pods_of.get(None, ()):
-        if not (pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp):
+        if pod.metadata.deletion_timestamp:
+            continue
+        if pod.spec.node_name:
+            begun.add(pod.group)
+        elif not pod.spec.scheduling_gates:
             groups[pod.group or pod.metadata.key].append(Shape.of(pod.spec, pod.metadata.labels))
     for key, shapes in groups.items():
         largest = max(shapes, key=lambda shape: shape.requests[resource])
         count = sum(shape.requests == largest.requests for shape in shapes)
-        yield from _needs(key, [(largest, count)], resource, Constraint())
+        yield from _needs(key, [(largest, count)], resource, Constraint(), has_peers=key in begun)
 
 
 def _needs(
