@@ -52,6 +52,8 @@ def stores_tier_name(hypernode_crd):
 
 
 class Site:
+    """Starts our daemons on one test's cluster, reads its objects, and cleans up afterwards."""
+
     def __init__(self, cluster, hardware, folder, quick=True):
         self.cluster, self.hardware, self.folder = cluster, hardware, folder
         self.program = SUPERPOD

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from superpod.api.matrixmetric import MatrixMetric
-from superpod.api.sharing import decode_report
+from superpod.api.report_decoding import decode_report
 from testing.rig import DEBOUNCE, until
 
 SIZES = pytest.mark.parametrize("superpods", [2, 50])

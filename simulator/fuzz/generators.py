@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 from simulator.hardware.fabric import GI, Domain, Server
 from simulator.hardware.machines import UbseFaultKind
 from simulator.scenario.setup import MOST_NODES
-from simulator.scenario.steps import control, engine, fabric, operator
+from simulator.scenario.steps import control_plane, engine, fabric, operator
 from simulator.scenario.steps.base import Step
 from simulator.scenario.target import Target
 from superpod.api.names import Pair
@@ -208,7 +208,7 @@ class StepGenerator:
             children=tuple(Pair.of_id(id_).hypernode for id_ in sorted(ids)),
             for_=self.length_or_forever(),
         )
-        stale = control.ApiStep(
+        stale = control_plane.ApiStep(
             fault="stale-watch", client="controller", kind="HyperNode", for_=45.0
         )
         emptied: DelayedSteps = [
@@ -229,18 +229,22 @@ class StepGenerator:
         return _now(operator.SetLinkage(enabled=self.pick(True, True, False, None, None)))
 
     def api(self) -> DelayedSteps:
-        fault = self.any_of(get_args(control.ApiFaultKind))
+        fault = self.any_of(get_args(control_plane.ApiFaultKind))
         if fault == "restart":
-            return _now(control.ApiStep(fault=fault, for_=self.pick(None, 40.0)))
+            return _now(control_plane.ApiStep(fault=fault, for_=self.pick(None, 40.0)))
         kinds = (None, None, "Node", "MatrixMetric", "SuperPod", "HyperNode", "HyperNode")
-        requests = self.word(None, "reads", "writes") if fault in control.ON_REQUESTS else None
-        step = control.ApiStep(
+        requests = (
+            self.word(None, "reads", "writes") if fault in control_plane.ON_REQUESTS else None
+        )
+        step = control_plane.ApiStep(
             fault=fault,
             client=self.word(None, "controller", "controller", "agent"),
             kind=self.word(*kinds),
             requests=requests,
-            delay=self.pick(2.0, 10.0, 30.0) if fault == "stale-watch" else control.ApiStep.delay,
-            for_=None if fault in control.INSTANT else self.length(),
+            delay=self.pick(2.0, 10.0, 30.0)
+            if fault == "stale-watch"
+            else control_plane.ApiStep.delay,
+            for_=None if fault in control_plane.INSTANT else self.length(),
         )
         return _now(step) + self.pick([], self.label_several())
 
@@ -248,8 +252,10 @@ class StepGenerator:
         """One node moves twice, while the controller cannot be sure what its own writes did."""
         node, kind = self.node(), self.any_of(get_args(operator.Kind)[:2])
         fault = self.word("lost-reply", "lost-reply", "500", "hang")
-        stale = control.ApiStep(fault="stale-watch", client="controller", kind=kind, for_=45.0)
-        unsure = control.ApiStep(
+        stale = control_plane.ApiStep(
+            fault="stale-watch", client="controller", kind=kind, for_=45.0
+        )
+        unsure = control_plane.ApiStep(
             fault=fault, client="controller", kind=kind, for_=self.pick(3.0, 7.0)
         )
         moves = (
@@ -264,7 +270,7 @@ class StepGenerator:
 
     def race_of_a_newcomer(self) -> DelayedSteps:
         """A node joins a HyperNode in a write whose reply is lost, and moves on at once."""
-        stale = control.ApiStep(
+        stale = control_plane.ApiStep(
             fault="stale-watch", client="controller", kind="HyperNode", for_=45.0
         )
         unsure = replace(stale, fault="lost-reply", requests="writes", for_=20.0)
@@ -277,18 +283,18 @@ class StepGenerator:
     def restart_during_hold(self) -> DelayedSteps:
         """The controller is replaced while a node's id has turned to 0."""
         lost = engine.Ubse(fault="zero-id", node=self.node(), for_=self.pick(100.0, 200.0))
-        return [(0.0, lost), (self.pick(40.0, 60.0), control.KillController())]
+        return [(0.0, lost), (self.pick(40.0, 60.0), control_plane.KillController())]
 
     def restore_etcd(self) -> DelayedSteps:
         """Labels change before the restore, which loses them, and again after it."""
-        step = control.RestoreEtcd(for_=self.length())
+        step = control_plane.RestoreEtcd(for_=self.length())
         later = [(self.pick(20.0, 60.0), move) for _, move in self.label()]
         return _now(step) + self.label_several() + self.pick([], later)
 
     def stray_controller(self) -> DelayedSteps:
         if not self.target.setup.controller.leader_elect:
             return []
-        step = control.StrayController(
+        step = control_plane.StrayController(
             namespace=self.pick("default", "default", "kube-system"),
             killed=self.pick(False, True),
             for_=self.length(),
@@ -297,9 +303,9 @@ class StepGenerator:
 
     def break_controller(self) -> DelayedSteps:
         if self.target.setup.controller.leader_elect and self.random.random() < 0.3:
-            return _now(control.LoseLease()) + self.pick([], self.label_several())
+            return _now(control_plane.LoseLease()) + self.pick([], self.label_several())
         writes, down_for = self.pick(0, 1, 1, 2, 3, 4), self.pick(1.0, 5.0, 40.0)
-        kill = control.KillController(after_writes=writes, down_for=down_for)
+        kill = control_plane.KillController(after_writes=writes, down_for=down_for)
         return _now(kill) + self.pick([], self.label(), self.label_several())
 
 

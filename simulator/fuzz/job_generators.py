@@ -7,7 +7,7 @@ from random import Random
 from simulator.fuzz.generators import DelayedSteps, StepGenerator
 from simulator.scenario.model import Scenario
 from simulator.scenario.setup import ElasticSpec, JobSpec, SuperPodSpec
-from simulator.scenario.steps import control, fabric, training
+from simulator.scenario.steps import control_plane, fabric, training
 
 
 def with_jobs(scenario: Scenario, random: Random) -> Scenario:
@@ -96,12 +96,12 @@ def _break_api(generator: StepGenerator) -> DelayedSteps:
     fault = generator.word(
         "lost-reply", "lost-reply", "500", "hang", "stale-watch", "silent-watch", "410"
     )
-    step = control.ApiStep(
+    step = control_plane.ApiStep(
         fault=fault,
         client="elastic",
         kind=generator.word(None, "Job", "Job", "Pod", "ConfigMap", "ElasticRecord"),
-        requests=generator.word(None, "writes") if fault in control.ON_REQUESTS else None,
-        for_=None if fault in control.INSTANT else generator.pick(8.0, 20.0, 45.0),
+        requests=generator.word(None, "writes") if fault in control_plane.ON_REQUESTS else None,
+        for_=None if fault in control_plane.INSTANT else generator.pick(8.0, 20.0, 45.0),
     )
     return [(0.0, step), *generator.pick([], _fail_npu(generator))]
 

@@ -2,9 +2,9 @@
 
 from simulator.hardware.fabric import CABLES, Fabric
 from simulator.run.result import DomainState
-from simulator.scenario.steps.actions import step_data
 from simulator.scenario.steps.base import Step
 from simulator.scenario.steps.engine import Ubse
+from simulator.scenario.steps.serialization import step_data
 from simulator.scenario.target import Target
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import FailFast
 
 from simulator.scenario.setup import Setup
-from simulator.scenario.steps.actions import AnyStep
 from simulator.scenario.steps.base import Step
+from simulator.scenario.steps.serialization import AnyStep
 
 MOST_STEPS = 10_000
 MOST_JOBS = 100

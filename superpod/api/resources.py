@@ -19,7 +19,7 @@ from superpod.api.meta import Object
 from superpod.api.node import FullNode, Node
 from superpod.api.pod import Occupant, Pod
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
-from superpod.api.sharing import decode_report
+from superpod.api.report_decoding import decode_report
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job, PodGroup
 

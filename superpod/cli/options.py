@@ -22,6 +22,8 @@ _LONGEST_SOCKET_PATH = 107
 
 
 class Parsed(click.ParamType[Any]):
+    """Makes a flag's type from a function that parses its value."""
+
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
         self._parse = parse

@@ -23,7 +23,7 @@ from superpod.controller.plan.snapshot import Claims
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.stored_choices import StoredChoices
 from superpod.kube.informer import Informer, Informers, State
-from superpod.kube.schema import SchemaGuard
+from superpod.kube.schema_guard import SchemaGuard
 from superpod.topology.membership.model import Inputs
 from superpod.topology.ownership import holds_nodes, is_ours
 

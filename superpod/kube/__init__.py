@@ -1,1 +1,1 @@
-"""The Kubernetes API: a small port, its kr8s adapter, the informer and the lease."""
+"""Talks to the Kubernetes API server: requests, caches, leader election and the Manager."""

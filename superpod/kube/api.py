@@ -49,6 +49,8 @@ class _Page(Model, frozen=True):
 
 @dataclass
 class Listed(Generic[T]):
+    """Holds the result of a list request."""
+
     items: dict[str, T] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     """What is wrong with each malformed object."""

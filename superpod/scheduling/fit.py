@@ -19,7 +19,7 @@ class GangFit:
         self._slots: dict[tuple[str, str], int] = {}
 
     def by_group(self, shapes: list[Shape]) -> dict[str, int]:
-        """Count the pods that each group can take. For unlike pods this is an upper bound."""
+        """Count the pods that each group can take. If they differ, it is an upper bound."""
         kinds = {key: list(same) for key, same in itertools.groupby(sorted(shapes, key=repr), repr)}
         total = sum((shape.requests + ONE_POD for shape in shapes), Amounts())
         samples, fits = [same[0] for same in kinds.values()], {}
@@ -35,7 +35,10 @@ class GangFit:
     def _mixed_bound(
         self, kinds: list[Shape], total: Amounts, count: int, names: Sequence[str]
     ) -> int:
-        """Unlike pods share their nodes, and each needs at least what they all have in common."""
+        """Return an upper bound on how many pods of several shapes these nodes take together.
+
+        They share the nodes, and each needs at least what they all have in common.
+        """
         nodes = self._capacity.nodes
         usable = [n for n in names if n in nodes and any(k.may_use(nodes[n]) for k in kinds)]
         frees = [self._capacity.free[name] for name in usable]

@@ -63,7 +63,7 @@ def pod_level_requests(spec: PodSpec) -> Quantities:
 
 
 def host_ports(spec: PodSpec) -> Amounts:
-    """Return the ports that the pod binds on its node. On the host's network, that is all."""
+    """Return the ports that the pod binds on its node: with `hostNetwork`, all that it lists."""
     lasting = (*spec.containers, *(c for c in spec.init_containers if c.is_sidecar))
     return Amounts(
         {

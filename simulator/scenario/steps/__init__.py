@@ -1,10 +1,10 @@
 """Lists the steps of a timeline, by the action that follows `do`.
 
-To add a step, write its class in one of this package's modules, list it in `STEPS`, and give it a
-generator in `simulator.fuzz`.
+To add a step, write its class in one of this package's modules, and list it in `STEPS`.
+docs/internals/architecture.md says what else it needs.
 """
 
-from simulator.scenario.steps import control, engine, fabric, operator, training
+from simulator.scenario.steps import control_plane, engine, fabric, operator, training
 from simulator.scenario.steps.base import Step
 
 DEFAULT_ACTION = "wait"
@@ -38,11 +38,11 @@ STEPS: dict[str, type[Step]] = {
     "install-crd": operator.InstallCrd,
     "remove-crd": operator.RemoveCrd,
     "set-linkage": operator.SetLinkage,
-    "api": control.ApiStep,
-    "restore-etcd": control.RestoreEtcd,
-    "stray-controller": control.StrayController,
-    "lose-lease": control.LoseLease,
-    "kill-controller": control.KillController,
+    "api": control_plane.ApiStep,
+    "restore-etcd": control_plane.RestoreEtcd,
+    "stray-controller": control_plane.StrayController,
+    "lose-lease": control_plane.LoseLease,
+    "kill-controller": control_plane.KillController,
     "fail-npu": training.FailNpu,
     "repair-npu": training.RepairNpu,
     "delete-job": training.DeleteJob,

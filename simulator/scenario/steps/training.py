@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.setup import Setup
 from simulator.scenario.steps.base import Lasting, Step
-from simulator.scenario.steps.control import Kill
+from simulator.scenario.steps.control_plane import Kill
 from simulator.scenario.target import Scope, Target, Undo
 from simulator.scenario.values import Choice, Duration, Name, integer
 

@@ -30,6 +30,8 @@ _NO_DEFAULTS = PodDefaults()
 
 @dataclass(frozen=True)
 class Policy:
+    """Describes what a gang needs now, and the other sizes that it may be given."""
+
     size: Size
     original: Size
     sizes: Sequence[Size]

@@ -39,6 +39,8 @@ class Resize(Model, frozen=True):
 
 
 class Record(Model, frozen=True):
+    """Holds what must outlive a Job that is replaced: its original, and any resize under way."""
+
     namespace: str
     name: str
     uid: str

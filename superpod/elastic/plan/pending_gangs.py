@@ -12,7 +12,7 @@ from superpod.scheduling.shape import Shape
 
 
 def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Policy]]:
-    """Yield the key of each, and what it needs. Of unlike pods, only the largest count."""
+    """Yield the key of each, and what it needs. If its pods differ, only the largest count."""
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
         if is_active(job) and gang.missing and not any(p.spec.scheduling_gates for p in gang.pods):

@@ -86,7 +86,10 @@ class PoolCapacity(Capacity):
     def _fill(
         self, policy: Policy, staying: Collection[Pod], room: Slots, count: int
     ) -> Slots | None:
-        """A block that has lost a pod is completed in its own SuperPod, or moves as a whole."""
+        """Place `count` more pods in the room, or return None if they do not fit.
+
+        A block that has lost a pod is completed in its own SuperPod, or moves as a whole.
+        """
         if sum(room.values()) < count:
             return None
         together = policy.blocks.pods_together(policy.size)
@@ -147,7 +150,10 @@ class PoolCapacity(Capacity):
     def _free_with_faults(
         self, node: NpuNode, resource: str, lost: int, *, repaired: bool
     ) -> Amounts:
-        """The kubelet takes some failed chips out of `allocatable`, and none may count twice."""
+        """Return what is free on a node that has lost that many chips.
+
+        The kubelet takes some failed chips out of `allocatable`, and none may count twice.
+        """
         name = node.metadata.name
         offered = amounts(node.status.allocatable)[resource]
         sound = max(offered, amounts(node.status.capacity)[resource]) - lost * 1000

@@ -49,6 +49,8 @@ _LONGEST_OUTAGE = 120.0
 
 @dataclass(frozen=True)
 class Hooks:
+    """Holds the callbacks by which a resize asks the reconciler, and reports to it."""
+
     best_size: Callable[[str], Size | None]
     """Returns the size that a resize under way can have as things stand now."""
     must_wait: Callable[[Record], bool]

@@ -127,6 +127,8 @@ class LoseLease(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Kill(Step):
+    """This is the base of the steps that kill the leader of a controller."""
+
     needs = Scope.CONTROL_PLANE
 
     after_writes: Annotated[int, integer(0, 100_000)] = documented(

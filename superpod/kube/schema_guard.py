@@ -1,4 +1,4 @@
-"""Tells our CRD from another of the same name, such as openFuyao's."""
+"""Notices when a CRD has our name but another schema, as those of openFuyao do."""
 
 import logging
 from collections.abc import Callable

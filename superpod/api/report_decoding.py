@@ -1,4 +1,4 @@
-"""Decoding reports so that what their nodes have in common is decoded, and kept, once.
+"""Decodes MatrixMetrics, and keeps a single copy of the lists that many of them repeat.
 
 Every node of a domain lists the same peers. Otherwise time and memory would grow with the square
 of the domain's size. Link lists repeat too, from one SuperPod to the next.
