@@ -8,7 +8,7 @@ import kubernetes
 import pytest
 import yaml
 
-from superpod.api.definition import our_crds
+from superpod.api.crd_schema import our_crds
 from superpod.elastic.settings import DRY_RUN_LEASE, LEASE
 from testing.backends.base import ALL_CHARTS, CHARTS, ROOT
 from testing.foreign_crds import FOREIGN_CRDS

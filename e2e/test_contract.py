@@ -7,7 +7,7 @@ import pytest
 
 from simulator.cluster.in_memory import InMemoryCluster
 from superpod.kube.client import connect
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from testing.api_contract import SUPERPODS, Client, Contract, changed, superpod, version
 
 # A garbage collector and a node controller would add changes of their own.

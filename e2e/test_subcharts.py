@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from superpod.api.definition import our_crds
+from superpod.api.crd_schema import our_crds
 from testing.backends.base import CHARTS, ROOT
 from testing.processes import SUPERPOD, Process
 from tools import release

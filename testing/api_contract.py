@@ -12,7 +12,7 @@ from simulator.cluster.apiserver.crds import crd
 from superpod.api import resources
 from superpod.elastic.resize.dependents import Dependents
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError, Request
+from superpod.kube.transport import ApiError, Request
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 HYPERNODES = "/apis/topology.volcano.sh/v1alpha1/hypernodes"
@@ -60,7 +60,7 @@ def managers(obj):
 
 
 class Client:
-    """Raw requests through the port, so that neither our own client nor the model is trusted."""
+    """Raw requests through the transport, so that neither our own client nor the model is trusted."""
 
     def __init__(self, transport):
         self._transport = transport

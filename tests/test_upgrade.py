@@ -10,7 +10,7 @@ import pytest
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.apiserver.schema import admit
 from simulator.virtual_time import EPOCH
-from superpod.api.definition import Definition, our_definition
+from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.resources import HYPERNODES, MATRIXMETRICS, SUPERPODS
 from superpod.doctor.checks import examine
 from superpod.doctor.cluster import read_cluster

@@ -24,7 +24,7 @@ from superpod.api.names import is_object_name
 from superpod.exporter.daemon import Exporter
 from superpod.kube.api import Api
 from superpod.kube.client import KubeTransport, connect
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.output.wording import listing
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.daemon import run_with_server

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
-from superpod.kube.port import Request, Response, Transport
+from superpod.kube.transport import Request, Response, Transport
 
 
 class DrainingTransport:

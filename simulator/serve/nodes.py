@@ -14,7 +14,7 @@ from simulator.cluster.nodes import set_ready
 from superpod.api.lease import micro_time
 from superpod.api.resources import LEASES, MATRIXMETRICS, NODES, Resource
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 
 MARK = "matrix.openfuyao.cn/simulated"
 RUN = "matrix.openfuyao.cn/simulation"

@@ -14,8 +14,8 @@ from superpod.api.resources import MATRIXMETRICS, NODES
 from superpod.kube.api import Api
 from superpod.kube.informer import Informers, State
 from superpod.kube.metrics import CacheMetrics
-from superpod.kube.port import ApiError, Transport
 from superpod.kube.schema_guard import SchemaGuard
+from superpod.kube.transport import ApiError, Transport
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.logs import FailureLog

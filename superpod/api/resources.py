@@ -10,7 +10,7 @@ import msgspec
 
 from superpod.api.config import SuperPodConfig
 from superpod.api.configmap import ConfigMap
-from superpod.api.definition import Definition
+from superpod.api.crd_schema import Definition
 from superpod.api.event import Event
 from superpod.api.hypernode import HyperNode
 from superpod.api.lease import Lease, NamespacedLease

@@ -25,8 +25,8 @@ def with_cluster(
     kubeconfig: str | None, context: str | None, work: Callable[["Api"], Awaitable[T]]
 ) -> T:
     from superpod.kube.client import connect
-    from superpod.kube.port import ApiError
     from superpod.kube.retries import RetryingApi
+    from superpod.kube.transport import ApiError
 
     async def connected() -> T:
         async with connect(kubeconfig, "superpod", context) as transport:

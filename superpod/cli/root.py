@@ -5,7 +5,7 @@ import json
 import click
 
 from superpod import __version__
-from superpod.api.definition import our_crds
+from superpod.api.crd_schema import our_crds
 from superpod.cli.cpupin import cpupin
 from superpod.cli.daemons import agent, controller, exporter
 from superpod.cli.doctor import doctor, status

@@ -7,7 +7,7 @@ from superpod.controller.reconciler import Reconciler
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.superpod_metrics import SuperPodMetrics
 from superpod.kube.manager import Manager
-from superpod.kube.port import Transport
+from superpod.kube.transport import Transport
 from superpod.runtime.environment import Environment
 
 

@@ -10,7 +10,7 @@ from superpod.api.resources import NODES
 from superpod.controller.caches import Caches
 from superpod.controller.metrics import ControllerMetrics
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.logs import FailureLog
 from superpod.topology.membership.model import Membership

@@ -11,7 +11,7 @@ from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import CONFIGS
 from superpod.kube.informer import Informers
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.logs import FailureLog
 

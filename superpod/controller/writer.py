@@ -18,7 +18,7 @@ from superpod.controller.plan.snapshot import Refusal, Target, Write
 from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.informer import Informer
-from superpod.kube.port import ApiError, StatusCause
+from superpod.kube.transport import ApiError, StatusCause
 from superpod.output.wording import moves
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic

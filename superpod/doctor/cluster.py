@@ -15,7 +15,7 @@ from superpod.api.resources import Resource, T
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job, PodGroup
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.constraint import HyperNodeTree

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from superpod.api import resources as kinds
 from superpod.api.configmap import ConfigMap
-from superpod.api.definition import Definition, our_definition
+from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.deployment import Deployment
 from superpod.api.lease import NamespacedLease
 from superpod.api.names import CONTROLLER_LEASE
@@ -14,7 +14,7 @@ from superpod.api.scheduler import config_key
 from superpod.api.superpod import NODES_LABELLED
 from superpod.doctor.cluster import Cluster, Read, read
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 
 VOLCANO_NAMESPACE = "volcano-system"
 _DEPLOYMENTS = Resource(Deployment, "apps", "v1", "Deployment", "deployments")

@@ -5,7 +5,7 @@ from superpod.elastic.metrics import ElasticMetrics
 from superpod.elastic.reconciler import Reconciler
 from superpod.elastic.settings import DRY_RUN_LEASE, LEASE, ElasticSettings
 from superpod.kube.manager import Manager
-from superpod.kube.port import Transport
+from superpod.kube.transport import Transport
 from superpod.runtime.environment import Environment
 
 

@@ -25,7 +25,7 @@ from superpod.elastic.resize.preflight import Preflight, RefusedError
 from superpod.elastic.resize.resizer import Hooks, Resizer, is_outdated
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.manager import Manager
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.debounce import Debouncer
 from superpod.runtime.environment import monotonic

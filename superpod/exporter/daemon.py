@@ -12,7 +12,7 @@ from superpod.exporter.rendering import Renderer
 from superpod.exporter.settings import ExporterSettings
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
-from superpod.kube.port import Transport
+from superpod.kube.transport import Transport
 from superpod.runtime.environment import Environment
 from superpod.runtime.logs import FailureLog
 from superpod.topology.server import View, view_of

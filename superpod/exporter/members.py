@@ -10,7 +10,7 @@ from superpod.api.names import Pair, same_host
 from superpod.api.resources import SUPERPODS
 from superpod.api.superpod import MemberStatus
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import FailureLog

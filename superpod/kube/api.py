@@ -14,7 +14,7 @@ import msgspec
 from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
 from superpod.kube.clock import ServerClock
-from superpod.kube.port import JSON, ApiError, Request, Response, StatusDetails, Transport
+from superpod.kube.transport import JSON, ApiError, Request, Response, StatusDetails, Transport
 from superpod.runtime.environment import monotonic
 
 # The server gives up first, so that a write which we have given up on cannot land later.

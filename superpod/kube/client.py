@@ -1,4 +1,4 @@
-"""Implements the `Transport` port on a real API server, through kr8s's `call_api`.
+"""Implements `Transport` on a real API server, through kr8s's `call_api`.
 
 No other module imports kr8s, and every use of its private names is in `_Connections`.
 """
@@ -19,7 +19,7 @@ from superpod.kube.auth.credentials import Credentials, find_credentials
 from superpod.kube.auth.login import Login, LoginRenewer
 from superpod.kube.network.proxies import choose_proxy
 from superpod.kube.network.session import FAILURES, cause_of, new_session, was_dropped
-from superpod.kube.port import ApiError, DroppedError, Request, Response
+from superpod.kube.transport import ApiError, DroppedError, Request, Response
 from superpod.runtime.environment import monotonic
 from superpod.runtime.errors import UsageError
 

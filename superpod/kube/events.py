@@ -12,7 +12,7 @@ from superpod.api.meta import ObjectMeta, to_time
 from superpod.api.names import digest
 from superpod.api.resources import EVENTS
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.output.text import one_line
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.logs import FailureLog

@@ -20,8 +20,8 @@ import msgspec
 from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
 from superpod.kube.api import Api, ListMeta, decode, status_error
-from superpod.kube.port import ApiError
 from superpod.kube.store import Store, version_number
+from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import FailureLog

@@ -18,7 +18,7 @@ from superpod.api.lease import Lease, LeaseSpec, micro_time
 from superpod.api.meta import ObjectMeta
 from superpod.api.resources import ALL_LEASES, LEASES, Resource
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.errors import CannotRunError
 from superpod.runtime.logs import FailureLog

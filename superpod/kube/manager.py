@@ -12,8 +12,8 @@ from superpod.kube.events import Recorder
 from superpod.kube.informer import Informer, Informers, State
 from superpod.kube.lease import Election
 from superpod.kube.metrics import CacheMetrics
-from superpod.kube.port import Transport
 from superpod.kube.settings import ManagerSettings
+from superpod.kube.transport import Transport
 from superpod.runtime.environment import Environment
 from superpod.runtime.metrics import new_registry
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from superpod.kube.api import Api
-from superpod.kube.port import JSON, ApiError, DroppedError
+from superpod.kube.transport import JSON, ApiError, DroppedError
 
 _RETRIES = 10
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from superpod.api.definition import Definition, our_definition
+from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.resources import DEFINITIONS, Resource
 from superpod.kube.informer import Informers
 from superpod.output.wording import listing

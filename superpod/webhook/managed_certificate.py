@@ -21,7 +21,7 @@ from superpod.api.meta import to_time
 from superpod.api.resources import T
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import FailureLog

@@ -11,7 +11,7 @@ import trustme
 from superpod.kube import client
 from superpod.kube.api import Api
 from superpod.kube.auth import exec_plugin, login
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.errors import UsageError
 
 

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from superpod.kube.api import Api
-from superpod.kube.port import Response
+from superpod.kube.transport import Response
 from superpod.runtime.environment import monotonic
 
 NODES = "/api/v1/nodes"

@@ -8,7 +8,7 @@ from simulator.cluster.apiserver.server import ApiFault
 from superpod.api.resources import NODES
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
-from superpod.kube.port import Response
+from superpod.kube.transport import Response
 from testing.rig import until
 
 

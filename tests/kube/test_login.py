@@ -18,7 +18,7 @@ from superpod.kube.api import Api
 from superpod.kube.auth import login
 from superpod.kube.auth.kubeconfig import store_provider_config
 from superpod.kube.client import connect
-from superpod.kube.port import ApiError, Request
+from superpod.kube.transport import ApiError, Request
 from superpod.runtime.errors import UsageError
 from testing.processes import free_port
 

@@ -5,7 +5,7 @@ import pytest
 
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.apiserver.server import ApiFault
-from superpod.api.definition import Definition, our_definition
+from superpod.api.crd_schema import Definition, our_definition
 from testing.rig import CRDS, until
 
 

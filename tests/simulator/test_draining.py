@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 
 from simulator.serve.draining import DrainingTransport
-from superpod.kube.port import Request, Response
+from superpod.kube.transport import Request, Response
 
 
 class SlowServer:

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from superpod.api.definition import our_crds
+from superpod.api.crd_schema import our_crds
 from superpod.api.resources import JOBS, PODGROUPS, Resource
 
 

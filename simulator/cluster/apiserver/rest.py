@@ -17,7 +17,7 @@ from simulator.cluster.apiserver.errors import StatusError, expired
 from simulator.cluster.apiserver.selectors import Selection
 from simulator.cluster.apiserver.storage import Storage, key_of
 from simulator.cluster.apiserver.watch import Watch
-from superpod.kube.port import Request
+from superpod.kube.transport import Request
 
 _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+))?"

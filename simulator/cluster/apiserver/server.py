@@ -13,7 +13,7 @@ from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.rest import WRITE_VERBS, Rest, Route
 from simulator.cluster.apiserver.storage import Storage
 from simulator.cluster.apiserver.watch import Watch
-from superpod.kube.port import ApiError, Request, Response
+from superpod.kube.transport import ApiError, Request, Response
 from superpod.runtime.environment import Environment
 
 _LATENCY = (0.001, 0.01)

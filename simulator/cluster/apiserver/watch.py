@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.environment import monotonic
 
 

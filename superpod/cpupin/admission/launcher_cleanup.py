@@ -16,7 +16,7 @@ from superpod.api.resources import Resource
 from superpod.cpupin.names import GUEST, LABEL
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.logs import FailureLog
 from superpod.runtime.timers import Timers
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from superpod.api.definition import our_definition
+from superpod.api.crd_schema import our_definition
 from superpod.api.lease import NamespacedLease
 from superpod.api.names import SUPERPOD_LABEL, Pair
 from superpod.api.resources import CONFIGS, MATRIXMETRICS, SUPERPODS

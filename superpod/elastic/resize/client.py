@@ -37,7 +37,7 @@ from superpod.elastic.jobs.record import (
 from superpod.elastic.resize.dependents import Dependents
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 
 # The API server ignores the query of a deletion that has a body.
 _DRY_RUN = {"dryRun": ["All"]}

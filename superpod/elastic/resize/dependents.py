@@ -10,7 +10,7 @@ from superpod.api.resources import PODS, Resource
 from superpod.elastic.jobs.marks import JOB_NAME_LABEL, Json
 from superpod.elastic.jobs.record import Kind
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 
 Write = Callable[[str, str, object, Mapping[str, str] | None], Awaitable[bytes]]
 

@@ -23,7 +23,7 @@ from superpod.elastic.jobs.sizes import size_of
 from superpod.elastic.resize.client import JobClient, LiveJob, UnreadableRecordError
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from superpod.elastic.jobs.record import Record, Resize
 from superpod.elastic.jobs.replacement import with_replacement
 from superpod.elastic.jobs.sizes import Size, manifest_of
 from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 
 # Of the 1.5 MiB that etcd stores by default.
 _LARGEST_RECORD = 1_000_000

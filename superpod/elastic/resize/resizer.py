@@ -37,7 +37,7 @@ from superpod.elastic.jobs.sizes import Size, size_of
 from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
 from superpod.elastic.resize.dependents import Dependent
 from superpod.elastic.settings import ElasticSettings
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.runtime.environment import monotonic
 
 _POLL, _LONGEST_WAIT = 0.25, 30.0

@@ -11,7 +11,7 @@ from superpod.api.pod import Pod
 from superpod.api.resources import Resource, T
 from superpod.api.volcano import Task
 from superpod.kube.api import Api
-from superpod.kube.port import ApiError
+from superpod.kube.transport import ApiError
 from superpod.rankgraph.live.from_membership import graph_from_membership
 from superpod.rankgraph.live.missing_ranks import left_out_pods, missing_ranks, why_left_out
 from superpod.rankgraph.live.pod_ranks import ranks_of
