@@ -60,7 +60,7 @@ def managers(obj):
 
 
 class Client:
-    """Raw requests through the transport, so that neither our own client nor the model is trusted."""
+    """Sends raw requests, so that neither our own client nor the model is trusted."""
 
     def __init__(self, transport):
         self._transport = transport

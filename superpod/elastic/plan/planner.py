@@ -143,8 +143,14 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     needed = policy.size.replicas - len(staying) - candidate.job.status.succeeded
     with capacity.without(leaving):
         spare = capacity.spare_for(policy, staying, needed)
+        # Its other pods tie it to a place that a fault, which we did not see hit, has left short.
+        stranded = (
+            spare is None
+            and bool(staying)
+            and capacity.spare_for(policy, staying, needed, Assumption.ALL_REPAIRED) is not None
+        )
     if spare is None:
-        return _shrink(capacity, candidate)
+        return _shrink(capacity, candidate, stranded=stranded)
     if faults or candidate.awaits_nodes:
         capacity.release(leaving)
         capacity.reserve(policy.template, spare)
@@ -159,7 +165,7 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     return candidate.decide(Notice("Warning" if cut else "Normal", "SpareCapacity", message))
 
 
-def _shrink(capacity: PoolCapacity, candidate: _Candidate) -> Decision | None:
+def _shrink(capacity: PoolCapacity, candidate: _Candidate, *, stranded: bool) -> Decision | None:
     """Find the largest size that fits once the Job has left its nodes, which may be its own."""
     policy, cause = candidate.policy, _cause(candidate)
     sizes = [size for size in policy.sizes if size <= policy.size]
@@ -180,7 +186,7 @@ def _shrink(capacity: PoolCapacity, candidate: _Candidate) -> Decision | None:
         )
         return candidate.decide(Notice("Warning", "NoCapacity", message))
     size, slots = fit
-    if size == policy.size and not (candidate.faults or barred):
+    if size == policy.size and not (candidate.faults or stranded or barred):
         return None
     if size == policy.size and candidate.record and candidate.record.moved_for == cause:
         message = f"{cause}. The Job was recreated for that, and the scheduler put it back."

@@ -57,12 +57,18 @@ class PoolCapacity(Capacity):
             return size, self._whole_blocks(groups[0], together, size.replicas)
         return None
 
-    def spare_for(self, policy: Policy, staying: Collection[Pod], count: int) -> Slots | None:
+    def spare_for(
+        self,
+        policy: Policy,
+        staying: Collection[Pod],
+        count: int,
+        assumption: Assumption = Assumption.UNKNOWN_IS_HEALTHY,
+    ) -> Slots | None:
         """Find room for `count` more pods of a Job, in the group where its other pods stay."""
         nodes = {pod.spec.node_name for pod in staying}
         homes = {self._group(policy.constraint, node) for node in nodes}
         taken = {*policy.avoided, *(nodes if policy.template.one_per_node else ())}
-        by_group = self._slots_by_group(policy, policy.size, Assumption.UNKNOWN_IS_HEALTHY)
+        by_group = self._slots_by_group(policy, policy.size, assumption)
         for key, group in by_group.items():
             if not homes or key in homes:
                 room = {name: slots for name, slots in group.items() if name not in taken}
