@@ -285,6 +285,26 @@ class StepGenerator:
         lost = engine.Ubse(fault="zero-id", node=self.node(), for_=self.pick(100.0, 200.0))
         return [(0.0, lost), (self.pick(40.0, 60.0), control_plane.KillController())]
 
+    def silence_during_hold(self) -> DelayedSteps:
+        """A node's id turns to 0, and its daemon then stops answering."""
+        lost = engine.Ubse(fault="zero-id", node=self.node(), for_=100.0)
+        return [(0.0, lost), (40.0, replace(lost, fault="down", for_=45.0))]
+
+    def take_hypernode_name(self) -> DelayedSteps:
+        """Somebody else's HyperNode has the name that a new SuperPod would need."""
+        node, superpod_id = self.node(), f"taken-{next(self._serial)}"
+        name = Pair.of_id(superpod_id).hypernode
+        taken = operator.AddHyperNode(name=name, nodes=(node,), marked=True)
+        return [(0.0, taken), (0.0, operator.SetLabel(node=node, value=superpod_id))]
+
+    def restart_without_inputs(self) -> DelayedSteps:
+        """The controller is replaced while it cannot list the Nodes, or the reports."""
+        kind = self.word("Node", "MatrixMetric")
+        failing = control_plane.ApiStep(
+            fault="500", client="controller", kind=kind, requests="reads", for_=45.0
+        )
+        return [(0.0, failing), (1.0, control_plane.KillController())]
+
     def restore_etcd(self) -> DelayedSteps:
         """Labels change before the restore, which loses them, and again after it."""
         step = control_plane.RestoreEtcd(for_=self.length())
@@ -347,6 +367,10 @@ RACE_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     StepGenerator.race: 10,
     StepGenerator.race_of_a_newcomer: 2,
     StepGenerator.restart_during_hold: 2,
+    StepGenerator.silence_during_hold: 1,
+    StepGenerator.restart_without_inputs: 1,
+    StepGenerator.swap_superpods: 1,
+    StepGenerator.take_hypernode_name: 0.5,
     StepGenerator.unlabel: 1,
 }
 """These generators need a healthy fabric.
