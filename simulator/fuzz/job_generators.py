@@ -116,6 +116,17 @@ def _end_job(generator: StepGenerator) -> DelayedSteps:
     ]
 
 
+def _while_stopped(generator: StepGenerator) -> DelayedSteps:
+    """Kill the controller once it has stopped a Job, and then keep the resize from finishing."""
+    kill = training.KillElastic(after_writes=2, down_for=40.0)
+    fault = training.FailNpu(node=generator.node(), for_=400.0)
+    deletion = training.DeleteJob(job=generator.any_of(generator.target.setup.jobs).name)
+    unlistable = control_plane.ApiStep(
+        fault="500", client="elastic", kind="ConfigMap", requests="reads", for_=250.0
+    )
+    return [(0.0, kill), (0.0, fault), (10.0, generator.any_of([deletion, unlistable]))]
+
+
 JOB_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     _fail_npu: 6,
     _kill: 6,
@@ -125,6 +136,7 @@ JOB_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     _isolate: 1,
     _interfere: 3,
     _end_job: 2,
+    _while_stopped: 2,
     StepGenerator.lose_node: 3,
     StepGenerator.ubse: 1,
     StepGenerator.skew_clock: 0.5,
