@@ -1,5 +1,6 @@
 """Lets a process outlive the loss of its Lease, where nothing may be there to restart it."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 
@@ -20,9 +21,13 @@ class Rejoining:
     async def run(self) -> None:
         while True:
             try:
-                await self._daemon.run()
+                # In Python 3.11, a TaskGroup that fails leaves its task marked as cancelled. That
+                # must not be this task, where the mark means that a signal has come.
+                await asyncio.create_task(self._daemon.run())
             except* LeaseLostError as lost:
                 log.warning("standing by: %s", first_cause(lost))
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
             self._daemon = self._build()
 
     async def metrics(self) -> bytes:

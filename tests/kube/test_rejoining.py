@@ -8,6 +8,7 @@ from simulator import virtual_time
 from simulator.cluster.apiserver.server import ApiFault
 from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
+from superpod.kube.lease import LeaseLostError
 from superpod.kube.rejoining import Rejoining
 
 
@@ -34,9 +35,27 @@ async def test_a_deposed_controller_stands_by_and_leads_again(rig):
         rig.label("n1", "1")
         await rig.reaches({"1": "n1"})
         assert (len(built), daemon.why_not_ready()) == (2, None)
+        # A process ignores SIGTERM while its main task counts as being cancelled.
+        assert not task.cancelling()
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
+
+
+async def test_a_stop_at_the_moment_of_losing_the_lease_ends_it():
+    class DeposedWhileStopping:
+        async def run(self):
+            try:
+                await asyncio.Event().wait()
+            finally:
+                raise ExceptionGroup("tasks", [LeaseLostError("lost")])
+
+    builds = iter([DeposedWhileStopping()])
+    task = asyncio.create_task(Rejoining(builds.__next__).run())
+    await asyncio.sleep(1)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
 
 
 async def test_any_other_failure_ends_it(rig):
