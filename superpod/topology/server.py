@@ -29,7 +29,7 @@ from superpod.api.node import Node
 class View(NamedTuple):
     """Describes the UB domain as one daemon sees it.
 
-    Daemons that share a master have equal views.
+    Daemons that share a master have the same peers online.
     """
 
     peers: frozenset[Peer]

@@ -92,6 +92,29 @@ async def test_an_orderly_shutdown_and_boot_name_only_that_node(rig, agents_down
     assert history(rig) == ["LinkMissing n5", "NodeOffline n5", "NodeOffline n5"]
 
 
+@pytest.mark.parametrize("master_returns", [True, False])
+@pytest.mark.parametrize("reason", ["LinkMissing", "NodeOffline"])
+async def test_a_server_added_later_keeps_its_fault_under_a_new_master(
+    four, reason, master_returns
+):
+    """Only the daemons that started after it was added still list its slot."""
+    four.add_node("n5", "domain-0", "0", starting=True)
+    four.agent("n5")
+    await asyncio.sleep(200)
+    if reason == "LinkMissing":
+        four.lose("n5")
+    else:
+        four.fabric.isolate(["n5"], cables=False)
+    await asyncio.sleep(60)
+    four.lose("n1")
+    await asyncio.sleep(20)
+    if master_returns:
+        four.restore("n1")
+    await asyncio.sleep(2 * STALE_AFTER)
+    assert [fault for fault in history(four) if "n5" in fault] == [f"{reason} n5"]
+    assert f"{reason} n5" in four.faults("0")
+
+
 async def test_a_live_node_that_loses_all_its_cables_is_named_once(rig):
     await started(rig, EIGHT)
     for peer in set(EIGHT.split()) - {"n5"}:

@@ -44,6 +44,34 @@ class Domain:
         """Tell whether several racks look like one domain, because their host names are equal."""
         return len(set(self.slots.values())) < len(self.slots)
 
+    def complete_views(self) -> dict[str, View]:
+        """Give each witness's view, with the members that it leaves out added as offline.
+
+        A daemon forgets an offline server that was added after it started, once a master leads
+        that has never heard from that server. A daemon that started later still lists it.
+        """
+        exact = [server for name in self.witnesses if (server := self.members[name]).exact]
+        views = {self.witnesses[server.name] for server in exact}
+        completed = {view: self._complete(view, exact) for view in views}
+        return self.witnesses | {s.name: completed[self.witnesses[s.name]] for s in exact}
+
+    def _complete(self, view: View, exact: Sequence[Server]) -> View:
+        left_out = set(self.slots.values()) - view.offline_slots - {p.slot_id for p in view.online}
+        if not left_out:
+            return view
+        group = [(s, other) for s, other in _newest_first(exact) if other.online == view.online]
+
+        def is_cut_off(slot: int) -> bool:
+            for _, other in group:
+                if slot in other.offline_slots:
+                    return slot in other.cut_off_slots
+            return not any(count_by_slot(s.topology.links)[slot] for s, _ in group if s.topology)
+
+        return view._replace(
+            offline_slots=view.offline_slots | left_out,
+            cut_off_slots=view.cut_off_slots.union(filter(is_cut_off, left_out)),
+        )
+
 
 def superseded(servers: Iterable[Server]) -> set[str]:
     """Name the servers whose view a peer has since contradicted, as it does when one dies."""

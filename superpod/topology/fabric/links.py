@@ -74,7 +74,7 @@ class Links:
     def __init__(self, domain: Domain) -> None:
         self._domain = domain
         self._names = {slot: name for name, slot in domain.slots.items()}
-        believed = {} if domain.ambiguous else domain.witnesses
+        believed = {} if domain.ambiguous else domain.complete_views()
         servers = sorted((domain.members[name] for name in believed), key=lambda s: s.written)
         newest_first = dict.fromkeys(believed[s.name] for s in reversed(servers) if s.exact)
         self._witnesses: dict[str, _Witness] = {}
