@@ -41,7 +41,7 @@ async def node(type, name, labels, status, **_):
 @kopf.on.event("matrix.openfuyao.cn", "v1", "matrixmetrics")
 async def report(type, name, spec, **_):
     topology = dict(spec["node_network_topology_info"])
-    peers = frozenset((peer["slotId"], peer["hostName"]) for peer in topology["peers"])
+    peers = frozenset((peer["slotId"], peer["hostName"]) for peer in topology.get("peers", ()))
     topology["peers"] = domains.setdefault(peers, peers)
     keep(reports, type, name, {**spec, "node_network_topology_info": topology})
     seen["reports"] += type == "MODIFIED"
