@@ -55,30 +55,27 @@ def measure(figures, folder, nodes):
         converging = start_controller(site, nodes // 8)
         until_idle(converging, period=6)
         converging.stop()
-        daemons = {
-            "controller": start_controller(site, nodes // 8),
-            "with --capacity-metrics": start_controller(site, nodes // 8, "--capacity-metrics"),
-            "elastic": site.start("elastic").wait_until_ready(),
-        }
-        wait_for(lambda: values(daemons["with --capacity-metrics"], "superpod_free_nodes"))
-        until_idle(*daemons.values(), period=6)
-        before = {
-            name: figures.note(f"{name}: restart CPU", cpu(d), "s") for name, d in daemons.items()
-        }
-        change = {"metadata": {"labels": {"step": "1"}}}
-        fleet.send(site.cluster, (("PATCH", f"{PODS}/worker-{n}", change) for n in range(CHANGES)))
-        until_idle(*daemons.values(), period=6)
-        for name, daemon in daemons.items():
-            figures.note(
-                f"{name}: CPU of a Pod's change",
-                (cpu(daemon) - before[name]) / CHANGES * 1000,
-                "ms",
-            )
-            figures.note(f"{name}: peak memory", megabytes(daemon), "MB")
-            daemon.stop()
+        # One after the other, since only the controller that holds the Lease does its work.
+        watching(figures, site, "controller", start_controller(site, nodes // 8))
+        counting = start_controller(site, nodes // 8, "--capacity-metrics")
+        wait_for(lambda: values(counting, "superpod_free_nodes"))
+        watching(figures, site, "with --capacity-metrics", counting)
+        watching(figures, site, "elastic", site.start("elastic").wait_until_ready())
         assert json.loads(site.command(*COMMANDS[1], "-ojson").stdout)["largestGang"] == 8
         for command in COMMANDS:
             one_shot(figures, site, command)
+
+
+def watching(figures, site, name, daemon):
+    """Measure a daemon that has just started, and then stop it."""
+    until_idle(daemon, period=6)
+    before = figures.note(f"{name}: restart CPU", cpu(daemon), "s")
+    change = {"metadata": {"labels": {"step": str(daemon.popen.pid)}}}
+    fleet.send(site.cluster, (("PATCH", f"{PODS}/worker-{n}", change) for n in range(CHANGES)))
+    until_idle(daemon, period=6)
+    figures.note(f"{name}: CPU of a Pod's change", (cpu(daemon) - before) / CHANGES * 1000, "ms")
+    figures.note(f"{name}: peak memory", megabytes(daemon), "MB")
+    daemon.stop()
 
 
 def one_shot(figures, site, command):
