@@ -1,31 +1,39 @@
 """The `superpod` command, and its subcommands that need no cluster."""
 
 import json
+import pkgutil
+from collections import UserDict
+from typing import Any
 
 import click
 
 from superpod import __version__
 from superpod.api.crd_schema import our_crds
-from superpod.cli.cpupin import cpupin
-from superpod.cli.daemons import agent, controller, exporter
-from superpod.cli.doctor import doctor, status
-from superpod.cli.elastic import accept_record, elastic
 from superpod.cli.options import CONTEXT, output
-from superpod.cli.rankgraph import rankgraph
-from superpod.cli.ubse import ubse
 
-_COMMANDS = [
-    agent,
-    controller,
-    exporter,
-    status,
-    doctor,
-    ubse,
-    elastic,
-    accept_record,
-    rankgraph,
-    cpupin,
-]
+
+class _LazyCommands(UserDict[str, Any]):
+    """Imports a command when it is looked up, so that a daemon holds no other command's code."""
+
+    def __getitem__(self, name: str) -> Any:
+        command = self.data[name]
+        return pkgutil.resolve_name(command) if isinstance(command, str) else command
+
+
+_COMMANDS = _LazyCommands(
+    {
+        "agent": "superpod.cli.daemons:agent",
+        "controller": "superpod.cli.daemons:controller",
+        "exporter": "superpod.cli.daemons:exporter",
+        "status": "superpod.cli.doctor:status",
+        "doctor": "superpod.cli.doctor:doctor",
+        "ubse": "superpod.cli.ubse:ubse",
+        "elastic": "superpod.cli.elastic:elastic",
+        "accept-record": "superpod.cli.elastic:accept_record",
+        "rankgraph": "superpod.cli.rankgraph:rankgraph",
+        "cpupin": "superpod.cli.cpupin:cpupin",
+    }
+)
 
 
 class _Group(click.Group):

@@ -137,10 +137,12 @@ def test_a_signal_during_start_up_and_more_during_the_stop_still_give_status_0(
     assert daemon.popen.returncode == 0
 
 
-def test_the_daemons_load_nothing_of_the_simulator():
-    modules = "cli.root kube.client runtime.daemon agent.daemon controller.daemon exporter.daemon"
+def test_the_daemons_load_nothing_of_the_simulator_or_of_other_commands():
+    modules = "cli.root cli.daemons kube.client runtime.daemon"
+    modules += " agent.daemon controller.daemon exporter.daemon"
     imports = "; ".join(f"import superpod.{module}" for module in modules.split())
     script = f"{imports}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "kr8s" in loaded
     assert {"simulator", "networkx", "pydantic"}.isdisjoint(loaded)
+    assert {"superpod.cpupin", "superpod.doctor", "superpod.elastic"}.isdisjoint(loaded)

@@ -218,8 +218,8 @@ def test_a_huge_mesh_is_refused_before_it_is_spelt_out():
         load(table_v1([[2100]])).to_networkx()
 
 
-def test_the_daemons_do_not_load_networkx():
-    code = "import sys, superpod.cli.root; sys.exit('networkx' in sys.modules)"
+def test_showing_the_commands_does_not_load_networkx():
+    code = "import sys, superpod.cli.rankgraph; sys.exit('networkx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
