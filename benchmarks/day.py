@@ -12,11 +12,13 @@ from simulator.cluster.in_memory import InMemoryCluster
 from simulator.hardware.fabric import GI
 from simulator.hardware.machines import UbseFault
 from superpod.agent.settings import AgentSettings
+from superpod.api.names import Pair
+from superpod.api.resources import EVENTS
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.settings import ExporterSettings
 
 NODES = [f"node{number}" for number in range(16)]
-# The simulated API server's histories and our caches of names are bounded, and full by then.
+# The daemons' bounded caches are full by then.
 WARM_HOURS = 8
 
 
@@ -37,6 +39,15 @@ async def minute(cluster, random, ids):
     cluster.label(node, None)
 
 
+def drop_bounded_stores(cluster):
+    """The simulated server's history and Events vary in size by enough to hide a leak."""
+    cluster.storage.compact()
+    cluster.storage.objects(EVENTS.plural).clear()
+    # It has room for more ids than a day brings.
+    Pair.of_id.cache_clear()
+    gc.collect()
+
+
 async def hourly_samples(hours):
     random, ids, samples = Random(0), itertools.count(100), []
     async with InMemoryCluster() as cluster:
@@ -51,7 +62,7 @@ async def hourly_samples(hours):
         for _ in range(hours):
             for _ in range(60):
                 await asyncio.gather(minute(cluster, random, ids), asyncio.sleep(60))
-            gc.collect()
+            drop_bounded_stores(cluster)
             descriptors = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
             samples.append((sys.getallocatedblocks(), len(asyncio.all_tasks()), descriptors))
         assert not any(process.task.done() for process in cluster.processes.values())

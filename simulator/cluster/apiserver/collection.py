@@ -67,6 +67,8 @@ class Collection:
     oldest: int = 0
     """This is the lowest version that a watch can resume from."""
     objects: dict[str, Json] = field(default_factory=dict)
+    pages: dict[str, tuple[int, list[Json]]] = field(default_factory=dict)
+    """Each continue token maps to the version of its list, and the objects still to be sent."""
     _history: deque[_Commit] = field(default_factory=deque)
     _listeners: dict[str | None, dict[Listener, tuple[int, Selection | None]]] = field(
         default_factory=dict
@@ -81,7 +83,7 @@ class Collection:
         commit = _Commit(key, kind, old, obj, event_line(kind, msgspec.json.encode(obj)))
         self._history.append(commit)
         if len(self._history) > _HISTORY:
-            self.oldest = self._history.popleft().version
+            self._expire_before(self._history.popleft().version)
         for group in (None, key):
             for listener, (since, selection) in list(self._listeners.get(group, {}).items()):
                 # A watch from a version that is yet to come hears nothing until then.
@@ -103,8 +105,12 @@ class Collection:
         self._listeners.get(key, {}).pop(listener, None)
 
     def compact(self, version: int) -> None:
-        self.oldest = version
+        self._expire_before(version)
         self._history.clear()
+
+    def _expire_before(self, version: int) -> None:
+        self.oldest = version
+        self.pages = {token: page for token, page in self.pages.items() if page[0] >= version}
 
     def end_watches(self) -> None:
         listeners, self._listeners = self._listeners, {}

@@ -84,7 +84,6 @@ class Rest:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._tokens = itertools.count()
-        self._pages: dict[str, tuple[int, list[Json]]] = {}
 
     def handle(self, route: Route, actor: str) -> tuple[int, bytes]:
         """Answer any request but a watch, with an HTTP status and a body."""
@@ -159,7 +158,7 @@ class Rest:
     def _list(self, route: Route) -> Json:
         collection, params = self._storage.collection(route.plural), route.request.params
         if "continue" in params:
-            version, items = self._pages.pop(params["continue"], (-1, []))
+            version, items = collection.pages.pop(params["continue"], (-1, []))
             if version < collection.oldest:
                 raise expired("the provided continue parameter is too old")
         else:
@@ -170,7 +169,7 @@ class Rest:
         meta = {"resourceVersion": str(version)}
         if items[limit:]:
             meta["continue"] = str(next(self._tokens))
-            self._pages[meta["continue"]] = version, items[limit:]
+            collection.pages[meta["continue"]] = version, items[limit:]
         return {"kind": f"{collection.kind}List", "metadata": meta, "items": items[:limit]}
 
 
