@@ -40,7 +40,7 @@ class Changes:
 class Caches:
     def __init__(self, informers: Informers, settings: ControllerSettings) -> None:
         self.changes = Changes()
-        self.on_change: Callable[[], None] = lambda: None
+        self.on_change: Callable[[], None] = self.forget_changes
         self.claims = Claims()
         self.parents = Claims()
         self._under_way: dict[str, list[str]] = {}
@@ -93,6 +93,10 @@ class Caches:
     def take_changes(self) -> Changes:
         changes, self.changes = self.changes, Changes()
         return changes
+
+    def forget_changes(self) -> None:
+        """Keep no names while on standby, since a new leader looks at everything anyway."""
+        self.changes = Changes(everything=True)
 
     def note_everything(self) -> None:
         self.changes.everything = True

@@ -84,7 +84,7 @@ class Reconciler:
                     await self._debouncer.wait()
                     self._take_in_changes()
         finally:
-            self._caches.on_change = lambda: None
+            self._caches.on_change = self._caches.forget_changes
             for timers in (self._retries, self._reviews, self._outages):
                 timers.cancel_all()
 

@@ -130,7 +130,7 @@ class Caches:
 
     def _node_changed(self, old: NpuNode | None, new: NpuNode | None) -> None:
         name = next(node.metadata.name for node in (new, old) if node)
-        self._fabric.changed_nodes.add(name)
+        self._fabric.note_change(name)
         if new:
             self.gone.discard(name)
         elif old and old.in_pool:
@@ -195,7 +195,7 @@ class Caches:
         self.on_change()
 
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
-        self._fabric.changed_nodes.update(report.metadata.name for report in (old, new) if report)
+        self._fabric.note_change(next(report.metadata.name for report in (new, old) if report))
         if _links(old) != _links(new):
             self.on_change()
 

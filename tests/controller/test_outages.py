@@ -1,8 +1,10 @@
 import asyncio
+import gc
 
 import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
+from superpod.controller.caches import Caches
 from superpod.kube.lease import LeaseLostError
 from testing.rig import STALE_AFTER, until
 
@@ -104,6 +106,21 @@ async def test_a_standby_is_ready_writes_nothing_and_takes_over_at_once(rig):
     await rig.stop(leader)
     rig.label("n1", "1")
     assert await rig.reaches({"1": "n1 n2"}) < 3
+
+
+async def test_a_standby_keeps_nothing_of_superpods_that_have_come_and_gone(rig):
+    rig.labelled("0", "n1 n2")
+    rig.controller(leader_elect=True)
+    await rig.reaches({"0": "n1 n2"})
+    rig.controller(leader_elect=True)
+    for label in ("passing-1", "passing-2", "passing-3"):
+        rig.label("n2", label)
+        await rig.reaches({"0": "n1", label: "n2"})
+    await asyncio.sleep(60)
+    gc.collect()
+    changes = [obj.changes for obj in gc.get_objects() if type(obj) is Caches]
+    assert len(changes) >= 2
+    assert not [p for c in changes for p in c.pairs if p.superpod.startswith("superpod-passing")]
 
 
 async def test_a_leader_that_is_cut_off_exits_before_another_starts(rig):

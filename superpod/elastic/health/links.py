@@ -10,7 +10,7 @@ from superpod.topology.membership.placement import recall
 
 class FabricCache:
     def __init__(self, stale_after: float) -> None:
-        self.changed_nodes = set[str]()
+        self._changed_nodes = set[str]()
         self._stale_after = stale_after
         self._membership: Membership | None = None
         self._cut_off: dict[Pair, list[str]] = {}
@@ -19,11 +19,16 @@ class FabricCache:
         """Start again from the SuperPod objects, because the controller decides on derived ids."""
         self._membership = None
 
+    def note_change(self, node: str) -> None:
+        # The first update reads every node anyway, and on standby it never comes.
+        if self._membership is not None:
+            self._changed_nodes.add(node)
+
     def update(
         self, inputs: Inputs, superpods: Iterable[SuperPod], now: float
     ) -> tuple[dict[str, str], list[str]]:
         """Return the id of each node that has one, and the nodes that are cut off."""
-        names, self.changed_nodes = self.changed_nodes, set()
+        names, self._changed_nodes = self._changed_nodes, set()
         if (membership := self._membership) is None:
             membership = self._membership = Membership(self._stale_after, recall(superpods, ()))
             names, self._cut_off = set(inputs.nodes), {}
