@@ -218,9 +218,11 @@ def test_a_huge_mesh_is_refused_before_it_is_spelt_out():
         load(table_v1([[2100]])).to_networkx()
 
 
-def test_showing_the_commands_does_not_load_networkx():
-    code = "import sys, superpod.cli.rankgraph; sys.exit('networkx' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_no_command_loads_networkx_or_the_simulator_before_it_runs():
+    code = "import sys; from superpod.cli.root import superpod; list(superpod.commands.values())"
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)"])
+    assert {b"superpod.cli.rankgraph", b"superpod.cli.doctor"} <= set(loaded.split())
+    assert {b"networkx", b"simulator", b"pydantic"}.isdisjoint(loaded.split())
 
 
 def test_the_page_names_every_flag_and_public_name():
