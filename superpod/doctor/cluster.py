@@ -108,6 +108,17 @@ class Cluster:
         superpods = self.superpods.items
         return {node: name for name in superpods for node in superpods[name].node_names}
 
+    def superpod_of(self, node: str) -> str | None:
+        """Name the node's SuperPod. It is "" for a node in none, and None for one that is gone."""
+        if node not in self.nodes.items:
+            return None
+        pair = self.membership.pair_of(node)
+        return pair.superpod if pair else ""
+
+    def stored_superpod_of(self, node: str) -> str | None:
+        """Do as `superpod_of`, but go by the SuperPod objects as they are stored."""
+        return self.stored_places.get(node, "") if node in self.nodes.items else None
+
 
 async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
     """List one kind. Raises `ApiError` only if the server is unreachable or does not know us."""

@@ -1,10 +1,11 @@
 """The findings of `superpod doctor`: their codes, severities and order."""
 
-from typing import Literal
+from collections.abc import Iterable
 
 import msgspec
 
-Severity = Literal["error", "warning"]
+from superpod.scheduling.gang import Gang
+from superpod.scheduling.problems import Problem, Severity
 
 # Whatever makes placement wrong, or a hard constraint void, is an error.
 CODES: dict[str, Severity] = {
@@ -60,6 +61,10 @@ def finding(
     code: str, subject: str, message: str, fix: str, severity: Severity | None = None
 ) -> Finding:
     return Finding(code, severity or CODES[code], subject, message, fix)
+
+
+def findings_of(gang: Gang, problems: Iterable[Problem]) -> list[Finding]:
+    return [Finding(p.code, p.severity, gang.subject, p.message, p.fix) for p in problems]
 
 
 def in_order(findings: list[Finding]) -> list[Finding]:

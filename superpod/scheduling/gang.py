@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,7 @@ from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.shape import Shape
 
 MOST_REPLICAS = 100_000
+UNREAD_GROUP_ANNOTATION = "scheduling.volcano.sh/group-name"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Gang:
     sub_group_policies: Sequence[SubGroupPolicy] = ()
     sub_group: str = ""
     """The name of the sub-group, if this is one."""
+    strays: Sequence[Pod] = ()
+    """The pods that name it only in an annotation which the scheduler does not read."""
 
     @classmethod
     def of_job(cls, job: Job, pods: Sequence[Pod] = ()) -> Self:
@@ -76,6 +79,11 @@ class Gang:
         """Its live pods that have a node."""
         return [pod for pod in self.live if pod.spec.node_name]
 
+    @cached_property
+    def nodes(self) -> set[str]:
+        """The nodes of its live pods."""
+        return {pod.spec.node_name for pod in self.bound}
+
     @property
     def missing(self) -> int:
         """How many more pods need a node before it can run. Those that have succeeded count."""
@@ -113,6 +121,11 @@ class Gang:
         asked = self.topology_annotations
         return asked.get(TIER_ANNOTATION) == "1" and asked.get(MODE_ANNOTATION) != "soft"
 
+    @cached_property
+    def confined_parts(self) -> list["Gang"]:
+        """The gang and its sub-groups, as far as each is meant for one SuperPod."""
+        return [part for part in (self, *self.sub_groups) if part.meant_for_one_superpod]
+
     @property
     def queued_tasks(self) -> Sequence[Task]:
         """The tasks of a Job that has no pods yet, and so can only be judged by its templates."""
@@ -143,8 +156,12 @@ class Gang:
 def find_gangs(groups: Iterable[PodGroup], jobs: Iterable[Job], pods: Iterable[Pod]) -> list[Gang]:
     """Return the gangs that have not ended: each PodGroup, and each Job that has none yet."""
     members = defaultdict[str | None, list[Pod]](list)
+    strays = defaultdict[str, list[Pod]](list)
     for pod in pods:
         members[pod.group].append(pod)
+        named = pod.metadata.annotations.get(UNREAD_GROUP_ANNOTATION)
+        if named and pod.group != (key := f"{pod.metadata.namespace}/{named}"):
+            strays[key].append(pod)
     without_group = {job.metadata.uid: job for job in jobs}
     found = []
     for group in groups:
@@ -152,4 +169,5 @@ def find_gangs(groups: Iterable[PodGroup], jobs: Iterable[Job], pods: Iterable[P
         job = next(filter(None, owners), None)
         if group.status.phase != "Completed" and not (job and job.finished):
             found.append(Gang.of_podgroup(group, members[group.metadata.key], job))
-    return found + [Gang.of_job(job) for job in without_group.values() if not job.finished]
+    found += [Gang.of_job(job) for job in without_group.values() if not job.finished]
+    return [replace(g, strays=s) if (s := strays.get(g.metadata.key)) else g for g in found]
