@@ -68,7 +68,10 @@ class Client:
         """Our own client, on a machine whose clock is decades behind."""
 
     async def call(self, method, path, body=None, **params):
-        request = Request(method, path, params, body and json.dumps(body).encode())
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        request = Request(
+            method, path, params, body and json.dumps(body).encode(), content_type=kind
+        )
         async with self._transport.send(request) as response:
             data = b"".join([chunk async for chunk in response.chunks])
         return response.status, json.loads(data) if data.startswith(b"{") else {}

@@ -6,9 +6,14 @@ import msgspec
 
 from superpod.api.meta import Model
 from superpod.api.names import (
+    CONTROL_PLANE_ROLE,
+    FAULT_CONDITION,
+    FAULT_TAINT,
+    MASTER_ROLE,
     MINDCLUSTER_ANNOTATION,
     MINDCLUSTER_LABEL,
     OUTPUT_LABEL,
+    QUARANTINE_ANNOTATION,
     SUPERPOD_LABEL,
 )
 from superpod.api.quantity import Quantities
@@ -20,10 +25,13 @@ class NodeLabels(Model, frozen=True, gc=False):
     superpod: str = msgspec.field(default="", name=SUPERPOD_LABEL)
     output: str = msgspec.field(default="", name=OUTPUT_LABEL)
     mindcluster: str = msgspec.field(default="", name=MINDCLUSTER_LABEL)
+    control_plane: str | None = msgspec.field(default=None, name=CONTROL_PLANE_ROLE)
+    master: str | None = msgspec.field(default=None, name=MASTER_ROLE)
 
 
 class NodeAnnotations(Model, frozen=True, gc=False):
     mindcluster: str = msgspec.field(default="", name=MINDCLUSTER_ANNOTATION)
+    quarantine: str = msgspec.field(default="", name=QUARANTINE_ANNOTATION)
 
 
 class NodeMeta(Model, frozen=True):
@@ -46,6 +54,9 @@ class NodeAddress(Model, frozen=True, gc=False):
 class NodeCondition(Model, frozen=True, gc=False):
     type: str = ""
     status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
 
 
 _READY = (NodeCondition("Ready", "True"),)
@@ -54,15 +65,34 @@ _READY = (NodeCondition("Ready", "True"),)
 class NodeStatus(Model, frozen=True):
     addresses: tuple[NodeAddress, ...] = ()
     conditions: tuple[NodeCondition, ...] = ()
-    """Only Ready is kept, and only while it is true."""
+    """Only our own condition is kept, and Ready while it is true."""
 
     def __post_init__(self) -> None:
-        ready = _READY[0] in self.conditions
-        msgspec.structs.force_setattr(self, "conditions", _READY if ready else ())
+        kept: tuple[NodeCondition, ...] = ()
+        for condition in self.conditions:
+            if condition.type == FAULT_CONDITION:
+                kept += (condition,)
+            elif condition.type == "Ready" and condition.status == "True":
+                kept += _READY
+        msgspec.structs.force_setattr(self, "conditions", kept)
+
+
+class Taint(Model, frozen=True, gc=False):
+    """Holds every field, because a write replaces the whole list of a Node's taints."""
+
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    time_added: str | None = None
+
+    @property
+    def is_ours(self) -> bool:
+        return self.key == FAULT_TAINT and self.effect == "NoSchedule"
 
 
 class NodeSpec(Model, frozen=True):
     unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
 
 
 class Node(Model, frozen=True):
@@ -72,11 +102,30 @@ class Node(Model, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return bool(self.status.conditions)
+        return _READY[0] in self.status.conditions
 
     @property
     def usable(self) -> bool:
         return self.ready and not self.spec.unschedulable
+
+    @property
+    def fault_taint(self) -> Taint | None:
+        """The taint with which quarantine keeps new pods off this node."""
+        return next((taint for taint in self.spec.taints if taint.is_ours), None)
+
+    @property
+    def fault_condition(self) -> NodeCondition | None:
+        return next((c for c in self.status.conditions if c.type == FAULT_CONDITION), None)
+
+    @property
+    def control_plane(self) -> bool:
+        labels = self.id_labels
+        return labels.control_plane is not None or labels.master is not None
+
+    @property
+    def exempt(self) -> bool:
+        """Whether quarantine must never taint this node."""
+        return self.metadata.annotations.quarantine == "never" or self.control_plane
 
     @property
     def id_labels(self) -> NodeLabels:
@@ -115,18 +164,8 @@ class Node(Model, frozen=True):
         return next((a.address for a in self.status.addresses if a.type == kind), None)
 
 
-class Taint(Model, frozen=True, gc=False):
-    key: str = ""
-    value: str = ""
-    effect: str = ""
-
-
 class FullMeta(NodeMeta, frozen=True):
     labels: dict[str, str] = {}  # type: ignore[assignment]
-
-
-class FullSpec(NodeSpec, frozen=True):
-    taints: tuple[Taint, ...] = ()
 
 
 class FullStatus(NodeStatus, frozen=True):
@@ -138,7 +177,6 @@ class FullNode(Node, frozen=True):
 
     metadata: FullMeta
     status: FullStatus = FullStatus()
-    spec: FullSpec = FullSpec()
 
     @property
     def id_labels(self) -> NodeLabels:

@@ -74,12 +74,37 @@ class AcceptedCabling(Model, frozen=True):
     cables: int
 
 
+QuarantineState = Literal[
+    "Pending", "HeldBack", "Exempt", "NotReady", "Tainted", "Releasing", "Released"
+]
+
+
+class Quarantine(Model, frozen=True):
+    """Records that a fault calls for taking one node out, and how far that has got."""
+
+    node: str
+    state: QuarantineState
+    reason: str
+    message: str
+    since: Time
+    """This is when the node entered its state."""
+    release_at: Time | None = None
+    relapses: int = 0
+    dry_run: bool = False
+
+    @property
+    def out(self) -> bool:
+        """Whether the node is to have the taint, or would have it but for a dry run."""
+        return self.state in ("Tainted", "Releasing")
+
+
 class SuperPodStatus(Model, frozen=True):
     node_count: int = 0
     members: tuple[MemberStatus, ...] = ()
     conditions: tuple[Condition, ...] = ()
     faults: tuple[FaultStatus, ...] = ()
     accepted_cabling: tuple[AcceptedCabling, ...] = ()
+    quarantine: tuple[Quarantine, ...] = ()
 
     @property
     def open_faults(self) -> list[FaultStatus]:

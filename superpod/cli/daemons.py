@@ -3,11 +3,12 @@
 import socket
 import uuid
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from superpod.agent.settings import AgentSettings
+from superpod.api.config import QuarantineChoice
 from superpod.cli.launch import launch
 from superpod.cli.options import (
     ADDRESS,
@@ -18,6 +19,7 @@ from superpod.cli.options import (
     PERIOD,
     SOCKET,
     F,
+    Parsed,
     log_level,
     option,
     options,
@@ -26,7 +28,7 @@ from superpod.cli.options import (
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.settings import ExporterSettings
 from superpod.runtime.environment import Environment
-from superpod.runtime.settings import Address
+from superpod.runtime.settings import Address, parse_limit
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
 
 if TYPE_CHECKING:
@@ -128,6 +130,30 @@ def agent(
     "--hypernode-enabled",
     "Keep a Volcano HyperNode for each SuperPod, or remove ours. Without it: the last choice.",
     default=None,
+)
+@option(
+    "--quarantine",
+    type=click.Choice(get_args(QuarantineChoice)),
+    help="Taint nodes for faults of the fabric. auto does so while HyperNodes are kept, and off "
+    "removes our taints. Without it: the last choice, else auto.",
+)
+@option(
+    "--quarantine-delay",
+    type=DURATION,
+    default=ControllerSettings.quarantine_delay,
+    help="Taint a node once its fault has lasted this long.",
+)
+@option(
+    "--release-delay",
+    type=DURATION,
+    default=ControllerSettings.release_delay,
+    help="Remove the taint once the fault has been gone this long. Each relapse doubles it.",
+)
+@option(
+    "--quarantine-max",
+    type=Parsed("number|percent", parse_limit),
+    default=str(ControllerSettings.quarantine_max),
+    help="Taint at most this many of the Ready members. A percentage allows at least 2.",
 )
 @option(
     "--debounce",

@@ -57,7 +57,7 @@ class Caches:
             DEFINITIONS, lambda *_: self.note_everything(), name=HYPERNODES.full_name, optional=True
         )
         self.schema = SchemaGuard(informers, SUPERPODS, self.note_everything)
-        flags = Choices(hypernode_enabled=settings.hypernode_enabled)
+        flags = Choices(settings.hypernode_enabled, settings.quarantine)
         self.choices = StoredChoices(informers, flags, self.note_everything)
         self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
         self.all = informers.all

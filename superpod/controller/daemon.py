@@ -6,6 +6,7 @@ from superpod.controller.metrics import ControllerMetrics
 from superpod.controller.reconciler import Reconciler
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.superpod_metrics import SuperPodMetrics
+from superpod.controller.workloads import Workloads
 from superpod.kube.manager import Manager
 from superpod.kube.transport import Transport
 from superpod.runtime.environment import Environment
@@ -21,10 +22,14 @@ class Controller(Manager):
             event_source=MANAGER,
             metric_prefix="superpod_controller",
         )
-        caches = Caches(self.informers, settings)
-        reconciler = Reconciler(self, caches, settings, ControllerMetrics(self.registry))
+        self.caches = caches = Caches(self.informers, settings)
+        workloads = Workloads(self, caches, settings)
+        metrics = ControllerMetrics(self.registry)
+        reconciler = Reconciler(self, caches, settings, metrics, workloads.is_free)
         self.add_leader_task(reconciler.run)
         self.add_readiness_check(caches.why_not_synced)
         self.add_readiness_check(caches.choices.why_not_in_force)
         self.export_cache_metrics(caches.essential)
-        self.registry.register(SuperPodMetrics(self, caches, settings, reconciler.unassigned_nodes))
+        self.registry.register(
+            SuperPodMetrics(self, caches, workloads, reconciler.unassigned_nodes)
+        )

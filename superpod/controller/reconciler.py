@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES, SUPERPODS
@@ -52,12 +52,14 @@ class Reconciler:
         caches: Caches,
         settings: ControllerSettings,
         metrics: ControllerMetrics,
+        is_free: Callable[[str], bool],
     ) -> None:
         api, random = manager.api, manager.env.random
         self._caches = caches
         self._settings = settings
         self._env = manager.env
         self._metrics = metrics
+        self._is_free = is_free
         self._may_write = manager.is_leader
         self._writer = Writer(api, caches, metrics, manager.recorder, random)
         self._labeller = Labeller(api, caches, metrics, random, self._enqueue_nodes)

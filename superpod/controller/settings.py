@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass
 
+from superpod.api.config import QuarantineChoice
 from superpod.kube.settings import ManagerSettings
+from superpod.runtime.settings import Limit
+
+_A_QUARTER = Limit(25, percent=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ControllerSettings(ManagerSettings):
     hypernode_enabled: bool | None = None
     """None follows the choice that is stored in the cluster."""
+    quarantine: QuarantineChoice | None = None
+    """None follows the stored choice too, and is `auto` without one."""
+    quarantine_delay: float = 30.0
+    release_delay: float = 120.0
+    quarantine_max: Limit = _A_QUARTER
     debounce: float = 5.0
     resync: float = 300.0
     stale_after: float = 900.0

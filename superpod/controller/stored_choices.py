@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import msgspec
 
-from superpod.api.config import CONFIG_NAME, Choices, SuperPodConfig
+from superpod.api.config import CONFIG_NAME, Choices, QuarantineMode, SuperPodConfig
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import CONFIGS
-from superpod.kube.informer import Informers
+from superpod.kube.informer import Informers, State
 from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.logs import FailureLog
@@ -50,6 +50,19 @@ class StoredChoices:
             return self._was_linked or None
         return stored if stored or self.informer.current else None
 
+    @property
+    def quarantine(self) -> QuarantineMode | None:
+        """The mode of quarantine. None adds no taint, and removes one only when its fault ends."""
+        flag, stored = self._flags.quarantine, self._stored.quarantine
+        if flag is not None and stored not in (None, flag):
+            return None
+        if flag is None and self.informer.state not in (State.CURRENT, State.NO_CRD):
+            return None
+        choice = flag or stored or "auto"
+        if choice != "auto":
+            return choice
+        return None if self.linkage is None else "on" if self.linkage else "off"
+
     def note_hypernodes(self) -> None:
         """Call this when a HyperNode of ours holds a node: somebody once turned linkage on."""
         if not self._was_linked and self._stored.hypernode_enabled is None:
@@ -58,7 +71,7 @@ class StoredChoices:
 
     def why_not_in_force(self) -> str | None:
         """Tell why a flag cannot replace another choice that is stored."""
-        blocked = self._flags.hypernode_enabled is not None and self.linkage is None
+        blocked = self._unstored().keys() & msgspec.to_builtins(self._stored).keys()
         return f"{_ACTIVITY} fails: {self._failure}" if blocked and self._failure else None
 
     async def run(self, may_write: Callable[[], bool]) -> None:

@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import GaugeMetricFamily
 
 from superpod.api.names import Pair
-from superpod.api.pod import NOT_ENDED, Occupant
-from superpod.api.resources import OCCUPANTS
 from superpod.controller.caches import Caches
-from superpod.controller.settings import ControllerSettings
-from superpod.kube.informer import Informer
+from superpod.controller.workloads import Workloads
 from superpod.kube.manager import Manager
 from superpod.output.text import one_line
-from superpod.scheduling.capacity import Occupancy
 
 
 class SuperPodMetrics:
@@ -22,25 +18,13 @@ class SuperPodMetrics:
         self,
         manager: Manager,
         caches: Caches,
-        settings: ControllerSettings,
+        workloads: Workloads,
         unassigned: Callable[[], int | None],
     ) -> None:
         self._caches = caches
         self._leading = manager.is_leader
         self._unassigned = unassigned
-        self._occupancy = Occupancy()
-        self._pods: Informer[Occupant] | None = None
-        if settings.capacity_metrics:
-            # No write depends on Pods, so a new leader need not list them again.
-            self._pods = Informer(
-                manager.api,
-                OCCUPANTS,
-                manager.env.random,
-                selector={"fieldSelector": f"spec.nodeName!=,{NOT_ENDED}"},
-                watch_timeout=settings.watch_timeout,
-                on_change=self._occupancy.pod_changed,
-            )
-            manager.add_task(self._pods.run)
+        self._workloads = workloads
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if self._leading() and (count := self._unassigned()) is not None:
@@ -66,7 +50,7 @@ class SuperPodMetrics:
             ready = [n for n in members if (node := caches.nodes.items.get(n)) and node.usable]
             size.add_metric(key, len(members))
             usable.add_metric(key, len(ready))
-            free.add_metric(key, sum(map(self._occupancy.is_free, ready)))
+            free.add_metric(key, sum(map(self._workloads.is_free, ready)))
             for kind, state in {one_line(c.type): c for c in superpod.status.conditions}.items():
                 conditions.add_metric([*key, kind, state.status, one_line(state.reason)], 1)
             starts = {
@@ -76,7 +60,7 @@ class SuperPodMetrics:
             for labels, since in starts.items():
                 faults.add_metric([*key, *labels], since.timestamp())
         yield from (size, usable, conditions, faults)
-        if self._pods and self._pods.current:
+        if self._workloads.current:
             yield free
 
 

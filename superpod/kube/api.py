@@ -14,7 +14,16 @@ import msgspec
 from superpod.api.meta import Model
 from superpod.api.resources import Resource, T
 from superpod.kube.clock import ServerClock
-from superpod.kube.transport import JSON, ApiError, Request, Response, StatusDetails, Transport
+from superpod.kube.transport import (
+    JSON,
+    MERGE_PATCH,
+    STRATEGIC_MERGE_PATCH,
+    ApiError,
+    Request,
+    Response,
+    StatusDetails,
+    Transport,
+)
 from superpod.runtime.environment import monotonic
 
 # The server gives up first, so that a write which we have given up on cannot land later.
@@ -136,8 +145,19 @@ class Api:
 
         A `metadata.uid` in the patch is a precondition: with another uid the error is `outdated`.
         """
+        return await self._patch(resource, patch, MERGE_PATCH, name)
+
+    async def patch_status(self, resource: Resource[T], name: str, patch: dict[str, Any]) -> T:
+        """Patch the status of a built-in kind, and merge its conditions by their type."""
+        return await self._patch(resource, patch, STRATEGIC_MERGE_PATCH, name, "status")
+
+    async def _patch(
+        self, resource: Resource[T], patch: dict[str, Any], kind: str, name: str, *part: str
+    ) -> T:
         try:
-            body = await self.exchange("PATCH", resource.path(name), {}, patch)
+            body = await self.exchange(
+                "PATCH", resource.path(name, *part), {}, patch, patch_type=kind
+            )
         except ApiError as error:
             # The server takes the old uid for an attempt to change an immutable field.
             if any(cause.field == "metadata.uid" for cause in error.details.causes):
@@ -200,12 +220,13 @@ class Api:
         params: Mapping[str, str],
         body: object = None,
         accept: str = JSON,
+        patch_type: str = MERGE_PATCH,
     ) -> bytes:
         """One request of any kind, and the body of its answer."""
         encoded = None if body is None else msgspec.json.encode(body)
-        request = Request(
-            method, path, {**params, "timeout": f"{_SERVER_TIMEOUT}s"}, encoded, accept
-        )
+        params = {**params, "timeout": f"{_SERVER_TIMEOUT}s"}
+        content_type = patch_type if method == "PATCH" else JSON
+        request = Request(method, path, params, encoded, accept, content_type)
         async with self._open(request, REQUEST_TIMEOUT) as response:
             return await _whole(response)
 

@@ -119,11 +119,10 @@ class KubeTransport:
             raise _no_connection(login, error) from error
 
     def _headers(self, request: Request, login: Login) -> list[tuple[str, bytes]]:
-        kind = "merge-patch+json" if request.method == "PATCH" else "json"
         headers = {
             "Accept": request.accept,
             "Accept-Encoding": "gzip" if login.cluster.compression else "identity",
-            "Content-Type": f"application/{kind}",
+            "Content-Type": request.content_type,
             "User-Agent": self._user_agent,
         }
         return [(name, value.encode()) for name, value in (*headers.items(), *login.headers)]

@@ -8,6 +8,8 @@ from typing import Protocol
 from superpod.api.meta import Model
 
 JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 
 
 class StatusCause(Model, frozen=True):
@@ -79,8 +81,8 @@ class Request:
     path: str
     params: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = None
-    """JSON. With the method PATCH it is a JSON merge patch."""
     accept: str = JSON
+    content_type: str = JSON
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,27 @@ def parse_boolean(text: str) -> bool:
     raise ValueError(f"{text!r} is neither true nor false")
 
 
+class Limit(NamedTuple):
+    """Holds a number of nodes, or a percentage of them."""
+
+    amount: int
+    percent: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.amount}%" if self.percent else str(self.amount)
+
+    def of(self, total: int) -> int:
+        """Return the number of nodes. A percentage is rounded down, but to no less than two."""
+        return max(2, total * self.amount // 100) if self.percent else self.amount
+
+
+def parse_limit(text: str) -> Limit:
+    match = re.fullmatch(r"([0-9]{1,9})(%?)", text.strip())
+    if match is None or (match[2] and not 1 <= int(match[1]) <= 100):
+        raise ValueError(f"{text!r} is neither a whole number nor a percentage from 1% to 100%")
+    return Limit(int(match[1]), bool(match[2]))
+
+
 class Address(NamedTuple):
     host: str
     """An empty host means all interfaces."""

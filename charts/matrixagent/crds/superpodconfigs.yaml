@@ -17,6 +17,7 @@ spec:
       storage: true
       additionalPrinterColumns:
         - {name: HyperNodes, type: boolean, jsonPath: .spec.hypernodeEnabled}
+        - {name: Quarantine, type: string, jsonPath: .spec.quarantine}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -37,3 +38,7 @@ spec:
                 hypernodeEnabled:
                   description: Keep a Volcano HyperNode for each SuperPod. False removes ours.
                   type: boolean
+                quarantine:
+                  description: Taint nodes for faults of the fabric. With auto, while HyperNodes are kept.
+                  type: string
+                  enum: [auto, "on", "off", dry-run]

@@ -152,6 +152,33 @@ spec:
                     properties:
                       nodes: {type: array, items: {type: string}}
                       cables: {type: integer}
+                quarantine:
+                  description: The nodes that a fault takes out, or would, and those lately released.
+                  type: array
+                  items:
+                    type: object
+                    required: [node, state, reason, message, since]
+                    properties:
+                      node: {type: string}
+                      state:
+                        type: string
+                        enum: [Pending, HeldBack, Exempt, NotReady, Tainted, Releasing, Released]
+                      reason: {type: string}
+                      message: {type: string}
+                      since:
+                        description: When the node entered this state.
+                        type: string
+                        format: date-time
+                      releaseAt:
+                        description: When the taint goes, unless the fault returns.
+                        type: string
+                        format: date-time
+                      relapses:
+                        description: How often the fault has come back. Each time doubles the release delay.
+                        type: integer
+                      dryRun:
+                        description: No taint is written.
+                        type: boolean
                 conditions:
                   type: array
                   x-kubernetes-list-type: map
