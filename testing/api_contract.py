@@ -20,6 +20,9 @@ SUPERPODS = "/apis/matrix.openfuyao.cn/v1/superpods"
 REPORTS = "/apis/matrix.openfuyao.cn/v1/matrixmetrics"
 NODES = "/api/v1/nodes"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+READY = {"type": "Ready", "status": "True"}
+FAULT = {"type": "UBFabricFault", "status": "True", "reason": "LinkMissing", "message": "a to b"}
+NO_FAULT = {"type": "UBFabricFault", "$patch": "delete"}
 
 
 def superpod(name, tier=1, **metadata):
@@ -59,6 +62,16 @@ def managers(obj):
     }
 
 
+def with_conditions(*conditions, **metadata):
+    return {"metadata": metadata, "status": {"conditions": list(conditions)}}
+
+
+def conditions(node):
+    """A real server adds null times, which are left out here."""
+    found = node["status"].get("conditions", ())
+    return [{key: value for key, value in c.items() if value is not None} for c in found]
+
+
 class Client:
     """Sends raw requests, so that neither our own client nor the model is trusted."""
 
@@ -67,8 +80,9 @@ class Client:
         self.typed = Api(transport, clock=lambda: 0.0)
         """Our own client, on a machine whose clock is decades behind."""
 
-    async def call(self, method, path, body=None, **params):
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    async def call(self, method, path, body=None, *, strategic=False, **params):
+        patch = "strategic-merge-patch+json" if strategic else "merge-patch+json"
+        kind = f"application/{patch if method == 'PATCH' else 'json'}"
         request = Request(
             method, path, params, body and json.dumps(body).encode(), content_type=kind
         )
@@ -416,6 +430,86 @@ class Contract:
             await api.typed.patch(resources.NODES, "n", patch)
         assert refusal.value.outdated
         assert await api.ok("GET", f"{NODES}/n") == second
+
+    async def test_a_strategic_patch_merges_conditions_by_type(self, api):
+        other = {"type": "Other", "status": "False"}
+        made = await api.ok("POST", NODES, with_conditions(READY, other, name="n"))
+
+        async def patch(condition):
+            body = with_conditions(condition, uid=made["metadata"]["uid"])
+            return await api.ok("PATCH", f"{NODES}/n/status", body, strategic=True)
+
+        assert version(await patch(NO_FAULT)) == version(made)
+        added = await patch(FAULT)
+        assert conditions(added) == [FAULT, READY, other]
+        assert await patch(FAULT) == added
+        over = await patch({"type": FAULT["type"], "status": "False", "reason": None})
+        kept = {"type": FAULT["type"], "status": "False", "message": FAULT["message"]}
+        assert conditions(over) == [kept, READY, other]
+        assert conditions(await patch(NO_FAULT)) == [READY, other]
+
+    async def test_a_strategic_patch_adds_and_deletes_the_only_condition(self, api):
+        await api.ok("POST", NODES, {"metadata": {"name": "n"}, "status": {}})
+        for sent, left in ((NO_FAULT, []), (FAULT, [FAULT]), (NO_FAULT, [])):
+            stored = await api.ok(
+                "PATCH", f"{NODES}/n/status", with_conditions(sent), strategic=True
+            )
+            assert conditions(stored) == left
+
+    async def test_a_merge_patch_replaces_every_condition(self, api):
+        await api.ok("POST", NODES, with_conditions(READY, name="n"))
+        stored = await api.ok("PATCH", f"{NODES}/n/status", with_conditions(FAULT))
+        assert conditions(stored) == [FAULT]
+
+    async def test_conditions_and_taints_are_patched_apart(self, api):
+        made = await api.ok("POST", NODES, with_conditions(READY, name="n") | {"spec": {}})
+        taints = {"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}
+        assert await api.ok("PATCH", f"{NODES}/n", with_conditions(FAULT), strategic=True) == made
+        stored = await api.ok("PATCH", f"{NODES}/n/status", taints, strategic=True)
+        assert stored["spec"] == made["spec"]
+
+    async def test_a_strategic_patch_neither_creates_nor_touches_a_successor(self, api):
+        path, node = f"{NODES}/n/status", with_conditions(READY, name="n")
+        patch = with_conditions(FAULT, uid=(await api.ok("POST", NODES, node))["metadata"]["uid"])
+        await api.ok("DELETE", f"{NODES}/n")
+        assert await api.refusal("PATCH", path, patch, strategic=True) == (404, "NotFound")
+        second = await api.ok("POST", NODES, node)
+        status, answer = await api.call("PATCH", path, patch, strategic=True)
+        assert (status, {c["field"] for c in answer["details"]["causes"]}) == (
+            422,
+            {"metadata.uid"},
+        )
+        assert await api.ok("GET", f"{NODES}/n") == second
+
+    async def test_a_custom_resource_takes_no_strategic_patch(self, api):
+        await api.ok("POST", SUPERPODS, superpod("a"))
+        refusal = await api.refusal(
+            "PATCH", f"{SUPERPODS}/a", {"spec": {"tier": 2}}, strategic=True
+        )
+        assert refusal == (415, "UnsupportedMediaType")
+
+    async def test_a_merge_patch_replaces_the_taints_of_the_version_that_it_names(self, api):
+        theirs, ours = ({"key": key, "value": "v", "effect": "NoSchedule"} for key in "ab")
+        path = f"{NODES}/n"
+
+        def patch(node, taints):
+            meta = {key: node["metadata"][key] for key in ("uid", "resourceVersion")}
+            return {"metadata": meta, "spec": {"taints": taints}}
+
+        made = await api.ok("POST", NODES, {"metadata": {"name": "n"}})
+        seen = await api.ok("PATCH", path, {"spec": {"taints": [theirs], "unschedulable": True}})
+        assert await api.refusal("PATCH", path, patch(made, [ours])) == (409, "Conflict")
+        for wrong in ([ours, ours], [ours | {"value": "no spaces"}], [ours | {"effect": "None"}]):
+            assert await api.refusal("PATCH", path, patch(seen, wrong)) == (422, "Invalid")
+        seen = await api.ok("PATCH", path, patch(seen, [ours]))
+        assert seen["spec"] == {"taints": [ours], "unschedulable": True}
+        seen = await api.ok("PATCH", path, patch(seen, []))
+        assert seen["spec"] == {"unschedulable": True}
+        assert await api.ok("PATCH", path, patch(seen, None)) == seen
+        await api.ok("DELETE", path)
+        assert await api.refusal("PATCH", path, patch(seen, [ours])) == (404, "NotFound")
+        await api.ok("POST", NODES, {"metadata": {"name": "n"}})
+        assert await api.refusal("PATCH", path, patch(seen, [ours])) == (409, "Conflict")
 
     async def test_dependents_are_found_by_discovery_and_change_owner_by_a_patch(self, api):
         owner = {"apiVersion": "v1", "kind": "Node", "name": "n", "uid": "old", "controller": True}

@@ -17,7 +17,16 @@ from simulator.cluster.processes import start_as
 from simulator.hardware.machines import Hardware
 from superpod.agent.daemon import Agent
 from superpod.agent.settings import AgentSettings
-from superpod.api.resources import CONFIGS, DEFINITIONS, HYPERNODES, MATRIXMETRICS, NODES, SUPERPODS
+from superpod.api.resources import (
+    CONFIGS,
+    DEFINITIONS,
+    HYPERNODES,
+    JOBS,
+    MATRIXMETRICS,
+    NODES,
+    PODGROUPS,
+    SUPERPODS,
+)
 from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
 from superpod.elastic.daemon import Elastic
@@ -78,6 +87,12 @@ class InMemoryCluster:
             self.storage.update(DEFINITIONS.plural, wanted)
         else:
             self.storage.create(DEFINITIONS.plural, wanted)
+
+    def install_gang_crds(self) -> None:
+        """Install Volcano's PodGroup and Job, unless they are there already."""
+        for plural in (PODGROUPS.plural, JOBS.plural):
+            if plural not in self.storage.collections:
+                self.install_crd(plural)
 
     def remove_crd(self, plural: str) -> None:
         self.storage.delete(DEFINITIONS.plural, crd(plural)["metadata"]["name"])

@@ -18,6 +18,7 @@ def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": server.name, "labels": labels},
+        "spec": {},
         "status": {
             "addresses": [
                 {"type": "Hostname", "address": server.host_name},
@@ -48,4 +49,18 @@ def set_mind_cluster_id(node: dict[str, Any], value: int | None) -> None:
 
 
 def set_ready(node: dict[str, Any], *, ready: bool) -> None:
-    node["status"]["conditions"] = [{"type": "Ready", "status": str(ready), "reason": "Simulated"}]
+    set_condition(node, "Ready", str(ready))
+
+
+def set_condition(node: dict[str, Any], kind: str, status: str | None) -> None:
+    """Set one condition, or remove it if there is no status. The others stay as they are."""
+    conditions = {c["type"]: c for c in node["status"].get("conditions", ())}
+    conditions[kind] = {"type": kind, "status": status, "reason": "Simulated"}
+    node["status"]["conditions"] = [c for c in conditions.values() if c["status"] is not None]
+
+
+def set_taint(node: dict[str, Any], taint: dict[str, str], *, present: bool) -> None:
+    """Add or remove the taint with this key and effect. The others stay as they are."""
+    taints = {(t["key"], t["effect"]): t for t in node.setdefault("spec", {}).get("taints", ())}
+    taints[taint["key"], taint["effect"]] = taint
+    node["spec"]["taints"] = [t for t in taints.values() if present or t is not taint]

@@ -45,5 +45,15 @@ def label_of(node: Json) -> str:
     return str(node["metadata"].get("labels", {}).get("unifiedbus.com/superpod", ""))
 
 
+def taints_of(node: Json | None) -> list[Json]:
+    return list((node or {}).get("spec", {}).get("taints", ()))
+
+
+def is_closed(node: Json) -> bool:
+    """Tell whether a taint or a cordon keeps new pods off the Node, if they tolerate nothing."""
+    tainted = any(taint["effect"] != "PreferNoSchedule" for taint in taints_of(node))
+    return tainted or bool(node.get("spec", {}).get("unschedulable"))
+
+
 def our_hypernodes(storage: Storage) -> dict[str, Json]:
     return {name: obj for name, obj in storage.objects("hypernodes").items() if is_ours(obj)}

@@ -70,6 +70,8 @@ class ControlPlane:
 
     def install_crd(self, plural: str) -> None:
         self._cluster.install_crd(plural)
+        if plural == "hypernodes":
+            self._cluster.install_gang_crds()
         (self._missing.pop(plural, None) or self._outages.begin())()
 
     def remove_crd(self, plural: str) -> None:

@@ -79,6 +79,8 @@ class Simulation:
             else:
                 self.cluster.install_crd(plural, tier_name=state != "old")
         self.cluster.install_crd("superpodconfigs")
+        if crds.hyper_node != "missing":
+            self.cluster.install_gang_crds()
         self.target.build()
         self._history.observe()
         self._faults.observe(starting=True)

@@ -54,7 +54,7 @@ class Training:
         self.replicas = Replicas(cluster, "elastic", launch, _WRITTEN, journal, self._outages)
 
     def start(self) -> None:
-        self._cluster.install_crd("jobs")
+        self._cluster.install_gang_crds()
         self._cluster.install_crd("elasticrecords")
         self._storage.delete_admission = guard_replacement
         put(self._storage, grace_configmap(self._scenario.elastic.grace_over_time))

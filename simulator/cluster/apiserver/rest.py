@@ -17,7 +17,7 @@ from simulator.cluster.apiserver.errors import StatusError, expired
 from simulator.cluster.apiserver.selectors import Selection
 from simulator.cluster.apiserver.storage import Storage, key_of
 from simulator.cluster.apiserver.watch import Watch
-from superpod.kube.transport import Request
+from superpod.kube.transport import STRATEGIC_MERGE_PATCH, Request
 
 _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+))?"
@@ -142,7 +142,13 @@ class Rest:
                 return storage.update(route.plural, body, actor, status=route.status)
             case "patch":
                 return storage.patch(
-                    route.plural, route.key or "", body, actor, status=route.status, dry_run=dry_run
+                    route.plural,
+                    route.key or "",
+                    body,
+                    actor,
+                    status=route.status,
+                    dry_run=dry_run,
+                    strategic=route.request.content_type == STRATEGIC_MERGE_PATCH,
                 )
         kept = storage.delete(
             route.plural,

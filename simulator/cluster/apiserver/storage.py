@@ -12,6 +12,7 @@ import msgspec
 from simulator.cluster.apiserver.collection import Collection, Json
 from simulator.cluster.apiserver.errors import StatusError, conflict, invalid, not_found
 from simulator.cluster.apiserver.managed_fields import managed_fields
+from simulator.cluster.apiserver.patches import merge_patch, strategic_merge_patch
 from simulator.cluster.apiserver.schema import admit
 from superpod.api.meta import to_time
 from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
@@ -34,6 +35,7 @@ _EVENT_TTL = 3600.0
 _ANNOTATION_BYTES, _OBJECT_BYTES = 256 * 1024, 1536 * 1024
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 FOREGROUND = "foregroundDeletion"
+TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OTHER_KINDS = ("PersistentVolumeClaim", "Secret", "Service")
 
 
@@ -159,12 +161,18 @@ class Storage:
         *,
         status: bool = False,
         dry_run: bool = False,
+        strategic: bool = False,
     ) -> Json:
-        """Apply a JSON merge patch."""
+        """Apply a JSON merge patch, or a strategic merge patch."""
+        if strategic and self.collection(plural).schema is not None:
+            raise StatusError(415, "UnsupportedMediaType", "a custom resource has no merge keys")
+        if strategic and plural != NODES.plural:
+            raise NotImplementedError(f"a strategic merge patch of {plural}")
         old = self.get(plural, key)
-        obj = _merged(old, patch)
+        obj = (strategic_merge_patch if strategic else merge_patch)(old, patch)
         if _key(obj) != key:
             raise StatusError(400, "BadRequest", "the name of the object does not match the URL")
+        _check_preconditions(_only(obj["metadata"], "resourceVersion"), old)
         if (uid := obj["metadata"].get("uid")) and uid != old["metadata"]["uid"]:
             cause = {"reason": "FieldValueInvalid", "field": "metadata.uid"}
             raise StatusError(422, "Invalid", f"the uid {uid} is immutable", {"causes": [cause]})
@@ -265,6 +273,8 @@ class Storage:
         body = _without(obj, "apiVersion", "kind", "metadata")
         if collection.schema is not None:
             body = admit(body, collection.schema)
+        if collection.plural == NODES.plural and "taints" in body.get("spec", {}):
+            body["spec"] = _with_valid_taints(body["spec"])
         _check_size(meta, body)
         return {
             "apiVersion": collection.api_version,
@@ -320,23 +330,21 @@ def _check_size(meta: Json, body: Json) -> None:
         raise StatusError(500, "", "etcdserver: request is too large")
 
 
+def _with_valid_taints(spec: Json) -> Json:
+    taints = spec["taints"] or []
+    if len({(taint["key"], taint.get("effect")) for taint in taints}) < len(taints):
+        raise invalid("metadata.taints: taints must be unique by key and effect pair")
+    for taint in taints:
+        valid_value = re.match(LABEL_VALUE_PATTERN, taint.get("value", ""))
+        if not valid_value or taint.get("effect") not in TAINT_EFFECTS:
+            raise invalid(f"metadata.taints: invalid value {taint}")
+    return spec if taints else _without(spec, "taints")
+
+
 def _lingers(pod: Json, grace: int | None) -> bool:
     spec, ended = pod["spec"], pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
     grace = spec.get("terminationGracePeriodSeconds", 30) if grace is None else grace
     return bool(grace and spec.get("nodeName")) and not ended
-
-
-def _merged(target: Json, patch: Json) -> Json:
-    result = dict(target)
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        elif isinstance(value, dict):
-            below = result.get(key)
-            result[key] = _merged(below if isinstance(below, dict) else {}, value)
-        else:
-            result[key] = value
-    return result
 
 
 def _key(obj: Json) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import members_of
+from simulator.cluster.objects import is_closed, members_of
 from simulator.cluster.training.jobs import Size, chips_of, node_of
 from simulator.hardware.fabric import Fabric, Server
 
@@ -71,6 +71,12 @@ def within_affinity(job: Json, usable: UsableChips) -> UsableChips:
     rules = (rule for term in terms for rule in term.get("matchFields", ()))
     excluded = {name for rule in rules if rule["operator"] == "NotIn" for name in rule["values"]}
     return lambda server, replicas: set() if server.name in excluded else usable(server, replicas)
+
+
+def on_open_nodes(cluster: InMemoryCluster, usable: UsableChips) -> UsableChips:
+    """Leave out the nodes that are tainted or cordoned. No toleration is modelled."""
+    closed = {name for name, node in cluster.storage.objects("nodes").items() if is_closed(node)}
+    return lambda server, replicas: set() if server.name in closed else usable(server, replicas)
 
 
 def _groups(cluster: InMemoryCluster, job: Json) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """Models what runs Jobs: Volcano with Ascend's scheduler plugin, and the kubelets.
 
 It reads the health of nodes and NPUs from the hardware, so that it does not depend on the elastic
-controller's reading of it. Like every real scheduler, it knows nothing of UB links.
+controller's reading of it. Like every real scheduler, it obeys taints and cordons, and knows
+nothing of UB links.
 """
 
 import asyncio
@@ -134,11 +135,12 @@ class Volcano:
         waiting = [pod for pod in pods if not jobs.node_of(pod)]
         if not waiting or len(pods) < job["spec"].get("minAvailable", 0):
             return
+        usable = capacity.on_open_nodes(self._cluster, capacity.schedulable_chips)
         groups = capacity.free_placements(
             self._cluster,
             job,
             jobs.size_of(job),
-            capacity.within_affinity(job, capacity.schedulable_chips),
+            capacity.within_affinity(job, usable),
             beside=jobs.bound_pods(self._storage, job),
         )
         placements = min((g for g in groups if len(g) >= len(waiting)), key=len, default=[])
