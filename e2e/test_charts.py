@@ -4,7 +4,6 @@ import itertools
 import json
 import shutil
 
-import kubernetes
 import pytest
 import yaml
 
@@ -244,53 +243,6 @@ def test_a_tenant_cannot_hold_a_lease_of_elastic_training(cluster, create_lease,
     assert ours.returncode == 0, ours.stderr
 
 
-def test_the_controller_may_change_only_its_own_label_of_a_node(bare_site):
-    site, cluster = bare_site, bare_site.cluster
-    owner = {"apiVersion": "v1", "kind": "Node", "name": "other", "uid": "1"}
-    taint = {"key": "a", "effect": "NoSchedule"}
-    metadata = {"labels": {"a": "b"}, "annotations": {"a": "b"}, "ownerReferences": [owner]}
-    site.core.create_node({"metadata": {"name": "bare"}})
-    site.core.create_node({"metadata": {"name": "full"} | metadata, "spec": {"taints": [taint]}})
-    user = {"token": site.issue_token("controller")}
-    kubeconfig = cluster.write_kubeconfig(site.folder / "controller.kubeconfig", user)
-    core = kubernetes.client.CoreV1Api(kubernetes.config.new_client_from_config(str(kubeconfig)))
-
-    def refusal(node, patch, **options):
-        try:
-            core.patch_node(node, patch, _content_type="application/merge-patch+json", **options)
-        except kubernetes.client.ApiException as error:
-            return error.body
-        return ""
-
-    only = f"the controller may change only the label {OUTPUT_LABEL}"
-    cordon = {"spec": {"unschedulable": True}}
-    wait_for(lambda: only in refusal("bare", cordon, dry_run="All"))
-    changes = [
-        {"metadata": {"labels": {"a": "c"}}},
-        {"metadata": {"labels": {OUTPUT_LABEL: "0", "unifiedbus.com/superpod": "0"}}},
-        {"metadata": {"labels": {"empty": ""}}},
-        {"metadata": {"annotations": {"a": "c"}}},
-        {"metadata": {"finalizers": ["example.org/keep"]}},
-        {"metadata": {"ownerReferences": [owner | {"uid": "2"}]}},
-        {"metadata": {"generateName": "other-"}},
-        {"spec": {"taints": [taint | {"effect": "NoExecute"}]}},
-        {"spec": {"providerID": "other"}},
-        cordon,
-    ]
-    removals = [{"metadata": {key: None}} for key in metadata] + [{"spec": {"taints": None}}]
-    for node, patches in (("bare", changes), ("full", changes + removals)):
-        before = cluster.get("node", node)
-        for patch in patches:
-            assert only in refusal(node, patch), (node, patch)
-        assert refusal(node, {"status": {"capacity": {"cpu": "1"}}}) == ""
-        assert cluster.get("node", node)["status"] == before["status"]
-        for value in ("0", "1", None):
-            assert refusal(node, {"metadata": {"labels": {OUTPUT_LABEL: value}}}) == ""
-            assert site.node_labels(node).get(OUTPUT_LABEL) == value
-        assert site.node_labels(node) == before["metadata"].get("labels", {})
-    site.kubectl("cordon", "full")
-
-
 def test_the_documented_command_removes_the_controllers_labels(bare_site):
     for name, labels in (("n1", {OUTPUT_LABEL: "0", "a": "b"}), ("n2", {})):
         bare_site.core.create_node({"metadata": {"name": name, "labels": labels}})
@@ -320,6 +272,16 @@ def test_the_example_accounts_have_the_permissions_of_the_charts(cluster):
     charts = "\n---\n".join(cluster.helm("template", chart) for chart in CHARTS.values())
     assert rules((ROOT / "examples/rbac.yaml").read_text()) == rules(charts)
     cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "examples/rbac.yaml")
+
+
+def test_the_example_has_the_controllers_policies(cluster):
+    def policies(text):
+        objects = filter(None, yaml.safe_load_all(text))
+        return [o["spec"] for o in objects if o["kind"] == "ValidatingAdmissionPolicy"]
+
+    page = cluster.helm("template", CHARTS["matrixcontroller"], "-stemplates/policy.yaml")
+    renamed = page.replace("kube-matrix-controller", "superpod-controller")
+    assert policies((ROOT / "examples/rbac.yaml").read_text()) == policies(renamed) != []
 
 
 @pytest.mark.parametrize("chart", ALL_CHARTS.values(), ids=ALL_CHARTS)

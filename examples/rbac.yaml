@@ -28,15 +28,15 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: superpod-controller}
 rules:
-  # `patch` sets the label matrix.openfuyao.cn/superpod. Unlike the chart, this file has no admission
-  # policy that allows only that. Without the verb the controller does all its other work.
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  # To set its label, its taint and its condition. The admission policy allows no other change.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [matrixmetrics], verbs: [list, watch]}
   - apiGroups: [matrix.openfuyao.cn]
     resources: [superpods]
     verbs: [get, list, watch, create, update, delete]
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods/status], verbs: [update]}
-  # It stores the last explicit choice of linkage.
+  # It stores the last explicit choices of linkage and quarantine.
   - apiGroups: [matrix.openfuyao.cn]
     resources: [superpodconfigs]
     verbs: [list, watch, create, patch]
@@ -52,6 +52,13 @@ rules:
     resources: [leases]
     resourceNames: [superpod-controller]
     verbs: [list]
+  # To judge gangs and to find idle nodes. With linkage off too, so that `kubectl set env` can turn it on.
+  - {apiGroups: [""], resources: [pods, limitranges], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  # An Event about a gang lives in the gang's namespace.
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -62,12 +69,6 @@ rules:
     resources: [leases]
     resourceNames: [superpod-controller]
     verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: superpod-controller-events, namespace: default}
-rules:
-  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -100,11 +101,76 @@ metadata: {name: superpod-controller, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: superpod-controller}
 subjects: [{kind: ServiceAccount, name: superpod-controller, namespace: kube-system}]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: superpod-controller-events, namespace: default}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: superpod-controller-events}
-subjects: [{kind: ServiceAccount, name: superpod-controller, namespace: kube-system}]
+# RBAC cannot narrow `patch` on Nodes to one label, one taint and one condition.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: superpod-controller}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        # A write to the status can change labels and annotations too.
+        resources: [nodes, nodes/status]
+        operations: [UPDATE]
+  matchConditions:
+    - name: from-the-controller
+      expression: >-
+        request.userInfo.username ==
+        'system:serviceaccount:kube-system:superpod-controller'
+  variables:
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - {name: labels, expression: "object.metadata.?labels.orValue({})"}
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: taints, expression: "object.spec.?taints.orValue([])"}
+    - {name: oldTaints, expression: "oldObject.spec.?taints.orValue([])"}
+  validations:
+    # The API server has already recorded this write in managedFields.
+    - expression: >-
+        [variables.new.metadata, variables.old.metadata].all(fields, fields.all(key,
+          key in ['labels', 'managedFields'] ||
+          variables.new.metadata[?key] == variables.old.metadata[?key]))
+      message: the controller may change nothing in a Node's metadata but its own label
+      reason: Forbidden
+    - expression: >-
+        [variables.labels, variables.oldLabels].all(labels, labels.all(key,
+          key == 'matrix.openfuyao.cn/superpod' ||
+          variables.labels[?key] == variables.oldLabels[?key]))
+      message: the controller may change no label of a Node but matrix.openfuyao.cn/superpod
+      reason: Forbidden
+    - expression: >-
+        [variables.new.spec, variables.old.spec].all(fields, fields.all(key,
+          key == 'taints' || variables.new.spec[?key] == variables.old.spec[?key]))
+      message: the controller may change nothing in a Node's spec but its own taint
+      reason: Forbidden
+    - expression: >-
+        variables.taints.filter(taint, taint.key != 'matrix.openfuyao.cn/fabric-fault') ==
+        variables.oldTaints.filter(taint, taint.key != 'matrix.openfuyao.cn/fabric-fault')
+      message: the controller may change no taint of a Node but matrix.openfuyao.cn/fabric-fault
+      reason: Forbidden
+    - expression: >-
+        variables.taints.all(taint, taint.effect == 'NoSchedule' || taint in variables.oldTaints)
+      message: the controller may give its taint no effect but NoSchedule
+      reason: Forbidden
+    - expression: >-
+        [variables.new.status, variables.old.status].all(fields, fields.all(key,
+          key == 'conditions' || variables.new.status[?key] == variables.old.status[?key]))
+      message: the controller may change nothing in a Node's status but its own condition
+      reason: Forbidden
+    - expression: >-
+        object.status.?conditions.orValue([]).filter(c, c.type != 'UBFabricFault') ==
+        oldObject.status.?conditions.orValue([]).filter(c, c.type != 'UBFabricFault')
+      message: the controller may change no condition of a Node but UBFabricFault
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: superpod-controller}
+spec:
+  policyName: superpod-controller
+  validationActions: [Deny]
 ---
 # The controller yields to its Lease in any namespace, where a tenant could otherwise forge one.
 apiVersion: admissionregistration.k8s.io/v1

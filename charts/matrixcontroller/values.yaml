@@ -10,11 +10,11 @@ imagePullSecrets: []
 # null follows the last choice, which the controller stores in the cluster, and is off at first.
 hypernodeEnabled: null
 
-# Serve superpod_free_nodes. The controller then watches, and may read, all Pods.
+# Serve superpod_free_nodes. The controller then watches all Pods, also without HyperNodes.
 capacityMetrics: false
 
-# Lets the controller change nothing on a Node but the label matrix.openfuyao.cn/superpod, and keeps
-# its Lease, in every namespace, for those who may update SuperPods.
+# Lets the controller change nothing on a Node but its own label, taint and condition, and keeps its
+# Lease, in every namespace, for those who may update SuperPods.
 admissionPolicy:
   enabled: true
 

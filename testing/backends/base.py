@@ -99,9 +99,8 @@ class Cluster:
 
     @functools.cached_property
     def _accounts(self):
-        values = {"matrixcontroller": ["--set=capacityMetrics=true"]}
         pages = [
-            self.helm("template", name, chart, "-nkube-system", *values.get(name, ()))
+            self.helm("template", name, chart, "-nkube-system", "--no-hooks")
             for name, chart in ALL_CHARTS.items()
         ]
         objects = [obj for page in pages for obj in yaml.safe_load_all(page) if obj]

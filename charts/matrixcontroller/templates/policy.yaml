@@ -1,7 +1,5 @@
 {{- if ne (toString (.Values.admissionPolicy).enabled) "false" }}
-{{- $label := "matrix.openfuyao.cn/superpod" }}
-{{- $message := printf "the controller may change only the label %s of a Node" $label }}
-# RBAC cannot narrow `patch` on Nodes to one label.
+# RBAC cannot narrow `patch` on Nodes to one label, one taint and one condition.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -12,7 +10,8 @@ spec:
     resourceRules:
       - apiGroups: [""]
         apiVersions: ["*"]
-        resources: [nodes]
+        # A write to the status can change labels and annotations too.
+        resources: [nodes, nodes/status]
         operations: [UPDATE]
   matchConditions:
     - name: from-the-controller
@@ -20,26 +19,49 @@ spec:
         request.userInfo.username ==
         'system:serviceaccount:{{ .Release.Namespace }}:{{ include "superpod.v1.name" . }}'
   variables:
-    - {name: metadata, expression: dyn(object.metadata)}
-    - {name: oldMetadata, expression: dyn(oldObject.metadata)}
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
     - {name: labels, expression: "object.metadata.?labels.orValue({})"}
     - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: taints, expression: "object.spec.?taints.orValue([])"}
+    - {name: oldTaints, expression: "oldObject.spec.?taints.orValue([])"}
   validations:
-    # The status needs no rule: the API server ignores it except in a write to nodes/status.
-    - expression: object.spec == oldObject.spec
-      message: {{ $message }}, and not its spec
-      reason: Forbidden
     # The API server has already recorded this write in managedFields.
     - expression: >-
-        [variables.metadata, variables.oldMetadata].all(fields, fields.all(key,
+        [variables.new.metadata, variables.old.metadata].all(fields, fields.all(key,
           key in ['labels', 'managedFields'] ||
-          variables.metadata[?key] == variables.oldMetadata[?key]))
-      message: {{ $message }}, and no other metadata
+          variables.new.metadata[?key] == variables.old.metadata[?key]))
+      message: the controller may change nothing in a Node's metadata but its own label
       reason: Forbidden
     - expression: >-
         [variables.labels, variables.oldLabels].all(labels, labels.all(key,
-          key == '{{ $label }}' || variables.labels[?key] == variables.oldLabels[?key]))
-      message: {{ $message }}, and no other label
+          key == 'matrix.openfuyao.cn/superpod' ||
+          variables.labels[?key] == variables.oldLabels[?key]))
+      message: the controller may change no label of a Node but matrix.openfuyao.cn/superpod
+      reason: Forbidden
+    - expression: >-
+        [variables.new.spec, variables.old.spec].all(fields, fields.all(key,
+          key == 'taints' || variables.new.spec[?key] == variables.old.spec[?key]))
+      message: the controller may change nothing in a Node's spec but its own taint
+      reason: Forbidden
+    - expression: >-
+        variables.taints.filter(taint, taint.key != 'matrix.openfuyao.cn/fabric-fault') ==
+        variables.oldTaints.filter(taint, taint.key != 'matrix.openfuyao.cn/fabric-fault')
+      message: the controller may change no taint of a Node but matrix.openfuyao.cn/fabric-fault
+      reason: Forbidden
+    - expression: >-
+        variables.taints.all(taint, taint.effect == 'NoSchedule' || taint in variables.oldTaints)
+      message: the controller may give its taint no effect but NoSchedule
+      reason: Forbidden
+    - expression: >-
+        [variables.new.status, variables.old.status].all(fields, fields.all(key,
+          key == 'conditions' || variables.new.status[?key] == variables.old.status[?key]))
+      message: the controller may change nothing in a Node's status but its own condition
+      reason: Forbidden
+    - expression: >-
+        object.status.?conditions.orValue([]).filter(c, c.type != 'UBFabricFault') ==
+        oldObject.status.?conditions.orValue([]).filter(c, c.type != 'UBFabricFault')
+      message: the controller may change no condition of a Node but UBFabricFault
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,13 +1,14 @@
 {{ include "superpod.v1.serviceAccount" . }}
 rules:
-  # To set the label matrix.openfuyao.cn/superpod. The admission policy allows no other change.
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  # To set its label, its taint and its condition. The admission policy allows no other change.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [matrix.openfuyao.cn], resources: [matrixmetrics], verbs: [list, watch]}
   - apiGroups: [matrix.openfuyao.cn]
     resources: [superpods]
     verbs: [get, list, watch, create, update, delete]
   - {apiGroups: [matrix.openfuyao.cn], resources: [superpods/status], verbs: [update]}
-  # It stores the last explicit choice of linkage.
+  # It stores the last explicit choices of linkage and quarantine.
   - apiGroups: [matrix.openfuyao.cn]
     resources: [superpodconfigs]
     verbs: [list, watch, create, patch]
@@ -25,9 +26,13 @@ rules:
     resources: [leases]
     resourceNames: [superpod-controller]
     verbs: [list]
-  {{- if .Values.capacityMetrics }}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  {{- end }}
+  # To judge gangs and to find idle nodes. With linkage off too, so that `kubectl set env` can turn it on.
+  - {apiGroups: [""], resources: [pods, limitranges], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  # An Event about a gang lives in the gang's namespace.
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -45,23 +50,3 @@ kind: RoleBinding
 metadata:
   {{- include "superpod.v1.namespacedMetadata" . | nindent 2 }}
 {{ include "superpod.v1.roleGrant" (list . "Role" (include "superpod.v1.name" .)) }}
----
-# Events about objects without a namespace live in `default`.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ include "superpod.v1.name" . }}-events
-  namespace: default
-  labels:
-    {{- include "superpod.v1.labels" . | nindent 4 }}
-rules:
-  - {apiGroups: [""], resources: [events], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ include "superpod.v1.name" . }}-events
-  namespace: default
-  labels:
-    {{- include "superpod.v1.labels" . | nindent 4 }}
-{{ include "superpod.v1.roleGrant" (list . "Role" (printf "%s-events" (include "superpod.v1.name" .))) }}
