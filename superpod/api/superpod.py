@@ -9,15 +9,17 @@ FABRIC_HEALTHY = "FabricHealthy"
 MEMBERSHIP_CONSISTENT = "MembershipConsistent"
 HYPERNODE_READY = "HyperNodeReady"
 NODES_LABELLED = "NodesLabelled"
+NODES_TAINTED = "NodesTainted"
 UP_TO_DATE = "UpToDate"
 
 Source = Literal["label", "report", "mindcluster", "peers"]
-# The reasons of faults, the gravest first.
 LINK_MISSING = "LinkMissing"
 NODE_OFFLINE = "NodeOffline"
 URMA_FAULT = "UrmaFault"
 LINK_DEGRADED = "LinkDegraded"
 SERVER_MISSING = "ServerMissing"
+FAULT_REASONS = (LINK_MISSING, NODE_OFFLINE, URMA_FAULT, LINK_DEGRADED, SERVER_MISSING)
+"""The gravest comes first."""
 NOT_APPLICABLE = "NotApplicable"
 
 
@@ -89,6 +91,7 @@ class Quarantine(Model, frozen=True):
     since: Time
     """This is when the node entered its state."""
     release_at: Time | None = None
+    last_released: Time | None = None
     relapses: int = 0
     dry_run: bool = False
 

@@ -1,6 +1,7 @@
 """The controller's informers, and the record of what has changed in them."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,10 +21,12 @@ from superpod.api.resources import (
 )
 from superpod.api.superpod import SuperPod
 from superpod.controller.plan.snapshot import Claims
+from superpod.controller.quota import Quota
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.stored_choices import StoredChoices
 from superpod.kube.informer import Informer, Informers, State
 from superpod.kube.schema_guard import SchemaGuard
+from superpod.kube.transport import ApiError
 from superpod.topology.membership.model import Inputs
 from superpod.topology.ownership import holds_nodes, is_ours
 
@@ -41,9 +44,13 @@ class Caches:
     def __init__(self, informers: Informers, settings: ControllerSettings) -> None:
         self.changes = Changes()
         self.on_change: Callable[[], None] = self.forget_changes
+        self.on_node_state: Callable[[str, bool], None] = lambda name, urgent: None
+        """This is told of each change to a Node that can matter to quarantine."""
+        self.quota = Quota(settings.quarantine_max)
         self.claims = Claims()
         self.parents = Claims()
         self._under_way: dict[str, list[str]] = {}
+        self._api = informers.api
 
         informer = partial(informers.watch, on_state=self.note_everything)
         self.nodes = informer(NODES, self._node_changed)
@@ -102,13 +109,41 @@ class Caches:
         self.changes.everything = True
         self.on_change()
 
-    def set_under_way(self, hypernode: str, nodes: list[str]) -> None:
-        """Count the nodes as that HyperNode's while a write that adds them may still land."""
-        if nodes:
-            self._under_way[hypernode] = nodes
+    @contextlib.contextmanager
+    def under_way(self, written: SuperPod | HyperNode) -> Iterator[None]:
+        """While a write may still land, count the nodes that it claims or quarantines."""
+        name = written.metadata.name
+        if isinstance(written, SuperPod):
+            self.quota.set_under_way(name, written)
         else:
-            self._under_way.pop(hypernode, None)
-        self._update_claims(hypernode)
+            self._under_way[name] = written.node_names
+            self._update_claims(name)
+        try:
+            yield
+        finally:
+            if isinstance(written, SuperPod):
+                self.quota.set_under_way(name, None)
+            else:
+                del self._under_way[name]
+                self._update_claims(name)
+
+    async def read_back(
+        self, informer: Informer[Any], name: str, before: Any, error: ApiError
+    ) -> None:
+        """After a conflict or a lost reply, find out what the object is now."""
+        try:
+            actual = await self._api.get(informer.resource, name)
+        except ApiError:
+            informer.relist()
+            return
+        if actual:
+            informer.store.assume(actual)
+        elif before:
+            informer.store.assume_gone(before)
+        if error.outdated and actual != before and informer.items.get(name) == before:
+            # The cache holds a later version than the server, whose etcd must have been restored.
+            for other in self.all:
+                other.relist()
 
     def _update_claims(self, name: str) -> None:
         stored = self.hypernodes.items.get(name)
@@ -116,9 +151,13 @@ class Caches:
         self.claims.set(name, nodes + self._under_way.get(name, []))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if _relevant(old) != _relevant(new):
-            self.changes.nodes.add(_name(old, new))
+        name, state_changed = _name(old, new), _state(old) != _state(new)
+        if state_changed or _relevant(old) != _relevant(new):
+            self.changes.nodes.add(name)
             self.on_change()
+        if state_changed:
+            self.quota.set_node(name, new)
+            self.on_node_state(name, _availability(old) != _availability(new))
 
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
         self.changes.nodes.add(_name(old, new))
@@ -126,6 +165,7 @@ class Caches:
 
     def _superpod_changed(self, old: SuperPod | None, new: SuperPod | None) -> None:
         self.changes.pairs.add(Pair.of_superpod(_name(old, new)))
+        self.quota.set_stored(_name(old, new), new)
         self.on_change()
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
@@ -146,6 +186,14 @@ def _relevant(node: Node | None) -> object:
         node.ip,
         node.host_name,
     )
+
+
+def _availability(node: Node | None) -> object:
+    return node and (node.ready, node.spec.unschedulable, node.exempt)
+
+
+def _state(node: Node | None) -> object:
+    return node and (node.spec, node.status.conditions, node.exempt)
 
 
 def _name(old: Object | None, new: Object | None) -> str:

@@ -1,11 +1,15 @@
-"""Builds the patches that set our taint and our condition on a Node, and touch nothing else."""
+"""Builds the patches that set our label, taint and condition on a Node, and touch nothing else."""
 
 from typing import Any
 
 import msgspec
 
-from superpod.api.names import FAULT_CONDITION, FAULT_TAINT
+from superpod.api.names import FAULT_CONDITION, FAULT_TAINT, OUTPUT_LABEL
 from superpod.api.node import Node, NodeCondition, Taint
+
+
+def label_patch(node: Node, superpod_id: str | None) -> dict[str, Any]:
+    return {"metadata": {"uid": node.metadata.uid, "labels": {OUTPUT_LABEL: superpod_id}}}
 
 
 def taint_patch(node: Node, reason: str | None) -> dict[str, Any]:
@@ -23,5 +27,10 @@ def taint_patch(node: Node, reason: str | None) -> dict[str, Any]:
 
 def condition_patch(node: Node, condition: NodeCondition | None) -> dict[str, Any]:
     """Return the patch for `Api.patch_status` that sets our condition. None removes it."""
-    entry = msgspec.to_builtins(condition) or {"type": FAULT_CONDITION, "$patch": "delete"}
+    entry: dict[str, Any] = {"type": FAULT_CONDITION, "$patch": "delete"}
+    if condition:
+        # Without a heartbeat, `kubectl describe` would show the year 1.
+        entry = msgspec.to_builtins(condition) | {
+            "lastHeartbeatTime": condition.last_transition_time
+        }
     return {"metadata": {"uid": node.metadata.uid}, "status": {"conditions": [entry]}}

@@ -9,7 +9,7 @@ from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
 from superpod.controller.metrics import ControllerMetrics
-from superpod.controller.node_labels import Labeller
+from superpod.controller.node_writer import NodeWriter
 from superpod.controller.plan.planner import plan, plan_without_inputs
 from superpod.controller.plan.snapshot import (
     PARTS,
@@ -29,6 +29,7 @@ from superpod.runtime.timers import Timers
 from superpod.runtime.workqueue import WorkQueue
 from superpod.topology.membership.model import Membership
 from superpod.topology.membership.placement import recall
+from superpod.topology.quarantine.records import Policy
 
 log = logging.getLogger(__name__)
 
@@ -62,32 +63,34 @@ class Reconciler:
         self._is_free = is_free
         self._may_write = manager.is_leader
         self._writer = Writer(api, caches, metrics, manager.recorder, random)
-        self._labeller = Labeller(api, caches, metrics, random, self._enqueue_nodes)
+        self._nodes = NodeWriter(manager, caches, metrics, self._enqueue_nodes)
         self._membership: Membership | None = None
         self._unassigned: int | None = None
         self._debouncer = Debouncer(settings.debounce)
         self._queue = WorkQueue[Pair](_TURNS, _LONGEST_TURN)
         self._retries = Timers[Pair](lambda pair: self._queue.add(pair, urgent=False))
         self._reviews = Timers[Pair](self._review)
+        self._delays = Timers[Pair](self._look_now)
         self._outages = Timers[str](lambda _: caches.note_everything())
         self._memory_written: dict[Pair, float] = {}
         self._memory_may_write_at = -math.inf
 
     async def run(self) -> None:
         self._caches.on_change = self._changed
+        self._caches.on_node_state = self._node_state_changed
         try:
             async with asyncio.TaskGroup() as tasks:
                 for _ in range(_WORKERS):
                     tasks.create_task(self._work())
                 tasks.create_task(self._resync())
-                tasks.create_task(self._labeller.run(self._may_write))
+                tasks.create_task(self._nodes.run())
                 tasks.create_task(self._caches.choices.run(self._may_store_choices))
                 while True:
                     await self._debouncer.wait()
                     self._take_in_changes()
         finally:
             self._caches.on_change = self._caches.forget_changes
-            for timers in (self._retries, self._reviews, self._outages):
+            for timers in (self._retries, self._reviews, self._delays, self._outages):
                 timers.cancel_all()
 
     def unassigned_nodes(self) -> int | None:
@@ -113,6 +116,25 @@ class Reconciler:
         self._caches.changes.nodes.update(member.name for member in members)
         self._caches.changes.pairs.add(pair)
         self._changed()
+
+    def _look_now(self, pair: Pair) -> None:
+        """Plan the pair from the newest reports, without adding the debounce to a delay."""
+        self._caches.changes.pairs.add(pair)
+        self._debouncer.close_now()
+
+    def _node_state_changed(self, name: str, urgent: bool) -> None:
+        if not (self._membership and (pair := self._membership.pair_of(name))):
+            return
+        node, stored = (
+            self._caches.nodes.items.get(name),
+            self._caches.superpods.items.get(pair.superpod),
+        )
+        marked = node and (node.fault_taint or node.fault_condition)
+        if marked or (stored and (stored.status.quarantine or stored.status.open_faults)):
+            self._caches.changes.pairs.add(pair)
+            # A node that turns Ready with a known fault must be tainted before it gets pods.
+            if urgent:
+                self._debouncer.close_now()
 
     def _take_in_changes(self) -> None:
         caches = self._caches
@@ -144,8 +166,13 @@ class Reconciler:
             )
         update = self._membership.update(changes.nodes, caches.inputs, self._env.now())
         self._unassigned = len(caches.nodes.items) - len(self._membership)
+        names = changes.nodes | update.moved
+        for name in names:
+            caches.quota.set_member(name, member=self._membership.id_of(name) is not None)
+        for superpod in caches.quota.next_in_line():
+            self._queue.add(Pair.of_superpod(superpod))
         self._enqueue(changes.pairs | update.pairs)
-        self._labeller.follow(changes.nodes | update.moved, self._membership)
+        self._nodes.follow(names, self._membership)
 
     def _enqueue_nodes(self, names: Iterable[str], *, but: Pair | None = None) -> None:
         if self._membership is not None:
@@ -180,9 +207,17 @@ class Reconciler:
             self._hypernode_cache_state(),
             caches.stores_tier_name,
             self._writer.failures,
-            self._labeller.failure,
+            self._nodes.failures,
             caches.parents,
             self._writer.refusals,
+            caches.nodes.items,
+            Policy(
+                caches.choices.quarantine,
+                self._settings.quarantine_delay,
+                self._settings.release_delay,
+                caches.quota.room,
+                self._is_free,
+            ),
         )
         return plan(snapshot, pair)
 
@@ -208,6 +243,8 @@ class Reconciler:
         accepted: Write | None = None
         parents_read = False
         while self._may_write() and (planned := self._plan(pair)):
+            if self._membership and planned.marks is not None:
+                self._nodes.mark(self._membership.names_of(pair), planned.marks)
             if accepted and any(map(accepted.repeats, planned.writes)):
                 cause = "the API server accepted the write but stored something else"
                 self._writer.failed(accepted.target, f"{cause}; is its CRD out of date?")
@@ -258,5 +295,6 @@ class Reconciler:
         if planned.waiting:
             delays.append(_HELD_BACK_POLL)
         self._retries.set(pair, min(delays, default=None))
-        review_at = planned.review_at
-        self._reviews.set(pair, None if review_at is None else review_at - self._env.now())
+        times = (self._reviews, planned.review_at), (self._delays, planned.quarantine_due_at)
+        for timers, time in times:
+            timers.set(pair, None if time is None else time - self._env.now())

@@ -7,7 +7,6 @@ from random import Random
 from typing import Any
 
 from superpod.api.event import Notice, ObjectReference
-from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import HYPERNODES, SUPERPODS
@@ -108,13 +107,8 @@ class Writer:
 
     async def apply(self, write: Write) -> bool:
         """Send the write, and tell whether the server accepted it."""
-        if not isinstance(write.object, HyperNode):
+        with self._caches.under_way(write.object):
             return await self._apply(write)
-        self._caches.set_under_way(write.target.name, write.object.node_names)
-        try:
-            return await self._apply(write)
-        finally:
-            self._caches.set_under_way(write.target.name, [])
 
     async def _apply(self, write: Write) -> bool:
         informer: Informer[Any] = (
@@ -126,7 +120,7 @@ class Writer:
         except ApiError as error:
             self._count(write, "conflict" if error.outdated else "error")
             if error.outdated or not error.refused:
-                await self._read_back(informer, write.target.name, before, error)
+                await self._caches.read_back(informer, write.target.name, before, error)
             retry = self._retry(write.target)
             retry.conflicts += error.outdated
             if refusal := _as_refusal(error):
@@ -150,24 +144,6 @@ class Writer:
     def _record(self, superpod: ObjectMeta, notice: Notice) -> None:
         about = ObjectReference(SUPERPODS.api_version, SUPERPODS.kind, superpod.name, superpod.uid)
         self._events.record(about, notice)
-
-    async def _read_back(
-        self, informer: Informer[Any], name: str, before: Any, error: ApiError
-    ) -> None:
-        """After a conflict or a lost reply, find out what the object is now."""
-        try:
-            actual = await self._api.get(informer.resource, name)
-        except ApiError:
-            informer.relist()
-            return
-        if actual:
-            informer.store.assume(actual)
-        elif before:
-            informer.store.assume_gone(before)
-        if error.outdated and actual != before and informer.items.get(name) == before:
-            # The cache holds a later version than the server, whose etcd must have been restored.
-            for other in self._caches.all:
-                other.relist()
 
     def _forget_refusal(self, target: Target) -> None:
         if self.refusals.pop(target, None) and not target.part:

@@ -173,6 +173,10 @@ spec:
                         description: When the taint goes, unless the fault returns.
                         type: string
                         format: date-time
+                      lastReleased:
+                        description: When an earlier taint went.
+                        type: string
+                        format: date-time
                       relapses:
                         description: How often the fault has come back. Each time doubles the release delay.
                         type: integer

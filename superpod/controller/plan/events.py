@@ -7,6 +7,11 @@ from superpod.api.meta import Condition
 from superpod.api.superpod import FABRIC_HEALTHY, SuperPod
 from superpod.output.wording import listing, moves
 
+_NOT_TAINTED = {
+    "HeldBack": ("QuarantineLimitReached", "because --quarantine-max is reached"),
+    "Exempt": ("QuarantineExempt", "because it is exempt"),
+}
+
 
 def notices(before: SuperPod | None, after: SuperPod | None) -> Iterator[Notice]:
     if after is None:
@@ -20,6 +25,7 @@ def notices(before: SuperPod | None, after: SuperPod | None) -> Iterator[Notice]
     if changes := moves(before.node_names, after.node_names):
         yield Notice("Normal", "MembersChanged", "; ".join(changes))
     yield from _fault_notices(before, after)
+    yield from _quarantine_notices(before, after)
     for new in after.status.conditions:
         if _is_news(before.status.condition(new.type), new):
             message = f"{new.type} is {new.status}: {new.message}"
@@ -36,6 +42,24 @@ def _fault_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:
     for key, fault in new.items():
         if key not in old:
             yield Notice("Warning", fault.reason, fault.message, str(key))
+
+
+def _quarantine_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:
+    old, new = ({r.node: r for r in s.status.quarantine} for s in (before, after))
+    for name in sorted(old | new):
+        was, record = old.get(name), new.get(name)
+        if record and record.out:
+            if not (was and was.out and was.dry_run == record.dry_run):
+                reason, verb = (
+                    ("WouldQuarantine", "would be") if record.dry_run else ("Quarantined", "is")
+                )
+                yield Notice("Warning", reason, f"{name} {verb} taken out: {record.message}", name)
+        elif was and was.out:
+            reason, verb = ("WouldRelease", "would be") if was.dry_run else ("Released", "is")
+            yield Notice("Normal", reason, f"{name} {verb} let back in", name)
+        if record and record.state in _NOT_TAINTED and not (was and was.state == record.state):
+            reason, why = _NOT_TAINTED[record.state]
+            yield Notice("Warning", reason, f"{name} stays in, {why}: {record.message}", name)
 
 
 def _is_news(old: Condition | None, new: Condition) -> bool:

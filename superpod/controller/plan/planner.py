@@ -9,14 +9,12 @@ from superpod.api.meta import ObjectMeta
 from superpod.api.names import (
     ACCEPT_CABLING_ANNOTATION,
     NODE_HASH_ANNOTATION,
-    OUTPUT_LABEL,
     Pair,
     node_hash,
 )
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.api.superpod import (
     HYPERNODE_READY,
-    NODES_LABELLED,
     REPORTS_CURRENT,
     UP_TO_DATE,
     SuperPod,
@@ -24,6 +22,7 @@ from superpod.api.superpod import (
     SuperPodStatus,
 )
 from superpod.controller.plan.hypernodes import HyperNodeStep, next_step
+from superpod.controller.plan.node_marks import node_marks
 from superpod.controller.plan.snapshot import (
     HyperNodeCacheState,
     Plan,
@@ -54,9 +53,9 @@ def plan(snapshot: Snapshot, pair: Pair) -> Plan:
     writes = [step.write] if step.write else []
     # The SuperPod describes its HyperNode, so it is written second, unless that one is stuck.
     under_way = step.write.target not in snapshot.failures if step.write else step.waiting
-    if not under_way:
-        writes += _superpod_writes(snapshot, pair, members, step)
-    return Plan(tuple(writes), bool(step.held_back), review_at)
+    own = Plan() if under_way else _plan_superpod(snapshot, pair, members, step)
+    waiting = bool(step.held_back)
+    return Plan((*writes, *own.writes), waiting, review_at, own.marks, own.quarantine_due_at)
 
 
 def plan_without_inputs(stored: SuperPod | None, cause: str, now: float) -> Plan:
@@ -77,14 +76,14 @@ def _review_at(snapshot: Snapshot, members: Sequence[Member]) -> float | None:
     return None if math.isinf(soonest) else soonest
 
 
-def _superpod_writes(
+def _plan_superpod(
     snapshot: Snapshot, pair: Pair, members: Sequence[Member], step: HyperNodeStep
-) -> list[Write]:
+) -> Plan:
     stored = snapshot.superpods.get(pair.superpod)
     if not members:
         if stored is None or stored.metadata.deletion_timestamp:
-            return []
-        return [Write("delete", SUPERPODS, stored)]
+            return Plan()
+        return Plan((Write("delete", SUPERPODS, stored),))
 
     spec = render_spec(members, pair.hypernode if _is_linked(snapshot, pair) else None)
     meta = stored.metadata if stored else ObjectMeta(pair.superpod)
@@ -92,7 +91,8 @@ def _superpod_writes(
     refusal = snapshot.refusals.get(Target(SUPERPODS.kind, pair.superpod))
     if stored is None:
         create = Write("create", SUPERPODS, SuperPod(with_sources(meta, members), spec))
-        return [create, _without_members(meta, spec)] if refusal and refusal.too_large else [create]
+        stand_in = [_without_members(meta, spec)] if refusal and refusal.too_large else []
+        return Plan((create, *stand_in))
     desired = SuperPod(with_sources(meta, members), spec, stored.status)
     outdated = (
         meta != stored.metadata
@@ -100,29 +100,32 @@ def _superpod_writes(
         or (spec != stored.spec and without_figures(spec) != without_figures(stored.spec))
     )
     if outdated and refusal is None:
-        return [Write("update", SUPERPODS, desired)]
+        return Plan((Write("update", SUPERPODS, desired),))
 
-    verdicts = _nodes_labelled(snapshot, members)
+    # These conditions are absent while all is well, so that they cost no write.
+    failures = snapshot.node_failures(member.name for member in members)
+    verdicts = {kind: Verdict("False", "WriteFailed", why) for kind, why in failures.items()}
     if _shows_linkage(snapshot, stored):
         verdicts[HYPERNODE_READY] = _hypernode_ready(snapshot, pair, step, stored)
     accepting = ACCEPT_CABLING_ANNOTATION in meta.annotations
     if refusal and (outdated or accepting or spec != stored.spec):
         verdicts[UP_TO_DATE] = _not_up_to_date(refusal, "its spec")
-    status = render_status(snapshot.membership, stored, verdicts, snapshot.now)
+    status, due_at = render_status(snapshot, stored, verdicts)
+    nodes = filter(None, (snapshot.nodes.get(member.name) for member in members))
+    marks = node_marks(nodes, stored.status, status, snapshot.quarantine.mode, snapshot.now)
     if outdated:
         # The members of the status go with the spec that is stored.
         status = replace(status, node_count=len(stored.node_names), members=stored.status.members)
-        status_writes = _status_writes(snapshot, stored, fit_status(status, stored, desired))
-        return [Write("update", SUPERPODS, desired), *status_writes]
-
     writes = _status_writes(snapshot, stored, fit_status(status, stored, desired))
+    if outdated:
+        writes.insert(0, Write("update", SUPERPODS, desired))
     if accepting and not writes:
         # The status has the acceptance by now. Left in place, this would accept the next cut too.
         answered = with_annotation(meta, ACCEPT_CABLING_ANNOTATION, "")
         writes.append(Write("update", SUPERPODS, replace(stored, metadata=answered)))
-    if spec != stored.spec:
+    if spec != stored.spec and not outdated:
         writes.append(Write("update", SUPERPODS, desired, memory_only=True))
-    return writes
+    return Plan(tuple(writes), marks=marks, quarantine_due_at=due_at)
 
 
 def _status_writes(snapshot: Snapshot, stored: SuperPod, status: SuperPodStatus) -> list[Write]:
@@ -179,15 +182,6 @@ def _is_linked(snapshot: Snapshot, pair: Pair) -> bool:
         hypernode = snapshot.hypernodes.get(pair.hypernode)
         return hypernode is not None and is_ours(hypernode.metadata)
     return bool(stored and stored.spec and stored.spec.hyper_node_ref == pair.hypernode)
-
-
-def _nodes_labelled(snapshot: Snapshot, members: Sequence[Member]) -> dict[str, Verdict]:
-    """Report a failure to label a Node. The condition is absent otherwise, to save a write."""
-    for member in members:
-        if cause := snapshot.label_failure(member.name):
-            message = f"cannot set the label {OUTPUT_LABEL} on its Nodes: {cause}"
-            return {NODES_LABELLED: Verdict("False", "WriteFailed", message)}
-    return {}
 
 
 def _hypernode_ready(

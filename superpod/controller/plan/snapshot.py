@@ -10,11 +10,13 @@ import msgspec
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
+from superpod.api.node import Node, NodeCondition
 from superpod.api.resources import Resource
-from superpod.api.superpod import SuperPod
+from superpod.api.superpod import Quarantine, SuperPod
 from superpod.topology.index import Index
 from superpod.topology.membership.annotations import reported_annotations
 from superpod.topology.membership.model import Member, Membership
+from superpod.topology.quarantine.records import Policy
 
 Part = Literal["", "status", "stand-in"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -65,6 +67,15 @@ class Write:
         return self.verb, msgspec.structs.replace(self.object, metadata=meta)
 
 
+class Marks(NamedTuple):
+    """Holds what quarantine puts on one Node. None means that it is to be absent."""
+
+    taint: str | None = None
+    """This is the taint's value, which is the reason of the fault."""
+    condition: NodeCondition | None = None
+    record: Quarantine | None = None
+
+
 @dataclass(frozen=True)
 class Plan:
     writes: tuple[Write, ...] = ()
@@ -73,6 +84,9 @@ class Plan:
     """This is true while a node has yet to leave another HyperNode."""
     review_at: float | None = None
     """At this time a report goes stale or a hold ends, so the plan may change."""
+    marks: Mapping[str, Marks] | None = None
+    """A member that is left out is to have none. None leaves all members as they are for now."""
+    quarantine_due_at: float | None = None
 
 
 class Claims:
@@ -119,11 +133,13 @@ class Snapshot:
     """Before Volcano 1.14 the CRD prunes `tierName`, and its absence is then no reason to write."""
     failures: Mapping[Target, str] = field(default_factory=dict)
     """This says why the last write to each target failed."""
-    label_failure: Callable[[str], str | None] = lambda _: None
-    """This gives the reason why a node's output label is not what it should be."""
+    node_failures: Callable[[Iterable[str]], Mapping[str, str]] = lambda _: {}
+    """This says what cannot be written to these Nodes, by the type of the condition to show it."""
     parents: Claims = field(default_factory=Claims)
     """This maps each HyperNode to those that name it as their child."""
     refusals: Mapping[Target, Refusal] = field(default_factory=dict)
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    quarantine: Policy = field(default_factory=Policy)
 
 
 def with_annotation(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:

@@ -19,7 +19,9 @@ from superpod.api.superpod import (
     SuperPodSpec,
     SuperPodStatus,
 )
-from superpod.topology.membership.model import Member, Membership
+from superpod.controller.plan.snapshot import Snapshot
+from superpod.topology.membership.model import Member
+from superpod.topology.quarantine.records import decide
 from superpod.topology.status.consistency import membership_consistent
 from superpod.topology.status.fault_history import accepted_cabling, fault_history
 from superpod.topology.status.health import fabric_healthy, reports_current
@@ -53,9 +55,13 @@ def without_figures(spec: SuperPodSpec) -> SuperPodSpec:
 
 
 def render_status(
-    membership: Membership, stored: SuperPod, further: Mapping[str, Verdict], now: float
-) -> SuperPodStatus:
-    """Render the status. `further` has the conditions that are not about members or fabric."""
+    snapshot: Snapshot, stored: SuperPod, further: Mapping[str, Verdict]
+) -> tuple[SuperPodStatus, float | None]:
+    """Render the status, and say when the next delay of its quarantine ends.
+
+    `further` has the conditions that are not about members or fabric.
+    """
+    membership, now = snapshot.membership, snapshot.now
     pair, before = Pair.of_superpod(stored.metadata.name), stored.status
     members, fabric = membership.members(pair), membership.fabric(pair)
     accept_now = ACCEPT_CABLING_ANNOTATION in stored.metadata.annotations
@@ -67,13 +73,19 @@ def render_status(
         MEMBERSHIP_CONSISTENT: membership_consistent(fabric, membership),
         **further,
     }
-    return SuperPodStatus(
+    history = fault_history(fabric, faults, before.faults, now)
+    quarantine = decide(
+        fabric, faults, history, before.quarantine, snapshot.nodes, snapshot.quarantine, now
+    )
+    status = SuperPodStatus(
         len(members),
         tuple(map(_member_status, members)),
         tuple(v.as_condition(kind, before.condition(kind), now) for kind, v in verdicts.items()),
-        fault_history(fabric, faults, before.faults, now),
+        history,
         accepted,
+        quarantine.records,
     )
+    return status, quarantine.due_at
 
 
 def _member_status(member: Member) -> MemberStatus:

@@ -83,8 +83,11 @@ class Membership:
         servers = self.directory.servers
         return [Member(servers[name], self._placements[name]) for name in self._by_pair[pair]]
 
+    def names_of(self, pair: Pair) -> list[str]:
+        return self._by_pair[pair]
+
     def names_in(self, superpod_id: str) -> list[str]:
-        return self._by_pair[Pair.of_id(superpod_id)]
+        return self.names_of(Pair.of_id(superpod_id))
 
     def placement(self, name: str) -> Placement | None:
         return self._placements.get(name)

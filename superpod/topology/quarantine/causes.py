@@ -1,0 +1,63 @@
+"""Picks out the faults that call for quarantine, and tells how long each has lasted."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from superpod.api.superpod import LINK_MISSING, URMA_FAULT, FaultStatus, Quarantine
+from superpod.topology.fabric.model import Fabric, Fault
+
+
+class Cause(NamedTuple):
+    """Describes a fault that disables one node, or the link between two."""
+
+    since: float
+    nodes: tuple[str, ...]
+    reason: str
+    message: str
+    confirmed: bool
+    """This is false if the reports no longer tell. Such a fault keeps a taint, and causes none."""
+
+
+def find_causes(
+    fabric: Fabric,
+    shown: Sequence[Fault],
+    history: Sequence[FaultStatus],
+    records: Mapping[str, Quarantine],
+    now: float,
+) -> list[Cause]:
+    """List the causes, oldest first. `shown` has the faults that the reports show now."""
+    keys = {(fault.reason, fault.nodes) for fault in shown}
+    links = (
+        Cause(fault.since.timestamp(), fault.nodes, fault.reason, fault.message, fault.key in keys)
+        for fault in history
+        if fault.reason == LINK_MISSING and fault.until is None
+    )
+    return sorted([*links, *_dead_devices(fabric, shown, records, now)])
+
+
+def _dead_devices(
+    fabric: Fabric, shown: Sequence[Fault], records: Mapping[str, Quarantine], now: float
+) -> Iterator[Cause]:
+    tainted = {n for n, r in records.items() if r.state == "Tainted" and r.reason == URMA_FAULT}
+    for name in {fault.nodes[0] for fault in shown if fault.reason == URMA_FAULT} | tainted:
+        if (server := fabric.servers.get(name)) is None:
+            continue
+        topology, message = server.topology, f"no URMA device of {name} works"
+        # With all ports down every device is called faulty, also if it is the peers that are off.
+        ports_down = bool(topology and topology.down_links and not topology.links)
+        if fabric.has_no_working_device(name) and not ports_down:
+            yield Cause(_dead_since(records.get(name), now), (name,), URMA_FAULT, message, True)
+        elif name in tainted and (ports_down or not fabric.can_judge(URMA_FAULT, (name,))):
+            yield Cause(now, (name,), URMA_FAULT, message, False)
+
+
+def _dead_since(record: Quarantine | None, now: float) -> float:
+    """The SuperPod's fault dates from the first faulty device, so only the record can tell."""
+    if (
+        record is None
+        or record.state == "Released"
+        or not (record.out or record.reason == URMA_FAULT)
+    ):
+        return int(now)
+    return record.since.timestamp() if record.state == "Pending" else -math.inf

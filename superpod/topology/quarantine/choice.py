@@ -1,0 +1,78 @@
+"""Chooses the fewest nodes whose removal leaves the rest of each UB domain a full mesh."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from superpod.api.names import CONTROL_PLANE_ROLE, MASTER_ROLE
+from superpod.api.node import Node
+from superpod.api.superpod import Quarantine
+from superpod.topology.fabric.meshes import heaviest_linked
+from superpod.topology.fabric.model import Fabric
+from superpod.topology.quarantine.causes import Cause
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Holds all that decides which end of a cut link is taken out."""
+
+    fabric: Fabric
+    nodes: Mapping[str, Node]
+    records: Mapping[str, Quarantine]
+    suspects: Collection[str]
+    """These nodes have a fault of their own, or have just had one, as a node that boots has."""
+    is_free: Callable[[str], bool]
+
+    def choose(self, causes: Sequence[Cause], out: Collection[str]) -> dict[str, list[Cause]]:
+        """Name the nodes that must go besides those that are `out`, each with its causes."""
+        causes = [cause for cause in causes if not any(name in out for name in cause.nodes)]
+        disabled = {cause.nodes[0] for cause in causes if len(cause.nodes) == 1}
+        cuts = [cause.nodes for cause in causes if disabled.isdisjoint(cause.nodes)]
+        ends = Counter(name for cut in cuts for name in cut)
+        weights = self._weights(
+            [n for n, lost in ends.items() if not self._needs_no_taint(n, lost)]
+        )
+        tainted = weights.keys() - heaviest_linked(weights, cuts)
+        chosen: dict[str, list[Cause]] = {}
+        for cause in causes:
+            groups = disabled, tainted, ends.keys() - weights.keys()
+            for name in next(filter(None, (sorted(g & {*cause.nodes}) for g in groups))):
+                chosen.setdefault(name, []).append(cause)
+        return chosen
+
+    def _needs_no_taint(self, name: str, lost_links: int) -> bool:
+        """Tell whether this end of cut links counts as out, although it gets no taint."""
+        node = self.nodes[name]
+        if not node.ready:
+            return True
+        if not node.exempt:
+            return False
+        reserved = any(taint.key in (CONTROL_PLANE_ROLE, MASTER_ROLE) for taint in node.spec.taints)
+        domain = self.fabric.domain_of(name)
+        # Sparing it would cost most of the mesh.
+        mostly_lost = lost_links > max(1, len(domain.members) // 2 if domain else 0)
+        return reserved or node.spec.unschedulable or mostly_lost
+
+    def _weights(self, names: Sequence[str]) -> dict[str, int]:
+        """Weigh the wish to keep each node. One wish outweighs the later ones of all nodes."""
+        base, weights = len(names) + 1, dict.fromkeys(sorted(names), 0)
+        for place, name in enumerate(weights):
+            for wish in self._wishes_to_keep(name):
+                weights[name] = weights[name] * base + wish
+            # Between equals, the one whose name comes first stays.
+            weights[name] = weights[name] * base * base + len(names) - place
+        return weights
+
+    def _wishes_to_keep(self, name: str) -> list[bool]:
+        node, record = self.nodes[name], self.records.get(name)
+        state = record.state if record else None
+        return [
+            node.exempt,
+            True,  # as many nodes as possible stay
+            state != "Tainted",
+            state != "Releasing",
+            name not in self.suspects,
+            state not in ("HeldBack", "NotReady", "Exempt"),
+            not node.spec.unschedulable,
+            not self.is_free(name),
+        ]
