@@ -14,10 +14,13 @@ from testing.rig import DEBOUNCE, until
 SIZES = pytest.mark.parametrize("superpods", [2, 50])
 WATCHED = {"nodes": 1, "matrixmetrics": 1, "superpods": 1, "hypernodes": 1}
 WATCHED |= {"customresourcedefinitions": 2, "superpodconfigs": 1}
+WATCHED |= {"pods": 1, "podgroups": 1, "jobs": 1, "limitranges": 1, "runtimeclasses": 1}
 
 
 async def converged(rig, superpods):
     """Only the first SuperPod has agents."""
+    for plural in ("podgroups", "jobs"):
+        rig.install_crd(plural)
     layout = {str(n): " ".join(f"n{n}-{slot}" for slot in range(8)) for n in range(superpods)}
     for label, nodes in layout.items():
         rig.domain(int(label), nodes, label, agents=label == "0")

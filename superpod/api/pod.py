@@ -2,7 +2,7 @@
 
 import msgspec
 
-from superpod.api.meta import Model, NamespacedMeta, WorkloadMeta
+from superpod.api.meta import Model, WorkloadMeta
 from superpod.api.node import Taint
 from superpod.api.quantity import Quantities
 from superpod.api.selector import LabelSelector, NodeTerm
@@ -140,13 +140,34 @@ class Binding(Model, frozen=True, gc=False):
     node_name: str = ""
 
 
-class Occupant(Model, frozen=True):
-    """Holds only as much of a Pod as is needed to tell whether its node is free."""
-
-    metadata: NamespacedMeta
-    spec: Binding = Binding()
+class OccupantMeta(Model, frozen=True, gc=False):
+    key: str
+    resource_version: str
+    deletion_timestamp: str | None = None
 
     @property
-    def is_workload(self) -> bool:
-        """False for a DaemonSet's pods and static pods, which come with the node."""
-        return not any(o.kind in ("DaemonSet", "Node") for o in self.metadata.owner_references)
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def uid(self) -> str:
+        """Only a writer needs the uid, so it is not kept."""
+        return ""
+
+
+class Occupant(Model, frozen=True, gc=False):
+    """Holds what the controller keeps of a Pod. The last four fields are empty outside a gang."""
+
+    metadata: OccupantMeta
+    spec: Binding
+    is_workload: bool
+    """False for a DaemonSet's pods and static pods, which come with the node."""
+    annotations: tuple[tuple[str, str], ...] = ()
+    label_keys: tuple[str, ...] = ()
+    label_values: tuple[str, ...] = ()
+    demands: bytes = b""
+    """The scheduler and the requests of its spec, as JSON."""

@@ -2,8 +2,8 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote
 
 import msgspec
@@ -17,13 +17,14 @@ from superpod.api.lease import Lease, NamespacedLease
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
 from superpod.api.node import FullNode, Node
-from superpod.api.pod import Occupant, Pod
+from superpod.api.pod import Pod
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.report_decoding import decode_report
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job, PodGroup
 
 T = TypeVar("T", bound=Object)
+U = TypeVar("U", bound=Object)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Resource(Generic[T]):
     namespace: str | None = None
     quick_decode: Callable[[bytes | msgspec.Raw], T] | None = None
     """A faster decoder, which only takes objects that are well formed."""
+    trim: Callable[[Any], T] | None = None
+    """Reduces each decoded object at once, so that not even a list holds all of them whole."""
+
+    def trimmed(self, trim: Callable[[T], U]) -> "Resource[U]":
+        """Return this kind for a reader that keeps only what `trim` leaves of each object."""
+        return cast(Resource[U], replace(self, trim=cast(Any, trim)))
 
     @property
     def api_version(self) -> str:
@@ -60,6 +67,10 @@ class Resource(Generic[T]):
         A malformed object still exists, so it comes back with those top-level fields that could
         be read. Raises `msgspec.DecodeError` if not even its metadata can.
         """
+        obj, problem = self._decode(raw)
+        return self.trim(obj) if self.trim else obj, problem
+
+    def _decode(self, raw: bytes | msgspec.Raw) -> tuple[T, str | None]:
         if self.quick_decode:
             with contextlib.suppress(msgspec.ValidationError):
                 return self.quick_decode(raw), None
@@ -100,7 +111,6 @@ CONFIGS = Resource(SuperPodConfig, GROUP, "v1", "SuperPodConfig", "superpodconfi
 HYPERNODES = Resource(HyperNode, "topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes")
 FULL_NODES = Resource(FullNode, "", "v1", "Node", "nodes")
 PODS = Resource(Pod, "", "v1", "Pod", "pods")
-OCCUPANTS = Resource(Occupant, "", "v1", "Pod", "pods")
 CONFIGMAPS = Resource(ConfigMap, "", "v1", "ConfigMap", "configmaps")
 LIMIT_RANGES = Resource(LimitRange, "", "v1", "LimitRange", "limitranges")
 RUNTIME_CLASSES = Resource(RuntimeClass, "node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")

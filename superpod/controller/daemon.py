@@ -2,6 +2,7 @@
 
 from superpod.api.names import CONTROLLER_LEASE, MANAGER
 from superpod.controller.caches import Caches
+from superpod.controller.gangs.service import Gangs
 from superpod.controller.metrics import ControllerMetrics
 from superpod.controller.reconciler import Reconciler
 from superpod.controller.settings import ControllerSettings
@@ -27,9 +28,12 @@ class Controller(Manager):
         metrics = ControllerMetrics(self.registry)
         reconciler = Reconciler(self, caches, settings, metrics, workloads.is_free)
         self.add_leader_task(reconciler.run)
+        gangs = Gangs(self, caches, workloads, settings)
+        self.add_leader_task(gangs.run)
+        self.registry.register(gangs)
         self.add_readiness_check(caches.why_not_synced)
         self.add_readiness_check(caches.choices.why_not_in_force)
         self.export_cache_metrics(caches.essential)
         self.registry.register(
-            SuperPodMetrics(self, caches, workloads, reconciler.unassigned_nodes)
+            SuperPodMetrics(self, caches, workloads, settings, reconciler.unassigned_nodes)
         )

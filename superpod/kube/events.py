@@ -1,4 +1,4 @@
-"""Records Kubernetes Events, on a best effort: none is retried, and none delays other work."""
+"""Records Kubernetes Events, on a best effort: none delays other work."""
 
 import asyncio
 import logging
@@ -46,11 +46,35 @@ class Recorder:
             self._outcomes.labels("dropped").inc()
             return
         self._serial += 1
-        now = self._env.now()
         # Stored times have whole seconds, so the names give the order within one.
-        unique = f"{int(now * 1000):x}{self._serial % 0x10000:04x}{digest(self._instance, 4)}"
-        event = Event(
-            ObjectMeta(f"{about.name[:200].rstrip('.-')}.{unique}"),
+        order = f"{int(self._env.now() * 1000):x}{self._serial % 0x10000:04x}"
+        self._queue.put_nowait(self._event(about, notice, order + digest(self._instance, 4)))
+
+    async def record_once(self, about: ObjectReference, notice: Notice) -> bool:
+        """Send an Event now, unless any replica has recorded the same and it has not yet expired.
+
+        Its name follows from its content, so the API server refuses a second one. The result is
+        False if another attempt may go better.
+        """
+        if not self._allow(about, notice):
+            self._outcomes.labels("dropped").inc()
+            return True
+        name = digest(f"{about.uid} {notice.reason} {notice.message}", 16)
+        error = await self._send(self._event(about, notice, name))
+        return error is None or error.denied or error.namespace_is_gone
+
+    async def run(self, may_write: Callable[[], bool]) -> None:
+        while True:
+            event = await self._queue.get()
+            if may_write():
+                await self._send(event)
+            else:
+                self._outcomes.labels("dropped").inc()
+
+    def _event(self, about: ObjectReference, notice: Notice, suffix: str) -> Event:
+        now = to_time(self._env.now())
+        return Event(
+            ObjectMeta(f"{about.name[:200].rstrip('.-')}.{suffix}"),
             about,
             notice.type,
             notice.reason,
@@ -58,28 +82,25 @@ class Recorder:
             EventSource(self._component),
             self._component,
             self._instance[:128],
-            first_timestamp=to_time(now),
-            last_timestamp=to_time(now),
+            first_timestamp=now,
+            last_timestamp=now,
             count=1,
         )
-        self._queue.put_nowait(event)
 
-    async def run(self, may_write: Callable[[], bool]) -> None:
-        while True:
-            event = await self._queue.get()
-            self._outcomes.labels(await self._send(event) if may_write() else "dropped").inc()
-
-    async def _send(self, event: Event) -> str:
+    async def _send(self, event: Event) -> ApiError | None:
         # That is where Kubernetes wants those about an object without a namespace.
         resource = replace(EVENTS, namespace=event.involved_object.namespace or "default")
         try:
             await self._api.exchange("POST", resource.path(), {}, resource.to_dict(event))
         except ApiError as error:
-            self._failure_log.report("recording Events", error)
-            await asyncio.sleep(error.retry_after)
-            return "error"
+            if error.reason != "AlreadyExists":
+                self._failure_log.report("recording Events", error)
+                self._outcomes.labels("error").inc()
+                await asyncio.sleep(error.retry_after)
+                return error
         self._failure_log.clear("recording Events")
-        return "ok"
+        self._outcomes.labels("ok").inc()
+        return None
 
     def _allow(self, about: ObjectReference, notice: Notice) -> bool:
         """Apply the rate limit, a token bucket that is kept as the time when it is full again."""

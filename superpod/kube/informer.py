@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from random import Random
@@ -84,7 +84,7 @@ class Informer(Generic[T]):
     ) -> None:
         """An `optional` kind may well be absent or forbidden, which is then logged only once."""
         self.resource = resource
-        self.store = Store[T](on_change)
+        self.store = Store[T](self._changed)
         self.problems: dict[str, str] = {}
         """What is wrong with each malformed object."""
         self.state = State.STARTING
@@ -101,7 +101,7 @@ class Informer(Generic[T]):
         self._selector = {"fieldSelector": _named(name)} if name else {**(selector or {})}
         self._optional = optional
         self._watch_timeout = watch_timeout
-        self._on_state = on_state
+        self._observers = [(on_change, on_state)]
         self._state_changed = asyncio.Event()
         self._backoff = Backoff(random, longest_retry)
         self._failure_log = FailureLog(log)
@@ -146,6 +146,29 @@ class Informer(Generic[T]):
             self._set_state(State.STARTING, "a fresh list has not arrived")
         if self._scope and not self._scope.expired():
             self._scope.reschedule(monotonic())
+
+    def forget(self) -> None:
+        """Empty the store after `run` has been cancelled. Another `run` starts with a list."""
+        self._must_list, self.forbidden = True, False
+        self._set_state(State.STARTING, "it is not being watched")
+        self.problems.clear()
+        self.store.begin_list()
+        self.store.finish_list({}, "")
+
+    @contextlib.contextmanager
+    def observed(
+        self,
+        on_change: Callable[[T | None, T | None], None],
+        on_state: Callable[[], None] = _ignore,
+    ) -> Iterator[None]:
+        """Also call these during the block. The objects that are there already count as new."""
+        for obj in self.items.values():
+            on_change(None, obj)
+        self._observers.append((on_change, on_state))
+        try:
+            yield
+        finally:
+            self._observers.remove((on_change, on_state))
 
     async def run(self) -> None:
         while True:
@@ -288,7 +311,12 @@ class Informer(Generic[T]):
         self.state = state
         self._state_changed.set()
         self._state_changed = asyncio.Event()
-        self._on_state()
+        for _, on_state in self._observers:
+            on_state()
+
+    def _changed(self, old: T | None, new: T | None) -> None:
+        for on_change, _ in self._observers:
+            on_change(old, new)
 
 
 @dataclass
