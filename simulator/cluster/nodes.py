@@ -6,12 +6,14 @@ from simulator.hardware.fabric import Server
 from superpod.api.names import SUPERPOD_LABEL
 
 NPU = "huawei.com/Ascend910"
+CPUS = "64"
 MINDCLUSTER_ID = "superPodID"
+NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
 
 def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
     labels = {"kubernetes.io/arch": "arm64", "kubernetes.io/os": "linux"}
-    resources = {"cpu": "64", "memory": str(server.memory_total), "pods": "110"}
+    resources = {"cpu": CPUS, "memory": str(server.memory_total), "pods": "110"}
     if server.npus:
         labels["nodeDEnable"], resources[NPU] = "on", str(len(server.npus))
     node = {
@@ -30,7 +32,7 @@ def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
     }
     set_label(node, label)
     set_mind_cluster_id(node, server.domain.mind_cluster_id)
-    set_ready(node, ready=server.powered)
+    set_ready(node, ready=server.ready)
     return node
 
 
@@ -64,3 +66,5 @@ def set_taint(node: dict[str, Any], taint: dict[str, str], *, present: bool) -> 
     taints = {(t["key"], t["effect"]): t for t in node.setdefault("spec", {}).get("taints", ())}
     taints[taint["key"], taint["effect"]] = taint
     node["spec"]["taints"] = [t for t in taints.values() if present or t is not taint]
+    if not node["spec"]["taints"]:
+        del node["spec"]["taints"]

@@ -1,4 +1,4 @@
-"""Reads stored SuperPods and HyperNodes as plain JSON, without the product's own types."""
+"""Reads stored objects as plain JSON, without the product's own types."""
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Storage
@@ -28,6 +28,11 @@ def linkage_of(config: Json | None) -> bool | None:
     return chosen
 
 
+def quarantine_choice_of(config: Json | None) -> str | None:
+    chosen: str | None = (config or {}).get("spec", {}).get("quarantine")
+    return chosen
+
+
 def conditions_of(obj: Json | None) -> dict[str, Json]:
     return {c["type"]: c for c in (obj or {}).get("status", {}).get("conditions", ())}
 
@@ -47,6 +52,29 @@ def label_of(node: Json) -> str:
 
 def taints_of(node: Json | None) -> list[Json]:
     return list((node or {}).get("spec", {}).get("taints", ()))
+
+
+def fault_taint_of(node: Json | None) -> Json | None:
+    ours = ("matrix.openfuyao.cn/fabric-fault", "NoSchedule")
+    return next((t for t in taints_of(node) if (t["key"], t["effect"]) == ours), None)
+
+
+def tainted_nodes(storage: Storage) -> list[str]:
+    return sorted(name for name, node in storage.objects("nodes").items() if fault_taint_of(node))
+
+
+def quarantine_of(superpod: Json | None) -> dict[str, Json]:
+    return {e["node"]: e for e in (superpod or {}).get("status", {}).get("quarantine", ())}
+
+
+def is_ready(node: Json | None) -> bool:
+    return conditions_of(node).get("Ready", {}).get("status") == "True"
+
+
+def is_exempt(node: Json) -> bool:
+    meta = node["metadata"]
+    never = meta.get("annotations", {}).get("matrix.openfuyao.cn/quarantine") == "never"
+    return never or "node-role.kubernetes.io/control-plane" in meta.get("labels", {})
 
 
 def is_closed(node: Json) -> bool:

@@ -18,7 +18,17 @@ from simulator.run.result import Result
 from simulator.run.simulation import play
 from simulator.scenario.model import Scenario
 
-REQUIRED_MARKS = ("relists", "conflicts", "crashes", "lostLeases", "resizes")
+REQUIRED_MARKS = (
+    "relists",
+    "conflicts",
+    "crashes",
+    "lostLeases",
+    "resizes",
+    "taints",
+    "releases",
+    "heldBack",
+    "gangsDuringFaults",
+)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 DelayedSteps = list[tuple[float, Step]]
 """Each step comes with its delay after the one before. With nothing to act on, there are none."""
+Generators = dict[Callable[["StepGenerator"], DelayedSteps], float]
+"""Each generator has a weight, which says how often it is picked."""
 
 _LENGTHS = (2.0, 8.0, 20.0, 45.0, 100.0, 200.0, 400.0)
 _SKEW = 8 * 3600.0
@@ -30,7 +32,7 @@ class StepGenerator:
         self.target = target
         self.fabric = target.fabric
         self.random = random
-        self._serial = itertools.count(1)
+        self.serial = itertools.count(1)
         self._room = MOST_NODES - len(self.fabric.servers)
         self._removed: list[str] = []
 
@@ -102,7 +104,7 @@ class StepGenerator:
         if not (self._room and (domain := self.domain_with_room())):
             return []
         self._room -= 1
-        name = self._removed.pop() if self._removed else f"new{next(self._serial)}"
+        name = self._removed.pop() if self._removed else f"new{next(self.serial)}"
         return _now(fabric.AddNode(node=name, super_pod=domain.name))
 
     def remove_node(self) -> DelayedSteps:
@@ -119,7 +121,7 @@ class StepGenerator:
 
     def use_memory(self) -> DelayedSteps:
         name, size, lasts = (
-            f"m{next(self._serial)}",
+            f"m{next(self.serial)}",
             self.pick(1, 2, 8) * GI,
             self.length_or_forever(),
         )
@@ -204,7 +206,7 @@ class StepGenerator:
         domain = self.server().domain
         ids = {domain.name, str(domain.super_pod_id or 0), self.superpod_id()}
         step = operator.AddParent(
-            name=f"spine-{next(self._serial)}",
+            name=f"spine-{next(self.serial)}",
             children=tuple(Pair.of_id(id_).hypernode for id_ in sorted(ids)),
             for_=self.length_or_forever(),
         )
@@ -292,7 +294,7 @@ class StepGenerator:
 
     def take_hypernode_name(self) -> DelayedSteps:
         """Somebody else's HyperNode has the name that a new SuperPod would need."""
-        node, superpod_id = self.node(), f"taken-{next(self._serial)}"
+        node, superpod_id = self.node(), f"taken-{next(self.serial)}"
         name = Pair.of_id(superpod_id).hypernode
         taken = operator.AddHyperNode(name=name, nodes=(node,), marked=True)
         return [(0.0, taken), (0.0, operator.SetLabel(node=node, value=superpod_id))]
@@ -333,7 +335,7 @@ def _now(step: Step) -> DelayedSteps:
     return [(0.0, step)]
 
 
-GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
+GENERATORS: Generators = {
     StepGenerator.label: 4,
     StepGenerator.unlabel: 4,
     StepGenerator.label_several: 2,
@@ -361,9 +363,8 @@ GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     StepGenerator.race: 2,
     StepGenerator.break_controller: 4,
 }
-"""Each generator has a weight, which says how often it is picked."""
 
-RACE_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
+RACE_GENERATORS: Generators = {
     StepGenerator.race: 10,
     StepGenerator.race_of_a_newcomer: 2,
     StepGenerator.restart_during_hold: 2,

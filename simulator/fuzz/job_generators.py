@@ -1,10 +1,9 @@
 """Generates random clusters with Jobs, and the steps that test elastic training."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from simulator.fuzz.generators import DelayedSteps, StepGenerator
+from simulator.fuzz.generators import DelayedSteps, Generators, StepGenerator
 from simulator.scenario.model import Scenario
 from simulator.scenario.setup import ElasticSpec, JobSpec, SuperPodSpec
 from simulator.scenario.steps import control_plane, fabric, training
@@ -127,7 +126,7 @@ def _while_stopped(generator: StepGenerator) -> DelayedSteps:
     return [(0.0, kill), (0.0, fault), (10.0, generator.any_of([deletion, unlistable]))]
 
 
-JOB_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
+JOB_GENERATORS: Generators = {
     _fail_npu: 6,
     _kill: 6,
     _break_api: 4,
@@ -138,6 +137,7 @@ JOB_GENERATORS: dict[Callable[[StepGenerator], DelayedSteps], float] = {
     _end_job: 2,
     _while_stopped: 2,
     StepGenerator.lose_node: 3,
+    StepGenerator.cut_link: 1,
     StepGenerator.ubse: 1,
     StepGenerator.skew_clock: 0.5,
     StepGenerator.add_node: 0.5,

@@ -6,8 +6,15 @@ Each step is chosen against a dry run of those before it, so that it can be play
 from dataclasses import replace
 from random import Random
 
-from simulator.fuzz.generators import GENERATORS, RACE_GENERATORS, StepGenerator
+from simulator.fuzz.generators import GENERATORS, RACE_GENERATORS, Generators, StepGenerator
 from simulator.fuzz.job_generators import JOB_GENERATORS, with_jobs
+from simulator.fuzz.quarantine_generators import (
+    NODE_GENERATORS,
+    QUARANTINE_GENERATORS,
+    rolling_reboot,
+    with_meshes,
+    with_random_flags,
+)
 from simulator.hardware.fabric import LARGEST_MESH
 from simulator.scenario.checks import check
 from simulator.scenario.event_queue import EventQueue
@@ -30,7 +37,10 @@ GAPS = (0, 0, 0.01, 0.5, 2, 3, 4, 6, 10, 20, 40, 90, 200)
 _WITH_JOBS = 4
 # One schedule in this many has nothing but the controller's own races.
 _RACES_ONLY = 16
+# One schedule in this many is about quarantine, and every fourth of those is a rolling reboot.
+_QUARANTINE = 4
 _CRDS = (CrdSpec(), CrdSpec(hyper_node="old"), CrdSpec(hyper_node="missing"))
+_GENERAL = GENERATORS | NODE_GENERATORS
 
 
 def generate(superpods: int, nodes: int, faults: int, seed: int) -> Scenario:
@@ -50,7 +60,7 @@ def generate(superpods: int, nodes: int, faults: int, seed: int) -> Scenario:
     )
     scenario = Scenario(version=VERSION, name=f"random-{seed}", seed=seed, super_pods=specs)
     check(scenario)
-    return with_timeline(scenario, faults, random)
+    return with_timeline(scenario, faults, random, _GENERAL)
 
 
 def schedule(seed: int) -> Scenario:
@@ -59,9 +69,15 @@ def schedule(seed: int) -> Scenario:
     cluster = small_cluster(seed, random)
     if seed % _RACES_ONLY == _RACES_ONLY - _WITH_JOBS:
         racks = (SuperPodSpec(super_pod_id=id_, nodes=2, labelled=id_ == 1) for id_ in (1, 2, 3))
-        return with_timeline(replace(cluster, super_pods=tuple(racks)), 60, random, races=True)
+        return with_timeline(replace(cluster, super_pods=tuple(racks)), 60, random, RACE_GENERATORS)
+    if seed % _QUARANTINE == 1:
+        cluster = with_meshes(cluster, random)
+        if seed % (4 * _QUARANTINE) == 5:
+            return rolling_reboot(cluster, random)
+        return with_timeline(cluster, random.randint(10, 30), random, QUARANTINE_GENERATORS)
     cluster = with_jobs(cluster, random) if seed % _WITH_JOBS == _WITH_JOBS - 1 else cluster
-    scenario = with_timeline(cluster, random.randint(4, 30), random)
+    generators = JOB_GENERATORS if cluster.jobs else _GENERAL
+    scenario = with_timeline(cluster, random.randint(4, 30), random, generators)
     # Real agents start, and therefore sample, at different moments.
     names = [node.name for *_, nodes in cluster.domains() for node in nodes]
     late = [StopAgent(at=0.0, node=name, for_=float(random.randint(1, 29))) for name in names]
@@ -102,7 +118,7 @@ def small_cluster(seed: int, random: Random) -> Scenario:
         version=VERSION,
         name=f"schedule-{seed}",
         seed=seed,
-        controller=controller,
+        controller=with_random_flags(controller, random),
         agent=AgentSpec(heartbeat=60.0, watch_timeout=60.0),
         crds=random.choices(_CRDS, [8, 2, 1])[0],
         super_pods=tuple(specs),
@@ -110,12 +126,11 @@ def small_cluster(seed: int, random: Random) -> Scenario:
 
 
 def with_timeline(
-    scenario: Scenario, count: int, random: Random, *, races: bool = False
+    scenario: Scenario, count: int, random: Random, generators: Generators
 ) -> Scenario:
     target = Target(scenario)
     target.build()
     queue, generator = EventQueue(target), StepGenerator(target, random)
-    generators = JOB_GENERATORS if scenario.jobs else RACE_GENERATORS if races else GENERATORS
     # Each schedule leans on a few kinds of step. An even mix would seldom repeat or pair them.
     weights = [weight * random.choice([0.1, 1, 1, 5]) for weight in generators.values()]
     steps: list[Step] = []

@@ -125,7 +125,18 @@ class Server:
     """
     cable_cuts: frozenset[int] = frozenset()
     """These are the isolations that have also cut its cables to the servers outside them."""
+    held_readiness: bool | None = None
+    """During a reboot, its Node's readiness lags behind its power, and is this."""
     _powered: bool = True
+
+    @property
+    def booting(self) -> bool:
+        """Tell whether a reboot holds its links down."""
+        return bool(self.cable_cuts - self.network_cuts)
+
+    @property
+    def ready(self) -> bool:
+        return self._powered if self.held_readiness is None else self.held_readiness
 
     @property
     def powered(self) -> bool:
@@ -289,6 +300,19 @@ class Fabric:
                     server.cable_cuts -= cut
 
         return repair
+
+    def hold_links_down(self, name: str) -> Callable[[], None]:
+        """Take all ports of a server down, and return the function that lets them come up."""
+        cut, server = {next(self._isolations)}, self.servers[name]
+        with self.around_change(self._with_peers([name]), False):
+            server.cable_cuts |= cut
+
+        def release() -> None:
+            if cut <= server.cable_cuts:
+                with self.around_change(self._with_peers([name]), False):
+                    server.cable_cuts -= cut
+
+        return release
 
     def set_used(self, name: str, used: int) -> None:
         server = self.servers[name]

@@ -1,4 +1,4 @@
-"""Checks `converges`, `quiet` and `metrics`.
+"""Checks `converges`, `taint-released`, `quiet` and `metrics`.
 
 Once the faults stop, everything must be right within a stated time, and then stay as it is.
 """
@@ -6,11 +6,16 @@ Once the faults stop, everything must be right within a stated time, and then st
 import asyncio
 import itertools
 import math
+from collections.abc import Iterator
 
+from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import quarantine_of
 from simulator.invariants import metrics
+from simulator.invariants.gangs import KnownFaults
 from simulator.invariants.history import History
 from simulator.invariants.journal import Journal, now
+from simulator.invariants.node_marks import SettledMarks
 from simulator.invariants.oracle import Oracle
 from simulator.invariants.outages import Outages
 from simulator.invariants.recorder import Recorder
@@ -18,6 +23,7 @@ from simulator.scenario.model import Scenario
 
 _POLL = 30.0
 _NAMED = 3
+_MOST_DOUBLINGS = 5
 _LONGEST_QUIET = 1800.0
 # A request to UBS Engine can hang for 65 s. An exporter rereads its SuperPod within 660 s.
 _OVERDUE_REQUEST, _MEMBER_LOOKUP = 65.0, 660.0
@@ -31,12 +37,14 @@ class Convergence:
         recorder: Recorder,
         history: History,
         outages: Outages,
+        known_faults: KnownFaults,
         journal: Journal,
     ) -> None:
         self._cluster = cluster
         self._recorder = recorder
         self._history = history
         self._outages = outages
+        self._known_faults = known_faults
         self._violate = journal.violate
         self._controller = controller = scenario.controller
         agent = scenario.agent
@@ -61,8 +69,10 @@ class Convergence:
         # A killed controller may stay down beyond the timeline's end.
         while self._outages.ongoing:
             await asyncio.sleep(1)
-        deadline = max(started, self._outages.last_end) + self.limit
+        without_quarantine = self.limit
         while True:
+            self.limit = max(self.limit, without_quarantine + self._quarantine_time())
+            deadline = max(started, self._outages.last_end) + self.limit
             last = max(started, self._recorder.last_write)
             if last > deadline:
                 late = f"{last - started:.0f}s after the faults stopped"
@@ -71,15 +81,49 @@ class Convergence:
             if (wait := last + self.quiet - now()) > 0.001:
                 await asyncio.sleep(wait)
                 continue
-            problems = list(itertools.islice(self._oracle().problems(), _NAMED))
+            invariant, problems = self._problems()
             if not problems:
                 await self._check_metrics(max(deadline, last + _MEMBER_LOOKUP))
                 if self._recorder.last_write <= last:
                     return round(last - started, 3)
             elif now() >= deadline:
-                self._violate("converges", "; ".join(problems))
+                self._violate(invariant, "; ".join(problems))
                 return None
             await asyncio.sleep(_POLL)
+
+    def _problems(self) -> tuple[str, list[str]]:
+        """Name the first invariant that the present state breaks, with some of the causes."""
+        marks = SettledMarks(self._cluster.storage, self._cluster.fabric, self._history)
+        for invariant, problems in (
+            ("converges", self._oracle().problems()),
+            ("taint-released", marks.needless_taints()),
+            ("converges", marks.wrong_conditions()),
+            ("converges", self._known_faults.exposed()),
+            ("converges", self._waiting_entries()),
+        ):
+            if found := list(itertools.islice(problems, _NAMED)):
+                return invariant, found
+        return "", []
+
+    def _entries(self) -> Iterator[Json]:
+        superpods = self._cluster.storage.objects("superpods").values()
+        return (entry for superpod in superpods for entry in quarantine_of(superpod).values())
+
+    def _waiting_entries(self) -> Iterator[str]:
+        waiting = (e for e in self._entries() if e["state"] in ("Pending", "Releasing"))
+        return (f"the quarantine of {e['node']} is still {e['state']}" for e in waiting)
+
+    def _quarantine_time(self) -> float:
+        """Return how much the delays of quarantine may add, for the nodes that it has in hand.
+
+        A release can make room for a taint that was held back, which can make another needless.
+        """
+        doublings = [min(entry.get("relapses", 0), _MOST_DOUBLINGS) for entry in self._entries()]
+        if not doublings:
+            return 0.0
+        release: float = self._controller.release_delay * 2 ** max(doublings)
+        held_back = any(change.state == "HeldBack" for change in self._recorder.quarantine)
+        return self._controller.quarantine_delay + release * (2 if held_back else 1)
 
     def _oracle(self) -> Oracle:
         return Oracle(self._cluster, self._history)

@@ -7,7 +7,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Change, Storage
-from simulator.cluster.objects import label_of, linkage_of
+from simulator.cluster.objects import (
+    is_exempt,
+    is_ready,
+    label_of,
+    linkage_of,
+    quarantine_choice_of,
+)
 from simulator.hardware.fabric import CABLES, Fabric, Server
 from superpod.runtime.environment import monotonic
 
@@ -53,12 +59,20 @@ class ReportSummary(NamedTuple):
 
 
 class History:
-    def __init__(self, storage: Storage, fabric: Fabric, *, linkage: bool) -> None:
+    def __init__(self, storage: Storage, fabric: Fabric) -> None:
         self.labels: dict[str, Timeline[str | None]] = {}
         """A node's label is None while there is no Node, and empty while the Node has no label."""
         self.mindcluster: dict[str, Timeline[str | None]] = {}
         self.reports: dict[str, Timeline[ReportSummary]] = {}
-        self.linkage_flag = Timeline[bool | None](linkage)
+        self.ready: dict[str, Timeline[bool]] = {}
+        self.exempt: dict[str, Timeline[bool]] = {}
+        self.impaired = Timeline(False)
+        """This is true while a step makes a daemon or the API server misbehave."""
+        self.quarantine_flag = Timeline[str | None](None)
+        self.quarantine = Timeline[str | None](None)
+        """This is the mode that the flags and the stored choices call for, if they call for any."""
+        self._stored_quarantine: str | None = None
+        self.linkage_flag = Timeline[bool | None](None)
         self.stored_linkage = Timeline[bool | None](None)
         self.recabled = False
         """This is set once any server has been moved, added or removed."""
@@ -75,6 +89,17 @@ class History:
     def linkage(self) -> bool:
         flag = self.linkage_flag.latest
         return bool(self.stored_linkage.latest) if flag is None else flag
+
+    def set_flags(self, linkage: bool | None, quarantine: str | None) -> None:
+        self.linkage_flag.set(linkage)
+        self.quarantine_flag.set(quarantine)
+        self._note_mode()
+
+    def _note_mode(self) -> None:
+        choice = self.quarantine_flag.latest or self._stored_quarantine or "auto"
+        chosen = self.linkage_flag.latest is not None or self.stored_linkage.latest is not None
+        auto = ("on" if self.linkage else "off") if chosen else None
+        self.quarantine.set(auto if choice == "auto" else choice)
 
     def was_unlinked(self, since: float) -> bool:
         """Tell whether somebody has asked for our HyperNodes to be removed."""
@@ -112,10 +137,16 @@ class History:
             self.labels.setdefault(name, Timeline(None)).set(label)
             self.mindcluster.setdefault(name, Timeline(None)).set(annotations.get("superPodID"))
             self.reports.setdefault(name, Timeline(ReportSummary()))
+            self.ready.setdefault(name, Timeline(False)).set(is_ready(change.new))
+            self.exempt.setdefault(name, Timeline(False)).set(
+                bool(change.new and is_exempt(change.new))
+            )
         elif change.plural == "matrixmetrics":
             self._reported(name, change.new)
         elif change.plural == "superpodconfigs":
             self.stored_linkage.set(linkage_of(change.new))
+            self._stored_quarantine = quarantine_choice_of(change.new)
+            self._note_mode()
 
     def _reported(self, name: str, metric: Json | None) -> None:
         spec, server = (metric or {}).get("spec", {}), self._fabric.servers.get(name)

@@ -70,6 +70,7 @@ class JobSizeOracle:
 
     def _fits(self, size: Size, usable: capacity.UsableChips, claimed: int = 0) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
+        usable = usable if usable is _all_chips else capacity.on_open_nodes(self._cluster, usable)
         groups = capacity.free_placements(
             self._cluster, self._job, size, usable, leaving=self._pods
         )
@@ -101,6 +102,7 @@ class JobSizeOracle:
         leaving: Collection[Json],
     ) -> bool:
         """Tell whether the rest of a Job's pods have room beside those that stay."""
+        usable = capacity.on_open_nodes(self._cluster, usable)
         size, usable = jobs.size_of(job), capacity.within_affinity(job, usable)
         groups = capacity.free_placements(
             self._cluster, job, size, usable, leaving=leaving, beside=staying

@@ -64,7 +64,7 @@ class JobSafety:
         return {jobs.job_key(record["name"]): record for record in records}
 
     def _changed(self, change: Change) -> None:
-        if change.plural == "pods":
+        if change.plural == "pods" and _job_name(change.new or change.old or {}):
             self._check_pod(change)
         elif change.plural == "jobs" and change.new and not change.old:
             self._check_new(change, change.new)
@@ -110,7 +110,7 @@ class JobSafety:
 
 
 def _job_name(pod: Json) -> str:
-    return str(pod["metadata"]["labels"]["volcano.sh/job-name"])
+    return str(pod["metadata"].get("labels", {}).get("volcano.sh/job-name", ""))
 
 
 def _within_bounds(job: Json, spec: JobSpec) -> bool:

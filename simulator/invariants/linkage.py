@@ -1,13 +1,13 @@
 """Checks `one-writer`, `choice-kept` and `no-dangling` at every write.
 
-They concern the leader, the stored choice of linkage, and the parents that others put above our
+They concern the leader, the stored choices, and the parents that others put above our
 HyperNodes.
 """
 
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import ETCD, Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import MANAGED, children_of, linkage_of
+from simulator.cluster.objects import MANAGED, children_of, linkage_of, quarantine_choice_of
 from simulator.invariants.history import History
 from simulator.invariants.journal import Journal
 from simulator.invariants.outages import Outages
@@ -43,7 +43,7 @@ class Linkage:
             return
         if change.plural == "superpodconfigs":
             self._check_choice(change)
-        if change.plural in MANAGED:
+        if change.plural in (*MANAGED, "nodes"):
             self._check_leader(change)
         if change.plural == "hypernodes" and change.new is None:
             self._check_parents(change.name)
@@ -63,9 +63,13 @@ class Linkage:
     def _check_choice(self, change: Change) -> None:
         """Without a flag, a controller may only note that linkage is on where nothing is stored."""
         old, new = linkage_of(change.old), linkage_of(change.new)
-        flags = self._history.linkage_flag.between(self._outages.horizon(monotonic()))
-        if new not in flags and (old, new) != (None, True):
+        since = self._outages.horizon(monotonic())
+        flags = self._history.linkage_flag.between(since)
+        if new not in (old, *flags) and (old, new) != (None, True):
             self._violate("choice-kept", f"{change.actor} stored {new}, which nobody has chosen")
+        was, mode = quarantine_choice_of(change.old), quarantine_choice_of(change.new)
+        if mode not in (was, *filter(None, self._history.quarantine_flag.between(since))):
+            self._violate("choice-kept", f"{change.actor} stored {mode}, which nobody has chosen")
 
     def _check_parents(self, child: str) -> None:
         for parent, children in self._named_since.items():

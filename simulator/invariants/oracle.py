@@ -116,6 +116,7 @@ class Oracle:
             "FabricHealthy": self._health(servers, faults, listed),
             "MembershipConsistent": self._consistency(superpod_id, servers),
             "NodesLabelled": ["absent"],
+            "NodesTainted": ["absent"],
             "UpToDate": ["absent"],
         }
         for kind, statuses in allowed.items():

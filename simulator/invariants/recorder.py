@@ -5,11 +5,29 @@ import msgspec
 from simulator.cluster.apiserver.rest import WRITE_VERBS, Route
 from simulator.cluster.apiserver.server import ApiServer, is_client
 from simulator.cluster.apiserver.storage import Change
-from simulator.cluster.objects import MANAGED, conditions_of, members_of
+from simulator.cluster.objects import (
+    MANAGED,
+    conditions_of,
+    fault_taint_of,
+    members_of,
+    quarantine_of,
+)
 from simulator.invariants.journal import Entry, Journal, now
 from superpod.output.wording import listing, moves
 
-MARKS = ("relists", "conflicts", "crashes", "lostLeases", "lostReplies", "throttled", "resizes")
+MARKS = (
+    "relists",
+    "conflicts",
+    "crashes",
+    "lostLeases",
+    "lostReplies",
+    "throttled",
+    "resizes",
+    "taints",
+    "releases",
+    "heldBack",
+    "gangsDuringFaults",
+)
 
 
 class ConditionChange(msgspec.Struct, frozen=True, rename="camel"):
@@ -21,11 +39,21 @@ class ConditionChange(msgspec.Struct, frozen=True, rename="camel"):
     reason: str | None
 
 
+class QuarantineChange(msgspec.Struct, frozen=True, rename="camel"):
+    at: float
+    node: str
+    state: str | None
+    """This is None once the node's entry in `status.quarantine` is gone."""
+    reason: str
+    dry_run: bool
+
+
 class Recorder:
     def __init__(self, api: ApiServer, journal: Journal) -> None:
         self.conditions: list[ConditionChange] = []
+        self.quarantine: list[QuarantineChange] = []
         self.last_write = 0.0
-        """This is when a controller last asked to write a SuperPod or HyperNode, even in vain."""
+        """This is when a controller last asked to write a SuperPod, HyperNode or Node."""
         self._journal = journal
         self._expired: set[tuple[str, str]] = set()
         api.observers.append(self._answered)
@@ -36,7 +64,7 @@ class Recorder:
             return
         marks, key = self._journal.marks, (client, route.plural)
         writes = route.verb in WRITE_VERBS and route.plural in MANAGED
-        if writes:
+        if writes or (route.verb in WRITE_VERBS and route.plural == "nodes"):
             self.last_write = now()
         marks["conflicts"] += writes and status == 409
         marks["lostReplies"] += writes and status == 0
@@ -49,12 +77,37 @@ class Recorder:
 
     def _changed(self, change: Change) -> None:
         self._journal.trace.update(msgspec.json.encode([now(), change.actor, change.new]))
+        if change.plural == "nodes" and is_client(change.actor, "controller"):
+            self._note_taint(change)
         if change.plural not in MANAGED:
             return
         if is_client(change.actor, "controller"):
             self._note_members(change)
         if change.plural == "superpods":
             self._note_conditions(change)
+            self._note_quarantine(change)
+
+    def _note_taint(self, change: Change) -> None:
+        had, has = fault_taint_of(change.old), fault_taint_of(change.new)
+        if bool(had) != bool(has):
+            self._journal.marks["taints" if has else "releases"] += 1
+            text = f"tainted for {has.get('value')}" if has else "released"
+            self._journal.add(Entry(now(), "write", f"{change.name} {text}"))
+
+    def _note_quarantine(self, change: Change) -> None:
+        old, new = quarantine_of(change.old), quarantine_of(change.new)
+        for node, entry in (old | new).items():
+            before, after = old.get(node, {}), new.get(node, {})
+            if all(before.get(key) == after.get(key) for key in ("state", "dryRun")):
+                continue
+            state, dry_run = after.get("state"), entry.get("dryRun", False)
+            self.quarantine.append(QuarantineChange(now(), node, state, entry["reason"], dry_run))
+            self._journal.marks["heldBack"] += state == "HeldBack"
+            # The write to the Node tells of a real taint, and of its end.
+            if state and (dry_run or state not in ("Tainted", "Released")):
+                text = f"{node} quarantine={state}{' in a dry run' if dry_run else ''}"
+                cause = "" if state in ("Releasing", "Released") else f": {entry['message']}"
+                self._journal.add(Entry(now(), "condition", text + cause))
 
     def _note_members(self, change: Change) -> None:
         new = members_of(change.new)

@@ -45,6 +45,8 @@ class Safety:
     def _changed(self, change: Change) -> None:
         if change.plural == "matrixmetrics" and is_client(change.actor, "agent"):
             self._check_report(change)
+        if change.plural == "nodes" and is_client(change.actor, "controller"):
+            self._check_writer(change)
         if change.plural not in MANAGED:
             return
         key = change.plural, change.name

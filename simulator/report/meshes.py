@@ -8,6 +8,8 @@ from simulator.run.result import DomainState, Result
 
 _NODE_FAULTS = (
     "lose-node",
+    "reboot",
+    "rolling-reboot",
     "fail-urma",
     "ubse",
     "stop-agent",

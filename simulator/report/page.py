@@ -36,4 +36,5 @@ def render(scenario: Scenario, result: Result) -> str:
         ticks=timeline.ticks(end),
         steps=timeline.step_lanes(result),
         conditions=timeline.condition_lanes(result, end),
+        quarantine=timeline.quarantine_lanes(result, end),
     )

@@ -10,6 +10,7 @@ from simulator.report.tables import SUPERPOD_COLUMNS, table
 from simulator.run.result import Result
 from simulator.scenario.values import show_duration
 from superpod.output.text import one_line
+from superpod.output.wording import listing
 
 _STYLES = {"step": "bold", "violation": "bold red", "skipped": "yellow", "process": "dim"}
 _MOST_ROWS = 40
@@ -43,6 +44,7 @@ def facts(result: Result) -> dict[str, str]:
     return {
         "Simulated": f"{result.nodes} nodes for {length}, seed {result.seed}",
         **({"Jobs": ", ".join(jobs)} if jobs else {}),
+        **({"Quarantine": _quarantine(result)} if result.quarantine else {}),
         "Converged": converged,
         "Invariants": f"broken: {', '.join(broken)}" if broken else "all held",
         "Expectations": f"{met} of {len(result.expectations)} met",
@@ -50,6 +52,20 @@ def facts(result: Result) -> dict[str, str]:
         "Rare paths": ", ".join(marks) or "none",
         "Trace": result.trace,
     }
+
+
+def _quarantine(result: Result) -> str:
+    def nodes(state: str, *, dry_run: bool = False) -> str:
+        found = {c.node for c in result.quarantine if (c.state, c.dry_run) == (state, dry_run)}
+        return listing(sorted(found))
+
+    parts = {
+        "tainted": nodes("Tainted"),
+        "would have tainted": nodes("Tainted", dry_run=True),
+        "held back": nodes("HeldBack") or nodes("HeldBack", dry_run=True),
+        "at the end the taint is on": listing(result.tainted) or "no node",
+    }
+    return "; ".join(f"{what} {names}" for what, names in parts.items() if names)
 
 
 def show_result(console: Console, result: Result) -> None:

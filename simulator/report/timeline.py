@@ -1,6 +1,6 @@
-"""Lays out the HTML report's timeline: the steps, and how the SuperPods' conditions followed."""
+"""Lays out the HTML report's timeline: the steps, and how conditions and quarantine followed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from simulator.run.result import Result
 
@@ -40,8 +40,7 @@ def condition_lanes(result: Result, end: float) -> list[Lane]:
     lanes: dict[tuple[str, str], list[Bar]] = {}
     for change in result.conditions:
         bars = lanes.setdefault((change.super_pod, change.type), [])
-        if bars and bars[-1].end == end:
-            bars[-1] = Bar(bars[-1].start, change.at, bars[-1].style, bars[-1].text)
+        _close(bars, end, change.at)
         if change.status:
             bars.append(Bar(change.at, end, change.status, f"{change.status}: {change.reason}"))
     return [
@@ -49,3 +48,22 @@ def condition_lanes(result: Result, end: float) -> list[Lane]:
         for key, bars in sorted(lanes.items())
         if any(bar.style != "True" and (bar is not bars[0] or bar.end > 15) for bar in bars)
     ]
+
+
+def quarantine_lanes(result: Result, end: float) -> list[Lane]:
+    """Make a lane for each node that quarantine chose. It is red while the node is out."""
+    lanes: dict[str, list[Bar]] = {}
+    for change in result.quarantine:
+        bars = lanes.setdefault(change.node, [])
+        _close(bars, end, change.at)
+        if change.state not in (None, "Released"):
+            out = change.state in ("Tainted", "Releasing") and not change.dry_run
+            text = f"{change.state}{' in a dry run' if change.dry_run else ''}: {change.reason}"
+            bars.append(Bar(change.at, end, "False" if out else "Unknown", text))
+    return [Lane(f"{node} quarantine", bars) for node, bars in sorted(lanes.items()) if bars]
+
+
+def _close(bars: list[Bar], end: float, at: float) -> None:
+    """If the last bar still runs to the end, let it stop at this time."""
+    if bars and bars[-1].end == end:
+        bars[-1] = replace(bars[-1], end=at)

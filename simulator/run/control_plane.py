@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.gangs import GangScheduler
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import VOLCANO_SOURCE
 from simulator.invariants.journal import Entry, Journal, now
@@ -35,6 +36,7 @@ class ControlPlane:
         outages: Outages,
     ) -> None:
         self.replicas = replicas
+        self.gangs = GangScheduler(cluster.storage)
         self._cluster = cluster
         self._api = cluster.api
         self._journal = journal
@@ -67,6 +69,13 @@ class ControlPlane:
                 self.delete("hypernodes", name)
 
         return delete
+
+    def submit_gang(self, name: str, size: int) -> Callable[[], None]:
+        if "podgroups" not in self._cluster.storage.collections:
+            raise NoEffectError("Volcano is not installed")
+        with _if_possible():
+            self.gangs.submit(name, size)
+        return lambda: self.gangs.delete(name)
 
     def install_crd(self, plural: str) -> None:
         self._cluster.install_crd(plural)

@@ -4,6 +4,7 @@ from simulator.hardware.fabric import CABLES, Fabric
 from simulator.run.result import DomainState
 from simulator.scenario.steps.base import Step
 from simulator.scenario.steps.engine import Ubse
+from simulator.scenario.steps.reboot import RollingReboot
 from simulator.scenario.steps.serialization import step_data
 from simulator.scenario.target import Target
 
@@ -25,6 +26,8 @@ def nodes_of(step: Step, target: Target) -> list[str]:
     """Name the nodes that the step acts on."""
     if isinstance(step, Ubse):
         return step.servers(target)
+    if isinstance(step, RollingReboot):
+        return list(step.nodes or target.fabric.servers)
     node: str | None = getattr(step, "node", None)
     return [node] if node else list(getattr(step, "nodes", ()))
 

@@ -3,8 +3,15 @@
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.gangs import nodes_of_gang
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import conditions_of, members_of, our_hypernodes
+from simulator.cluster.objects import (
+    conditions_of,
+    members_of,
+    our_hypernodes,
+    quarantine_of,
+    tainted_nodes,
+)
 from simulator.cluster.training.jobs import job_key, phase_of, size_of
 from simulator.invariants.faults import open_faults
 from simulator.scenario.expectation import Expectation, JobExpectation, MetricExpectation
@@ -41,6 +48,25 @@ async def unmet(cluster: InMemoryCluster, expect: Expectation) -> AsyncIterator[
             yield f"there is no {name}"
         elif listed != {(fault.reason, *sorted(fault.nodes)) for fault in faults}:
             yield f"{name} lists {listing(sorted(map(' '.join, listed))) or 'no fault'}"
+    for problem in _quarantine(cluster, expect):
+        yield problem
+
+
+def _quarantine(cluster: InMemoryCluster, expect: Expectation) -> Iterator[str]:
+    storage = cluster.storage
+    for name, wanted in (expect.gangs or {}).items():
+        if not _are(found := nodes_of_gang(storage, name), wanted):
+            yield f"the gang {name} is on {listing(found) or 'no node'}"
+    if expect.tainted is not None and not _are(found := tainted_nodes(storage), expect.tainted):
+        yield f"the taint is on {listing(found) or 'no node'}"
+    for name, state in (expect.quarantine or {}).items():
+        entries = (quarantine_of(s).get(name) for s in storage.objects("superpods").values())
+        if (shown := next((e["state"] for e in entries if e), "absent")) != state:
+            yield f"the quarantine of {name} is {shown}, not {state}"
+
+
+def _are(found: list[str], wanted: int | tuple[str, ...]) -> bool:
+    return len(found) == wanted if isinstance(wanted, int) else set(found) == set(wanted)
 
 
 def _job(cluster: InMemoryCluster, name: str, wanted: JobExpectation) -> Iterator[str]:

@@ -13,6 +13,7 @@ from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.outages import Outages
 from simulator.scenario.setup import ControllerSpec
 from simulator.scenario.target import NoEffectError
+from superpod.api.config import QuarantineChoice
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.lease import LeaseLostError
 from superpod.kube.manager import Manager
@@ -129,12 +130,19 @@ class ControllerReplicas(Replicas):
         super().__init__(cluster, "controller", launch, MANAGED, journal, outages)
         flags = {key: value for key, value in asdict(spec).items() if key != "replicas"}
         self.settings = ControllerSettings(**flags)
-        self.on_linkage: Callable[[bool | None], None] = lambda _: None
+        self.on_flags: Callable[[bool | None, str | None], None] = lambda *_: None
+        """This hears of each change of the flags for linkage and for quarantine."""
         self._strays: set[str] = set()
 
     def set_linkage(self, *, enabled: bool | None) -> None:
-        self.settings = replace(self.settings, hypernode_enabled=enabled)
-        self.on_linkage(enabled)
+        self._restart_with(replace(self.settings, hypernode_enabled=enabled))
+
+    def set_quarantine(self, mode: QuarantineChoice | None) -> None:
+        self._restart_with(replace(self.settings, quarantine=mode))
+
+    def _restart_with(self, settings: ControllerSettings) -> None:
+        self.settings = settings
+        self.on_flags(settings.hypernode_enabled, settings.quarantine)
         for name in self._running():
             self._cluster.signal(name)
             self._start_after(1.0)
@@ -146,6 +154,7 @@ class ControllerReplicas(Replicas):
             self.settings,
             namespace=namespace,
             hypernode_enabled=bare.hypernode_enabled,
+            quarantine=bare.quarantine,
             leader_elect=bare.leader_elect,
         )
         name = self._cluster.start_controller(settings)

@@ -3,7 +3,7 @@
 import msgspec
 
 from simulator.invariants.journal import Entry, Violation
-from simulator.invariants.recorder import ConditionChange
+from simulator.invariants.recorder import ConditionChange, QuarantineChange
 
 
 class CheckedExpectation(msgspec.Struct, frozen=True):
@@ -83,6 +83,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     domains: list[DomainState]
     steps: list[StepSpan]
     conditions: list[ConditionChange]
+    quarantine: list[QuarantineChange]
+    tainted: list[str]
+    """These nodes have the taint of quarantine at the end."""
     events: list[Entry]
 
     @property

@@ -8,9 +8,10 @@ from typing import Self
 
 from simulator.cluster.hypernode_status import count_hypernode_members
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import conditions_of, members_of
+from simulator.cluster.objects import conditions_of, members_of, tainted_nodes
 from simulator.invariants.convergence import Convergence
 from simulator.invariants.faults import NoFalseFaults
+from simulator.invariants.gangs import KnownFaults
 from simulator.invariants.history import History
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.linkage import Linkage
@@ -18,6 +19,7 @@ from simulator.invariants.outages import Outages
 from simulator.invariants.promptness import Promptness
 from simulator.invariants.recorder import MARKS, Recorder
 from simulator.invariants.safety import Safety
+from simulator.invariants.taints import TaintSafety
 from simulator.run.control_plane import ControlPlane
 from simulator.run.describe import describe, domains_of, nodes_of
 from simulator.run.expectations import unmet
@@ -48,22 +50,24 @@ class Simulation:
         self._recorder = Recorder(cluster.api, self.journal)
         count_hypernode_members(cluster.storage)
         self._outages = outages = Outages(scenario)
-        linkage = scenario.controller.hypernode_enabled
-        self._history = history = History(cluster.storage, cluster.fabric, linkage=linkage)
+        self._history = history = History(cluster.storage, cluster.fabric)
+        history.set_flags(scenario.controller.hypernode_enabled, scenario.controller.quarantine)
+        self._taints = TaintSafety(cluster, scenario, history, outages, self.journal)
+        self._known_faults = KnownFaults(cluster, scenario, history, outages, self.journal)
         self._faults = NoFalseFaults(cluster, history, self.journal)
         Safety(cluster, scenario, history, outages, self.journal)
         Linkage(cluster, history, outages, self.journal)
         Promptness(cluster.storage, outages, self.journal)
         cluster.on_exit.append(functools.partial(report_crash, self.journal))
         self._replicas = ControllerReplicas(cluster, scenario.controller, self.journal, outages)
-        self._replicas.on_linkage = history.linkage_flag.set
+        self._replicas.on_flags = history.set_flags
         self._control = ControlPlane(cluster, self._replicas, self.journal, outages)
         self.target = InMemoryTarget(scenario, cluster, self._control)
         self._training = Training(scenario, cluster, self.journal) if scenario.jobs else None
         if self._training:
             self.target.training = self._training
         self.convergence = Convergence(
-            cluster, scenario, self._recorder, history, outages, self.journal
+            cluster, scenario, self._recorder, history, outages, self._known_faults, self.journal
         )
         self._queue = EventQueue(self.target, self._on_event)
         self._spans: dict[int, StepSpan] = {}
@@ -84,6 +88,7 @@ class Simulation:
         self.target.build()
         self._history.observe()
         self._faults.observe(starting=True)
+        self._taints.observe()
         self._replicas.start(self.scenario.controller.replicas)
         if self._training:
             self._training.start()
@@ -93,6 +98,7 @@ class Simulation:
 
     async def __aexit__(self, *_: object) -> None:
         self._replicas.close()
+        self._control.gangs.close()
         if self._training:
             self._training.close()
         for task in (*self._tasks, *self._checks):
@@ -113,6 +119,7 @@ class Simulation:
     async def finish(self, end: float) -> Result:
         await self.play_until(end)
         self._queue.end_transient_faults(end)
+        self._history.impaired.set(False)
         self._control.end_faults()
         if self._training:
             self._training.replicas.disarm()
@@ -143,6 +150,8 @@ class Simulation:
             domains=domains_of(self.cluster.fabric),
             steps=list(self._spans.values()),
             conditions=list(self._recorder.conditions),
+            quarantine=list(self._recorder.quarantine),
+            tainted=tainted_nodes(self.cluster.storage),
             events=list(self.journal.entries),
         )
 
@@ -151,13 +160,16 @@ class Simulation:
 
     def _on_event(self, event: StepEvent, why_not: str | None) -> None:
         self._history.observe()
+        self._history.impaired.set(self._queue.has_transient_fault)
         self._faults.observe()
+        self._taints.observe()
+        self._known_faults.observe()
         if self._training and type(event.step) is not Step:
             self._training.rescue.restart_clocks()
         step, text = event.step, describe(event.step)
         if not event.starts:
             self._spans[event.number].end = event.at
-            self.journal.add(Entry(now(), "end", text))
+            self.journal.add(Entry(now(), "step" if event.text else "end", event.text or text))
             return
         if why_not:
             self.journal.add(Entry(now(), "skipped", f"{text}: {why_not}"))

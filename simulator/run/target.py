@@ -1,10 +1,18 @@
 """Applies steps for `run`, where every Node has its agent and exporter, and all is in memory."""
 
 import contextlib
+from collections.abc import Callable
 
+from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.nodes import node_object, set_mind_cluster_id, set_ready
+from simulator.cluster.nodes import (
+    NOT_READY,
+    node_object,
+    set_mind_cluster_id,
+    set_ready,
+    set_taint,
+)
 from simulator.cluster.training.devices import publish
 from simulator.hardware.fabric import Server
 from simulator.run.control_plane import ControlPlane
@@ -27,8 +35,9 @@ class InMemoryTarget(Target):
 
     def node_changed(self, server: Server) -> None:
         cluster, name = self._cluster, server.name
+        cluster.storage.edit("nodes", name, lambda n: set_ready(n, ready=server.ready), status=True)
         cluster.storage.edit(
-            "nodes", name, lambda n: set_ready(n, ready=server.powered), status=True
+            "nodes", name, lambda n: set_taint(n, NOT_READY, present=not server.ready)
         )
         if server.powered:
             wanted = server.domain.mind_cluster_id
@@ -53,6 +62,9 @@ class InMemoryTarget(Target):
 
     def node_labelled(self, name: str, value: str | None) -> None:
         self._cluster.label(name, value)
+
+    def node_edited(self, name: str, change: Callable[[Json], None], *, status: bool) -> None:
+        self._cluster.storage.edit("nodes", name, change, status=status)
 
     def skew_controllers(self, by: float) -> None:
         self._cluster.controller_skew = by

@@ -7,6 +7,7 @@ from simulator.scenario.model import MOST_JOBS, MOST_STEPS, Scenario
 from simulator.scenario.setup import MOST_NODES
 from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.operator import SetLabel
+from simulator.scenario.steps.quarantine import SubmitGang
 from simulator.scenario.steps.training import known_job
 from simulator.scenario.target import Target
 from simulator.scenario.values import LONGEST_TIME, show_duration
@@ -21,17 +22,24 @@ def check(scenario: Scenario) -> None:
     target.build()
     added = {step.node for step in scenario.timeline if isinstance(step, AddNode)}
     nodes = dict.fromkeys([*target.fabric.servers, *sorted(added)])
+    gangs = [step.name for step in scenario.timeline if isinstance(step, SubmitGang)]
     ids, queue = _possible_ids(scenario), EventQueue(target)
     for at, step in scenario.timed_steps():
         if scenario.duration is not None and at > scenario.duration:
             cause = f"this step comes after the duration of {show_duration(scenario.duration)}"
             raise ScenarioError(cause, step)
-        if at + (step.lasts or 0) > LONGEST_TIME:
+        if at + step.length(len(nodes)) > LONGEST_TIME:
             raise ScenarioError("this step ends after the limit of 168h", step)
         if step.expect:
             _check_expectation(step.expect, nodes, ids)
             for name in step.expect.jobs or ():
                 known_job(scenario, name, step.expect)
+            for name in step.expect.gangs or ():
+                if name not in gangs:
+                    hint = suggestion(name, gangs) if gangs else "submit it with submit-gang"
+                    raise ScenarioError(
+                        f"there is no gang {quoted(name)}; {hint}", step.expect, name
+                    )
         queue.add(at, step)
     queue.advance(scenario.end)
 
@@ -99,16 +107,19 @@ def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[st
                 plain = key.removeprefix("superpod-").removeprefix("hn-t1-")
                 cause = f"no node ever has the id {quoted(key)}; {suggestion(plain, ids)}"
                 raise ScenarioError(cause, expect)
-    named = [metric.node for metric in expect.metrics]
-    for members in (*(expect.super_pods or {}).values(), *(expect.hyper_nodes or {}).values()):
+    named = [metric.node for metric in expect.metrics] + list(expect.quarantine or ())
+    groups = (expect.super_pods, expect.hyper_nodes, expect.gangs)
+    for members in (*(m for group in groups for m in (group or {}).values()), expect.tainted or ()):
         named += () if isinstance(members, int) else members
     for name in named:
         if name not in nodes:
             cause = f"there is no node {quoted(name)}; {suggestion(name, nodes)}"
             raise ScenarioError(cause, expect, name)
     conditions = any((expect.conditions or {}).values()) or expect.faults
-    if not (expect.super_pods or expect.hyper_nodes or conditions or expect.metrics or expect.jobs):
+    quarantine = expect.quarantine or expect.tainted is not None
+    if not (any(groups) or conditions or quarantine or expect.metrics or expect.jobs):
         cause = (
-            "this expects nothing; add superPods, hyperNodes, conditions, faults, metrics or jobs"
+            "this expects nothing; add superPods, hyperNodes, conditions, faults, metrics, jobs,"
+            " gangs, tainted or quarantine"
         )
         raise ScenarioError(cause, expect)

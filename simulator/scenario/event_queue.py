@@ -20,6 +20,9 @@ class StepEvent:
     number: int
     step: Step = field(compare=False)
     undo: Callable[[], None] | None = field(compare=False, default=None)
+    stage: int = 0
+    text: str = ""
+    """If the event is one of the step's stages, this says what happens, and `undo` does it."""
 
 
 class EventQueue:
@@ -65,12 +68,17 @@ class EventQueue:
             step.check(self._target)
             if step.needs > self._target.scope:
                 raise NoEffectError("it cannot be played here")
-            undo = step.apply(self._target)
+            undo, stages = step.apply(self._target), step.stages(self._target)
         except (ScenarioError, FabricError) as error:
             raise ScenarioError(str(error), step, getattr(error, "text", None)) from None
         except NoEffectError as error:
             self._on_event(event, str(error))
             return
+        for index, (after, text, apply) in enumerate(stages):
+            at = round(event.at + after, 3)
+            heapq.heappush(
+                self._events, StepEvent(at, False, event.number, step, apply, index, text)
+            )
         if undo and step.lasts is not None:
             heapq.heappush(
                 self._events,

@@ -13,6 +13,7 @@ from simulator.scenario.values import (
     Text,
     integer,
 )
+from superpod.api.superpod import QuarantineState
 
 Members = Either[Annotated[int, integer(0, 10_000)], tuple[Name, ...]]
 ConditionType = Literal[
@@ -21,6 +22,7 @@ ConditionType = Literal[
     "MembershipConsistent",
     "HyperNodeReady",
     "NodesLabelled",
+    "NodesTainted",
     "UpToDate",
 ]
 MetricName = Literal[
@@ -103,3 +105,12 @@ class Expectation(Record):
     )
     metrics: tuple[MetricExpectation, ...] = ()
     jobs: dict[Name, JobExpectation] | None = None
+    gangs: dict[Name, Members] | None = documented(
+        "For each gang, give its nodes or their number. 0 means that it is not placed.", None
+    )
+    tainted: Members | None = documented(
+        "Give all the nodes that have the taint of quarantine, or their number.", None
+    )
+    quarantine: dict[Name, Choice[Literal[QuarantineState, "absent"]]] | None = documented(
+        "For each node, give its state in the `status.quarantine` of its SuperPod.", None
+    )

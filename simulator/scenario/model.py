@@ -8,6 +8,7 @@ from pydantic import FailFast
 
 from simulator.scenario.setup import Setup
 from simulator.scenario.steps.base import Step
+from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.serialization import AnyStep
 
 MOST_STEPS = 10_000
@@ -36,9 +37,15 @@ class Scenario(Setup):
         return replace(self, timeline=tuple(replace(s, at=at) for at, s in self.timed_steps()))
 
     @property
+    def most_nodes(self) -> int:
+        added = sum(isinstance(step, AddNode) for step in self.timeline)
+        return added + sum(len(nodes) for *_, nodes in self.domains())
+
+    @property
     def end(self) -> float:
         """Return the time at which the last fault stops."""
         steps = list(self.timed_steps())
         last = max((at for at, _ in steps), default=0.0)
         least = last + _TAIL if self.duration is None else self.duration
-        return round(max([least, *(at + (step.lasts or 0) for at, step in steps)]), 3)
+        nodes = self.most_nodes
+        return round(max([least, *(at + step.length(nodes) for at, step in steps)]), 3)

@@ -9,6 +9,7 @@ from pydantic_core import core_schema
 from simulator.scenario.model import Scenario
 from simulator.scenario.records import IGNORED_KEYS, adapter, fields_by_key
 from simulator.scenario.steps import DEFAULT_ACTION, STEPS
+from superpod.runtime.settings import Limit
 
 Json = dict[str, Any]
 
@@ -32,7 +33,7 @@ class _Generator(GenerateJsonSchema):
     def dataclass_schema(self, schema: core_schema.DataclassSchema) -> Json:
         record = super().dataclass_schema(schema)
         for key, field in fields_by_key(schema["cls"]).items():
-            if isinstance(field.default, str | int | float):
+            if isinstance(field.default, str | int | float | Limit):
                 record["properties"][key]["default"] = adapter(field.type).dump_python(
                     field.default
                 )

@@ -19,6 +19,7 @@ from simulator.scenario.values import (
     HostName,
     Label,
     Name,
+    NodeLimit,
     Period,
     Size,
     Switch,
@@ -26,6 +27,7 @@ from simulator.scenario.values import (
     integer,
 )
 from superpod.agent.settings import AgentSettings
+from superpod.api.config import QuarantineChoice
 from superpod.controller.settings import ControllerSettings
 from superpod.elastic.settings import ElasticSettings
 
@@ -81,6 +83,10 @@ class ControllerSpec(Record):
     stale_after: Period = ControllerSettings.stale_after
     memory_interval: Duration = ControllerSettings.memory_interval
     watch_timeout: Period = ControllerSettings.watch_timeout
+    quarantine: Choice[QuarantineChoice] | None = None
+    quarantine_delay: Duration = ControllerSettings.quarantine_delay
+    release_delay: Duration = ControllerSettings.release_delay
+    quarantine_max: NodeLimit = ControllerSettings.quarantine_max
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from enum import IntEnum
 from typing import TypeVar
 
+from simulator.cluster.apiserver.collection import Json
 from simulator.hardware.fabric import Domain, FabricError, Npu, Server
 from simulator.hardware.machines import Hardware
 from simulator.scenario.controls import ControlPlaneControls, TrainingControls
@@ -144,9 +145,19 @@ class Target:
             self.hardware.set_power(name, on=on)
             self._changed(self.server(name))
 
-    def label(self, name: str, value: str | None) -> None:
-        if not self.server(name).registered:
+    def hold_readiness(self, name: str, *, ready: bool | None) -> None:
+        """Keep the Node Ready or NotReady whatever its power. None lets it follow again."""
+        self.server(name).held_readiness = ready
+        self._changed(self.server(name))
+
+    def with_node(self, name: str) -> Server:
+        """Return the server, or raise `NoEffectError` while its Node is deleted."""
+        if not (server := self.server(name)).registered:
             raise NoEffectError(f"{name} has no Node at this moment")
+        return server
+
+    def label(self, name: str, value: str | None) -> None:
+        self.with_node(name)
         self._labels[name] = value
         self.node_labelled(name, value)
 
@@ -189,7 +200,7 @@ class Target:
         """Give the server a Node and its daemons."""
 
     def node_changed(self, server: Server) -> None:
-        """Follow a change of the server's power or SuperPod, or of whether its agent should run."""
+        """Follow a change of the server's power, readiness or SuperPod, or of its agent."""
 
     def npus_changed(self, server: Server) -> None:
         """Publish the health of the server's NPUs, as its device plugin would."""
@@ -199,3 +210,6 @@ class Target:
 
     def node_labelled(self, name: str, value: str | None) -> None:
         """Set or remove the Node's label."""
+
+    def node_edited(self, name: str, change: Callable[[Json], None], *, status: bool) -> None:
+        """Edit the Node or its status, as somebody other than superpod."""

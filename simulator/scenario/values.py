@@ -16,12 +16,13 @@ from pydantic_core import core_schema
 from simulator.scenario.errors import quoted, suggestion, unexpected
 from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
 from superpod.api.quantity import format_bytes
-from superpod.runtime.settings import parse_duration
+from superpod.runtime.settings import Limit, parse_duration, parse_limit
 
 T = TypeVar("T")
 
 LONGEST_TIME = 7 * 24 * 3600
 _SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([KMGTP])iB?|([kMGTP]))?")
+_KEY_NAME = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -156,6 +157,11 @@ def _text(most_bytes: int, least_bytes: int = 1) -> Scalar:
     )
 
 
+def _is_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    return bool(_KEY_NAME.fullmatch(name)) and (not slash or is_object_name(prefix))
+
+
 _AMOUNT = _size(0, "amount")
 
 
@@ -194,6 +200,17 @@ Label = Annotated[
         "a label value: up to 63 letters, digits, '-', '_' and '.'",
         "labelValue",
         pattern=LABEL_VALUE_PATTERN.replace(r"\Z", "$"),
+    ),
+]
+Key = Annotated[
+    str, _checked(_is_key, "a name such as example.com/maintenance", "key", maxLength=317)
+]
+NodeLimit = Annotated[
+    Limit,
+    Scalar(
+        parse_limit,
+        {"type": ["integer", "string"], "pattern": "^[0-9]+%?$", "minimum": 0},
+        lambda limit: str(limit) if limit.percent else limit.amount,
     ),
 ]
 MetricValue = Annotated[

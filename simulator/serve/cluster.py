@@ -68,8 +68,8 @@ class ClusterTarget(SocketTarget):
         self._daemons = Daemons(options.exporter_listen, folder / "targets.json")
         self._env = Environment()
         self._failure_log = FailureLog(log)
-        self._powered: dict[str, bool] = {}
-        """For each server whose Node we have made, this says whether it has power."""
+        self._ready: dict[str, bool] = {}
+        """For each server whose Node we have made, this says whether it is Ready."""
         self._mind_cluster_ids: dict[str, int | None] = {}
 
     async def prepare(self, names: list[str]) -> None:
@@ -98,7 +98,7 @@ class ClusterTarget(SocketTarget):
         while not self._daemons.crash.done():
             await asyncio.wait([self._daemons.crash], timeout=_HEARTBEAT)
             try:
-                for name in [name for name, powered in self._powered.items() if powered]:
+                for name in [name for name, ready in self._ready.items() if ready]:
                     await self._nodes.heartbeat(self._node_name(name))
             except ApiError as error:
                 self._failure_log.report("renewing the Nodes' Leases", error)
@@ -128,19 +128,20 @@ class ClusterTarget(SocketTarget):
         async def create() -> None:
             if not await self._with_retries(f"creating {name}", self._nodes.create, node):
                 raise ClusterError(f"somebody else has just created a Node named {name}")
-            self._powered[server.name] = True
+            self._ready[server.name] = True
 
         self.later(create)
         self.node_changed(server)
 
     def node_changed(self, server: Server) -> None:
         name, powered, agent = server.name, server.powered, self.agent_runs(server)
+        ready = server.ready
 
         async def follow() -> None:
             await self._run_daemons(server, agent=agent, exporter=powered)
-            if self._powered[name] != powered:
-                self._powered[name] = powered
-                set_ready = functools.partial(self._nodes.set_ready, ready=powered)
+            if self._ready[name] != ready:
+                self._ready[name] = ready
+                set_ready = functools.partial(self._nodes.set_ready, ready=ready)
                 await self._with_retries(f"updating {name}", set_ready, self._node_name(name))
 
         self.later(follow)
@@ -153,7 +154,7 @@ class ClusterTarget(SocketTarget):
         server = self.server(name)
 
         async def remove() -> None:
-            del self._powered[name]
+            del self._ready[name]
             await self._run_daemons(server, agent=False, exporter=False)
             await self._with_retries(f"removing {name}", self._nodes.remove, self._node_name(name))
 
@@ -162,8 +163,13 @@ class ClusterTarget(SocketTarget):
     def node_labelled(self, name: str, value: str | None) -> None:
         self._edit("labelling", name, lambda node: set_label(node, value))
 
-    def _edit(self, activity: str, name: str, change: Callable[[Json], None]) -> None:
-        edit = functools.partial(self._nodes.edit, change=change)
+    def node_edited(self, name: str, change: Callable[[Json], None], *, status: bool) -> None:
+        self._edit("editing", name, change, *(["status"] if status else []))
+
+    def _edit(self, activity: str, name: str, change: Callable[[Json], None], *part: str) -> None:
+        def edit(node: str) -> Awaitable[None]:
+            return self._nodes.edit(node, change, *part)
+
         self.later(lambda: self._with_retries(f"{activity} {name}", edit, self._node_name(name)))
 
     def _node_name(self, server: str) -> str:
@@ -192,7 +198,7 @@ class ClusterTarget(SocketTarget):
         await daemons.ensure(
             f"exporter/{node}", (lambda: run_exporter(daemons.listen(node))) if exporter else None
         )
-        daemons.write_targets(list(map(self._node_name, self._powered)))
+        daemons.write_targets(list(map(self._node_name, self._ready)))
 
     async def _with_retries(
         self,

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from simulator.cluster.apiserver.collection import Json
-from simulator.cluster.nodes import set_ready, set_taint
+from simulator.cluster.nodes import NOT_READY, set_ready, set_taint
 from superpod.api.lease import micro_time
 from superpod.api.resources import LEASES, MATRIXMETRICS, NODES, Resource
 from superpod.kube.api import Api
@@ -19,7 +19,6 @@ from superpod.kube.transport import ApiError
 MARK = "matrix.openfuyao.cn/simulated"
 RUN = "matrix.openfuyao.cn/simulation"
 TAINT = {"key": MARK, "value": "true", "effect": "NoSchedule"}
-_NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 _NODE_LEASES = replace(LEASES, namespace="kube-node-lease")
 _CONFLICT_RETRIES = 10
 
@@ -81,7 +80,7 @@ class ClusterNodes:
     async def set_ready(self, name: str, *, ready: bool) -> None:
         """Set the Node's condition and its taint, since a test cluster may have no controller."""
         await self.edit(name, lambda node: set_ready(node, ready=ready), "status")
-        await self.edit(name, lambda node: set_taint(node, _NOT_READY, present=not ready))
+        await self.edit(name, lambda node: set_taint(node, NOT_READY, present=not ready))
 
     async def heartbeat(self, name: str) -> None:
         """Renew the Node's Lease, as its kubelet would, so that it does not turn NotReady."""

@@ -67,6 +67,8 @@ def _log_event(scope: Scope, event: StepEvent, why_not: str | None) -> None:
     if why_not:
         cause = _WHY_NOT[event.step.needs] if event.step.needs > scope else why_not
         log.warning("skipping %s: %s", describe(event.step), cause)
+    elif event.text:
+        log.info("step: %s", event.text)
     elif type(event.step) is not Step:
         log.info("%s: %s", "step" if event.starts else "end", describe(event.step))
 

@@ -4,7 +4,15 @@ To add a step, write its class in one of this package's modules, and list it in 
 docs/internals/architecture.md says what else it needs.
 """
 
-from simulator.scenario.steps import control_plane, engine, fabric, operator, training
+from simulator.scenario.steps import (
+    control_plane,
+    engine,
+    fabric,
+    operator,
+    quarantine,
+    reboot,
+    training,
+)
 from simulator.scenario.steps.base import Step
 
 DEFAULT_ACTION = "wait"
@@ -15,6 +23,8 @@ STEPS: dict[str, type[Step]] = {
     "isolate": fabric.Isolate,
     "lose-node": fabric.LoseNode,
     "restore-node": fabric.RestoreNode,
+    "reboot": reboot.Reboot,
+    "rolling-reboot": reboot.RollingReboot,
     "add-node": fabric.AddNode,
     "remove-node": fabric.RemoveNode,
     "move-node": fabric.MoveNode,
@@ -38,6 +48,13 @@ STEPS: dict[str, type[Step]] = {
     "install-crd": operator.InstallCrd,
     "remove-crd": operator.RemoveCrd,
     "set-linkage": operator.SetLinkage,
+    "taint": quarantine.Taint,
+    "untaint": quarantine.Untaint,
+    "cordon": quarantine.Cordon,
+    "set-condition": quarantine.SetCondition,
+    "exempt": quarantine.Exempt,
+    "set-quarantine": quarantine.SetQuarantine,
+    "submit-gang": quarantine.SubmitGang,
     "api": control_plane.ApiStep,
     "restore-etcd": control_plane.RestoreEtcd,
     "stray-controller": control_plane.StrayController,

@@ -27,7 +27,11 @@ ApiKind = Literal[
 ]
 INSTANT = ("410", "silent-watch")
 ON_REQUESTS = ("429", "500", "hang", "lost-reply")
-_VERBS = {"reads": ("get", "list", "watch"), "writes": ("create", "update", "delete"), None: ()}
+_VERBS = {
+    "reads": ("get", "list", "watch"),
+    "writes": ("create", "update", "patch", "delete"),
+    None: (),
+}
 _RESTART_TIME = 10.0
 
 

@@ -1,0 +1,141 @@
+"""Checks `node-untouched`, `taint-needed` and `taint-limit` at each write to a Node."""
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.server import is_client
+from simulator.cluster.apiserver.storage import Change
+from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.objects import (
+    conditions_of,
+    fault_taint_of,
+    tainted_nodes,
+    taints_of,
+)
+from simulator.hardware.fabric import Fabric, Server
+from simulator.invariants.history import History, Timeline
+from simulator.invariants.journal import Journal
+from simulator.invariants.outages import Outages
+from simulator.scenario.setup import Setup
+from superpod.runtime.environment import monotonic
+
+# Daemons that were parted are one cluster again, and have heard from each other, within this time.
+_ELECTION = 45.0
+
+
+def most_tainted(setup: Setup, ready: int) -> int:
+    """Work out `--quarantine-max` for a cluster with this many Ready members."""
+    amount, percent = setup.controller.quarantine_max
+    return max(2, ready * amount // 100) if percent else amount
+
+
+def has_dead_devices(server: Server) -> bool:
+    return bool(server.urma) and all(device.faulty for device in server.urma.values())
+
+
+def may_be_blamed(fabric: Fabric, server: Server) -> bool:
+    """Tell whether the hardware gives a reason to take this server out.
+
+    A lost link is no reason if the server at its far end is off or booting, or if that server has
+    lost every link and this one has not.
+    """
+    if has_dead_devices(server):
+        return True
+    peers = fabric.members(server.domain) if server.domain.meshed else []
+    lost = [p for p in peers if p is not server and not fabric.working_cables(server.name, p.name)]
+    if server.booting or not server.powered:
+        return bool(lost)
+    cut_off = not fabric.linked(server.name)
+    return any(p.powered and not p.booting and (cut_off or fabric.linked(p.name)) for p in lost)
+
+
+def is_taken_off(change: Change) -> bool:
+    """Tell whether somebody other than a controller has removed the taint, or its Node."""
+    lost = (
+        change.plural == "nodes" and fault_taint_of(change.old) and not fault_taint_of(change.new)
+    )
+    return bool(lost) and not is_client(change.actor, "controller")
+
+
+class TaintSafety:
+    def __init__(
+        self,
+        cluster: InMemoryCluster,
+        setup: Setup,
+        history: History,
+        outages: Outages,
+        journal: Journal,
+    ) -> None:
+        self._cluster = cluster
+        self._setup = setup
+        self._history = history
+        self._outages = outages
+        self._violate = journal.violate
+        self._blamed: dict[str, Timeline[bool]] = {}
+        self._taken_off = set[str]()
+        """Somebody else has removed the taint of these nodes, so it is not new if it returns."""
+        cluster.storage.observers.append(self._changed)
+
+    def observe(self) -> None:
+        """Call this at the start, and after each change of the hardware."""
+        fabric = self._cluster.fabric
+        for name, server in fabric.servers.items():
+            self._blamed.setdefault(name, Timeline(False)).set(may_be_blamed(fabric, server))
+
+    def _changed(self, change: Change) -> None:
+        if change.plural != "nodes":
+            return
+        name, had, has = change.name, fault_taint_of(change.old), fault_taint_of(change.new)
+        if not is_client(change.actor, "controller"):
+            self._taken_off.update([name] if is_taken_off(change) else [])
+            return
+        before, after = _of_others(change.old), _of_others(change.new)
+        if touched := [part for part in before | after if before.get(part) != after.get(part)]:
+            self._violate("node-untouched", f"{change.actor} changed the {touched[0]} of {name}")
+        if has and not had and name not in self._taken_off:
+            since = self._outages.horizon(monotonic())
+            self._check_needed(name, since)
+            self._check_limit(name, since)
+        if has:
+            self._taken_off.discard(name)
+
+    def _check_needed(self, name: str, since: float) -> None:
+        history, cause = self._history, None
+        if "on" not in history.quarantine.between(since):
+            cause = "quarantine is not on"
+        elif all(history.exempt[name].between(since)):
+            cause = "it is exempt"
+        elif not any(history.ready[name].between(since)):
+            cause = "it is not Ready"
+        elif not any(self._blamed[name].between(self._oldest_news(since))):
+            cause = "the hardware gives no reason"
+        if cause:
+            self._violate("taint-needed", f"{name} was tainted, although {cause}")
+
+    def _oldest_news(self, since: float) -> float:
+        """Return the earliest time whose hardware the reports may still have shown at `since`."""
+        oldest = since - _ELECTION - 2 * self._setup.agent.interval
+        impaired = any(self._history.impaired.between(oldest))
+        return oldest - self._setup.controller.stale_after if impaired else oldest
+
+    def _check_limit(self, name: str, since: float) -> None:
+        ready = {node: timeline.between(since) for node, timeline in self._history.ready.items()}
+        limit = most_tainted(self._setup, sum(map(any, ready.values())))
+        tainted = [node for node in tainted_nodes(self._cluster.storage) if all(ready[node])]
+        if len(tainted) > limit:
+            cause = f"{name} was tainted as one of {len(tainted)} Ready nodes; the limit is {limit}"
+            self._violate("taint-limit", cause)
+
+
+def _of_others(node: Json | None) -> dict[str, object]:
+    """Select all of a Node that is not the controller's to write."""
+    if node is None:
+        return {}
+    meta = node["metadata"]
+    return {
+        "existence": meta["uid"],
+        "taints": [taint for taint in taints_of(node) if taint != fault_taint_of(node)],
+        "conditions": conditions_of(node) | {"UBFabricFault": None},
+        "labels": meta.get("labels", {}) | {"matrix.openfuyao.cn/superpod": None},
+        "annotations": meta.get("annotations"),
+        "spec": node.get("spec", {}) | {"taints": None},
+        "status": node["status"] | {"conditions": None},
+    }
