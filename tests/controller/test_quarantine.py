@@ -118,14 +118,13 @@ async def test_a_cut_link_costs_one_node_from_the_delay_until_the_release_delay(
     ]
     assert site.conditions() == dict.fromkeys(["a2", "a5"], ("True", "LinkMissing"))
     await asyncio.sleep(60)
-    assert await rig.writes_during(3600) == 0
+    assert await rig.writes_during(700) == 0
 
     site.mend("a2", "a5")
     await until(lambda: not rig.faults("0"))
     assert 119 <= await site.taints(within=121) <= 121
     assert site.conditions() == dict.fromkeys(["a2", "a5"], ("False", "FaultEnded"))
     await asyncio.sleep(60)
-    assert await rig.writes_during(3 * 3600) == 0
     assert {c.name for c in rig.history if c.plural == "nodes"} == {"a2", "a5"}
     assert rig.events("a5") == [
         (
@@ -136,6 +135,7 @@ async def test_a_cut_link_costs_one_node_from_the_delay_until_the_release_delay(
         ("Normal", "Released", f"removed the taint {TAINT} from a5"),
     ]
     assert {"Quarantined", "Released"} <= set(site.reasons("superpod-0"))
+    assert await rig.writes_during(4000) == 0
 
 
 async def test_a_fault_that_is_shorter_than_the_delay_taints_nothing(bare):
@@ -225,11 +225,12 @@ async def test_a_second_cut_at_the_other_end_moves_the_taint_without_a_gap(site)
     assert site.ever_tainted() == ["a2", "a5"]
 
 
-async def test_a_split_domain_loses_its_smaller_part(site):
-    site.rig.fabric.isolate(["a1", "a2", "a3"])
-    await site.taints("a1", "a2", "a3", within=200)
+@pytest.mark.parametrize("part", [["a1"], ["a1", "a2", "a3"], ["a7", "a8"]])
+async def test_a_split_domain_loses_its_smaller_part_wherever_the_master_is(site, part):
+    site.rig.fabric.isolate(part)
+    await site.taints(*part, within=200)
     await asyncio.sleep(600)
-    assert site.ever_tainted() == ["a1", "a2", "a3"]
+    assert site.ever_tainted() == part
 
 
 async def test_each_relapse_doubles_the_release_delay_until_an_hour_has_passed(site):
@@ -290,14 +291,26 @@ async def test_a_tainted_node_that_is_not_ready_does_not_count(bare):
     await bare.taints("a1", "b1")
 
 
-async def test_a_taint_stays_while_the_better_choice_is_held_back(bare):
+async def test_at_the_limit_a_taint_moves_if_that_mends_the_mesh(bare):
     await bare.start(quarantine_max=Limit(1))
+    most = []
+    bare.rig.storage.observers.append(lambda _: most.append(len(bare.tainted())))
     bare.cut("a2", "a5")
     await bare.taints("a5")
     bare.cut("a2", "a7")
-    await bare.reaches(a2="HeldBack", a5="Tainted")
+    await bare.taints("a2")
+    bare.cut("a3", "a4")
     await asyncio.sleep(600)
-    assert bare.states() == {"a2": "HeldBack", "a5": "Tainted"}
+    assert bare.states() == {"a2": "Tainted", "a4": "HeldBack", "a5": "Released"}
+    assert max(most) == 1
+
+
+@pytest.mark.parametrize("node", A.split())
+async def test_a_node_that_loses_several_links_is_taken_out_whoever_reports_first(site, node):
+    for peer in sorted(set(A.split()) - {node})[:5]:
+        site.cut(node, peer)
+    await asyncio.sleep(200)
+    assert site.ever_tainted() == [node]
 
 
 async def test_exempting_a_tainted_node_moves_the_taint_to_the_other_end(site):

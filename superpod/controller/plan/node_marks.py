@@ -1,6 +1,6 @@
 """Plans the taint and the condition that each member of one SuperPod should have."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from superpod.api.config import QuarantineMode
 from superpod.api.meta import to_time
@@ -18,7 +18,7 @@ from superpod.output.wording import listing
 
 
 def node_marks(
-    nodes: Iterable[Node],
+    nodes: Sequence[Node],
     stored: SuperPodStatus,
     status: SuperPodStatus,
     mode: QuarantineMode | None,
@@ -29,6 +29,9 @@ def node_marks(
         return {}
     out = {record.node: record for record in status.quarantine if record.out}
     recorded = {record.node for record in stored.quarantine if record.out}
+    if recorded and any(node.fault_taint and node.metadata.name not in out for node in nodes):
+        # A taint goes before the next one comes, which may have been given its place in the limit.
+        recorded = set()
     faults: dict[str, list[FaultStatus]] = {}
     for fault in status.open_faults:
         for name in fault.nodes if fault.reason != SERVER_MISSING else ():

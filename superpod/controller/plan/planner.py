@@ -111,7 +111,7 @@ def _plan_superpod(
     if refusal and (outdated or accepting or spec != stored.spec):
         verdicts[UP_TO_DATE] = _not_up_to_date(refusal, "its spec")
     status, due_at = render_status(snapshot, stored, verdicts)
-    nodes = filter(None, (snapshot.nodes.get(member.name) for member in members))
+    nodes = [node for member in members if (node := snapshot.nodes.get(member.name))]
     marks = node_marks(nodes, stored.status, status, snapshot.quarantine.mode, snapshot.now)
     if outdated:
         # The members of the status go with the spec that is stored.

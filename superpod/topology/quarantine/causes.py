@@ -4,8 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from superpod.api.node import Node
 from superpod.api.superpod import LINK_MISSING, URMA_FAULT, FaultStatus, Quarantine
 from superpod.topology.fabric.model import Fabric, Fault
+
+# Nodes that have lost their master need up to this long to elect another and to report.
+_ELECTION = 120.0
 
 
 class Cause(NamedTuple):
@@ -24,16 +28,34 @@ def find_causes(
     shown: Sequence[Fault],
     history: Sequence[FaultStatus],
     records: Mapping[str, Quarantine],
+    members: Mapping[str, Node],
     now: float,
 ) -> list[Cause]:
     """List the causes, oldest first. `shown` has the faults that the reports show now."""
     keys = {(fault.reason, fault.nodes) for fault in shown}
-    links = (
-        Cause(fault.since.timestamp(), fault.nodes, fault.reason, fault.message, fault.key in keys)
-        for fault in history
-        if fault.reason == LINK_MISSING and fault.until is None
-    )
-    return sorted([*links, *_dead_devices(fabric, shown, records, now)])
+    in_doubt = _unheard_majorities(fabric, members)
+    causes = list(_dead_devices(fabric, shown, records, now))
+    for fault in history:
+        if fault.reason == LINK_MISSING and fault.until is None:
+            since = fault.since.timestamp() + (_ELECTION if fault.nodes in in_doubt else 0)
+            causes.append(Cause(since, fault.nodes, fault.reason, fault.message, fault.key in keys))
+    return sorted(cause for cause in causes if members.keys() >= {*cause.nodes})
+
+
+def _unheard_majorities(fabric: Fabric, members: Mapping[str, Node]) -> set[tuple[str, ...]]:
+    """Find the running nodes that seem cut off only by the word of fewer nodes than they are.
+
+    If a domain splits, the part that has the master reports first, and takes the other for dead.
+    """
+    found = set[tuple[str, ...]]()
+    for domain in fabric.domains:
+        cut_off = domain.members.keys() & fabric.cut_off
+        unheard = [
+            n for n in cut_off - domain.witnesses.keys() if n in members and members[n].ready
+        ]
+        if len(unheard) > len(domain.members) - len(cut_off):
+            found.update((name,) for name in unheard)
+    return found
 
 
 def _dead_devices(

@@ -1,6 +1,5 @@
 """Chooses the fewest nodes whose removal leaves the rest of each UB domain a full mesh."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +19,7 @@ class Chooser:
     nodes: Mapping[str, Node]
     records: Mapping[str, Quarantine]
     suspects: Collection[str]
-    """These nodes have a fault of their own, or have just had one, as a node that boots has."""
+    """These nodes are likely to blame, by other faults that they have or have just had."""
     is_free: Callable[[str], bool]
 
     def choose(self, causes: Sequence[Cause], out: Collection[str]) -> dict[str, list[Cause]]:
@@ -28,19 +27,17 @@ class Chooser:
         causes = [cause for cause in causes if not any(name in out for name in cause.nodes)]
         disabled = {cause.nodes[0] for cause in causes if len(cause.nodes) == 1}
         cuts = [cause.nodes for cause in causes if disabled.isdisjoint(cause.nodes)]
-        ends = Counter(name for cut in cuts for name in cut)
-        weights = self._weights(
-            [n for n, lost in ends.items() if not self._needs_no_taint(n, lost)]
-        )
+        ends = {name for cut in cuts for name in cut}
+        weights = self._weights([name for name in ends if not self._needs_no_taint(name)])
         tainted = weights.keys() - heaviest_linked(weights, cuts)
         chosen: dict[str, list[Cause]] = {}
         for cause in causes:
-            groups = disabled, tainted, ends.keys() - weights.keys()
+            groups = disabled, tainted, ends - weights.keys()
             for name in next(filter(None, (sorted(g & {*cause.nodes}) for g in groups))):
                 chosen.setdefault(name, []).append(cause)
         return chosen
 
-    def _needs_no_taint(self, name: str, lost_links: int) -> bool:
+    def _needs_no_taint(self, name: str) -> bool:
         """Tell whether this end of cut links counts as out, although it gets no taint."""
         node = self.nodes[name]
         if not node.ready:
@@ -49,6 +46,7 @@ class Chooser:
             return False
         reserved = any(taint.key in (CONTROL_PLANE_ROLE, MASTER_ROLE) for taint in node.spec.taints)
         domain = self.fabric.domain_of(name)
+        lost_links = sum(name in pair for pair in self.fabric.missing_links)
         # Sparing it would cost most of the mesh.
         mostly_lost = lost_links > max(1, len(domain.members) // 2 if domain else 0)
         return reserved or node.spec.unschedulable or mostly_lost

@@ -1,5 +1,6 @@
 """Moves the quarantine records of one SuperPod on, through the delays and the limit."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -62,8 +63,7 @@ def decide(
     before = {name: record for name, record in before.items() if name in members}
     if not (before or shown):
         return Decision()
-    causes = find_causes(fabric, shown, history, before, now)
-    causes = [cause for cause in causes if members.keys() >= {*cause.nodes}]
+    causes = find_causes(fabric, shown, history, before, members, now)
     chooser = Chooser(fabric, members, before, _suspects(causes, history, now), policy.is_free)
     after = _Step(members, before, policy, now).take(causes, chooser)
     if policy.mode is None:
@@ -117,8 +117,10 @@ class _Step:
         confirmed = [cause for cause in causes if cause.confirmed]
         # A fault that has not lasted yet must not decide who is tainted for one that has.
         lasting = [cause for cause in confirmed if self._now >= cause.since + self._policy.delay]
-        due = chooser.choose(lasting, ())
+        suspects = {*chooser.suspects, *chooser.choose(confirmed, ())}
+        due = dataclasses.replace(chooser, suspects=suspects).choose(lasting, ())
         self._take_out(due)
+        self._hand_over(due, causes)
         for name, own in chooser.choose(confirmed, due).items():
             self._enter(name, "Tainted" if self._stays_tainted(name) else "Pending", own)
         for name in sorted(self._was_out - self._after.keys(), key=self._longest_out_first):
@@ -148,6 +150,22 @@ class _Step:
                 room = (self._policy.room() if room is None else room) - 1
                 self._enter(name, "Tainted" if room >= 0 else "HeldBack", own)
 
+    def _hand_over(self, due: Mapping[str, list[Cause]], causes: Sequence[Cause]) -> None:
+        """At the limit, move taints to the nodes that are held back, if that mends the mesh."""
+        held_back = [name for name in due if self._after[name].state == "HeldBack"]
+        if not (held_back and self._policy.mode):
+            return
+        covering = {name for name in due if self._after[name].state in ("Tainted", "HeldBack")}
+        faulty = {name for cause in causes for name in cause.nodes}
+        needed = {name for c in causes if covering.isdisjoint(c.nodes) for name in c.nodes}
+        needless = [
+            n for n in sorted(self._was_out & faulty - needed - due.keys()) if self._nodes[n].ready
+        ]
+        if len(needless) >= len(held_back):
+            for taker, giver in zip(held_back, needless, strict=False):
+                self._enter(taker, "Tainted", due[taker])
+                self._release(giver, at_once=True)
+
     def _stays_tainted(self, name: str) -> bool:
         return name in self._was_out and not self._nodes[name].exempt
 
@@ -172,12 +190,12 @@ class _Step:
             record = replace(record, last_released=old.last_released, relapses=relapses)
         self._after[name] = record
 
-    def _release(self, name: str) -> None:
+    def _release(self, name: str, *, at_once: bool = False) -> None:
         record, now = replace(self._before[name], dry_run=self._dry_run), to_time(self._now)
         since = record.since if record.state == "Releasing" else now
         delay = self._policy.release_delay * 2 ** min(record.relapses, _MOST_DOUBLINGS)
         release_at = to_time(since.timestamp() + delay)
-        if now < release_at and self._stays_tainted(name):
+        if now < release_at and self._stays_tainted(name) and not at_once:
             record = replace(record, state="Releasing", since=since, release_at=release_at)
         else:
             record = replace(
