@@ -66,7 +66,7 @@ def test_replicas_share_a_certificate_and_renew_it_without_a_gap(release):
     wait_for_webhook(cluster)
 
     # One that is served for a while, and then falls due by itself.
-    aged, key = issue(HOST, time.time() - LIFETIME + RENEW_BEFORE + 10)
+    aged, key = issue([HOST], time.time() - LIFETIME + RENEW_BEFORE + 10)
     data = {"stringData": {"tls.crt": aged.decode(), "tls.key": key.decode()}}
     cluster.kubectl("patch", SECRET, "-p", json.dumps(data))
     where = "kubevirt.io", "v1", "default", "virtualmachineinstances"

@@ -21,7 +21,7 @@ from superpod.cli.options import (
     output,
     switch,
 )
-from superpod.cli.webhook import supplied_certificate, webhook_options
+from superpod.cli.webhook import managed_certificate, supplied_certificate, webhook_options
 from superpod.cpupin.names import CACHE_MODES, SERVICE
 from superpod.runtime.errors import UsageError
 from superpod.runtime.settings import Address
@@ -231,7 +231,7 @@ def hook(
     help="Threads in a host core. Without it, each guest core takes a whole host core.",
 )
 @_per_socket
-@webhook_options(SERVICE)
+@webhook_options(SERVICE, ":8443")
 @option(
     "--kubeconfig",
     metavar="FILE",
@@ -255,15 +255,13 @@ def webhook(
     from superpod.cpupin.admission.launcher_cleanup import LauncherCleanup
     from superpod.kube.api import Api
     from superpod.kube.auth.credentials import find_credentials
-    from superpod.webhook.managed_certificate import ManagedCertificate
 
-    supplied = supplied_certificate(tls_cert_file, tls_key_file)
+    if supplied := supplied_certificate(tls_cert_file, tls_key_file):
+        supplied.load_if_changed()
 
     def with_cluster(transport: "KubeTransport") -> Webhook:
         api, random, namespace = Api(transport), Random(), transport.credentials.namespace
-        certificate = supplied or ManagedCertificate(
-            api, random, namespace, webhook_service, f"{webhook_service}-certificate"
-        )
+        certificate = supplied or managed_certificate(api, namespace, webhook_service)
         return Webhook(
             webhook_listen, certificate, GuestRules(**rules), LauncherCleanup(api, random)
         )

@@ -57,7 +57,7 @@ class ManagedCertificate(CertificateSource):
         """
         super().__init__()
         self._api, self._name, self._secret_name = api, name, secret
-        self._host, self._secret_key = f"{name}.{namespace}.svc", f"{namespace}/{secret}"
+        self._service_host, self._secret_key = f"{name}.{namespace}.svc", f"{namespace}/{secret}"
         self._changed = asyncio.Event()
         wake: dict[str, Any] = {"on_change": self._wake, "on_state": self._wake}
         secrets = dataclasses.replace(SECRETS, namespace=namespace)
@@ -70,6 +70,9 @@ class ManagedCertificate(CertificateSource):
         self._bundles_since = 0.0
 
     async def run(self) -> None:
+        # After a pause, the certificate is still served, but the caches may be out of date.
+        self._secrets.relist()
+        self._configurations.relist()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._secrets.run())
             tasks.create_task(self._configurations.run())
@@ -82,10 +85,15 @@ class ManagedCertificate(CertificateSource):
                         await self._changed.wait()
 
     def why_not_ready(self) -> str | None:
-        if self._served and self._served.is_valid(self._host, self._api.now()):
+        if self._served and self._served.is_valid(self._hosts(), self._api.now()):
             return None
         cause = self._why_not_current() or "; ".join(self._failures)
         return f"no certificate: {cause or 'the API server is about to trust it'}"
+
+    def _hosts(self) -> list[str]:
+        """Return the names by which an API server may call the webhook."""
+        configuration = self._configurations.items.get(self._name)
+        return sorted({self._service_host, *(configuration.url_hosts() if configuration else ())})
 
     def _wake(self, *_: object) -> None:
         self._changed.set()
@@ -124,11 +132,13 @@ class ManagedCertificate(CertificateSource):
         """Store a new certificate if one is needed, and return the time until the next is due."""
         self._own_configuration()
         if (secret := self._secrets.items.get(self._secret_name)) is None:
-            raise _NotOursError(f"there is no Secret {self._secret_key}; upgrade the chart")
+            raise _NotOursError(
+                f"there is no Secret {self._secret_key}; upgrade the chart, or create it empty"
+            )
         now = self._api.now()
         if (stored := self._stored(secret)) and now < (due := stored.ends - RENEW_BEFORE):
             return due - now
-        certificate, key = self_signed.issue(self._host, now)
+        certificate, key = self_signed.issue(self._hosts(), now)
         await self._patch(self._secrets, secret, data={"tls.crt": certificate, "tls.key": key})
         log.info("made a certificate, and stored it in the Secret %s", self._secret_key)
         return math.inf
@@ -176,7 +186,7 @@ class ManagedCertificate(CertificateSource):
     def _stored(self, secret: Secret | None) -> Certificate | None:
         data = secret.data if secret else {}
         found = self_signed.read(data.get("tls.crt", b""), data.get("tls.key", b""))
-        return found if found and found.is_valid(self._host, self._api.now()) else None
+        return found if found and found.is_valid(self._hosts(), self._api.now()) else None
 
     async def _patch(self, informer: Informer[T], obj: T, **fields: object) -> None:
         patch = {"metadata": {"resourceVersion": obj.metadata.resource_version}, **fields}

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 from superpod.api.meta import Model, ObjectMeta
 from superpod.api.resources import Resource
@@ -22,6 +23,11 @@ class Configuration(Model, frozen=True):
     metadata: ObjectMeta
     webhooks: tuple[dict[str, Any], ...] = ()
     """The entries keep all their fields, because a merge patch replaces the whole list."""
+
+    def url_hosts(self) -> set[str]:
+        """Return the hosts of the entries that the API server calls by a URL, not by a Service."""
+        urls = (urlsplit(entry["clientConfig"].get("url", "")) for entry in self.webhooks)
+        return {url.hostname for url in urls if url.hostname}
 
     def bundles(self) -> list[frozenset[bytes]]:
         """Return the certificates that each entry trusts."""

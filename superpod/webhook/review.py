@@ -15,6 +15,7 @@ class AdmissionRequest(msgspec.Struct, rename="camel"):
     kind: _Kind
     operation: str
     namespace: str = ""
+    dry_run: bool = False
     object: dict[str, Any] | None = None
     old_object: dict[str, Any] | None = None
 
@@ -28,6 +29,8 @@ class Verdict(msgspec.Struct):
 
     name: str = ""
     refusal: str | None = None
+    temporary: bool = False
+    """The refusal is no fault of the object, so the client should try again."""
     changes: dict[str, Any] = {}
     """This maps JSON pointers to the values to set there."""
     warnings: list[str] = []
@@ -61,7 +64,8 @@ def decode(body: bytes) -> AdmissionRequest:
 def encode(request: AdmissionRequest, verdict: Verdict) -> bytes:
     response: dict[str, Any] = {"uid": request.uid, "allowed": verdict.refusal is None}
     if verdict.refusal is not None:
-        response["status"] = {"code": 403, "reason": "Forbidden", "message": verdict.refusal}
+        code, reason = (503, "ServiceUnavailable") if verdict.temporary else (403, "Forbidden")
+        response["status"] = {"code": code, "reason": reason, "message": verdict.refusal}
     if verdict.changes:
         patch = [{"op": "add", "path": path, "value": v} for path, v in verdict.changes.items()]
         response["patchType"] = "JSONPatch"

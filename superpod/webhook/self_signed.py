@@ -4,7 +4,9 @@ The API server trusts the certificate itself, so there is no issuer's key to gua
 """
 
 import functools
+import ipaddress
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cryptography import x509
@@ -25,17 +27,24 @@ _BACKDATED = _DAY
 @dataclass(frozen=True)
 class Certificate:
     pem: bytes
-    hosts: frozenset[str]
+    names: frozenset[x509.GeneralName]
     starts: float
     ends: float
     context: ssl.SSLContext
 
-    def is_valid(self, host: str, now: float) -> bool:
-        return host in self.hosts and self.starts <= now < self.ends
+    def is_valid(self, hosts: Iterable[str], now: float) -> bool:
+        return self.names.issuperset(map(_name, hosts)) and self.starts <= now < self.ends
 
 
-def issue(host: str, now: float) -> tuple[bytes, bytes]:
-    """Return a new certificate and its key, as PEM."""
+def _name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def issue(hosts: Iterable[str], now: float) -> tuple[bytes, bytes]:
+    """Return a new certificate for these host names and IP addresses, and its key, as PEM."""
     key, serial = ec.generate_private_key(ec.SECP256R1()), x509.random_serial_number()
     # OpenSSL tries only one of the trusted certificates that share a subject.
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"superpod-{serial:x}")])
@@ -43,7 +52,7 @@ def issue(host: str, now: float) -> tuple[bytes, bytes]:
         x509.CertificateBuilder(name, name, key.public_key(), serial)
         .not_valid_before(to_time(now - _BACKDATED))
         .not_valid_after(to_time(now + LIFETIME))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(map(_name, hosts)), critical=False)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .sign(key, hashes.SHA256())
@@ -64,7 +73,7 @@ def read(pem: bytes, key: bytes) -> Certificate | None:
         names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         return Certificate(
             pem=parsed.public_bytes(serialization.Encoding.PEM),
-            hosts=frozenset(names.get_values_for_type(x509.DNSName)),
+            names=frozenset(names),
             starts=parsed.not_valid_before_utc.timestamp(),
             ends=parsed.not_valid_after_utc.timestamp(),
             context=load_context(pem, key),

@@ -1,12 +1,11 @@
-"""This module serves POST /mutate over TLS, and logs and counts each verdict."""
+"""This module answers AdmissionReviews over TLS."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import uvicorn
-from prometheus_client import Counter
 
 from superpod.runtime.server import Server, bind
 from superpod.runtime.settings import Address
@@ -17,25 +16,21 @@ from superpod.webhook.tls import CertificateSource
 log = logging.getLogger(__name__)
 
 Message = dict[str, Any]
+Judge = Callable[[AdmissionRequest], Awaitable[Verdict]]
 
 # The API server takes objects of up to 3 MiB, and a review holds at most two.
 LARGEST_REVIEW = 7 * 1024 * 1024
+_CERTIFICATE_RETRY = 30.0
 
 
 class AdmissionServer:
     def __init__(
-        self,
-        address: Address,
-        certificate: CertificateSource,
-        judge: Callable[[AdmissionRequest], Verdict],
-        kinds: Collection[str],
-        admissions: Counter,
+        self, address: Address, certificate: CertificateSource, judges: Mapping[str, Judge]
     ) -> None:
-        """`admissions` has the labels kind and result. A kind not in `kinds` counts as `other`."""
-        self._kinds, self._admissions = kinds, admissions
-        self._certificate, self._judge = certificate, judge
+        """`judges` has a judge for each path, such as /mutate."""
+        self._certificate, self._judges = certificate, judges
         self._listener = bind(address, "--webhook-listen")
-        config = uvicorn.Config(
+        self._config = uvicorn.Config(
             self._app,
             interface="asgi3",
             ws="none",
@@ -46,24 +41,42 @@ class AdmissionServer:
             timeout_keep_alive=120,
             timeout_graceful_shutdown=5,
         )
-        config.load()
-        config.ssl = certificate.context
-        self._server = Server(config)
+        self._config.load()
+        self._config.ssl = certificate.context
+        self._server: Server | None = None
 
     async def run(self) -> None:
-        """Serve and keep the certificate until cancelled, then finish the requests under way."""
-        log.info("admitting on https://%s/mutate", Address(*self._listener.getsockname()[:2]))
-        serving = asyncio.create_task(self._server.serve([self._listener]))
+        """Serve and keep the certificate until cancelled, then finish the requests under way.
+
+        The port stays open, and new connections wait there for the next call of this method.
+        """
+        address = Address(*self._listener.getsockname()[:2])
+        log.info("admitting on %s", " and ".join(f"https://{address}{p}" for p in self._judges))
+        self._server = server = Server(self._config)
+        serving = asyncio.create_task(server.serve([self._listener.dup()]))
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._certificate.run())
+                tasks.create_task(self._keep_certificate())
                 await asyncio.shield(serving)
         finally:
-            self._server.should_exit = True
+            server.should_exit = True
             await serving
 
     def why_not_ready(self) -> str | None:
-        return self._certificate.why_not_ready() if self._server.started else "starting"
+        started = self._server and self._server.started
+        return self._certificate.why_not_ready() if started else "starting"
+
+    async def _keep_certificate(self) -> None:
+        """Let no failure end the process, which has other work and may have a good certificate."""
+        while True:
+            try:
+                # In Python 3.11, a TaskGroup that fails leaves its task marked as cancelled.
+                await asyncio.create_task(self._certificate.run())
+            except Exception:
+                log.exception("keeping the certificate failed and will be retried")
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
+            await asyncio.sleep(_CERTIFICATE_RETRY)
 
     async def _app(
         self,
@@ -80,8 +93,8 @@ class AdmissionServer:
     async def _answer(
         self, scope: Message, receive: Callable[[], Awaitable[Message]]
     ) -> tuple[int, bytes]:
-        if (scope["method"], scope["path"]) != ("POST", "/mutate"):
-            return 404, b"only POST /mutate is served here\n"
+        if scope["method"] != "POST" or scope["path"] not in self._judges:
+            return 404, f"only POST {' or '.join(self._judges)} is served here\n".encode()
         body, more = bytearray(), True
         while more:
             message = await receive()
@@ -93,15 +106,4 @@ class AdmissionServer:
             request = review.decode(bytes(body))
         except ValueError as error:
             return 400, f"{error}\n".encode()
-        verdict = self._judge(request)
-        self._record(request, verdict)
-        return 200, review.encode(request, verdict)
-
-    def _record(self, request: AdmissionRequest, verdict: Verdict) -> None:
-        kind = request.kind.kind if request.kind.kind in self._kinds else "other"
-        subject = f"{kind} {request.namespace}/{verdict.name}"
-        if verdict.refusal is None:
-            log.info("admitted %s", subject)
-        else:
-            log.warning("refused %s: %s", subject, verdict.refusal)
-        self._admissions.labels(kind, "admitted" if verdict.refusal is None else "refused").inc()
+        return 200, review.encode(request, await self._judges[scope["path"]](request))

@@ -19,25 +19,32 @@ class SuppliedCertificate(CertificateSource):
         super().__init__()
         self._files = cert_file, key_file
         self._content: list[bytes] = []
-        self._load_if_changed()
+        self._failure = "it has not been read yet"
 
     async def run(self) -> None:
-        """Reload the files when they change.
+        """Load the files, and again whenever they change.
 
         If they are unusable, or only half replaced, the old certificate stays in use.
         """
-        troubles, activity = FailureLog(log), "loading the renewed certificate"
+        troubles = FailureLog(log)
         while True:
-            await asyncio.sleep(_POLL)
+            what = "the renewed certificate" if self._current else "the certificate"
+            activity = f"loading {what}"
             try:
-                if self._load_if_changed():
-                    log.info("loaded the renewed certificate")
+                if self.load_if_changed():
+                    log.info("loaded %s", what)
             except UsageError as error:
+                self._failure = str(error)
                 troubles.report(activity, error)
             else:
                 troubles.forget(activity)
+            await asyncio.sleep(_POLL)
 
-    def _load_if_changed(self) -> bool:
+    def why_not_ready(self) -> str | None:
+        return None if self._current else f"no certificate: {self._failure}"
+
+    def load_if_changed(self) -> bool:
+        """Tell whether the files held something new. Raises `UsageError` if it is unusable."""
         if (content := list(map(_read, self._files))) == self._content:
             return False
         try:

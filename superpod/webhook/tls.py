@@ -35,10 +35,11 @@ class CertificateSource(ABC):
 
     @abstractmethod
     async def run(self) -> None:
-        """Keep the certificate current until cancelled."""
+        """Keep the certificate current until cancelled. It may be called again afterwards."""
 
+    @abstractmethod
     def why_not_ready(self) -> str | None:
-        return None
+        """Tell why there is no certificate to serve."""
 
     def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
         if self._current:

@@ -73,12 +73,12 @@ class Cluster:
         return list(dict.fromkeys(seen))
 
 
-def served(replica, bundle):
+def served(replica, bundle, host=HOST):
     """Find out by a TLS handshake in memory."""
     trusting = ssl.create_default_context(cadata=bundle)
     trusting.verify_flags |= 0x200000  # X509_V_FLAG_NO_CHECK_TIME, as the clock is virtual
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client = trusting.wrap_bio(down, up, server_hostname=HOST)
+    client = trusting.wrap_bio(down, up, server_hostname=host)
     server = replica.context.wrap_bio(up, down, server_side=True)
     for side in (client, server, client):
         with contextlib.suppress(ssl.SSLWantReadError):
@@ -109,14 +109,14 @@ async def test_replicas_agree_on_one_certificate_and_then_write_nothing(cluster)
 async def test_a_renewal_leaves_no_gap_and_ends_the_trust_in_the_old_one(cluster, cause):
     if cause == "age":
         made = cluster.now() - self_signed.LIFETIME + self_signed.RENEW_BEFORE + 30
-        cluster.store(*self_signed.issue(HOST, made))
+        cluster.store(*self_signed.issue([HOST], made))
     replicas = await cluster.ready(2)
     old = cluster.bundle()
     cluster.server.inject(ApiFault("lag", client="replica-1", seconds=20))
     if cause == "emptied":
         cluster.storage.patch(*SECRET, {"data": None})
     elif cause == "damaged":
-        cluster.store(old.encode(), self_signed.issue(HOST, cluster.now())[1])
+        cluster.store(old.encode(), self_signed.issue([HOST], cluster.now())[1])
     elif cause == "deleted":
         cluster.storage.delete(*SECRET)
         await asyncio.sleep(3600)
@@ -134,14 +134,14 @@ async def test_a_renewal_leaves_no_gap_and_ends_the_trust_in_the_old_one(cluster
     ids=["another name", "expired", "from the future"],
 )
 async def test_a_stored_certificate_that_would_be_refused_is_replaced(cluster, host, age):
-    certificate, key = self_signed.issue(host, cluster.now() - age)
+    certificate, key = self_signed.issue([host], cluster.now() - age)
     cluster.store(certificate, key)
     (replica,) = await cluster.ready(1)
     assert served(replica, cluster.bundle()) != certificate.decode()
 
 
 async def test_a_certificate_that_cannot_be_renewed_is_served_until_it_expires(cluster):
-    cluster.store(*self_signed.issue(HOST, cluster.now() - self_signed.LIFETIME + 300))
+    cluster.store(*self_signed.issue([HOST], cluster.now() - self_signed.LIFETIME + 300))
     fault = cluster.server.inject(ApiFault("status", plural="secrets", verbs=["patch"], status=403))
     (replica,) = await cluster.ready(1)
     await asyncio.sleep(300)
@@ -171,3 +171,16 @@ async def test_a_stray_replica_writes_nothing_and_says_why(cluster, case):
     await asyncio.sleep(60)
     assert ("there is no" if case == "no chart" else "somebody else's") in replica.why_not_ready()
     assert cluster.server.count("replica") == 0
+
+
+@pytest.mark.parametrize("host", ["hook.example.org", "192.0.2.1", "[2001:db8:0::1]"])
+async def test_the_certificate_follows_the_host_of_a_url(cluster, host):
+    (replica,) = await cluster.ready(1)
+    first, second = cluster.storage.get(*CONFIGURATION)["webhooks"]
+    client = {"url": f"https://{host}:8443/mutate", "caBundle": first["clientConfig"]["caBundle"]}
+    cluster.storage.patch(*CONFIGURATION, {"webhooks": [first | {"clientConfig": client}, second]})
+    await asyncio.sleep(60)
+    assert served(replica, cluster.bundle(), host.strip("[]")) == served(replica, cluster.bundle())
+    writes = cluster.server.count("replica")
+    await asyncio.sleep(60)
+    assert (cluster.server.count("replica"), replica.why_not_ready()) == (writes, None)

@@ -1,6 +1,7 @@
 """This module is the daemon of the webhook. It serves admission, and cleans up launcher pods."""
 
 import asyncio
+import logging
 
 from prometheus_client import Counter, generate_latest
 
@@ -12,6 +13,8 @@ from superpod.runtime.settings import Address
 from superpod.webhook.review import AdmissionRequest, Verdict
 from superpod.webhook.server import AdmissionServer
 from superpod.webhook.tls import CertificateSource
+
+log = logging.getLogger(__name__)
 
 
 class Webhook:
@@ -25,15 +28,13 @@ class Webhook:
         """`pods` is None without a cluster to talk to."""
         self._rules, self._pods = rules, pods
         self._registry = new_registry()
-        admissions = Counter(
+        self._admissions = Counter(
             "superpod_cpupin_admissions",
             "Objects that the webhook has judged, by result.",
             ["kind", "result"],
             registry=self._registry,
         )
-        self._server = AdmissionServer(
-            address, certificate, self._judge, decision.KINDS, admissions
-        )
+        self._server = AdmissionServer(address, certificate, {"/mutate": self._judge})
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -47,5 +48,13 @@ class Webhook:
     async def metrics(self) -> bytes:
         return generate_latest(self._registry)
 
-    def _judge(self, request: AdmissionRequest) -> Verdict:
-        return decision.judge(request, self._rules, self._pods.guests if self._pods else set)
+    async def _judge(self, request: AdmissionRequest) -> Verdict:
+        verdict = decision.judge(request, self._rules, self._pods.guests if self._pods else set)
+        kind = request.kind.kind if request.kind.kind in decision.KINDS else "other"
+        subject = f"{kind} {request.namespace}/{verdict.name}"
+        if verdict.refusal is None:
+            log.info("admitted %s", subject)
+        else:
+            log.warning("refused %s: %s", subject, verdict.refusal)
+        self._admissions.labels(kind, "admitted" if verdict.refusal is None else "refused").inc()
+        return verdict
