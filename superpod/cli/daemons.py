@@ -1,8 +1,10 @@
 """`superpod agent`, `controller` and `exporter`. Each imports its feature only when it runs."""
 
+import functools
 import socket
 import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -25,13 +27,16 @@ from superpod.cli.options import (
     options,
     switch,
 )
+from superpod.cli.webhook import managed_certificate, supplied_certificate, webhook_options
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.settings import ExporterSettings
 from superpod.runtime.environment import Environment
+from superpod.runtime.errors import UsageError
 from superpod.runtime.settings import Address, parse_limit
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
 
 if TYPE_CHECKING:
+    from superpod.controller.admission.webhook import Webhook
     from superpod.kube.client import KubeTransport
     from superpod.runtime.daemon import Daemon
 
@@ -180,6 +185,7 @@ def agent(
     help="Least time between two writes to a SuperPod for memory alone.",
 )
 @switch("--capacity-metrics", "Also serve each SuperPod's free nodes. This watches all Pods.")
+@webhook_options("kube-matrix-controller", None)
 @leader_options
 @daemon_options(None, ControllerSettings.watch_timeout)
 def controller(
@@ -188,9 +194,25 @@ def controller(
     log_level: str,
     leader_elect: bool | None,
     namespace: str | None,
+    webhook_listen: Address | None,
+    webhook_service: str,
+    tls_cert_file: Path | None,
+    tls_key_file: Path | None,
     **settings: Any,
 ) -> int:
     """Turn reports and Node labels into SuperPods and HyperNodes."""
+    if (tls_cert_file or tls_key_file) and not webhook_listen:
+        raise UsageError("--tls-cert-file and --tls-key-file need --webhook-listen")
+    supplied = supplied_certificate(tls_cert_file, tls_key_file) if webhook_listen else None
+
+    # One serves all the controllers that a process builds as it rejoins.
+    @functools.cache
+    def webhook(transport: "KubeTransport", address: Address, home: str) -> "Webhook":
+        from superpod.controller.admission.webhook import Webhook
+        from superpod.kube.api import Api
+
+        certificate = supplied or managed_certificate(Api(transport), home, webhook_service)
+        return Webhook(address, certificate)
 
     def build(transport: "KubeTransport") -> "Daemon":
         from superpod.controller.daemon import Controller
@@ -201,7 +223,10 @@ def controller(
             leader_elect=leader_elect is not False,
             **settings,
         )
-        return Controller(transport, chosen, Environment())
+        daemon = Controller(transport, chosen, Environment())
+        if webhook_listen:
+            webhook(transport, webhook_listen, chosen.namespace).join(daemon)
+        return daemon
 
     rejoin = leader_elect is None
     return launch("superpod-controller", build, kubeconfig, listen, log_level, rejoin=rejoin)

@@ -53,6 +53,8 @@ def assert_refused(result, cause):
         ("controller", {"STALE_AFTER": "soon"}, "STALE_AFTER"),
         ("controller", {"HYPERNODE_ENABLED": "yes"}, "HYPERNODE_ENABLED: 'yes' is neither"),
         ("controller", {"LEADER_ELECT": "on\nx"}, "LEADER_ELECT"),
+        ("controller --tls-cert-file a --tls-key-file b", {}, "need --webhook-listen"),
+        ("controller --webhook-listen :0 --tls-key-file b", {}, "give both"),
         ("controller", {}, "pass --kubeconfig"),
         ("controller --kubeconfig nowhere", {}, "kubeconfig nowhere: No such file"),
         ("controller", {"KUBECONFIG": "."}, "Is a directory"),
@@ -146,3 +148,15 @@ def test_the_daemons_load_nothing_of_the_simulator_or_of_other_commands():
     assert "kr8s" in loaded
     assert {"simulator", "networkx", "pydantic"}.isdisjoint(loaded)
     assert {"superpod.cpupin", "superpod.doctor", "superpod.elastic"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("serves", [False, True])
+def test_the_controller_loads_the_webhook_only_to_serve_it(kubeconfig, tmp_path, serves):
+    flags = [f"--kubeconfig={kubeconfig}", *(["--webhook-listen=127.0.0.1:0"] if serves else [])]
+    daemon = Process(
+        [*SUPERPOD, "controller", *flags], tmp_path / "log", PYTHONPROFILEIMPORTTIME="1"
+    )
+    daemon.logs("watching nodes failed")
+    assert daemon.stop() == 0
+    modules = "superpod.webhook", "superpod.controller.admission", "primitives.serialization"
+    assert [module in daemon.log for module in modules] == [serves] * 3
