@@ -158,7 +158,8 @@ BUGS = {
     "no-crash": ((Sampler, "sample", crash), ""),
     "converges": (
         (Store, "finish_list", keep_deleted),
-        "{at: 5m, do: api, fault: restart}, {do: remove-node, node: a1}, {do: api, fault: 410}",
+        "{at: 5m, do: api, fault: silent-watch, kind: Node}, {do: remove-node, node: a1},"
+        " {do: api, fault: 410}",
     ),
     "quiet": ((Caches, "stores_tier_name", True), "{do: install-crd, kind: SuperPod}"),
     "metrics": ((Page, "_shared", lambda *_: ()), ""),
