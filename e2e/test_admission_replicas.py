@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 
 import kubernetes
@@ -11,8 +12,9 @@ import trustme
 from e2e.admission import CONFIGURATION, SECRET, Registration
 from superpod.webhook.self_signed import LIFETIME, RENEW_BEFORE, issue
 from testing.admission import BOTH, TIER_1, group
+from testing.backends.base import ROOT
 from testing.deployment import values
-from testing.processes import free_port, wait_for
+from testing.processes import SUPERPOD, Process, free_port, wait_for
 from testing.volcano import workload_crds
 
 pytestmark = pytest.mark.no_kubelet
@@ -149,3 +151,31 @@ def test_the_account_may_change_only_the_ca_bundle(admission):
     admission.apply()
     wait_for(lambda: "may change only caBundle" in refusal("failurePolicy", "Ignore"))
     assert refusal("clientConfig/caBundle", "Cg==") == ""
+
+
+def test_the_steps_of_the_guide(admission):
+    """They run as written, but on a free port."""
+    site, cluster = admission.site, admission.cluster
+    page = (ROOT / "docs/guides/admission.md").read_text()
+    page = re.sub(r"(ADDRESS=|listen )127.0.0.1:8443", rf"\g<1>127.0.0.1:{admission.port}", page)
+    _, replace, register, start, trial, remove = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+
+    def shell(script):
+        return cluster.run("bash", "-euo", "pipefail", "-c", script, cwd=ROOT).stdout
+
+    shell(register)
+    arguments = start.replace("FILE", str(admission.kubeconfig)).split()[1:]
+    replica = Process([*SUPERPOD, *arguments], site.folder / "guide.log")
+    site.daemons.append(replica)
+    admission.callback(replica.stop)
+    replica.logs("serving a certificate")
+    wait_for(site.hypernodes)
+    assert f"`{shell(trial)}`" in page
+
+    first = admission.stored()
+    shell(replace)
+    wait_for(lambda: replica.log.count("serving a certificate") == 2)
+    assert (admission.stored() != first, admission.repairs()) == (True, True)
+    assert replica.stop() == 0
+    shell(remove)
+    wait_for(lambda: admission.create(group(BOTH))[1:] == ([], ""))
