@@ -101,6 +101,17 @@ class Election:
             raise
         raise LeaseLostError(f"lost {self._title}{cause}")
 
+    async def leaders(self) -> list[str]:
+        """Describe who leads, in any namespace, without claiming anything.
+
+        A holder that has died is named until calls have seen its Lease unchanged for its duration.
+        """
+        await self._read()
+        own = self._namespaces[0]
+        live = {own: self._seen[own].spec} if self._is_taken() else {}
+        live |= await self._other_leaders()
+        return [self._describe(namespace, spec) for namespace, spec in live.items()]
+
     async def _renew_until_lost(self) -> None:
         while self.leading:
             await asyncio.sleep(min(_RETRY_PERIOD, self._valid_until - monotonic()))
