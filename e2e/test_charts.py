@@ -32,7 +32,8 @@ def helm(bare_site):
 
     def helm(verb, release, *args):
         chart = [CHARTS[release]] if verb in ("install", "upgrade") else []
-        return cluster.helm(verb, release, *chart, *args)
+        # No kubelet would run the hook. test_release.py stands in for one.
+        return cluster.helm(verb, release, *chart, *args, *["--no-hooks"] * (verb == "uninstall"))
 
     yield helm
     for release in cluster.helm("list", "-q").split():
@@ -55,9 +56,7 @@ def test_any_order_installs_and_no_upgrade_or_uninstall_loses_a_superpod(bare_si
     for verb, release in itertools.product(["upgrade", "uninstall"], order):
         helm(verb, release)
         assert bare_site.all("superpods") == stored
-    kinds = "all,sa,pdb,roles,rolebindings,clusterroles,clusterrolebindings"
-    kinds += ",validatingadmissionpolicies,validatingadmissionpolicybindings"
-    assert cluster.get(kinds, "-A", "-lapp.kubernetes.io/part-of=superpod") == []
+    assert cluster.objects_of_charts() == []
 
 
 def test_an_upgrade_without_the_value_keeps_what_kubectl_has_set(cluster, helm):
@@ -269,7 +268,10 @@ def test_the_example_accounts_have_the_permissions_of_the_charts(cluster):
             json.dumps(o["rules"]) for o in yaml.safe_load_all(text) if o and "rules" in o
         )
 
-    charts = "\n---\n".join(cluster.helm("template", chart) for chart in CHARTS.values())
+    # examples/admission.yaml has those of the webhook.
+    flags = {"matrixcontroller": ["--no-hooks", "--set=webhook.enabled=false"]}
+    pages = [cluster.helm("template", CHARTS[name], *flags.get(name, ())) for name in CHARTS]
+    charts = "\n---\n".join(pages)
     assert rules((ROOT / "examples/rbac.yaml").read_text()) == rules(charts)
     cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "examples/rbac.yaml")
 
@@ -295,8 +297,11 @@ def test_a_chart_lints_and_refuses_a_misspelt_value(cluster, chart):
 @pytest.mark.parametrize("chart", ALL_CHARTS.values(), ids=ALL_CHARTS)
 def test_a_service_monitor_finds_the_service_and_that_the_pods(cluster, chart):
     page = cluster.helm("template", chart, "--set=serviceMonitor.enabled=true")
-    objects = {obj["kind"]: obj for obj in yaml.safe_load_all(page) if obj}
-    monitor, service = objects["ServiceMonitor"]["spec"], objects["Service"]
+    listed = list(filter(None, yaml.safe_load_all(page)))
+    objects = {obj["kind"]: obj for obj in listed}
+    monitor = objects["ServiceMonitor"]["spec"]
+    services = [obj for obj in listed if obj["kind"] == "Service"]
+    (service,) = [s for s in services if s["spec"]["ports"][0]["name"] != "https"]
     pod = (objects.get("DaemonSet") or objects["Deployment"])["spec"]["template"]
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()

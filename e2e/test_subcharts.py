@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from superpod.api.crd_schema import our_crds
+from superpod.api.names import FAULT_TAINT
 from testing.backends.base import CHARTS, ROOT
 from testing.processes import SUPERPOD, Process
 from tools import release
@@ -20,7 +21,9 @@ PARTS = {
     if chart != UMBRELLA
 }
 MONITORED = {"serviceMonitor": {"enabled": True}}
+HOOK = "Job/kube-matrix-controller-release"
 WORKLOADS = {
+    HOOK,
     "DaemonSet/kube-matrix-agent",
     "Deployment/kube-matrix-controller",
     "DaemonSet/superpod-exporter",
@@ -83,6 +86,18 @@ def test_the_umbrella_has_the_objects_of_the_three_charts_and_each_crd_once(rend
     assert set(pods(rest)) == WORKLOADS - {"DaemonSet/superpod-exporter"}
 
 
+@pytest.mark.parametrize("chart", PARTS.values(), ids=PARTS)
+@pytest.mark.parametrize("own", [None, [], [{"key": "mine", "operator": "Exists"}]], ids=str)
+def test_every_pod_tolerates_quarantine_besides_the_users_taints(render, chart, own):
+    values = {"tolerations": own}
+    if chart.name == "cpupin":
+        values = {"plugin": values, "webhook": values}
+    ours = {"key": FAULT_TAINT, "operator": "Exists", "effect": "NoSchedule"}
+    lists = [pod["spec"]["tolerations"] for pod in pods(render(chart, **values)).values()]
+    assert lists
+    assert all(wanted in listed for listed in lists for wanted in [ours, *(own or ())])
+
+
 def test_a_global_image_serves_the_parts_that_have_none_of_their_own(render):
     shared = {"image": {"repository": "ub", "tag": "7"}, "imagePullSecrets": [{"name": "pull"}]}
     foreign = {"image": {"tag": "other"}, "imagePullSecrets": ["other"]}
@@ -123,8 +138,8 @@ def test_one_install_of_the_umbrella_and_an_upgrade_to_its_archive(bare_site, tm
         cluster.helm("upgrade", "superpod", archive, "--reset-then-reuse-values")
         installed = images(cluster.get("daemonsets,deployments"))
     finally:
-        cluster.helm("uninstall", "superpod", "--ignore-not-found")
-    assert installed == dict.fromkeys(WORKLOADS, "localhost/superpod:2.0")
+        cluster.helm("uninstall", "superpod", "--ignore-not-found", "--no-hooks")
+    assert installed == dict.fromkeys(WORKLOADS - {HOOK}, "localhost/superpod:2.0")
 
 
 def test_under_one_parent_each_chart_gives_what_it_gives_alone(render, parent):

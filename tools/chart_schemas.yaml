@@ -11,6 +11,11 @@ parts:
       repository: {type: string, pattern: '^[^\s@]+$'}
       tag: {type: [string, integer, "null"], pattern: '^(\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?)?$'}
       pullPolicy: {enum: [Always, IfNotPresent, Never]}
+  - &duration {type: string, pattern: '^(([0-9]+\.?[0-9]*|\.[0-9]+)(ms|s|m|h))+$'}
+  - &objectName {type: string, pattern: '^([a-z0-9][-a-z0-9.]*)?$'}
+  - &certificate
+    type: object
+    properties: {existingSecret: *objectName, caBundle: {type: string}, annotations: *strings}
   - &workload
     port: &port {type: integer, minimum: 1024, maximum: 65535}
     extraArgs: {type: array, items: {type: string}}
@@ -78,6 +83,16 @@ matrixcontroller:
   inUmbrella: *flag
   images: {type: object, required: [matrixcontroller], properties: {matrixcontroller: *image}}
   hypernodeEnabled: {type: [boolean, "null"]}
+  # YAML reads a bare on or off as a boolean.
+  quarantine: {type: [string, boolean, "null"], enum: [auto, "on", "off", dry-run, true, false, null]}
+  quarantineDelay: &optionalDuration {<<: *duration, type: [string, "null"]}
+  releaseDelay: *optionalDuration
+  quarantineMax:
+    type: [integer, string, "null"]
+    minimum: 0
+    maximum: 999999999
+    pattern: '^([0-9]{1,9}|(100|[1-9][0-9]?)%)$'
+  webhook: {type: object, properties: {enabled: *flag, securePort: *port, certificate: *certificate}}
   capacityMetrics: *flag
   admissionPolicy: *policy
   prometheusRule: *optional
@@ -88,7 +103,7 @@ elastic:
   image: *image
   dryRun: *flag
   npuResources: {type: array, items: {type: string}}
-  notReadyDelay: &duration {type: string, pattern: '^([0-9.]+(ms|s|m|h))+$'}
+  notReadyDelay: *duration
   recoveryDelay: *duration
   scaleOutDelay: *duration
   ownedResources: {type: array, items: {type: string, pattern: '^[a-z0-9]+(\.[-a-z0-9.]+)?$'}}
@@ -108,7 +123,7 @@ cpupin:
   <<: *release
   image: *image
   policy: {type: string, minLength: 1}
-  policyConfigMap: &objectName {type: string, pattern: '^([a-z0-9][-a-z0-9.]*)?$'}
+  policyConfigMap: *objectName
   perSocket: *flag
   threadsPerCore: {type: [integer, "null"], minimum: 1, maximum: 8}
   plugin:
@@ -127,6 +142,4 @@ cpupin:
       <<: *workload
       replicas: {type: integer, minimum: 0}
       securePort: *port
-      certificate:
-        type: object
-        properties: {existingSecret: *objectName, caBundle: {type: string}, annotations: *strings}
+      certificate: *certificate

@@ -23,6 +23,7 @@ CRDS_BY_CHART = {
 # `helm upgrade --reuse-values` leaves out what the installed chart did not have.
 OPTIONAL = {
     ("matrixcontroller", "admissionPolicy"),
+    ("matrixcontroller", "webhook"),
     *((chart, "global") for chart in CRDS_BY_CHART),
 }
 

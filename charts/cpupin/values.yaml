@@ -77,6 +77,7 @@ webhook:
             topologyKey: kubernetes.io/hostname
             labelSelector:
               matchLabels: {app: superpod-cpupin-webhook}
+  # The chart adds one for the quarantine taint.
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
   podLabels: {}

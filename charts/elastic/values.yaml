@@ -52,6 +52,7 @@ affinity:
           topologyKey: kubernetes.io/hostname
           labelSelector:
             matchLabels: {app.kubernetes.io/name: superpod-elastic}
+# The chart adds one for the quarantine taint.
 tolerations:
   - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 podLabels: {}

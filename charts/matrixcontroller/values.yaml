@@ -10,11 +10,36 @@ imagePullSecrets: []
 # null follows the last choice, which the controller stores in the cluster, and is off at first.
 hypernodeEnabled: null
 
+# QUARANTINE: taint nodes for faults of the fabric. It is auto, on, dry-run or off. auto is on while
+# HyperNodes are kept, and off removes our taints. null follows the last choice, which the controller
+# stores in the cluster, and is auto at first.
+quarantine: null
+# How long a fault must last before the taint. null is 30s.
+quarantineDelay: null
+# How long it must be gone before the taint goes. null is 2m.
+releaseDelay: null
+# The most nodes to taint, as a number or as a percentage of the Ready members. null is 25%.
+quarantineMax: null
+
+# Admission of PodGroups and Volcano Jobs, which repairs their topology constraints or warns about them.
+webhook:
+  enabled: true
+  securePort: 8443
+  # By default the controller makes a certificate, keeps it in a Secret and renews it.
+  certificate:
+    # A Secret of yours with tls.crt and tls.key, for kube-matrix-controller-webhook.NAMESPACE.svc.
+    existingSecret: ""
+    # The PEM text of its authority.
+    caBundle: ""
+    # Of the MutatingWebhookConfiguration, for a tool that sets the caBundle, such as cert-manager.
+    annotations: {}
+
 # Serve superpod_free_nodes. The controller then watches all Pods, also without HyperNodes.
 capacityMetrics: false
 
-# Lets the controller change nothing on a Node but its own label, taint and condition, and keeps its
-# Lease, in every namespace, for those who may update SuperPods.
+# Lets the controller change nothing on a Node but its own label, taint and condition, and nothing
+# in its webhook's configuration but the caBundle. Keeps its Lease, in every namespace, for those who
+# may update SuperPods.
 admissionPolicy:
   enabled: true
 
@@ -50,6 +75,7 @@ affinity:
           topologyKey: kubernetes.io/hostname
           labelSelector:
             matchLabels: {app: kube-matrix-controller}
+# The chart adds one for the quarantine taint.
 tolerations:
   - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 podLabels: {}

@@ -5,7 +5,8 @@ global:
     image: {}
     imagePullSecrets: []
 
-# Each part also takes the values of its own chart, such as matrixcontroller.hypernodeEnabled.
+# Each part also takes the values of its own chart, such as matrixcontroller.hypernodeEnabled
+# and matrixcontroller.quarantine.
 # Leave inUmbrella as it is: it lets a part see an alias that a parent gives to this chart.
 matrixagent:
   enabled: true

@@ -91,6 +91,15 @@ class Cluster:
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         self.kubectl("apply", "-n", namespace, "-f-", stdin=listed)
 
+    def objects_of_charts(self):
+        """The kind and name of each object that a chart of ours has made."""
+        kinds = "all,sa,pdb,secrets,roles,rolebindings,clusterroles,clusterrolebindings"
+        kinds += ",mutatingwebhookconfigurations,validatingadmissionpolicies"
+        kinds += ",validatingadmissionpolicybindings"
+        return self.kubectl(
+            "get", kinds, "-A", "-lapp.kubernetes.io/part-of=superpod", "-oname"
+        ).split()
+
     def set_accounts(self, *, present):
         """The charts' service accounts, roles and policy, for daemons that run as processes."""
         if present != self._has_accounts:

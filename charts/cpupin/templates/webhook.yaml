@@ -1,43 +1,16 @@
 {{- define "cpupin.webhook" -}}
-{{- $given := .Values.certificate }}
+{{- $webhook := dict "root" . "service" (include "cpupin.service" .) "port" (int .Values.securePort) "certificate" .Values.certificate }}
 {{- $image := include "superpod.v1.image" (list . .Values.image) | fromYaml }}
 {{- if eq (int .Values.port) (int .Values.securePort) }}
 {{- fail "webhook.port and webhook.securePort must differ" }}
 {{- end }}
-{{- if and $given.existingSecret (not $given.caBundle) (not $given.annotations) }}
-{{- fail "webhook.certificate.existingSecret needs caBundle, or annotations for a tool that sets it" }}
-{{- else if and $given.caBundle (not $given.existingSecret) }}
-{{- fail "webhook.certificate.caBundle needs existingSecret" }}
-{{- else if and $given.caBundle (not (contains "-----BEGIN CERTIFICATE-----" $given.caBundle)) }}
-{{- fail "webhook.certificate.caBundle must be the PEM text itself, not base64 or a path: use --set-file" }}
-{{- else if not $given.existingSecret -}}
-# The webhook fills it in. RBAC could not limit it to creating only this Secret.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ include "cpupin.service" . }}-certificate
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "superpod.v1.labels" . | nindent 4 }}
-type: Opaque
-{{- end }}
+{{ include "superpod.v1.webhookObjects" $webhook }}
+---
+{{ include "superpod.v1.caBundlePolicy" $webhook }}
 ---
 {{ include "cpupin.access" . }}
 ---
-{{ include "cpupin.admission" . }}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: {{ include "cpupin.service" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "superpod.v1.labels" . | nindent 4 }}
-spec:
-  ports:
-    - {name: https, port: 443, targetPort: https}
-  selector:
-    {{- include "superpod.v1.selector" . | nindent 4 }}
+{{ include "cpupin.admission" $webhook }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -61,10 +34,7 @@ spec:
             - {name: http, containerPort: {{ int .Values.port }}}
             - {name: https, containerPort: {{ int .Values.securePort }}}
           {{- include "cpupin.container" . | nindent 10 }}
-          # Calls still arrive until the Service has dropped this pod.
-          lifecycle:
-            preStop:
-              sleep: {seconds: 5}
+          {{- include "superpod.v1.webhookContainer" $webhook | nindent 10 }}
           env:
             - {name: HOOK_IMAGE, value: {{ toJson $image.image }}}
             - {name: HOOK_PULL_POLICY, value: {{ $image.imagePullPolicy }}}
@@ -72,24 +42,11 @@ spec:
             {{- with .Values.threadsPerCore }}
             - {name: THREADS_PER_CORE, value: {{ int . | quote }}}
             {{- end }}
-            - {name: WEBHOOK_SERVICE, value: {{ include "cpupin.service" . }}}
-            - {name: WEBHOOK_LISTEN, value: ":{{ int .Values.securePort }}"}
-            {{- if $given.existingSecret }}
-            - {name: TLS_CERT_FILE, value: /tls/tls.crt}
-            - {name: TLS_KEY_FILE, value: /tls/tls.key}
-            {{- end }}
+            {{- include "superpod.v1.webhookVariables" $webhook | nindent 12 }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
-      {{- with $given.existingSecret }}
-          volumeMounts:
-            - {name: tls, mountPath: /tls, readOnly: true}
-      volumes:
-        - name: tls
-          secret:
-            secretName: {{ toJson . }}
-            defaultMode: 288
-      {{- end }}
+      {{- include "superpod.v1.webhookVolumes" $webhook | nindent 6 }}
 {{- include "superpod.v1.disruptionBudget" . }}
 {{- end }}
 {{- include "cpupin.part" (list . "webhook" "cpupin.webhook") }}

@@ -50,10 +50,20 @@ app.kubernetes.io/part-of: superpod
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{- define "superpod.v1.metadata" -}}
-name: {{ include "superpod.v1.name" . }}
+{{/* Gives metadata, from a list of the root and a name. A hook's scope has the .Annotations of its objects. */}}
+{{- define "superpod.v1.metadataNamed" -}}
+{{- $root := index . 0 -}}
+name: {{ index . 1 }}
 labels:
-  {{- include "superpod.v1.labels" . | nindent 2 }}
+  {{- include "superpod.v1.labels" $root | nindent 2 }}
+{{- with $root.Annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "superpod.v1.metadata" -}}
+{{ include "superpod.v1.metadataNamed" (list . (include "superpod.v1.name" .)) }}
 {{- end }}
 
 {{- define "superpod.v1.namespacedMetadata" -}}

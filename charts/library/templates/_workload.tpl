@@ -38,11 +38,15 @@ enableServiceLinks: false
 imagePullSecrets:
 {{ toYaml . }}
 {{- end }}
-{{- range $key := list "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+{{- range $key := list "priorityClassName" "nodeSelector" "affinity" }}
 {{- with get $.Values $key }}
 {{ dict $key . | toYaml }}
 {{- end }}
 {{- end }}
+{{- /* Our pods must run on a quarantined node, not least to see that its fault has ended. */}}
+{{- $quarantine := dict "key" "matrix.openfuyao.cn/fabric-fault" "operator" "Exists" "effect" "NoSchedule" }}
+tolerations:
+{{ append (.Values.tolerations | default list) $quarantine | uniq | toYaml }}
 {{- end }}
 
 {{/* Gives a container's arguments, probes and resources, from a list of the root and the command. */}}

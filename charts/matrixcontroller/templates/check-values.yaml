@@ -1,1 +1,1 @@
-{{- include "superpod.v1.checkValues" (list . "hypernodeEnabled" "capacityMetrics") }}
+{{- include "superpod.v1.checkValues" (list . "hypernodeEnabled" "capacityMetrics" "quarantine") }}

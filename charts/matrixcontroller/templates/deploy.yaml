@@ -3,6 +3,8 @@
 {{- if kindIs "bool" .Values.hypernodeEnabled }}
 {{- $HYPERNODE_ENABLED = toString .Values.hypernodeEnabled }}
 {{- end }}
+{{- $quarantine := include "matrixcontroller.quarantine" . | fromJson }}
+{{- $webhook := include "matrixcontroller.webhook" . | fromJson }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,10 +21,14 @@ spec:
       {{- include "superpod.v1.podMetadata" . | nindent 6 }}
     spec:
       {{- include "superpod.v1.podSpec" . | nindent 6 }}
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
       containers:
         - ports:
             - {name: http, containerPort: {{ int .Values.port }}}
+          {{- with $webhook }}
+            - {name: https, containerPort: {{ .port }}}
+          {{- include "superpod.v1.webhookContainer" . | nindent 10 }}
+          {{- end }}
           {{- include "superpod.v1.image" (list . .Values.images.matrixcontroller) | nindent 10 }}
           {{- include "superpod.v1.container" (list . "controller") | nindent 10 }}
           {{- include "superpod.v1.containerSecurity" list | nindent 10 }}
@@ -34,10 +40,21 @@ spec:
             {{- if .Values.capacityMetrics }}
             - {name: CAPACITY_METRICS, value: "true"}
             {{- end }}
+            {{- range $name, $value := $quarantine }}
+            - {{ dict "name" $name "value" $value | toJson }}
+            {{- end }}
+            {{- with $webhook }}
+            {{- include "superpod.v1.webhookVariables" . | nindent 12 }}
+            {{- end }}
             {{- range .Values.extraEnv }}
             {{- if eq .name "HYPERNODE_ENABLED" }}
             {{- fail "extraEnv: set HYPERNODE_ENABLED with the value hypernodeEnabled" }}
+            {{- else if hasKey $quarantine .name }}
+            {{- fail (printf "extraEnv: %s is also set by the value %s" .name (lower .name | camelcase | untitle)) }}
             {{- end }}
             - {{ toJson . }}
             {{- end }}
+      {{- with $webhook }}
+      {{- include "superpod.v1.webhookVolumes" . | nindent 6 }}
+      {{- end }}
 {{- include "superpod.v1.disruptionBudget" . }}

@@ -1,0 +1,37 @@
+{{/* These templates read the values that `helm upgrade --reuse-values` may leave out. */}}
+
+{{/* Gives "true" unless the admission policies are turned off. */}}
+{{- define "matrixcontroller.hasPolicies" -}}
+{{- if ne (toString (.Values.admissionPolicy).enabled) "false" }}true{{ end }}
+{{- end }}
+
+{{/*
+Gives the library's dict for a webhook as JSON, without its root. It is empty if the webhook is off.
+The Service cannot have the Deployment's name, which the headless Service for Prometheus has.
+*/}}
+{{- define "matrixcontroller.webhook" -}}
+{{- $values := .Values.webhook | default dict }}
+{{- $webhook := dict }}
+{{- if ne (toString $values.enabled) "false" }}
+  {{- $port := $values.securePort | default 8443 | int }}
+  {{- if eq $port (int .Values.port) }}{{ fail "port and webhook.securePort must differ" }}{{ end }}
+  {{- $service := printf "%s-webhook%s" (include "superpod.v1.baseName" .) (include "superpod.v1.suffix" .) }}
+  {{- $webhook = dict "service" $service "port" $port "certificate" ($values.certificate | default dict) }}
+{{- end }}
+{{- toJson $webhook }}
+{{- end }}
+
+{{/* Gives the variables of the quarantine values that are set, as JSON. */}}
+{{- define "matrixcontroller.quarantine" -}}
+{{- $variables := dict }}
+{{- range $key := list "quarantine" "quarantineDelay" "releaseDelay" "quarantineMax" }}
+  {{- $value := index $.Values $key }}
+  {{- /* YAML reads a bare on or off as a boolean, and a whole number as a float. */}}
+  {{- if kindIs "bool" $value }}{{ $value = ternary "on" "off" $value }}{{ end }}
+  {{- if kindIs "float64" $value }}{{ $value = int $value }}{{ end }}
+  {{- if not (kindIs "invalid" $value) }}
+    {{- $_ := set $variables (snakecase $key | upper) (toString $value) }}
+  {{- end }}
+{{- end }}
+{{- toJson $variables }}
+{{- end }}
