@@ -10,6 +10,16 @@ from typing import Any
 from superpod.api.configmap import ConfigMap
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
+from superpod.api.meta import Object
+from superpod.api.npu_node import (
+    DEVICE_INFO_PREFIX,
+    DEVICE_INFOS,
+    NODE_INFO_PREFIX,
+    NODE_INFOS,
+    NPU_NODES,
+    NpuNode,
+    health_data,
+)
 from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import (
     CONFIGMAPS,
@@ -25,14 +35,6 @@ from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job
 from superpod.elastic.health.links import FabricCache
 from superpod.elastic.health.monitor import HealthMonitor
-from superpod.elastic.health.objects import (
-    DEVICE_INFO_PREFIX,
-    DEVICE_INFOS,
-    NODE_INFO_PREFIX,
-    NODE_INFOS,
-    NPU_NODES,
-    NpuNode,
-)
 from superpod.elastic.jobs.marks import VERSION_1_RECORDS, has_our_marks, job_of
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord, Record, read_record
@@ -60,8 +62,6 @@ class Caches:
         self.records: dict[str, Record] = {}
         self.unreadable: dict[str, str] = {}
         """What is wrong with each unreadable record. Like `records`, it goes by object name."""
-        self.gone: set[str] = set()
-        """The nodes of the pool that were deleted."""
         self.used: dict[str, Amounts] = {}
         """What the pods on each node take. Values are replaced, so that copies stay true."""
         self._settings = settings
@@ -124,22 +124,17 @@ class Caches:
         if node is None or not node.in_pool:
             self.health.forget(name)
             return False
-        own = self.node_infos.items.get(f"{NODE_INFOS.namespace}/{NODE_INFO_PREFIX}{name}")
-        npus = self.device_infos.items.get(f"{DEVICE_INFOS.namespace}/{DEVICE_INFO_PREFIX}{name}")
-        return self.health.observe(node, own.data if own else {}, npus.data if npus else {})
+        data = health_data(name, self.node_infos.items, self.device_infos.items)
+        return self.health.observe(node, *data)
 
     def _node_changed(self, old: NpuNode | None, new: NpuNode | None) -> None:
-        name = next(node.metadata.name for node in (new, old) if node)
+        name = _name(old, new)
         self._fabric.note_change(name)
-        if new:
-            self.gone.discard(name)
-        elif old and old.in_pool:
-            self.gone.add(name)
         if self._observe(name) or _offer(old) != _offer(new):
             self.on_change()
 
     def _info_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        name = next(configmap.metadata.name for configmap in (new, old) if configmap)
+        name = _name(old, new)
         for prefix in (NODE_INFO_PREFIX, DEVICE_INFO_PREFIX):
             if name.startswith(prefix) and self._observe(name.removeprefix(prefix)):
                 self.on_change()
@@ -171,7 +166,7 @@ class Caches:
             self.on_change()
 
     def _record_changed(self, old: ElasticRecord | None, new: ElasticRecord | None) -> None:
-        name = next(stored.metadata.name for stored in (new, old) if stored)
+        name = _name(old, new)
         self.records.pop(name, None)
         self.unreadable.pop(name, None)
         try:
@@ -195,9 +190,13 @@ class Caches:
         self.on_change()
 
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
-        self._fabric.note_change(next(report.metadata.name for report in (new, old) if report))
+        self._fabric.note_change(_name(old, new))
         if _links(old) != _links(new):
             self.on_change()
+
+
+def _name(old: Object | None, new: Object | None) -> str:
+    return next(version.metadata.name for version in (new, old) if version)
 
 
 def _load(pod: Pod | None) -> object:

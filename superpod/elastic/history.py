@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from superpod.api.event import Notice
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
-from superpod.elastic.health.mindcluster import chips
 from superpod.elastic.jobs.marks import belongs
 from superpod.elastic.jobs.policy import is_active, is_elastic
 from superpod.elastic.plan.snapshot import Placement
 from superpod.elastic.plan.stabilization import Stabilization
 from superpod.scheduling.gang import Gang
+from superpod.scheduling.npus import chips_of
 
 _RETRY_REFUSED_AFTER = 60.0
 # An attempt that gets as far as stopping the Job costs it a restart, so those become rarer.
@@ -26,7 +26,7 @@ class Placements:
 
     def note(self, job: Job, pod: Pod) -> None:
         if pod.spec.node_name and belongs(pod, job.metadata.uid):
-            held = chips(pod.metadata.annotations.get("huawei.com/AscendReal", ""))
+            held = chips_of(pod)
             self._by_uid[job.metadata.uid][pod.metadata.name] = Placement(pod.spec.node_name, held)
 
     def update(

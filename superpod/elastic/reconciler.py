@@ -156,22 +156,22 @@ class Reconciler:
                 refusals[key] = not_resizable(
                     f"its record {record_name(key)} is unreadable: {problem}"
                 )
-        pods = list(caches.pods.items.values())
-        gone = caches.gone | {pod.spec.node_name for pod in pods} - caches.nodes.items.keys()
+        placements = self._placements.update(jobs, caches.pods_of)
+        nodes = {place.node for of_job in placements.values() for place in of_job.values()}
         self._stabilizations.keep_only({*jobs, *resizes})
         return Snapshot(
             now=now,
             settings=self._settings,
             pool=caches.pool(),
-            gone=frozenset(gone),
-            pods=pods,
+            gone=frozenset(nodes - caches.nodes.items.keys()),
+            pods=list(caches.pods.items.values()),
             used=dict(caches.used),
             pod_defaults=caches.pod_defaults(),
             jobs=jobs,
             records=records,
             resizes=resizes,
             refusals=refusals,
-            placements=self._placements.update(jobs, caches.pods_of),
+            placements=placements,
             stabilizations=dict(self._stabilizations.by_key),
         )
 

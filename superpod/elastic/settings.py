@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from superpod.api.mindcluster import NPU_RESOURCES
 from superpod.kube.settings import ManagerSettings
 
 LEASE = "superpod-elastic"
@@ -14,12 +15,7 @@ class ElasticSettings(ManagerSettings):
     not_ready_delay: float = 60.0
     recovery_delay: float = 150.0
     scale_out_delay: float = 300.0
-    npu_resources: tuple[str, ...] = (
-        "huawei.com/Ascend910",
-        "huawei.com/npu",
-        "huawei.com/Ascend310",
-        "huawei.com/Ascend310P",
-    )
+    npu_resources: tuple[str, ...] = NPU_RESOURCES
     volcano_namespace: str = "volcano-system"
     dry_run: bool = False
     debounce: float = 5.0

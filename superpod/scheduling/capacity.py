@@ -83,3 +83,11 @@ def as_ready(node: N) -> N:
     taints = tuple(taint for taint in node.spec.taints if taint.key not in _OUTAGE_TAINTS)
     status = replace(node.status, conditions=(NodeCondition("Ready", "True"),))
     return replace(node, status=status, spec=replace(node.spec, taints=taints))
+
+
+def without_quarantine(node: N) -> N:
+    """Return the node as it will be once quarantine has released it."""
+    if not node.fault_taint:
+        return node
+    taints = tuple(taint for taint in node.spec.taints if not taint.is_ours)
+    return replace(node, spec=replace(node.spec, taints=taints))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simulator.cluster.training.devices import sealed
-from superpod.elastic.health.mindcluster import (
+from superpod.api.mindcluster import (
     Heartbeat,
     Reading,
     chips,

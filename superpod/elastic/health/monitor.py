@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from superpod.elastic.health.mindcluster import (
+from superpod.api.mindcluster import (
     WHOLE_NODE,
+    Health,
     Heartbeat,
     Reading,
-    read_device_info,
-    read_node_info,
+    read_health,
 )
-from superpod.elastic.health.objects import NpuNode
+from superpod.api.npu_node import NpuNode
 from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.requests import amounts
 
@@ -49,8 +49,7 @@ class NodeState:
 
 @dataclass
 class _NodeRecord:
-    sources: dict[str, Reading] = field(default_factory=dict)
-    problems: dict[str, str] = field(default_factory=dict)
+    health: Health = field(default_factory=Health)
     usable: bool = True
     has_node_info: bool = False
     heartbeat: Heartbeat | None = None
@@ -91,23 +90,14 @@ class HealthMonitor:
         """Take in the node's latest data, and tell whether that calls for a new decision."""
         watched, now = self._nodes.setdefault(node.metadata.name, _NodeRecord()), self._clock()
         resources, before = self._settings.npu_resources, (watched.usable, set(watched.overdue))
-        watched.sources, watched.problems = {}, {}
-        readers: dict[str, Callable[[], Reading]] = {
-            "node": lambda: read_node_info(node_info),
-            "device": lambda: read_device_info(device_info, resources),
-        }
-        for source, read in readers.items():
-            try:
-                watched.sources[source] = read()
-            except ValueError as error:
-                watched.problems[source] = str(error)
+        watched.health = read_health(node_info, device_info, resources)
         ends = now + self._settings.recovery_delay
-        device = watched.sources.get("device", Reading())
+        device = watched.health.device
         watched.recovery_ends = {
             part: watched.recovery_ends.get(part, ends)
             for part in (*device.recoverable, *_unlisted(node, device, resources))
         }
-        beat, marks = watched.sources.get("node", Reading()).heartbeat, node.metadata.annotations
+        beat, marks = watched.health.node.heartbeat, node.metadata.annotations
         # After an upgrade of NodeD the annotations stay, and never change again.
         watched.has_node_info |= bool(node_info)
         if marks.time and not watched.has_node_info:
@@ -172,7 +162,7 @@ class HealthMonitor:
 
     def _judge(self, name: str, now: float) -> bool:
         watched = self._nodes[name]
-        node, device = (watched.sources.get(source, Reading()) for source in ("node", "device"))
+        node, device, unknown = watched.health
         late = [
             what
             for what in (_NOT_READY, _UNLINKED, _SILENT)
@@ -185,7 +175,7 @@ class HealthMonitor:
             barred=node.barred,
             suspect=_UNLINKED in watched.overdue and not late,
             unheard=watched.heartbeat is not None and not watched.heard,
-            unknown="; ".join(watched.problems.values()),
+            unknown=unknown,
             broken=device.broken - recovering,
             cut_off=device.cut_off - recovering,
             withheld=device.withheld - recovering,

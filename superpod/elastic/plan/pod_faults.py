@@ -4,7 +4,8 @@ from collections import Counter
 
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.plan.snapshot import Snapshot
-from superpod.scheduling.requests import amounts, requests_of
+from superpod.scheduling.npus import chips_lost, installed
+from superpod.scheduling.requests import requests_of
 
 
 def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
@@ -19,18 +20,15 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
         elif state.fault:
             found[name] = f"{node}: {state.fault}"
         elif policy.resource and (failed := state.failed_chips(networked=policy.size.replicas > 1)):
-            # A pod whose chips are not named is surely hit only if too few sound ones are left.
-            if not held and len(failed) > _spare_chips(snapshot, node, policy, own[node]):
-                held = failed
-            if lost := sorted(failed & held):
-                how = "failed" if state.broken & held else "lost the network"
-                found[name] = f"{node}: NPU {', '.join(lost[:16])} {how}"
+            spare = _spare_chips(snapshot, node, policy, own[node])
+            if lost := chips_lost(held, failed, spare):
+                how = "failed" if state.broken & lost else "lost the network"
+                found[name] = f"{node}: NPU {', '.join(sorted(lost)[:16])} {how}"
     return found
 
 
 def _spare_chips(snapshot: Snapshot, node: str, policy: Policy, own_pods: int) -> int:
     """Count the node's chips that no pod needs. The Job's pods count even if they were evicted."""
     used = sum(requests_of(pod.spec)[policy.resource] for pod in snapshot.pods_on.get(node, ()))
-    status = snapshot.pool.nodes[node].status
-    total = amounts(status.allocatable | status.capacity)[policy.resource]
-    return total // 1000 - max(used // 1000, own_pods * policy.size.npus)
+    total = installed(snapshot.pool.nodes[node], policy.resource)
+    return total - max(used // 1000, own_pods * policy.size.npus)

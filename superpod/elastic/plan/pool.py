@@ -4,15 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 
+from superpod.api.mindcluster import WHOLE_NODE
+from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
-from superpod.elastic.health.mindcluster import WHOLE_NODE
-from superpod.elastic.health.objects import NpuNode
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.snapshot import Pool
-from superpod.scheduling.capacity import Capacity, Slots, as_ready
+from superpod.scheduling.capacity import Capacity, Slots, as_ready, without_quarantine
 from superpod.scheduling.constraint import Constraint
-from superpod.scheduling.requests import Amounts, amounts
+from superpod.scheduling.npus import overstated
+from superpod.scheduling.requests import Amounts
 
 
 class Assumption(Enum):
@@ -132,7 +133,7 @@ class PoolCapacity(Capacity):
             if state.suspect:
                 continue
             if repaired:
-                node, lost = as_ready(node) if state.fault else node, 0
+                node, lost = without_quarantine(as_ready(node) if state.fault else node), 0
             elif self._is_closed(name, assumption) or (
                 free[resource] < size.npus * 1000 and not state.recovering
             ):
@@ -151,22 +152,19 @@ class PoolCapacity(Capacity):
         state = self._pool.states[name]
         doubtful = state.unknown or state.unheard or state.recovering or name in self._pool.changed
         strict = assumption is Assumption.UNKNOWN_IS_FAULTY
-        return bool(state.fault or state.barred or (strict and doubtful))
+        # A Job that tolerates every taint has no more use for broken fabric than any other.
+        barred = state.barred or self._pool.nodes[name].fault_taint
+        return bool(state.fault or barred or (strict and doubtful))
 
     def _free_with_faults(
         self, node: NpuNode, resource: str, lost: int, *, repaired: bool
     ) -> Amounts:
-        """Return what is free on a node that has lost that many chips.
-
-        The kubelet takes some failed chips out of `allocatable`, and none may count twice.
-        """
-        name = node.metadata.name
-        offered = amounts(node.status.allocatable)[resource]
-        sound = max(offered, amounts(node.status.capacity)[resource]) - lost * 1000
+        """Return what is free on a node that has lost that many chips."""
+        name, excess = node.metadata.name, overstated(node, resource, lost)
         free = self.free[name].copy()
         # Chips that may still recover count as sound.
         regained = len(self._pool.states[name].recovering - {WHOLE_NODE}) * 1000
-        free[resource] += sound - offered if repaired else min(regained, sound - offered)
+        free[resource] += -excess if repaired else min(regained, -excess)
         return free
 
 

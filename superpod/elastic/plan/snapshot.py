@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from superpod.api.event import Notice
+from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
 from superpod.elastic.health.monitor import NodeState
-from superpod.elastic.health.objects import NpuNode
 from superpod.elastic.jobs.marks import job_of
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.record import Record, Scheduled
@@ -59,7 +59,7 @@ class Snapshot:
     settings: ElasticSettings
     pool: Pool
     gone: frozenset[str]
-    """The nodes that pods refer to, and that do not exist."""
+    """The nodes of `placements` that do not exist."""
     pods: Sequence[Pod]
     used: Mapping[str, Amounts]
     """What those pods take, by node."""

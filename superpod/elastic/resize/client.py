@@ -9,12 +9,12 @@ import msgspec
 
 from superpod.api.configmap import ConfigMap
 from superpod.api.meta import Identity
+from superpod.api.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
+from superpod.api.npu_node import NODE_INFO_PREFIX, NODE_INFOS, NPU_NODES
 from superpod.api.pod import Pod
 from superpod.api.resources import CONFIGMAPS, JOBS, PODGROUPS, PODS, Resource
 from superpod.api.volcano import Job
 from superpod.elastic.caches import Caches
-from superpod.elastic.health.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
-from superpod.elastic.health.objects import NODE_INFO_PREFIX, NODE_INFOS, NPU_NODES
 from superpod.elastic.jobs.marks import (
     FINALIZER,
     JOB_NAME_LABEL,

@@ -1,6 +1,6 @@
 """What MindCluster's components write about nodes, NPUs and the scheduler, in every version.
 
-The readers raise `ValueError` for data that must not be believed.
+The readers of one source raise `ValueError` for data that must not be believed.
 """
 
 import hashlib
@@ -8,7 +8,8 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -17,6 +18,12 @@ from superpod.api.scheduler import parse_scheduler_config
 T = TypeVar("T")
 
 SCHEDULER_CONFIGMAPS = ("volcano-scheduler-configmap", "volcano-scheduler")
+NPU_RESOURCES = (
+    "huawei.com/Ascend910",
+    "huawei.com/npu",
+    "huawei.com/Ascend310",
+    "huawei.com/Ascend310P",
+)
 DEFAULT_GRACE = 900
 _DEFAULT_INTERVAL, _MISSED_HEARTBEATS = 5, 3
 WHOLE_NODE = "node"
@@ -64,6 +71,19 @@ class Reading:
     """The faulty chips, or `WHOLE_NODE`, whose level says that a restart or reset may mend them."""
 
 
+class Health(NamedTuple):
+    """Holds what the node daemon and the device plugin say about one node."""
+
+    node: Reading = Reading()
+    device: Reading = Reading()
+    unknown: str = ""
+    """Why some of the data cannot be believed, or the empty string."""
+
+    @property
+    def fault(self) -> str:
+        return self.node.fault or self.device.fault
+
+
 class _Device(msgspec.Struct, rename="pascal"):
     device_type: str = "a device"
     fault_level: str = ""
@@ -103,6 +123,23 @@ def chips(text: str) -> frozenset[str]:
     A virtual chip gives the id of the chip that it is part of.
     """
     return frozenset(name.strip().rpartition("-")[2] for name in text.split(",")) - {""}
+
+
+def read_health(
+    node_info: Mapping[str, str], device_info: Mapping[str, str], resources: Iterable[str]
+) -> Health:
+    """Read a node's two ConfigMaps. Bad data in one of them does not hide what the other says."""
+    readings, problems = [], []
+    for read in (
+        partial(read_node_info, node_info),
+        partial(read_device_info, device_info, resources),
+    ):
+        try:
+            readings.append(read())
+        except ValueError as error:
+            readings.append(Reading())
+            problems.append(str(error))
+    return Health(readings[0], readings[1], "; ".join(problems))
 
 
 def read_node_info(data: Mapping[str, str]) -> Reading:
