@@ -5,7 +5,10 @@ import functools
 import json
 import time
 
+from e2e.diagnosis import doctor
+from simulator.cluster.training import devices
 from superpod.api.lease import micro_time
+from superpod.api.names import FAULT_TAINT
 from testing.deployment import ACCOUNTS
 from testing.processes import wait_for
 from testing.rig import hypernode
@@ -34,7 +37,48 @@ def configure(site, text):
 
 
 def start_controller(site, *flags):
-    site.controller = site.start("controller", "--hypernode-enabled", "--leader-elect", *flags)
+    """Unless the flags say otherwise, no fault lasts long enough for a taint."""
+    usual = ("--hypernode-enabled", "--leader-elect", "--quarantine=auto", "--quarantine-delay=1h")
+    site.controller = site.start("controller", *usual, *flags)
+
+
+def set_urma(site, node, *, faulty):
+    for device in site.hardware.fabric.servers[node].urma:
+        site.hardware.fabric.set_urma(node, device, faulty=faulty)
+
+
+def tainted(site):
+    nodes = site.core.list_node().items
+    return [n.metadata.name for n in nodes if FAULT_TAINT in [t.key for t in n.spec.taints or ()]]
+
+
+@contextlib.contextmanager
+def dead_devices(site, *flags, nodes=("a3",)):
+    """Under a controller that quarantines at once. Afterwards the usual one runs again."""
+    assert site.controller.stop() == 0
+    start_controller(site, "--quarantine-delay=1ms", "--release-delay=1ms", *flags)
+    for node in nodes:
+        set_urma(site, node, faulty=True)
+        wait_for(lambda node=node: node in quarantine_states(site))
+    yield
+    for node in nodes:
+        set_urma(site, node, faulty=False)
+    wait_for(lambda: not quarantine_states(site) and not tainted(site))
+    assert site.controller.stop() == 0
+    start_controller(site)
+
+
+def quarantine_states(site):
+    statuses = (superpod.get("status", {}) for superpod in site.all("superpods").values())
+    records = (record for status in statuses for record in status.get("quarantine", ()))
+    return {r["node"]: r["state"] for r in records if r["state"] not in ("Pending", "Released")}
+
+
+@contextlib.contextmanager
+def npu_data(site, config_map):
+    site.cluster.apply(config_map, namespace="kube-system")
+    yield
+    site.kubectl("delete", "-nkube-system", "configmap", config_map["metadata"]["name"])
 
 
 @contextlib.contextmanager
@@ -153,9 +197,9 @@ def cabled_server_without_a_node(site):
     site.kubectl("delete", "node,matrixmetric", "c1")
 
 
-@case("nodes-not-labelled SuperPod/superpod-0")
-def controller_that_may_not_patch_nodes(site):
-    def allow(*verbs):
+@contextlib.contextmanager
+def without_patching_nodes(site):
+    def allow(verbs):
         patch = [
             {"op": "test", "path": "/rules/0/resources", "value": ["nodes"]},
             {"op": "replace", "path": "/rules/0/verbs", "value": verbs},
@@ -165,10 +209,17 @@ def controller_that_may_not_patch_nodes(site):
 
     account = ACCOUNTS["controller"]
     ask = ("auth", "can-i", "patch", "nodes", f"--as=system:serviceaccount:kube-system:{account}")
-    allow("list", "watch")
-    site.kubectl("label", "node", "a1", "matrix.openfuyao.cn/superpod-")
-    yield "403"
-    allow("list", "watch", "patch")
+    usual = json.loads(site.kubectl("get", "clusterrole", account, "-ojson"))["rules"][0]["verbs"]
+    allow([verb for verb in usual if verb != "patch"])
+    yield
+    allow(usual)
+
+
+@case("nodes-not-labelled SuperPod/superpod-0")
+def controller_that_may_not_patch_nodes(site):
+    with without_patching_nodes(site):
+        site.kubectl("label", "node", "a1", "matrix.openfuyao.cn/superpod-")
+        yield "403"
 
 
 def wait_for_source_of_b1(site, source):
@@ -234,6 +285,83 @@ def cut_link_and_faulty_device(site):
         site.hardware.fabric.set_urma("b2", "bonding_dev_2", faulty=broken)
         if broken:
             yield "no link between a1 and a3 | faulty URMA devices: b2/bonding_dev_2"
+
+
+URMA = "urma-fault SuperPod/superpod-0"
+
+
+@case(URMA, "node-quarantined Node/a3", f"gang-unplaceable {GANG}")
+def gang_that_needs_a_node_in_quarantine(site):
+    with dead_devices(site), gang(site, nodes=[""] * 3, requests={"cpu": "40"}):
+        yield "quarantine keeps it off a3"
+
+
+@case(URMA, "quarantine-dry-run Node/a3")
+def dry_run(site):
+    with dead_devices(site, "--quarantine=dry-run"):
+        yield "it would have been out since"
+
+
+@case(
+    URMA,
+    "urma-fault SuperPod/superpod-1",
+    "node-quarantined Node/b1",
+    "quarantine-held-back Node/a3",
+)
+def more_faulty_nodes_than_the_limit(site):
+    with dead_devices(site, "--quarantine-max=1", nodes=("b1", "a3")):
+        yield "the limit has held its taint back"
+
+
+@case(URMA, "quarantine-exempt Node/a3")
+def exempt_node(site):
+    site.kubectl("annotate", "node", "a3", "matrix.openfuyao.cn/quarantine=never")
+    with dead_devices(site):
+        yield "its annotation exempts it"
+    site.kubectl("annotate", "node", "a3", "matrix.openfuyao.cn/quarantine-")
+
+
+@case(URMA, "taint-missing Node/a3")
+def controller_that_may_not_taint(site):
+    with contextlib.ExitStack() as fault:
+        with without_patching_nodes(site):
+            fault.enter_context(dead_devices(site))
+            yield "it should have had the taint"
+        wait_for(lambda: tainted(site) == ["a3"], within=120)
+
+
+@case(
+    "controller-missing Deployment/kube-system/kube-matrix-controller", "taint-left-behind Node/a3"
+)
+def taint_without_a_controller(site):
+    assert site.controller.stop() == 0
+    site.kubectl("taint", "node", "a3", f"{FAULT_TAINT}=LinkMissing:NoSchedule")
+    yield "no controller is there to lift it"
+    (fix,) = [found["fix"] for found in doctor(site) if found["code"] == "taint-left-behind"]
+    assert site.command(*fix.split()[1:]).returncode == 0
+    assert tainted(site) == []
+    start_controller(site)
+
+
+@case("mesh-broken SuperPod/superpod-0", "gang-on-fault PodGroup/default/running")
+def cut_link_under_a_gang(site):
+    site.hardware.fabric.set_link("a1", "a2", up=False)
+    yield "it runs on a fault: no link between a1 and a2"
+    site.hardware.fabric.set_link("a1", "a2", up=True)
+
+
+@case("npu-fault Node/a3")
+def failed_npus(site):
+    with npu_data(site, devices.device_info("a3", [3], cut_off=[5])):
+        yield "NPU 3 failed; NPU 5 without network"
+
+
+@case("npu-health-unknown Node/a3")
+def npu_data_with_a_wrong_check_code(site):
+    config_map = devices.device_info("a3", [3])
+    config_map["data"] = {k: v.replace("910-3", "910-4") for k, v in config_map["data"].items()}
+    with npu_data(site, config_map):
+        yield "the check code of DeviceInfo is wrong"
 
 
 @case("hypernode-overlap Node/a1", "hypernode-overlap Node/b1", "hypernode-overlap Node/b2")

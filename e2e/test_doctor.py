@@ -5,7 +5,18 @@ import json
 import pytest
 
 from e2e.diagnosis import doctor, finds
-from e2e.doctor_cases import CASES, GANG, HARD, LAYOUT, configure, gang, start_controller
+from e2e.doctor_cases import (
+    CASES,
+    GANG,
+    HARD,
+    LAYOUT,
+    configure,
+    dead_devices,
+    gang,
+    npu_data,
+    start_controller,
+)
+from simulator.cluster.training import devices
 from superpod.doctor.findings import CODES
 from testing import released
 from testing.deployment import hypernode_crds, stores_tier_name
@@ -109,19 +120,62 @@ def test_a_preview_names_the_objects_and_the_gang_and_changes_nothing(site):
     assert (site.all("hypernodes"), site.cluster.get("nodes")) == before
 
 
+def test_a_preview_of_a_drain_has_its_exit_status_and_changes_nothing(site):
+    def drain(*args):
+        result = site.command("doctor", *args)
+        return result.returncode, result.stdout + result.stderr
+
+    before = site.cluster.get("nodes"), site.kubectl("get", "pods", "-ndefault", "-ojson")
+    status, shown = drain("--drain=a1", "-ojson")
+    preview = json.loads(shown)
+    assert (status, [f["code"] for f in preview.pop("findings")]) == (0, ["gang-will-stop"])
+    stopped = {"pods": ["running-a1"], "outcome": "stops", "roomIn": "superpod-0"}
+    assert preview == {"nodes": ["a1"], "gangs": [stopped | {"object": "PodGroup/default/running"}]}
+    assert drain("--drain=b1") == (0, "No gang runs on b1.\n")
+    with gang(site, nodes=("b1", "b2"), requests={"cpu": "40"}):
+        status, shown = drain("--drain=b1")
+        assert (status, f"error gang-will-strand {GANG}" in shown) == (1, True)
+        assert drain("--drain=b1", "--ignore=gang-will-strand")[0] == 0
+    assert drain("--drain=b9") == (2, "superpod: --drain: there is no Node named b9\n")
+    assert drain("--drain=b1", "--relabel=b1=0")[0] == 2
+    assert (site.cluster.get("nodes"), site.kubectl("get", "pods", "-ndefault", "-ojson")) == before
+
+
+def test_status_shows_quarantine_npus_and_the_gangs_that_they_touch(site):
+    with dead_devices(site, nodes=["a2"]), npu_data(site, devices.device_info("b1", [3])):
+        wait_for(lambda: "a2    Tainted" in site.command("status").stdout)
+        status = json.loads(site.command("status", "-ojson").stdout)
+        assert [(q["node"], q["tainted"], q["reason"]) for q in status["quarantine"]] == [
+            ("a2", True, "UrmaFault")
+        ]
+        assert [(h["node"], h["failed"]) for h in status["npuHealth"]] == [("b1", ["3"])]
+        assert [gang["object"] for gang in status["touchedGangs"]] == ["PodGroup/default/running"]
+        # The controller's account may not read ConfigMaps.
+        user = {"token": site.issue_token("controller")}
+        kubeconfig = site.cluster.write_kubeconfig(site.folder / "no-configmaps", user)
+        offer = {"status": {"capacity": {"huawei.com/Ascend910": "8"}}}
+        site.core.patch_node_status("b1", offer)
+        limited = site.command("status", kubeconfig=kubeconfig)
+        assert (limited.returncode, "a2    Tainted" in limited.stdout) == (0, True)
+        assert "NPU health is not shown: cannot read configmaps in kube-system" in limited.stderr
+    finds(site, [])
+
+
 def test_status_also_as_a_kubectl_plugin(site):
     site.hardware.fabric.set_link("a1", "a3", up=False)
     site.kubectl("cordon", "a3")
     site.shows("superpod-0", FabricHealthy="LinkMissing")
     wait_for(lambda: site.command("status", "0").stdout.count(" X") == 3)
     plugin = ["kubectl", "superpod", "status", "--fits=cpu=32", "--context=local"]
-    assert site.cluster.run(*plugin).stdout == (
+    assert site.cluster.run(*plugin).stdout.startswith(
         "NAME        NODES  USABLE  MEMORY     CUT  FAULTS  FITS  CONDITIONS\n"
         "superpod-0  3      2       384/768Gi  1    0       2     LinkMissing\n"
         "superpod-1  2      2       256/512Gi  0    0       4     OK\n"
+        "\n"
+        "NODE  QUARANTINE  SINCE"
     )
     early = site.cluster.run("kubectl", "superpod", "--context=local", "status")
-    assert early.stdout == site.command("status").stdout
+    assert early.stdout.split("\n\n")[0] == site.command("status").stdout.split("\n\n")[0]
     assert site.command("status", "superpod-0").stdout.endswith(
         "     1  2  3\n 1   .  +  X\n 2   +  .  +\n 3   X  +  .\n"
     )
@@ -155,4 +209,5 @@ def test_crds_that_are_foreign_or_missing(site):
 def test_every_code_has_a_case():
     covered = {found.split()[0] for _, expected in CASES.values() for found in expected}
     covered |= {found.split()[0] for found in released.FINDINGS}
+    covered |= {"gang-will-stop", "gang-will-strand"}
     assert covered | {"report-stale", "check-skipped", "crd-foreign", "crd-missing"} == set(CODES)

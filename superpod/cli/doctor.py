@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from superpod.api.pod import Toleration
 from superpod.cli import parsers
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
-from superpod.cli.options import PERIOD, Parsed, option, output
+from superpod.cli.options import NAME, PERIOD, Parsed, option, output
 from superpod.controller.settings import ControllerSettings
 from superpod.doctor.findings import CODES
 from superpod.runtime.errors import UsageError
@@ -71,14 +72,15 @@ def status(
 ) -> None:
     """Show the SuperPods, or the one with this NAME, id or node: its nodes, links and faults."""
     from superpod.doctor import status, text
-    from superpod.doctor.cluster import read_cluster
+    from superpod.doctor.cluster import read_for_status
     from superpod.scheduling.shape import Shape
 
     if not fits and (tolerate or node_selector):
         raise UsageError("--tolerate and --node-selector describe the pods of --fits")
     shape = Shape(Counter(fits), tolerate, node_selector or {}) if fits else None
-    extras = ["pods"] if fits else []
-    seen = with_cluster(kubeconfig, context, lambda api: read_cluster(api, stale_after, *extras))
+    seen = with_cluster(
+        kubeconfig, context, lambda api: read_for_status(api, stale_after, fits=bool(fits))
+    )
     if seen.superpods.absent:
         raise click.ClickException("the SuperPod CRD is not installed; see `superpod doctor`")
     with _all_or_nothing():
@@ -86,10 +88,13 @@ def status(
     notes = [] if name else list(text.footnotes(result))
     offered = {resource for n in seen.nodes.items.values() for resource in n.status.allocatable}
     notes += [f"No node offers {resource}." for resource in fits or () if resource not in offered]
+    notes += text.omissions(result)
     if output == "json":
         echo_json(result)
         return
-    click.echo(text.details(result) if name else text.overview(result))
+    click.echo(text.details(result, seen.now) if name else text.overview(result))
+    if not name and (troubles := text.troubles(result, seen.now)):
+        click.echo(f"\n{troubles}")
     if notes:
         click.echo("\n".join(["", *notes]), err=True)
 
@@ -100,6 +105,13 @@ def status(
     type=Parsed("node=id", parsers.parse_move),
     multiple=True,
     help="Only preview this change of a label. NODE= removes it. May be repeated.",
+)
+@option(
+    "--drain",
+    type=NAME,
+    metavar="NODE",
+    multiple=True,
+    help="Only preview a drain: which gangs it stops or strands. May be repeated.",
 )
 @option(
     "--ignore",
@@ -118,6 +130,7 @@ def status(
 @output("table", "json")
 def doctor(
     relabel: tuple[tuple[str, str], ...],
+    drain: tuple[str, ...],
     ignore: tuple[str, ...],
     scheduler_config: str | None,
     stale_after: float,
@@ -127,23 +140,31 @@ def doctor(
 ) -> int:
     """Find what makes placement wrong or a hard constraint void. It changes nothing."""
     from superpod.doctor import checks, text
-    from superpod.doctor.cluster import read_cluster
+    from superpod.doctor.cluster import EVERYTHING, read_cluster
+    from superpod.doctor.drain import preview_drain
     from superpod.doctor.installation import read_installation
     from superpod.doctor.relabel import Preview, preview
 
     if len(set(relabel)) > len(dict(relabel)):
         raise UsageError("--relabel gives one node two ids")
+    if relabel and drain:
+        raise UsageError("--relabel and --drain are separate previews: give one of them")
 
     async def look(api: "Api") -> "tuple[Cluster, Installation | None]":
-        parts = None if relabel else await read_installation(api, scheduler_config)
-        extras = ("hypernodes", "pods", "podgroups", "jobs", "runtime_classes", "limit_ranges")
-        return await read_cluster(api, stale_after, *extras), parts
+        parts = None if relabel or drain else await read_installation(api, scheduler_config)
+        return await read_cluster(api, stale_after, *EVERYTHING), parts
 
     seen, installation = with_cluster(kubeconfig, context, look)
     if installation:
         findings = [f for f in checks.examine(seen, installation) if f.code not in ignore]
         result: object = {"findings": findings}
         shown = text.findings_text(findings)
+    elif drain:
+        with _all_or_nothing():
+            drained = preview_drain(seen, drain)
+        findings = [f for f in drained.findings if f.code not in ignore]
+        result = drained = replace(drained, findings=findings)
+        shown = text.drain_text(drained)
     else:
         with _all_or_nothing():
             move = preview(seen, dict(relabel))

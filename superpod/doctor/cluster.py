@@ -1,18 +1,23 @@
 """Reads the cluster's objects once. A kind that cannot be read keeps the reason why."""
 
 import asyncio
-from dataclasses import dataclass, field
+import contextlib
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic
 
 from superpod.api import resources as kinds
+from superpod.api.configmap import ConfigMap
 from superpod.api.hypernode import HyperNode
+from superpod.api.job_policies import JOBS_WITH_POLICIES
 from superpod.api.matrixmetric import MatrixMetric
-from superpod.api.node import FullNode
+from superpod.api.mindcluster import NPU_RESOURCES, Health, read_health
+from superpod.api.names import Pair
+from superpod.api.npu_node import DEVICE_INFOS, NODE_INFOS, NPU_NODES, NpuNode, health_data
 from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.resources import Resource, T
-from superpod.api.superpod import SuperPod
+from superpod.api.superpod import HYPERNODE_READY, SuperPod, SuperPodStatus
 from superpod.api.volcano import Job, PodGroup
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
@@ -20,8 +25,28 @@ from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.constraint import HyperNodeTree
 from superpod.scheduling.gang import Gang, find_gangs
-from superpod.scheduling.requests import usage_by_node
+from superpod.scheduling.npus import overstated
+from superpod.scheduling.requests import Amounts, usage_by_node
+from superpod.topology.fabric.model import Fabric, Fault
 from superpod.topology.membership.model import Inputs, Membership
+
+_KINDS: dict[str, Resource[Any]] = {
+    "nodes": NPU_NODES,
+    "reports": kinds.MATRIXMETRICS,
+    "superpods": kinds.SUPERPODS,
+    "hypernodes": kinds.HYPERNODES,
+    "pods": kinds.PODS,
+    "podgroups": kinds.PODGROUPS,
+    "jobs": JOBS_WITH_POLICIES,
+    "runtime_classes": kinds.RUNTIME_CLASSES,
+    "limit_ranges": kinds.LIMIT_RANGES,
+    "node_infos": NODE_INFOS,
+    "device_infos": DEVICE_INFOS,
+}
+"""The kind that each field of `Cluster` holds."""
+NPU_HEALTH = ("node_infos", "device_infos")
+GANGS = ("pods", "podgroups", "jobs")
+EVERYTHING = ("hypernodes", *GANGS, "runtime_classes", "limit_ranges", *NPU_HEALTH)
 
 
 class UnreadableError(Exception):
@@ -61,7 +86,7 @@ class Cluster:
     now: float
     """The time of reading, by the API server's clock."""
     stale_after: float
-    nodes: Read[FullNode]
+    nodes: Read[NpuNode]
     reports: Read[MatrixMetric]
     superpods: Read[SuperPod]
     hypernodes: Read[HyperNode] = field(default=Read("hypernodes", failure="not asked for"))
@@ -70,6 +95,8 @@ class Cluster:
     jobs: Read[Job] = field(default=Read("jobs", failure="not asked for"))
     runtime_classes: Read[RuntimeClass] = field(default=Read("runtimeclasses"))
     limit_ranges: Read[LimitRange] = field(default=Read("limitranges"))
+    node_infos: Read[ConfigMap] = field(default=Read("configmaps"))
+    device_infos: Read[ConfigMap] = field(default=Read("configmaps"))
 
     @cached_property
     def membership(self) -> Membership:
@@ -89,6 +116,11 @@ class Cluster:
         return HyperNodeTree(self.hypernodes.items, self.nodes.found)
 
     @cached_property
+    def linked(self) -> bool:
+        """Whether the controller is set to keep HyperNodes."""
+        return any(s.status.condition(HYPERNODE_READY) for s in self.superpods.found.values())
+
+    @cached_property
     def pod_defaults(self) -> PodDefaults:
         return PodDefaults(self.runtime_classes.found, self.limit_ranges.found)
 
@@ -99,8 +131,70 @@ class Cluster:
         if any(task.template.spec.runtime_class_name for task in gang.queued_tasks):
             self.runtime_classes.require()
 
+    @cached_property
+    def fabrics(self) -> dict[Pair, Fabric]:
+        return {pair: self.membership.fabric(pair) for pair in self.membership.pairs()}
+
+    def status_of(self, pair: Pair) -> SuperPodStatus:
+        stored = self.superpods.items.get(pair.superpod)
+        return stored.status if stored else SuperPodStatus()
+
+    @cached_property
+    def faults(self) -> dict[Pair, list[Fault]]:
+        return {pair: open_faults(f, self.status_of(pair)) for pair, f in self.fabrics.items()}
+
+    @cached_property
+    def npus(self) -> dict[str, Health]:
+        """What MindCluster says about each node, as far as its ConfigMaps could be read."""
+        infos = self.node_infos.found, self.device_infos.found
+        data = ((name, health_data(name, *infos)) for name in self.nodes.items)
+        return {name: read_health(*both, NPU_RESOURCES) for name, both in data if any(both)}
+
+    def require_npus(self) -> None:
+        """Raise `UnreadableError` if some node has NPUs, and their health is hidden from us."""
+        statuses = (node.status for node in self.nodes.items.values())
+        if any((s.allocatable | s.capacity).keys() & NPU_RESOURCES for s in statuses):
+            self.device_infos.require()
+            self.node_infos.require()
+
+    @cached_property
+    def has_faults(self) -> bool:
+        """Whether the fabric or an NPU has a fault, which might touch a gang."""
+        npus = (h.fault or h.device.broken or h.device.cut_off for h in self.npus.values())
+        return any(self.faults.values()) or any(npus)
+
+    def takes_pods(self, name: str) -> bool:
+        """Tell whether this is a Node that is Ready, and neither cordoned nor in quarantine."""
+        node = self.nodes.items.get(name)
+        return node is not None and node.usable and not node.fault_taint
+
+    @cached_property
+    def soon_out(self) -> set[str]:
+        """The nodes that quarantine is to taint once its delay has passed."""
+        entries = (e for s in self.superpods.items.values() for e in s.status.quarantine)
+        pending = {e.node for e in entries if e.state == "Pending" and not e.dry_run}
+        return {
+            name for name in pending & self.nodes.items.keys() if not self.nodes.items[name].exempt
+        }
+
+    @cached_property
+    def used(self) -> dict[str, Amounts]:
+        return usage_by_node(self.pods.items.values())
+
     def capacity(self) -> Capacity:
-        return Capacity(self.nodes.items, usage_by_node(self.pods.items.values()))
+        return Capacity(self.nodes.items, self.used)
+
+    def healthy_capacity(self) -> Capacity:
+        """Return the capacity without the nodes and the NPUs that MindCluster calls unfit."""
+        capacity = self.capacity()
+        for name, health in self.npus.items():
+            if health.fault or health.node.barred:
+                capacity.free[name]["pods"] = 0
+            if lost := health.device.broken | health.device.cut_off | health.device.withheld:
+                for resource in NPU_RESOURCES:
+                    excess = overstated(self.nodes.items[name], resource, len(lost))
+                    capacity.free[name][resource] -= max(0, excess)
+        return capacity
 
     @cached_property
     def stored_places(self) -> dict[str, str]:
@@ -120,35 +214,47 @@ class Cluster:
         return self.stored_places.get(node, "") if node in self.nodes.items else None
 
 
+def open_faults(fabric: Fabric, stored: SuperPodStatus) -> list[Fault]:
+    """List the faults that the reports show, and the stored ones on which they are silent."""
+    faults = fabric.faults(stored)
+    shown = {(fault.reason, fault.nodes) for fault in faults}
+    return faults + [
+        Fault(fault.reason, fault.nodes, fault.message, fault.across_split)
+        for fault in stored.open_faults
+        if fault.key not in shown and not fabric.can_judge(*fault.key)
+    ]
+
+
 async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
     """List one kind. Raises `ApiError` only if the server is unreachable or does not know us."""
+    what = resource.full_name + (f" in {resource.namespace}" if resource.namespace else "")
     try:
         listed = await api.list(resource, selector)
     except ApiError as error:
         if error.status in (0, 401):
             raise
         if error.status == 404 and resource.group:
-            return Read(resource.full_name, absent=True)
-        return Read(resource.full_name, failure=str(error))
-    return Read(resource.full_name, listed.items, listed.problems)
+            return Read(what, absent=True)
+        return Read(what, failure=str(error))
+    return Read(what, listed.items, listed.problems)
 
 
 async def read_cluster(api: Api, stale_after: float, *extras: str) -> Cluster:
     """Read Nodes, reports and SuperPods, and the further fields of `Cluster` named in `extras`."""
-    wanted: dict[str, Resource[Any]] = {
-        "nodes": kinds.FULL_NODES,
-        "reports": kinds.MATRIXMETRICS,
-        "superpods": kinds.SUPERPODS,
-    }
-    optional: dict[str, Resource[Any]] = {
-        "hypernodes": kinds.HYPERNODES,
-        "pods": kinds.PODS,
-        "podgroups": kinds.PODGROUPS,
-        "jobs": kinds.JOBS,
-        "runtime_classes": kinds.RUNTIME_CLASSES,
-        "limit_ranges": kinds.LIMIT_RANGES,
-    }
-    wanted |= {name: optional[name] for name in extras}
+    reads = await _read_fields(api, "nodes", "reports", "superpods", *extras)
+    return Cluster(api.now(), stale_after, **reads)
+
+
+async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluster:
+    """Read what `status` shows. Pods are many, so they are read only if they matter."""
+    cluster = await read_cluster(api, stale_after, *NPU_HEALTH, *(GANGS if fits else ()))
+    with contextlib.suppress(UnreadableError):
+        if not fits and cluster.has_faults:
+            return replace(cluster, **await _read_fields(api, *GANGS))
+    return cluster
+
+
+async def _read_fields(api: Api, *names: str) -> dict[str, Any]:
     selectors = {"pods": {"fieldSelector": NOT_ENDED}}
-    reads = await asyncio.gather(*(read(api, r, **selectors.get(n, {})) for n, r in wanted.items()))
-    return Cluster(api.now(), stale_after, **dict(zip(wanted, reads, strict=True)))
+    reads = await asyncio.gather(*(read(api, _KINDS[n], **selectors.get(n, {})) for n in names))
+    return dict(zip(names, reads, strict=True))

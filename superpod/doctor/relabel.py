@@ -7,7 +7,6 @@ import msgspec
 from msgspec import structs
 
 from superpod.api.names import SUPERPOD_LABEL
-from superpod.api.superpod import HYPERNODE_READY
 from superpod.doctor.checks import fabric, placement
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, in_order
@@ -57,8 +56,7 @@ def preview(before: Cluster, labels: Mapping[str, str]) -> Preview:
 
 
 def _changes(before: Cluster, after: Cluster) -> list[Change]:
-    linked = any(s.status.condition(HYPERNODE_READY) for s in before.superpods.items.values())
-    linked = linked and not before.hypernodes.absent
+    linked = before.linked and not before.hypernodes.absent
     changes = []
     for pair in sorted(before.membership.pairs() | after.membership.pairs()):
         old, new = ({m.name for m in s.membership.members(pair)} for s in (before, after))

@@ -1,31 +1,31 @@
 """The state of each SuperPod. These types are also the JSON of `superpod status`."""
 
 import re
-
-import msgspec
+from collections.abc import Sequence
 
 from superpod.api.meta import Condition
 from superpod.api.names import Pair
 from superpod.api.node import FullNode
 from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
-from superpod.doctor.cluster import Cluster
+from superpod.doctor.cluster import Cluster, UnreadableError, open_faults
+from superpod.doctor.npus import NpuHealth, npu_health
+from superpod.doctor.quarantine import NodeQuarantine, quarantine
+from superpod.doctor.record import Record
+from superpod.doctor.touched import touched
 from superpod.runtime.errors import UsageError
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.shape import Shape
+from superpod.topology.fabric.meshes import largest_mesh
 from superpod.topology.fabric.model import Fabric
 from superpod.topology.server import Server
 
 
-class _Record(msgspec.Struct, frozen=True, rename="camel"):
-    pass
-
-
-class Bytes(_Record, frozen=True):
+class Bytes(Record, frozen=True):
     total: int
     used: int | None
 
 
-class NodeState(_Record, frozen=True):
+class NodeState(Record, frozen=True):
     name: str
     state: str
     source: str | None
@@ -39,7 +39,7 @@ class NodeState(_Record, frozen=True):
     fits: int | None
 
 
-class SuperPodState(_Record, frozen=True):
+class SuperPodState(Record, frozen=True):
     name: str
     super_pod_id: str
     node_count: int
@@ -54,21 +54,65 @@ class SuperPodState(_Record, frozen=True):
     nodes: list[NodeState]
 
 
-class Status(_Record, frozen=True):
+class GangFault(Record, frozen=True):
+    reason: str
+    nodes: Sequence[str]
+    message: str
+
+
+class TouchedGang(Record, frozen=True):
+    object: str
+    faults: list[GangFault]
+
+
+class Status(Record, frozen=True):
     super_pods: list[SuperPodState]
     unassigned_nodes: list[str]
     largest_gang: int | None
+    quarantine: list[NodeQuarantine]
+    npu_health: list[NpuHealth]
+    touched_gangs: list[TouchedGang]
+    not_shown: dict[str, str]
+    """Why one of the last two lists may be incomplete, by its key."""
 
 
 def status(cluster: Cluster, name: str | None, shape: Shape | None) -> Status:
     """Describe every SuperPod, or the one that has this name, this id or this member."""
     superpods = cluster.superpods.items
     chosen = sorted(superpods, key=_natural) if name is None else [_chosen(cluster, name)]
-    capacity = cluster.capacity() if shape else None
+    capacity = cluster.healthy_capacity() if shape else None
     states = [_superpod(cluster, superpods[key], capacity, shape) for key in chosen]
     largest = max((state.fits or 0 for state in states), default=0) if shape else None
     unassigned = cluster.nodes.items.keys() - cluster.stored_places.keys()
-    return Status(states, sorted(unassigned, key=_natural), largest)
+    nodes = set(cluster.nodes.items if name is None else superpods[chosen[0]].node_names)
+    out = [entry for entry in quarantine(cluster).values() if entry.node in nodes]
+    npus = [health for health in npu_health(cluster) if health.node in nodes]
+    gangs, not_shown = [], {}
+    try:
+        cluster.require_npus()
+    except UnreadableError as error:
+        not_shown["npuHealth"] = str(error)
+    try:
+        gangs = _touched_gangs(cluster, nodes)
+    except UnreadableError as error:
+        not_shown["touchedGangs"] = str(error)
+    return Status(
+        states,
+        sorted(unassigned, key=_natural),
+        largest,
+        sorted(out, key=lambda entry: _natural(entry.node)),
+        sorted(npus, key=lambda health: _natural(health.node)),
+        sorted(gangs, key=lambda gang: gang.object),
+        not_shown,
+    )
+
+
+def _touched_gangs(cluster: Cluster, nodes: set[str]) -> list[TouchedGang]:
+    found = []
+    for gang, faults in touched(cluster):
+        if here := [GangFault(f.reason, f.nodes, f.message) for f in faults if f.nodes[0] in nodes]:
+            found.append(TouchedGang(gang.subject, here))
+    return found
 
 
 def _chosen(cluster: Cluster, name: str) -> str:
@@ -93,6 +137,9 @@ def _superpod(
     fabric = Fabric(servers, directory)
     sources = {member.name: member.source for member in stored.status.members}
     domains = {name: number for number, group in enumerate(fabric.groups, 1) for name in group}
+    faults = open_faults(fabric, stored.status)
+    slots = {name: capacity.slots(shape, [name]) for name in names} if capacity and shape else {}
+    mesh = largest_mesh(fabric, faults, slots)
     nodes = []
     for server in servers:
         name, memory = server.name, server.report.memory if server.report else None
@@ -107,10 +154,9 @@ def _superpod(
                 domains.get(name),
                 fabric.links_known(name),
                 fabric.faulty_devices(name),
-                capacity.slots(shape, [name]) if capacity and shape else None,
+                slots[name] if name in mesh else 0 if shape else None,
             )
         )
-    faults = fabric.faults(stored.status)
     return SuperPodState(
         stored.metadata.name,
         superpod_id,
@@ -136,4 +182,6 @@ def _sum(parts: list[Bytes]) -> Bytes | None:
 def _state(node: FullNode | None) -> str:
     if node is None:
         return "Gone"
-    return "NotReady" if not node.ready else "Cordoned" if node.spec.unschedulable else "Ready"
+    if not node.usable:
+        return "Cordoned" if node.ready else "NotReady"
+    return "Quarantined" if node.fault_taint else "Ready"

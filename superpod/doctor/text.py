@@ -3,22 +3,21 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 from superpod.api.matrixmetric import PEERLESS_MODES
 from superpod.api.superpod import NOT_APPLICABLE
+from superpod.doctor.drain import Drain
 from superpod.doctor.findings import Finding
+from superpod.doctor.quarantine import NodeQuarantine
+from superpod.doctor.record import timestamp
 from superpod.doctor.relabel import Preview
 from superpod.doctor.status import Bytes, NodeState, Status, SuperPodState
 from superpod.output.tables import paragraph, screen_width, table
-from superpod.output.wording import listing
+from superpod.output.wording import counted, listing
 
 _LARGEST_MATRIX = 64
 _SHOWN_FOR_A_CODE = 5
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+_NOT_SHOWN = {"npuHealth": "NPU health is", "touchedGangs": "The gangs that faults touch are"}
 
 
 def _memory(memory: Bytes | None) -> str | None:
@@ -58,6 +57,47 @@ def overview(status: Status) -> str:
     return table(headings, map(_summary, status.super_pods))
 
 
+def troubles(status: Status, now: float) -> str:
+    """Print a table each for quarantine, NPUs and gangs, unless it would be empty."""
+    tables: dict[tuple[str, ...], list[list[object]]] = {
+        ("NODE", "QUARANTINE", "SINCE", "BACK", "WHY"): [
+            _quarantine(entry, now) for entry in status.quarantine
+        ],
+        ("NODE", "NPU HEALTH"): [
+            [h.node, "; ".join(h.problems + ([f"unknown: {h.unknown}"] if h.unknown else []))]
+            for h in status.npu_health
+        ],
+        ("GANG", "RUNS ON"): [
+            [gang.object, listing([fault.message for fault in gang.faults], "; ")]
+            for gang in status.touched_gangs
+        ],
+    }
+    return "\n\n".join(table(headings, rows) for headings, rows in tables.items() if rows)
+
+
+def _quarantine(entry: NodeQuarantine, now: float) -> list[object]:
+    since = entry.since and f"{_duration(now - entry.since.timestamp())} ago"
+    back = "after repair" if entry.state == "Tainted" else None
+    if entry.release_at:
+        left = entry.release_at.timestamp() - now
+        back = f"in {_duration(left)}" if left >= 0 else "overdue"
+    state = f"{entry.state} (dry run)" if entry.dry_run else entry.state
+    why = f"was: {entry.message}" if entry.state == "Releasing" else entry.message
+    return [entry.node, state, since, back, why]
+
+
+def _duration(seconds: float) -> str:
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    unit, size = next(((u, size) for u, size in units if seconds >= 2 * size), ("s", 1))
+    return f"{max(0, int(seconds // size))}{unit}"
+
+
+def omissions(status: Status) -> list[str]:
+    return [
+        paragraph(f"{_NOT_SHOWN[key]} not shown: {why}") for key, why in status.not_shown.items()
+    ]
+
+
 def footnotes(status: Status) -> Iterator[str]:
     if not status.super_pods:
         yield "There are no SuperPods. `superpod doctor` says why."
@@ -70,7 +110,7 @@ def footnotes(status: Status) -> Iterator[str]:
         yield paragraph(f"In no SuperPod: {listing(status.unassigned_nodes)}")
 
 
-def details(status: Status) -> str:
+def details(status: Status, now: float) -> str:
     (superpod,) = status.super_pods
     conditions = [
         paragraph(f"{c.status}: {c.message}", 22, c.type[:21]) for c in superpod.conditions
@@ -85,7 +125,13 @@ def details(status: Status) -> str:
         for number, node in enumerate(superpod.nodes, 1)
     ]
     nodes = table(["#", "NODE", "STATE", "SOURCE", "SLOT", "MEMORY", "URMA", *fits], rows)
-    parts = [overview(status), "\n".join(conditions), _faults(superpod), nodes]
+    parts = [
+        overview(status),
+        "\n".join(conditions),
+        _faults(superpod),
+        troubles(status, now),
+        nodes,
+    ]
     return "\n\n".join(filter(None, [*parts, "\n".join(_matrix(superpod))]))
 
 
@@ -100,16 +146,12 @@ def _faults(superpod: SuperPodState) -> str:
         [
             fault.reason,
             fault.nodes,
-            _time(fault.since),
-            _time(fault.until) if fault.until else "open",
+            timestamp(fault.since),
+            timestamp(fault.until) if fault.until else "open",
         ]
         for fault in superpod.faults
     ]
     return table(["FAULT", "NODES", "SINCE", "UNTIL"], rows) if rows else ""
-
-
-def _time(moment: datetime) -> str:
-    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def _matrix(superpod: SuperPodState) -> Iterator[str]:
@@ -166,7 +208,7 @@ def findings_text(findings: Sequence[Finding]) -> str:
 
 def _tally(findings: Sequence[Finding]) -> str:
     counts = Counter(found.severity for found in findings)
-    return ", ".join(_counted(n, kind) for kind, n in sorted(counts.items())) or "No findings."
+    return ", ".join(counted(n, kind) for kind, n in sorted(counts.items())) or "No findings."
 
 
 def preview_text(preview: Preview) -> str:
@@ -176,3 +218,11 @@ def preview_text(preview: Preview) -> str:
     )
     rest = findings_text(preview.findings) if preview.findings else "No gang would be split."
     return f"{changes}\n\n{rest}"
+
+
+def drain_text(drain: Drain) -> str:
+    if not drain.gangs:
+        return paragraph(f"No gang runs on {listing(drain.nodes)}.")
+    rows = [[gang.object, len(gang.pods), gang.outcome, gang.room_in] for gang in drain.gangs]
+    gangs = table(["GANG", "EVICTED", "OUTCOME", "ROOM IN"], rows)
+    return f"{gangs}\n\n{findings_text(drain.findings)}"

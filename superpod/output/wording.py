@@ -12,6 +12,10 @@ def listing(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def moves(before: Sequence[str], after: Sequence[str]) -> list[str]:
     """Describe how a list of members has changed, in up to two phrases."""
     old, new = set(before), set(after)

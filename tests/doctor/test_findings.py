@@ -6,21 +6,32 @@ import pytest
 
 from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.server import ApiFault
-from superpod.doctor.checks import examine
-from superpod.doctor.cluster import read_cluster
+from simulator.cluster.training import devices
 from superpod.doctor.findings import CODES
-from superpod.doctor.installation import read_installation
-from superpod.kube.api import Api
+from superpod.runtime.settings import Limit
 from testing import released
 from testing.foreign_crds import FOREIGN_CRDS
 from testing.rig import CRDS, STALE_AFTER, hypernode, parent_hypernode
+from tests.doctor.cluster import (
+    CONFIG,
+    GANG,
+    HARD,
+    JOB,
+    SCHEDULER,
+    SUPERPOD_CRD,
+    containers,
+    create,
+    exempt,
+    findings,
+    gang,
+    kill_urma,
+    npus,
+    queued_job,
+    report_node,
+    report_npus,
+    restart_controller,
+)
 
-HARD = {"mode": "hard", "highestTierAllowed": 1}
-GANG, JOB = "PodGroup/default/gang", "Job/default/queued"
-CONFIG = "ConfigMap/volcano-system/volcano-scheduler-configmap"
-SUPERPOD_CRD = "superpods.matrix.openfuyao.cn"
-SCHEDULER = """actions: enqueue, allocate
-tiers: [{plugins: [{name: gang}, {name: predicates}, {name: network-topology-aware}]}]"""
 CASES = []
 
 
@@ -32,55 +43,6 @@ def case(code, subject, phrase=""):
         return function
 
     return register
-
-
-@pytest.fixture
-async def healthy(rig):
-    for plural in ("jobs", "podgroups"):
-        rig.install_crd(plural)
-    for label, nodes in {"0": "a1 a2 a3", "1": "b1 b2"}.items():
-        rig.domain(int(label), nodes, label)
-    for name in list(rig.all("nodes")):
-        offer = {"allocatable": {"cpu": "8", "pods": "110"}}
-        rig.storage.edit(
-            "nodes", name, lambda n, offer=offer: n["status"].update(offer), status=True
-        )
-    meta = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
-    rig.storage.create("configmaps", {"metadata": meta, "data": {"scheduler.conf": SCHEDULER}})
-    rig.leader = rig.controller(leader_elect=True)
-    await rig.shows("0", "FabricHealthy", "True", "Healthy")
-    await asyncio.sleep(30)
-    assert await findings(rig) == []
-    return rig
-
-
-async def findings(rig):
-    api = Api(rig.api.connect("cli"))
-    kinds = ("hypernodes", "pods", "podgroups", "jobs", "runtime_classes", "limit_ranges")
-    cluster = await read_cluster(api, STALE_AFTER, *kinds)
-    return examine(cluster, await read_installation(api, None))
-
-
-def create(rig, plural, name, metadata=None, **fields):
-    meta = {"name": name, "namespace": "default"} | (metadata or {})
-    rig.storage.create(plural, {"metadata": meta, **fields})
-
-
-def containers(cpu):
-    return {"containers": [{"resources": {"requests": {"cpu": cpu} if cpu else {}}}]}
-
-
-def gang(rig, nodes=("", ""), cpu=8, pod=None, labels=None, **spec):
-    create(rig, "podgroups", "gang", spec={"minMember": len(nodes), "networkTopology": HARD} | spec)
-    for number, node in enumerate(nodes):
-        meta = {"annotations": {"scheduling.k8s.io/group-name": "gang"}, "labels": labels or {}}
-        own = containers(cpu) | {"nodeName": node} | (pod or {})
-        create(rig, "pods", f"gang-{number}", meta, spec=own)
-
-
-def queued_job(rig, replicas, pod):
-    task = {"name": "w", "replicas": replicas, "template": {"spec": pod}}
-    create(rig, "jobs", "queued", spec={"networkTopology": HARD, "tasks": [task]})
 
 
 def label(rig, node, value):
@@ -206,6 +168,105 @@ def faulty_device(rig):
     rig.fabric.set_urma("b2", "bonding_dev_2", faulty=True)
 
 
+@case("node-quarantined", "Node/a3", "no URMA device of a3 works")
+def dead_devices(rig):
+    kill_urma(rig, "a3")
+
+
+@case("quarantine-dry-run", "Node/a3", "it would have been out since")
+def dead_devices_in_a_dry_run(rig):
+    restart_controller(rig, quarantine="dry-run")
+    kill_urma(rig, "a3")
+
+
+@case("quarantine-held-back", "Node/a3", "the limit has held its taint back")
+def more_faulty_nodes_than_the_limit(rig):
+    restart_controller(rig, quarantine_max=Limit(1))
+    kill_urma(rig, "a2")
+    asyncio.get_running_loop().call_later(70, kill_urma, rig, "a3")
+    return 240
+
+
+@case("quarantine-exempt", "Node/a3", "its annotation exempts it")
+def dead_devices_of_an_exempt_node(rig):
+    exempt(rig, "a3")
+    kill_urma(rig, "a3")
+
+
+@case("taint-missing", "Node/a3", "it should have had the taint since")
+def controller_that_may_not_taint(rig):
+    rig.api.inject(ApiFault("status", "controller", "nodes", ["patch"], status=403))
+    kill_urma(rig, "a3")
+
+
+@case("taint-left-behind", "Node/a3", "no SuperPod's status calls for the taint")
+def taint_that_the_controller_has_not_seen_yet(rig):
+    taint = {
+        "key": "matrix.openfuyao.cn/fabric-fault",
+        "value": "UrmaFault",
+        "effect": "NoSchedule",
+    }
+    rig.storage.patch("nodes", "a3", {"spec": {"taints": [taint]}})
+    return 0
+
+
+@case("taint-left-behind", "Node/a3", "no controller is there to lift it")
+def taint_of_a_dead_controller(rig):
+    kill_urma(rig, "a3")
+    asyncio.get_running_loop().call_later(120, lambda: rig.signal(rig.leader, kill=True))
+    return 200
+
+
+@case("npu-fault", "Node/a1", "NPU 2, 10 failed; NPU 5 without network")
+def faulty_npus(rig):
+    report_npus(rig, "a1", [10, 2], cut_off=[5])
+
+
+@case("npu-fault", "Node/a1", "NodeD reports it unhealthy")
+@case("gang-on-fault", GANG, "a1: NodeD reports it unhealthy")
+def unhealthy_node(rig):
+    report_node(rig, "a1", "UnHealthy")
+    gang(rig, ("a1", "a2"))
+
+
+@case("npu-health-unknown", "Node/a1", "NodeInfo cannot be read")
+def garbled_health_data(rig):
+    garbled = devices.configmap("mindx-dl", "mindx-dl-nodeinfo-a1", {"NodeInfo": "{"})
+    devices.put(rig.storage, garbled)
+
+
+@case("check-skipped", "configmaps", "not checked: NPU health; cannot read configmaps in kube-sy")
+def health_data_that_cannot_be_read(rig):
+    report_npus(rig, "a1", [3])
+    rig.api.inject(ApiFault("status", "cli", "configmaps", ["list"], status=403))
+
+
+@case("gang-on-fault", GANG, "no link between a1 and a3")
+def cut_link_under_a_gang(rig):
+    gang(rig, ("a1", "a3"))
+    rig.fabric.set_link("a1", "a3", up=False)
+
+
+@case("gang-on-fault", GANG, "a1: NPU 3 failed")
+def failed_npu_under_a_gang(rig):
+    gang(rig, ("a1", "a2"), pod=npus(8))
+    report_npus(rig, "a1", [3])
+
+
+@case(
+    "gang-unplaceable", GANG, "superpod-0 has the most, 2, of 4 in all; quarantine keeps it off a3"
+)
+def gang_that_needs_a_tainted_node(rig):
+    kill_urma(rig, "a3")
+    gang(rig, [""] * 3)
+
+
+@case("constraint-bypassed", GANG, "not in the gang: stray")
+def group_named_in_the_wrong_annotation(rig):
+    gang(rig)
+    create(rig, "pods", "stray", {"annotations": {"scheduling.volcano.sh/group-name": "gang"}})
+
+
 @case("server-missing", "SuperPod/superpod-0", "a3 is online in slot 3")
 def deleted_node(rig):
     rig.signal("agent/a3", kill=True)
@@ -329,7 +390,8 @@ async def test_a_cause_gives_its_finding(healthy, cause, code, subject, phrase):
 
 
 def test_every_code_has_a_case():
-    assert {param.values[1] for param in CASES} == set(CODES)
+    of_a_drain = {"gang-will-stop", "gang-will-strand"}  # see test_drain.py
+    assert {param.values[1] for param in CASES} | of_a_drain == set(CODES)
 
 
 async def test_a_limit_of_the_whole_pod_is_a_request(healthy):

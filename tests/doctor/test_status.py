@@ -40,11 +40,11 @@ async def test_it_fits_80_columns_and_loses_no_name(rig, monkeypatch, size):
         rig.agent(name)
     rig.controller()
     await until(lambda: any("status" in s for s in rig.all("superpods").values()))
-    piped = text.details(await seen(rig, "R" * 63))
+    piped = text.details(await seen(rig, "R" * 63), rig.env.now())
     assert next(iter(rig.all("superpods"))) in piped
     for module in (tables, text):
         monkeypatch.setattr(module, "screen_width", lambda: 80)
-    shown = text.details(await seen(rig, "R" * 63))
+    shown = text.details(await seen(rig, "R" * 63), rig.env.now())
     assert max(map(len, shown.splitlines())) <= 80
     assert set(names) <= set(shown.split())
     rows = [line.split(maxsplit=1)[1].replace(" ", "") for line in shown.splitlines()[-size:]]
@@ -60,7 +60,7 @@ async def findings(rig):
 
 async def block(rig, name, heading):
     """The rows of the part of `status NAME` that begins so, as words."""
-    parts = text.details(await seen(rig, name)).split("\n\n")
+    parts = text.details(await seen(rig, name), rig.env.now()).split("\n\n")
     return [row.split() for part in parts if part.startswith(heading) for row in part.splitlines()]
 
 
@@ -154,5 +154,5 @@ async def test_a_healthy_superpod_that_shows_no_links_is_ok(rig, hardware, memor
         faults,
         "OK",
     ]
-    assert text.details(await seen(rig, "n1")).endswith("UBS Engine shows no links.")
+    assert text.details(await seen(rig, "n1"), rig.env.now()).endswith("UBS Engine shows no links.")
     assert await findings(rig) == []

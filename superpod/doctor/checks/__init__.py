@@ -5,22 +5,35 @@ it in `examine`, and add its code to `findings.CODES`. A check that cannot read 
 reported as the finding `check-skipped`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-from superpod.doctor.checks import constraints, daemons, fabric, hypernodes, placement, scheduler
+from superpod.doctor.checks import (
+    constraints,
+    daemons,
+    fabric,
+    health,
+    hypernodes,
+    placement,
+    quarantine,
+    scheduler,
+)
 from superpod.doctor.cluster import Cluster, UnreadableError
 from superpod.doctor.findings import Finding, finding, in_order
 from superpod.doctor.installation import Installation, before_upgrade
 
+Check = Callable[[], Iterable[Finding] | None]
+
 
 def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
-    checks: dict[str, Callable[[], Iterator[Finding]]] = {
+    checks: dict[str, Check] = {
         "the CRDs": partial(daemons.crds, cluster, installation),
         "the controller": partial(daemons.controller, cluster, installation),
         "membership": partial(fabric.unassigned, cluster),
         "the reports": partial(fabric.reports, cluster),
         "the fabric": partial(fabric.superpods, cluster),
+        "NPU health": partial(health.npus, cluster),
+        "quarantine": partial(quarantine.nodes, cluster, installation),
         "the HyperNodes": partial(hypernodes.tree, cluster),
         "the scheduler's plugins": partial(scheduler.configuration, cluster, installation),
         "constraints": partial(constraints.ignored, cluster),
@@ -29,13 +42,19 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
         "split gangs": partial(
             placement.split, cluster, upgrade=before_upgrade(cluster, installation)
         ),
+        "gangs on faults": partial(health.gangs, cluster),
         "pending gangs": partial(placement.unplaceable, cluster),
     }
+    return run_checks(checks)
+
+
+def run_checks(checks: Mapping[str, Check]) -> list[Finding]:
+    """Collect the findings of these checks, each under the topic that it is about."""
     findings: list[Finding] = []
     skipped: dict[tuple[str, str], list[str]] = {}
     for topic, check in checks.items():
         try:
-            findings.extend(check())
+            findings.extend(check() or ())
         except UnreadableError as error:
             skipped.setdefault((error.what, str(error)), []).append(topic)
     for (what, cause), topics in skipped.items():
@@ -43,7 +62,8 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
             subject = what.replace(" ", "/", 1)
             fix = "name the scheduler's ConfigMap with --scheduler-config, and be allowed to get it"
         else:
-            subject, fix = what, f"run again, as a user who may list {what} in all namespaces"
+            subject, _, namespace = what.partition(" in ")
+            fix = f"run again, as a user who may list {subject} in {namespace or 'all namespaces'}"
         message = f"not checked: {', '.join(topics)}; {cause}"
         findings.append(finding("check-skipped", subject, message, fix))
     return in_order(findings)

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, findings_of
 from superpod.scheduling import problems
 from superpod.scheduling.constraint import HyperNodeTree
+
+_ALREADY_LINKED = "HyperNodes are turned on, so mend what keeps the controller from making them"
 
 
 def ignored(cluster: Cluster) -> Iterator[Finding]:
     # The hard gangs come last, since only they need HyperNodes, which may be unreadable.
     for gang in sorted(cluster.gangs, key=lambda gang: gang.constraint.hard):
         tree = cluster.hypernode_tree if gang.constraint.hard else HyperNodeTree()
-        yield from findings_of(gang, problems.void_constraints(gang, tree))
+        for found in findings_of(gang, problems.void_constraints(gang, tree)):
+            if found.code == "constraint-no-hypernodes" and cluster.linked:
+                yield replace(found, fix=_ALREADY_LINKED)
+            else:
+                yield found
     # A Job that is still queued has no PodGroup, so this raises if Jobs could not be read.
     cluster.jobs.require()
 

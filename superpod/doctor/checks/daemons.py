@@ -17,7 +17,7 @@ from superpod.topology.ownership import holds_nodes, is_ours
 # Several times the Lease's duration, since this clock is not the controller's.
 _LEASE_AGE = 60.0
 _APPLY = "superpod crds | kubectl apply --server-side --force-conflicts -f -"
-_LOGS = "kubectl logs -n kube-system -l app=kube-matrix-controller"
+LOGS = "kubectl logs -n kube-system -l app=kube-matrix-controller"
 
 
 def crds(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
@@ -45,37 +45,47 @@ def crds(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
 
 
 def controller(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
-    """Look for a Lease, then a Deployment, and failing both for objects that are out of date."""
-    outdated = {} if cluster.superpods.absent else dict(_outdated(cluster))
+    outdated = dict(_outdated(cluster))
     if before_upgrade(cluster, installation):
         yield from (_coming_change(cluster, *item) for item in outdated.items())
-        outdated = {}
-    leases, deployments = installation.leases.found, installation.controllers.found
-    subject = "Deployment/" + next(iter(deployments), "kube-system/kube-matrix-controller")
-    fix = f"install the matrixcontroller chart, or see why it does not run: {_LOGS}"
-    if any(_is_held(lease, cluster.now) for lease in leases.values()):
+    elif is_led(cluster, installation):
         for name, difference in outdated.items():
-            wait = f"if a label has just changed, wait for the debounce; else: {_LOGS}"
+            wait = f"if a label has just changed, wait for the debounce; else: {LOGS}"
             yield finding(
                 "objects-outdated", name, f"the controller should have {difference}", wait
             )
-        return
-    if leases:
-        cause = f"nobody has renewed the Lease {listing(sorted(leases), ' or ')} in the last minute"
-        fix += "; if your controller runs with --no-leader-elect, delete that Lease"
-    elif deployments and not any(d.status.ready_replicas for d in deployments.values()):
-        cause = "no replica is ready"
-    elif outdated:
-        cause = f"these objects do not follow the nodes: {listing(list(outdated))}"
-    elif not cluster.superpods.items:
-        # Either raises, if a controller may only be hidden from us.
-        if installation.leases.items or installation.controllers.items:
-            return
-        cause = "there is no Lease, no Deployment and no SuperPod"
-    else:
+    if cause := why_no_controller(cluster, installation):
+        deployments = installation.controllers.found
+        subject = "Deployment/" + next(iter(deployments), "kube-system/kube-matrix-controller")
+        fix = f"see why it does not run: {LOGS}"
+        if not deployments:
+            fix = f"install the matrixcontroller chart, or {fix}"
+        if installation.leases.found:
+            fix += "; if your controller runs with --no-leader-elect, delete that Lease"
+        yield finding("controller-missing", subject, f"no controller is at work: {cause}", fix)
+    elif not is_led(cluster, installation):
         installation.leases.require()
-        return
-    yield finding("controller-missing", subject, f"no controller is at work: {cause}", fix)
+
+
+def is_led(cluster: Cluster, installation: Installation) -> bool:
+    return any(_is_held(lease, cluster.now) for lease in installation.leases.found.values())
+
+
+def why_no_controller(cluster: Cluster, installation: Installation) -> str | None:
+    """Look for a Lease, then a Deployment, and failing both for objects that are out of date."""
+    leases, deployments = installation.leases.found, installation.controllers.found
+    if is_led(cluster, installation):
+        return None
+    if leases:
+        return f"nobody has renewed the Lease {listing(sorted(leases), ' or ')} in the last minute"
+    if deployments and not any(d.status.ready_replicas for d in deployments.values()):
+        return "no replica is ready"
+    if not before_upgrade(cluster, installation) and (outdated := dict(_outdated(cluster))):
+        return f"these objects do not follow the nodes: {listing(list(outdated))}"
+    # The last two raise, if a controller may only be hidden from us.
+    if cluster.superpods.items or installation.leases.items or installation.controllers.items:
+        return None
+    return "there is no Lease, no Deployment and no SuperPod"
 
 
 def _coming_change(cluster: Cluster, subject: str, difference: str) -> Finding:
@@ -98,6 +108,8 @@ def _is_held(lease: NamespacedLease, now: float) -> bool:
 
 
 def _outdated(cluster: Cluster) -> Iterator[tuple[str, str]]:
+    if cluster.superpods.absent:
+        return
     superpods = cluster.superpods.items
     for pair in sorted(cluster.membership.pairs() | set(map(Pair.of_superpod, superpods))):
         wanted = [member.name for member in cluster.membership.members(pair)]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from superpod.api.names import ACCEPT_CABLING_ANNOTATION, SUPERPOD_LABEL
+from superpod.api.names import ACCEPT_CABLING_ANNOTATION, SUPERPOD_LABEL, Pair
 from superpod.api.superpod import (
     LINK_DEGRADED,
     LINK_MISSING,
@@ -12,8 +12,8 @@ from superpod.api.superpod import (
     SERVER_MISSING,
     UP_TO_DATE,
     URMA_FAULT,
-    SuperPodStatus,
 )
+from superpod.doctor.checks.advice import cordons
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
 from superpod.output.wording import listing
@@ -21,27 +21,20 @@ from superpod.topology.fabric.model import Fault
 from superpod.topology.status.consistency import inconsistencies
 from superpod.topology.status.health import report_trouble
 
-_CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 _AGENT = "kubectl get pods -n kube-system -l app=kube-matrix-agent --field-selector spec.nodeName="
-# For each reason, the code and the fix, in which {} is the SuperPod's name.
+# For each reason, the code and the repair, in which {} is the SuperPod's name.
 _FAULTS = {
-    LINK_MISSING: (
-        "mesh-broken",
-        "repair the node or the cable, or cordon one end; see: superpod status {}",
-    ),
+    LINK_MISSING: ("mesh-broken", "repair the node or the cable (see: superpod status {})"),
     NODE_OFFLINE: ("node-offline", "on that node, see that UBS Engine runs and has its network"),
-    URMA_FAULT: ("urma-fault", "cordon the node, and look at it with: superpod ubse urma-devices"),
-    LINK_DEGRADED: (
-        "link-degraded",
-        f"repair the cable, or: kubectl annotate superpod {{}} {ACCEPT_CABLING_ANNOTATION}=yes",
-    ),
+    URMA_FAULT: ("urma-fault", "repair the device (on its node, see: superpod ubse urma-devices)"),
+    LINK_DEGRADED: ("link-degraded", "repair the cable"),
     SERVER_MISSING: ("server-missing", "join the server to the cluster, or power it off"),
 }
 
 
 def unassigned(cluster: Cluster) -> Iterator[Finding]:
     for name, node in cluster.nodes.items.items():
-        if cluster.membership.pair_of(name) or node.metadata.labels.keys() & _CONTROL_PLANE:
+        if cluster.membership.pair_of(name) or node.control_plane:
             continue
         cause = (
             "its report has neither an id nor placed peers"
@@ -84,8 +77,8 @@ def reports(cluster: Cluster) -> Iterator[Finding]:
 
 
 def superpods(cluster: Cluster) -> Iterator[Finding]:
-    for pair in cluster.membership.pairs():
-        subject, fabric = f"SuperPod/{pair.superpod}", cluster.membership.fabric(pair)
+    for pair, fabric in cluster.fabrics.items():
+        subject = f"SuperPod/{pair.superpod}"
         found = inconsistencies(fabric, cluster.membership)
         if found.parted:
             yield finding(
@@ -108,12 +101,11 @@ def superpods(cluster: Cluster) -> Iterator[Finding]:
                 f"several UB domains share this id, so a gang can span them: {listing(merged)}",
                 f"give each domain its own {SUPERPOD_LABEL}; firmware without an id reports 0",
             )
-        stored = cluster.superpods.items.get(pair.superpod)
-        status = stored.status if stored else SuperPodStatus()
-        for reason, faults in itertools.groupby(fabric.faults(status), _reason):
-            code, fix = _FAULTS[reason]
+        status = cluster.status_of(pair)
+        for reason, same in itertools.groupby(fabric.faults(status), _reason):
+            faults = list(same)
             message = listing([fault.message for fault in faults], "; ")
-            yield finding(code, subject, message, fix.format(pair.superpod))
+            yield finding(_FAULTS[reason][0], subject, message, _fix(cluster, pair, faults))
         if unlabelled := status.condition(NODES_LABELLED):
             fix = "upgrade the matrixcontroller chart, or else allow its account to patch nodes"
             yield finding("nodes-not-labelled", subject, unlabelled.message, fix)
@@ -122,6 +114,18 @@ def superpods(cluster: Cluster) -> Iterator[Finding]:
             if refused.reason == "TooLarge":
                 fix = f"divide its nodes among several values of {SUPERPOD_LABEL}"
             yield finding("write-refused", subject, refused.message, fix)
+
+
+def _fix(cluster: Cluster, pair: Pair, faults: list[Fault]) -> str:
+    """Give the repair for these faults of one reason, and what is left to do until then."""
+    reason, name = faults[0].reason, pair.superpod
+    fix, stored = _FAULTS[reason][1].format(name), cluster.superpods.items.get(name)
+    if reason in (LINK_MISSING, URMA_FAULT) and (meanwhile := cordons(cluster, faults)):
+        return f"{fix}; until then, {meanwhile}"
+    accepted = stored and ACCEPT_CABLING_ANNOTATION in stored.metadata.annotations
+    if reason == LINK_DEGRADED and not accepted:
+        return f"{fix}, or: kubectl annotate superpod {name} {ACCEPT_CABLING_ANNOTATION}=yes"
+    return fix
 
 
 def _reason(fault: Fault) -> str:

@@ -1,15 +1,18 @@
 """Checks that running gangs are in one SuperPod, and that waiting ones fit in one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from superpod.api.names import Pair
 from superpod.api.node import FullNode
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding, findings_of
+from superpod.doctor.quarantine import LEFT_BEHIND, quarantine
+from superpod.doctor.record import timestamp
 from superpod.output.wording import listing
 from superpod.scheduling import problems
-from superpod.scheduling.capacity import Capacity, as_ready
+from superpod.scheduling.capacity import Capacity, as_ready, without_quarantine
 from superpod.scheduling.fit import GangFit
 from superpod.scheduling.requests import amounts
 from superpod.scheduling.shape import Shape
@@ -41,6 +44,9 @@ def unplaceable(cluster: Cluster) -> Iterator[Finding]:
     members = {p.superpod: [m.name for m in membership.members(p)] for p in membership.pairs()}
     now, empty = GangFit(cluster.capacity(), members), GangFit(Capacity(nodes, {}), members)
     opened = GangFit(Capacity({name: _opened(node) for name, node in nodes.items()}, {}), members)
+    released = {name: without_quarantine(node) for name, node in nodes.items()}
+    now_released = GangFit(Capacity(released, cluster.used), members)
+    empty_released = GangFit(Capacity(released, {}), members)
     offered = {name for node in nodes.values() for name in amounts(node.status.allocatable)}
     for gang, shapes in short:
         needed, rooms = min(gang.missing, len(shapes)), now.by_group(shapes)
@@ -61,13 +67,42 @@ def unplaceable(cluster: Cluster) -> Iterator[Finding]:
             fix = (
                 f"no node offers {listing(sorted(lacking))}: check the name, and the device plugin"
             )
+        elif out := _in_the_way(cluster, now_released.by_group(shapes), rooms, needed):
+            message += f"; quarantine keeps it off {listing(out)}"
+            fix = _await_release(cluster, out)
         elif max(empty.by_group(shapes).values()) >= needed:
             fix = "wait for other pods to end, or make it smaller"
+        elif out := _in_the_way(cluster, empty_released.by_group(shapes), rooms, needed):
+            message += f"; quarantine keeps it off {listing(out)}"
+            fix = f"{_await_release(cluster, out)}; other pods must end too"
         elif max(opened.by_group(list(map(_anywhere, shapes))).values()) >= needed:
             fix = "nodes that are cordoned, not Ready, tainted or not selected would make room"
         else:
             fix = "no SuperPod would hold it even if empty: make it smaller, or use mode: soft"
         yield finding("gang-unplaceable", gang.subject, message, fix)
+
+
+def _in_the_way(
+    cluster: Cluster, released: Mapping[str, int], allowed: Iterable[str], needed: int
+) -> list[str]:
+    """Name the tainted nodes of the SuperPod where the fewest releases would make enough room."""
+    nodes, members = cluster.nodes.items, cluster.membership.members
+    tainted = (
+        [m.name for m in members(Pair.of_superpod(name)) if nodes[m.name].fault_taint]
+        for name in sorted(allowed)
+        if released[name] >= needed
+    )
+    return min(filter(None, tainted), key=len, default=[])
+
+
+def _await_release(cluster: Cluster, nodes: list[str]) -> str:
+    entries = [entry for name, entry in quarantine(cluster).items() if name in nodes]
+    if left := [entry.node for entry in entries if entry.state == LEFT_BEHIND]:
+        return f"remove the taint that is left behind on {listing(left)}"
+    if faults := [entry.message for entry in entries if not entry.release_at]:
+        return f"make it smaller, or repair this: {listing(list(dict.fromkeys(faults)), '; ')}"
+    last = max(entry.release_at for entry in entries if entry.release_at)
+    return f"wait for the release at {timestamp(last)}"
 
 
 def _opened(node: FullNode) -> FullNode:

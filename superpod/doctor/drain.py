@@ -1,0 +1,137 @@
+"""Previews what draining some nodes would do to the gangs that run on them."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Literal
+
+from msgspec import structs
+
+from superpod.api.job_policies import JobWithPolicies
+from superpod.api.pod import Pod
+from superpod.doctor.checks import run_checks
+from superpod.doctor.cluster import Cluster
+from superpod.doctor.findings import Finding, finding, in_order
+from superpod.doctor.record import Record
+from superpod.doctor.room import Attempt, Room
+from superpod.output.wording import counted, listing
+from superpod.runtime.errors import UsageError
+from superpod.scheduling.gang import Gang
+
+Outcome = Literal["continues", "stops", "stranded", "ends"]
+_ENDING_ACTIONS = {"AbortJob", "TerminateJob", "CompleteJob"}
+
+
+class DrainedGang(Record, frozen=True):
+    object: str
+    pods: list[str]
+    """The pods that the drain evicts."""
+    outcome: Outcome
+    room_in: str | None
+    """Where it can run again. For a stranded gang, that needs a restart of all its pods."""
+
+
+class Drain(Record, frozen=True):
+    nodes: list[str]
+    gangs: list[DrainedGang]
+    findings: list[Finding]
+
+
+def preview_drain(cluster: Cluster, names: Iterable[str]) -> Drain:
+    """Evict the pods of these nodes, and place them again with the oldest gang first."""
+    nodes = sorted(set(names))
+    if unknown := [name for name in nodes if name not in cluster.nodes.items]:
+        raise UsageError(f"--drain: there is no Node named {listing(unknown, ' or ')}")
+    cluster.pods.require()
+    hit = [gang for gang in cluster.gangs if not gang.nodes.isdisjoint(nodes)]
+    hit.sort(key=lambda gang: (gang.metadata.creation_timestamp, gang.subject))
+    room = Room(cluster, nodes)
+    previews = [_GangPreview(gang, nodes, room) for gang in hit]
+    for preview in previews:
+        preview.replace_evicted_pods()
+    for preview in previews:
+        preview.try_a_restart()
+    findings = [found for preview in previews if (found := preview.finding())]
+    if hit:
+        checks = {"NPU health": cluster.require_npus, "the policies of Jobs": cluster.jobs.require}
+        findings += run_checks(checks)
+    return Drain(nodes, [preview.result() for preview in previews], in_order(findings))
+
+
+class _GangPreview:
+    """Follows one gang through the drain."""
+
+    def __init__(self, gang: Gang, nodes: Collection[str], room: Room) -> None:
+        self._gang, self._room = gang, room
+        self._evicted = [pod for pod in gang.bound if pod.spec.node_name in nodes]
+        actions = {_action(gang, pod) for pod in self._evicted}
+        self._ends = not actions.isdisjoint(_ENDING_ACTIONS)
+        self._restarts = "RestartJob" in actions
+        leaving = gang.bound if self._ends or self._restarts else self._evicted
+        room.capacity.release(leaving)
+        self._after = _without_nodes(gang, leaving)
+        self._attempt: Attempt | None = None
+        self._room_in: str | None = None
+        self._outcome: Outcome = "ends"
+
+    def replace_evicted_pods(self) -> None:
+        if self._ends:
+            return
+        attempt = self._attempt = self._room.place(self._after)
+        if not self._after.missing and self._after.bound:
+            self._outcome = "continues"
+        elif attempt and attempt.pods >= max(1, self._after.missing):
+            self._outcome, self._room_in = "stops", attempt.group
+        else:
+            self._outcome = "stranded"
+
+    def try_a_restart(self) -> None:
+        """See whether a stranded gang could run if its other pods left their nodes too."""
+        if self._outcome != "stranded" or not (staying := self._after.bound):
+            return
+        whole = _without_nodes(self._after, staying)
+        self._room.capacity.release(staying)
+        if (attempt := self._room.place(whole)) and attempt.pods >= whole.missing:
+            self._room_in = attempt.group
+        else:
+            self._room.capacity.hold(staying)
+
+    def result(self) -> DrainedGang:
+        pods = sorted(pod.metadata.name for pod in self._evicted)
+        return DrainedGang(self._gang.subject, pods, self._outcome, self._room_in)
+
+    def finding(self) -> Finding | None:
+        subject, evicts = self._gang.subject, f"the drain evicts {listing(self.result().pods)}"
+        evicts += ", which restarts the whole Job" if self._restarts and not self._ends else ""
+        save = "let it end first, or have it save a checkpoint"
+        if self._outcome == "continues":
+            return None
+        if self._outcome == "ends":
+            return finding("gang-will-stop", subject, f"{evicts}, and its policy ends it", save)
+        if self._outcome == "stops":
+            message = f"{evicts}; {self._room_in} has healthy room for it to run again"
+            return finding("gang-will-stop", subject, message, save)
+        needs = f"it then needs healthy room for {counted(max(1, self._after.missing), 'pod')}"
+        if self._attempt is None:
+            has = "its constraint allows no other node"
+        elif self._after.bound:
+            has = f"{self._attempt.group}, where its other pods stay, has {self._attempt.pods}"
+        else:
+            has = f"the most is {self._attempt.pods}, in {self._attempt.group}"
+        fix = "let it end first, or make room for it; or else it waits until the node is back"
+        if self._room_in:
+            fix = f"after the drain, restart all of its pods: {self._room_in} has room for them"
+        return finding("gang-will-strand", subject, f"{evicts}; {needs}, and {has}", fix)
+
+
+def _action(gang: Gang, pod: Pod) -> str | None:
+    task = pod.metadata.labels.get("volcano.sh/task-spec", "")
+    return gang.job.action_on_eviction(task) if isinstance(gang.job, JobWithPolicies) else None
+
+
+def _without_nodes(gang: Gang, pods: Iterable[Pod]) -> Gang:
+    """Return the gang as it is once these pods have been created again, and wait for nodes."""
+    again = {
+        pod.metadata.name: structs.replace(pod, spec=structs.replace(pod.spec, node_name=""))
+        for pod in pods
+    }
+    return replace(gang, pods=[again.get(pod.metadata.name, pod) for pod in gang.pods])

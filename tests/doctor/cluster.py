@@ -1,0 +1,93 @@
+"""Ways to fill, to break and to examine the cluster of the fixture `healthy`."""
+
+import asyncio
+
+from simulator.cluster.nodes import NPU
+from simulator.cluster.training import devices
+from superpod.doctor.checks import examine
+from superpod.doctor.cluster import EVERYTHING, read_cluster
+from superpod.doctor.installation import read_installation
+from superpod.kube.api import Api
+from testing.rig import STALE_AFTER
+
+HARD = {"mode": "hard", "highestTierAllowed": 1}
+GANG, JOB = "PodGroup/default/gang", "Job/default/queued"
+CONFIG = "ConfigMap/volcano-system/volcano-scheduler-configmap"
+SUPERPOD_CRD = "superpods.matrix.openfuyao.cn"
+SCHEDULER = """actions: enqueue, allocate
+tiers: [{plugins: [{name: gang}, {name: predicates}, {name: network-topology-aware}]}]"""
+
+
+async def seen(rig):
+    return await read_cluster(Api(rig.api.connect("cli")), STALE_AFTER, *EVERYTHING)
+
+
+async def findings(rig):
+    return examine(await seen(rig), await read_installation(Api(rig.api.connect("cli")), None))
+
+
+def create(rig, plural, name, metadata=None, **fields):
+    meta = {"name": name, "namespace": "default"} | (metadata or {})
+    rig.storage.create(plural, {"metadata": meta, **fields})
+
+
+def containers(cpu):
+    return {"containers": [{"resources": {"requests": {"cpu": cpu} if cpu else {}}}]}
+
+
+def gang(rig, nodes=("", ""), cpu=8, pod=None, labels=None, name="gang", owner=None, **spec):
+    spec = {"minMember": len(nodes), "networkTopology": HARD} | spec
+    create(rig, "podgroups", name, {"ownerReferences": [owner] if owner else []}, spec=spec)
+    for number, node in enumerate(nodes):
+        meta = {"annotations": {"scheduling.k8s.io/group-name": name}, "labels": labels or {}}
+        own = containers(cpu) | {"nodeName": node} | (pod or {})
+        create(rig, "pods", f"{name}-{number}", meta, spec=own)
+
+
+def queued_job(rig, replicas, pod):
+    task = {"name": "w", "replicas": replicas, "template": {"spec": pod}}
+    create(rig, "jobs", "queued", spec={"networkTopology": HARD, "tasks": [task]})
+
+
+def cordon(rig, node):
+    rig.storage.patch("nodes", node, {"spec": {"unschedulable": True}})
+
+
+def exempt(rig, node):
+    annotations = {"matrix.openfuyao.cn/quarantine": "never"}
+    rig.storage.patch("nodes", node, {"metadata": {"annotations": annotations}})
+
+
+def kill_urma(rig, node, faulty=True):
+    for device in rig.fabric.servers[node].urma:
+        rig.fabric.set_urma(node, device, faulty=faulty)
+
+
+def restart_controller(rig, **settings):
+    rig.signal(rig.leader)
+    rig.leader = rig.controller(leader_elect=True, **settings)
+
+
+def report_npus(rig, node, broken=(), **faults):
+    """Give the node 8 NPUs, of which the kubelet withholds the broken ones."""
+
+    def offer(obj):
+        obj["status"]["capacity"][NPU] = "8"
+        obj["status"]["allocatable"][NPU] = str(8 - len(broken))
+
+    rig.storage.edit("nodes", node, offer, status=True)
+    devices.put(rig.storage, devices.device_info(node, broken, **faults))
+
+
+def report_node(rig, node, status):
+    data = {"NodeInfo": devices.sealed("NodeInfo", {"NodeStatus": status})}
+    devices.put(rig.storage, devices.configmap("mindx-dl", f"mindx-dl-nodeinfo-{node}", data))
+
+
+def npus(count):
+    return {"containers": [{"resources": {"limits": {NPU: count}}}]}
+
+
+async def fixes(rig, code, after=0):
+    await asyncio.sleep(after)
+    return [found.fix for found in await findings(rig) if found.code == code]
