@@ -22,7 +22,7 @@ class TrainingCluster(Rig):
         self.storage.delete_admission = guard_replacement
         self.volcano = Volcano(self, GRACE)
         devices.put(self.storage, devices.grace_configmap(GRACE))
-        self.controller(debounce=0.0)
+        self.topology = self.controller(debounce=0.0)
 
     def rack(self, label, nodes, agents=False):
         self.fabric.add_domain(label, None)

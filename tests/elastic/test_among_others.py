@@ -64,6 +64,9 @@ async def test_a_scale_out_does_not_hand_all_its_nodes_to_a_waiting_gang(cluster
 
 
 async def cut_off(cluster, nodes, **job):
+    """Without quarantine, so that only the Job's own node affinity keeps it off a1."""
+    cluster.signal(cluster.topology)
+    cluster.controller(debounce=0.0, quarantine="off")
     cluster.rack("a", nodes, agents=True)
     first = cluster.submit(4, **job)
     cluster.elastic()
