@@ -27,6 +27,17 @@ timeline:
   - {do: remove-crd, kind: SuperPod}
   - {do: delete, kind: SuperPod, name: superpod-0}
 """
+REBOOT = """\
+version: 1
+agent: {interval: 500ms, topologyInterval: 1s}
+superPods: [{superPodId: 0, nodes: [a1, a2], urmaDevices: 1, clos: true}]
+timeline:
+  - {do: taint, node: a1}
+  - {do: cordon, node: a1}
+  - {do: set-condition, node: a1, type: KernelDeadlock}
+  - {do: fail-urma, node: a1}
+  - {at: 25s, do: reboot, node: a1, offFor: 5s, notReadyAfter: 0s, readyAfter: 1s, linksAfter: 1s}
+"""
 
 
 @pytest.fixture
@@ -52,6 +63,10 @@ def nodes(site):
     return {node.metadata.name: node for node in site.core.list_node().items}
 
 
+def conditions(node):
+    return {condition.type: condition.status for condition in node.status.conditions}
+
+
 def taints(node):
     return [taint.key for taint in node.spec.taints or ()]
 
@@ -65,7 +80,7 @@ def test_a_real_controller_sees_the_scenario_and_nothing_is_left(site, serve, so
     made = nodes(site)
     assert {n.metadata.labels[MARK] for n in made.values()} == {"true"}
     assert (taints(made["a1"]), taints(made["a3"])) == ([], ["node.kubernetes.io/not-ready"])
-    assert [made[name].status.conditions[0].status for name in ("a1", "a3")] == ["True", "False"]
+    assert [conditions(made[name])["Ready"] for name in ("a1", "a3")] == ["True", "False"]
 
     groups = json.loads((sockets / "targets.json").read_text())
     targets = {group["labels"]["instance"]: group["targets"][0] for group in groups}
@@ -82,6 +97,23 @@ def test_a_real_controller_sees_the_scenario_and_nothing_is_left(site, serve, so
     assert (nodes(site), site.all("matrixmetrics"), leases()) == ({}, {}, [])
     assert list(sockets.iterdir()) == []
     site.reaches({})
+
+
+def test_a_served_reboot_keeps_what_the_controller_and_others_put_on_the_node(site, serve):
+    site.start("controller", "--hypernode-enabled", "--quarantine-delay=1s")
+    simulator = serve(scenario=REBOOT)
+
+    def shows(ready, *wanted):
+        node = nodes(site).get("a1")
+        kept = {"Ready": ready, "KernelDeadlock": "True", "UBFabricFault": "True"}
+        return node and (conditions(node), sorted(taints(node))) == (kept, list(wanted))
+
+    both = "example.com/maintenance", "matrix.openfuyao.cn/fabric-fault"
+    wait_for(lambda: shows("True", *both), within=60)
+    wait_for(lambda: shows("False", *both, "node.kubernetes.io/not-ready"), within=60)
+    wait_for(lambda: shows("True", *both), within=60)
+    assert nodes(site)["a1"].spec.unschedulable
+    assert simulator.stop() == 0
 
 
 def test_it_touches_no_node_that_it_did_not_make(site, serve):
@@ -138,7 +170,7 @@ def test_a_real_node_controller_keeps_served_nodes_ready_and_notices_a_lost_one(
     try:
         simulator = serve()
         wait_for(lambda: "a3" in nodes(site))
-        ready = lambda name: nodes(site)[name].status.conditions[0].status  # noqa: E731
+        ready = lambda name: conditions(nodes(site)[name])["Ready"]  # noqa: E731
         wait_for(lambda: ready("a3") == "Unknown", within=120, what=lambda: manager.log[-2000:])
         # The others are no younger, so by now they would have turned too.
         assert [(ready(name), taints(nodes(site)[name])) for name in ("a1", "a2")] == [

@@ -36,7 +36,7 @@ def test_a_scenario_can_expect_every_reason_that_the_controller_gives():
     source = "".join(path.read_text() for path in paths)
     verdicts = re.findall(r'Verdict\(\s*"\w+", "(\w+)"|\("([A-Z]\w+)", "[^"]+"\):', source)
     reasons = {*map("".join, verdicts), *re.findall(r'^    "(\w+)": "', source, re.MULTILINE)}
-    constants = (ROOT / "superpod/api/superpod.py").read_text().partition("The reasons")[2]
+    constants = (ROOT / "superpod/api/superpod.py").read_text().partition("\nSource = ")[2]
     reasons.update(re.findall(r'^[A-Z_]+ = "(\w+)"', constants, re.MULTILINE))
     assert reasons == set(get_args(Outcome)) - {"True", "False", "Unknown", "absent"}
 

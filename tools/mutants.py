@@ -75,8 +75,8 @@ MUTANTS = [
     Mutant(
         "unset-linkage-is-off",
         "controller/caches.py",
-        "Choices(hypernode_enabled=settings.hypernode_enabled)",
-        "Choices(hypernode_enabled=bool(settings.hypernode_enabled))",
+        "Choices(settings.hypernode_enabled,",
+        "Choices(bool(settings.hypernode_enabled),",
     ),
     Mutant(
         "child-deleted-under-parent",
@@ -340,6 +340,90 @@ MUTANTS = [
         "elastic/plan/planner.py",
         "for size in policy.sizes if size > policy.size]",
         "for size in policy.sizes[:1] if size > policy.size]",
+    ),
+    Mutant(
+        "cut-link-not-quarantined",
+        "topology/quarantine/causes.py",
+        "if fault.reason == LINK_MISSING and fault.until is None:",
+        "if fault.reason == LINK_MISSING and fault.until is None and not fault.nodes[1:]:",
+    ),
+    Mutant(
+        "degraded-link-tainted",
+        "topology/quarantine/causes.py",
+        "if fault.reason == LINK_MISSING and fault.until is None:",
+        'if fault.reason in (LINK_MISSING, "LinkDegraded") and fault.until is None:',
+    ),
+    Mutant(
+        "offline-daemon-tainted",
+        "topology/quarantine/causes.py",
+        "if fault.reason == LINK_MISSING and fault.until is None:",
+        'if fault.reason in (LINK_MISSING, "NodeOffline") and fault.until is None:',
+    ),
+    Mutant(
+        "one-faulty-device-tainted",
+        "topology/quarantine/causes.py",
+        "if fabric.has_no_working_device(name) and",
+        "if fabric.faulty_devices(name) and",
+    ),
+    Mutant(
+        "dry-run-taints",
+        "controller/plan/node_marks.py",
+        'if mode == "on" and recorded:',
+        "if mode and recorded:",
+    ),
+    Mutant(
+        "exemption-ignored",
+        "api/node.py",
+        'self.metadata.annotations.quarantine == "never" or self.control_plane',
+        "self.control_plane",
+    ),
+    Mutant(
+        "limit-ignored",
+        "topology/quarantine/records.py",
+        '"Tainted" if room >= 0 else "HeldBack"',
+        '"Tainted"',
+    ),
+    Mutant(
+        "limit-off-by-one",
+        "topology/quarantine/records.py",
+        "if room >= 0 else",
+        "if room >= -1 else",
+    ),
+    Mutant(
+        "never-released",
+        "topology/quarantine/records.py",
+        "if now < release_at and self._stays_tainted(name)",
+        "if self._stays_tainted(name)",
+    ),
+    Mutant(
+        "others-taints-dropped",
+        "controller/node_patches.py",
+        "[taint for taint in node.spec.taints if not taint.is_ours]",
+        "[]",
+    ),
+    Mutant(
+        "taints-patched-without-version",
+        "controller/node_patches.py",
+        ', "resourceVersion": node.metadata.resource_version',
+        "",
+    ),
+    Mutant(
+        "conditions-replaced",
+        "kube/api.py",
+        "patch, STRATEGIC_MERGE_PATCH, name",
+        "patch, MERGE_PATCH, name",
+    ),
+    Mutant(
+        "dead-devices-not-quarantined",
+        "topology/quarantine/causes.py",
+        "causes = list(_dead_devices(fabric, shown, records, now))",
+        "causes = []",
+    ),
+    Mutant(
+        "taint-kept-outside-a-superpod",
+        "controller/node_writer.py",
+        "if off or superpod_id is None:",
+        "if off:",
     ),
 ]
 

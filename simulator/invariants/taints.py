@@ -19,6 +19,8 @@ from superpod.runtime.environment import monotonic
 
 # Daemons that were parted are one cluster again, and have heard from each other, within this time.
 _ELECTION = 45.0
+# No controller has seen the cluster as it was before this time, without its Nodes.
+_BUILT = 0.001
 
 
 def most_tainted(setup: Setup, ready: int) -> int:
@@ -91,7 +93,7 @@ class TaintSafety:
         if touched := [part for part in before | after if before.get(part) != after.get(part)]:
             self._violate("node-untouched", f"{change.actor} changed the {touched[0]} of {name}")
         if has and not had and name not in self._taken_off:
-            since = self._outages.horizon(monotonic())
+            since = max(self._outages.horizon(monotonic()), _BUILT)
             self._check_needed(name, since)
             self._check_limit(name, since)
         if has:

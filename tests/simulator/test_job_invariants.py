@@ -105,8 +105,10 @@ def test_a_job_must_grow_even_if_only_part_of_the_way(stop_elastic_at):
     assert violation.message == "a is 1 x 8, with room for 2 x 8"
 
 
-@pytest.mark.parametrize("mark", ["resizes", "lostLeases"])
-def test_a_campaign_fails_without_a_resize_or_a_lost_lease(mark):
+@pytest.mark.parametrize(
+    "mark", ["resizes", "lostLeases", "taints", "releases", "heldBack", "gangsDuringFaults"]
+)
+def test_a_campaign_fails_if_it_misses_a_rare_path(mark):
     complete = campaign.Campaign(1, 1, 1.0, dict.fromkeys(MARKS, 1), None)
     lacking = replace(complete, marks=complete.marks | {mark: 0})
     assert (complete.passed, lacking.passed, lacking.never_met) == (True, False, [mark])

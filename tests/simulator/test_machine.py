@@ -19,6 +19,7 @@ from hypothesis.stateful import (
 from simulator import virtual_time
 from simulator.fuzz.campaign import run_quietly
 from simulator.fuzz.generators import GENERATORS, StepGenerator
+from simulator.fuzz.quarantine_generators import NODE_GENERATORS
 from simulator.fuzz.schedules import GAPS, small_cluster
 from simulator.run.logs import daemon_logs
 from simulator.run.simulation import Simulation
@@ -52,7 +53,7 @@ class Cluster(RuleBasedStateMachine):
 
     @rule(
         gap=st.sampled_from(sorted(set(GAPS))),
-        generate_steps=st.sampled_from(list(GENERATORS)),
+        generate_steps=st.sampled_from(list(GENERATORS | NODE_GENERATORS)),
         seed=st.integers(0, 50),
     )
     def act(self, gap, generate_steps, seed):

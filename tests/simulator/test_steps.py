@@ -5,6 +5,8 @@ import contextlib
 import pytest
 
 from simulator import virtual_time
+from simulator.cluster.gangs import nodes_of_gang
+from simulator.cluster.objects import conditions_of, is_exempt, is_ready, taints_of
 from simulator.run.describe import domains_of
 from simulator.run.simulation import Simulation
 from simulator.scenario.loading import parse
@@ -97,6 +99,69 @@ async def test_a_deleted_node_stays_online_and_returns_with_its_label():
         assert "a3" not in cluster.storage.objects("nodes")
 
 
+async def test_a_reboot_goes_through_its_stages_one_node_after_the_other():
+    times = "offFor: 20s, notReadyAfter: 5s, readyAfter: 3s, linksAfter: 8s, pause: 2s"
+    step = f"{{at: 1s, do: rolling-reboot, nodes: [a2, a1], {times}}}"
+    async with playing(step) as (simulation, cluster):
+
+        async def state(at, name):
+            await simulation.play_until(at)
+            node, fabric = cluster.storage.get("nodes", name), cluster.fabric
+            parts = {
+                "power": fabric.servers[name].powered,
+                "ready": is_ready(node),
+                "agent": f"agent/{name}" in cluster.processes,
+                "links": fabric.linked(name),
+            }
+            return " ".join(part for part, there in parts.items() if there)
+
+        for start, name in ((0, "a2"), (30, "a1")):
+            assert [await state(start + at, name) for at in (1, 6, 21, 24, 29)] == [
+                "ready",
+                "",
+                "power",
+                "power ready agent",
+                "power ready agent links",
+            ]
+
+
+async def test_what_others_put_on_a_node_outlasts_its_kubelet_and_is_undone():
+    steps = ("taint, value: v", "cordon", "set-condition, type: Hot", "exempt")
+    timeline = ", ".join(f"{{do: {step}, node: b1, for: 9s}}" for step in steps)
+    async with playing(f"{timeline}, {{do: lose-node, node: b1, for: 5s}}") as (
+        simulation,
+        cluster,
+    ):
+        await simulation.play_until(6)
+        node = cluster.storage.get("nodes", "b1")
+        taint = {"key": "example.com/maintenance", "value": "v", "effect": "NoSchedule"}
+        assert (taints_of(node), node["spec"]["unschedulable"]) == ([taint], True)
+        assert (set(conditions_of(node)), is_exempt(node)) == ({"Ready", "Hot"}, True)
+        await simulation.play_until(9)
+        node = cluster.storage.get("nodes", "b1")
+        assert (node["spec"], set(conditions_of(node)), is_exempt(node)) == ({}, {"Ready"}, False)
+
+
+@pytest.mark.parametrize(
+    ("step", "waits"),
+    [
+        ("taint", True),
+        ("cordon", True),
+        ("lose-node", True),
+        ("taint, effect: PreferNoSchedule", False),
+        ("fail-urma", False),
+    ],
+)
+async def test_a_gang_waits_for_taints_and_cordons_and_knows_no_faults(step, waits):
+    timeline = (
+        f"{{do: {step}, node: a1, for: 10s}}, {{do: submit-gang, name: g, size: 3, for: 20s}}"
+    )
+    async with playing(timeline) as (simulation, cluster):
+        for at, placed in ((9, not waits), (12, True), (20, False)):
+            await simulation.play_until(at)
+            assert nodes_of_gang(cluster.storage, "g") == (["a1", "a2", "a3"] if placed else [])
+
+
 async def test_mindclusters_annotation_follows_the_server():
     moves = "{at: 5s, do: move-node, node: a1, to: npu}, {do: move-node, node: b1, to: 0}"
     async with playing(moves) as (simulation, cluster):
@@ -137,6 +202,15 @@ async def test_a_skew_reaches_running_processes_and_no_others(monkeypatch):
         ("cut-link, nodes: [a1, a2], seenBy: a3", "a3 is at neither end"),
         ("isolate, nodes: []", "at least one node"),
         ("isolate, nodes: [a9]", "there is no node 'a9'"),
+        ("taint, node: a1, key: 'no spaces'", "not a name such as example.com/maintenance"),
+        ("set-condition, node: a1, type: Ready", "Ready follows the hardware"),
+        ("set-quarantine, mode: dryrun", "did you mean 'dry-run'"),
+        ("rolling-reboot, nodes: []", "at least one node"),
+        ("rolling-reboot, nodes: [a1, a9]", "there is no node 'a9'"),
+        ("rolling-reboot, offFor: 50h", "ends after the limit of 168h"),
+        ("wait, expect: {tainted: [a9]}", "there is no node 'a9'"),
+        ("wait, expect: {quarantine: {a9: absent}}", "there is no node 'a9'"),
+        ("wait, expect: {gangs: {g: 0}}", "there is no gang 'g'; submit it with submit-gang"),
         ("skew-clock, by: -8", "did you mean '-8s'"),
         ("skew-clock, by: 1h, node: a9", "there is no node 'a9'"),
     ],
