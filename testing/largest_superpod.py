@@ -9,6 +9,7 @@ from superpod.api.superpod import (
     GroupNode,
     MemberStatus,
     Memory,
+    Quarantine,
     SuperPod,
     SuperPodSpec,
     SuperPodStatus,
@@ -26,5 +27,9 @@ def worst_superpod():
     members = tuple(MemberStatus(name, "report", 4999, name, at) for name in LONG)
     faults = tuple(FaultStatus("UrmaFault", (name,), f"{name} has a fault", at) for name in LONG)
     conditions = tuple(Condition(kind, "False", "Any", "m" * 3000, at) for kind in "ABCDEF")
-    status = SuperPodStatus(len(LONG), members, conditions, faults)
+    records = tuple(
+        Quarantine(name, "HeldBack" if number % 4 else "Tainted", "UrmaFault", name, at)
+        for number, name in enumerate(LONG)
+    )
+    status = SuperPodStatus(len(LONG), members, conditions, faults, quarantine=records)
     return SuperPod(meta, SuperPodSpec("7", 1, (Group("group-0", 1, nodes),)), status)

@@ -55,7 +55,9 @@ def test_the_worst_superpod_within_the_limit_fits_with_a_fault_on_every_node():
         (m.name, m.source, m.held_since) for m in worst.status.members
     ]
     assert status.faults == worst.status.faults[: len(status.faults)]
-    small = replace(worst.status, members=worst.status.members[:2], faults=worst.status.faults[:2])
+    assert {record.state for record in status.quarantine} == {"Tainted"}
+    parts = {name: getattr(worst.status, name)[:2] for name in ("members", "faults", "quarantine")}
+    small = replace(worst.status, **parts)
     assert fit_status(small, worst) == small
 
 

@@ -31,8 +31,8 @@ class Chooser:
         weights = self._weights([name for name in ends if not self._needs_no_taint(name)])
         tainted = weights.keys() - heaviest_linked(weights, cuts)
         chosen: dict[str, list[Cause]] = {}
+        groups = disabled, tainted, ends - weights.keys()
         for cause in causes:
-            groups = disabled, tainted, ends - weights.keys()
             for name in next(filter(None, (sorted(g & {*cause.nodes}) for g in groups))):
                 chosen.setdefault(name, []).append(cause)
         return chosen

@@ -124,12 +124,13 @@ class _Step:
         for name, own in chooser.choose(confirmed, due).items():
             self._enter(name, "Tainted" if self._stays_tainted(name) else "Pending", own)
         for name in sorted(self._was_out - self._after.keys(), key=self._longest_out_first):
-            if (own := self._uncovered(name, causes)) and self._stays_tainted(name):
+            own = self._uncovered(name, [cause for cause in causes if name in cause.nodes])
+            if own and self._stays_tainted(name):
                 self._enter(name, "Tainted", own)
             else:
                 self._release(name)
-        for name in due:
-            if self._after[name].state == "HeldBack" and not self._uncovered(name, lasting):
+        for name, own in due.items():
+            if self._after[name].state == "HeldBack" and not self._uncovered(name, own):
                 del self._after[name]
         history = {
             name: replace(record, state="Released", since=record.last_released)
@@ -174,9 +175,12 @@ class _Step:
         return record.state != "Tainted", record.since, name
 
     def _uncovered(self, name: str, causes: Sequence[Cause]) -> list[Cause]:
-        """Select the node's causes that no taint of another node takes care of."""
-        others = {n for n, record in self._after.items() if record.state == "Tainted"} - {name}
-        return [cause for cause in causes if name in cause.nodes and others.isdisjoint(cause.nodes)]
+        """Select the causes of this node that no taint of another node takes care of."""
+
+        def covers(other: str) -> bool:
+            return other != name and other in self._after and self._after[other].state == "Tainted"
+
+        return [cause for cause in causes if not any(map(covers, cause.nodes))]
 
     def _enter(self, name: str, state: QuarantineState, causes: Sequence[Cause]) -> None:
         causes = [cause for cause in causes if len(cause.nodes) == 1] or causes

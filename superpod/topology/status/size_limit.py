@@ -20,10 +20,13 @@ def fit_status(status: SuperPodStatus, *beside: SuperPod) -> SuperPodStatus:
     for form in _forms(status):
         if _status_size(form) <= room:
             return form
-    # Open faults come first, the oldest in front, so what stays is the same from write to write.
-    room -= _status_size(replace(form, faults=()))
-    kept = [fault for fault in form.faults if (room := room - _size(fault) - 1) >= 0]
-    return replace(form, faults=tuple(kept))
+    # Tainted nodes and the oldest open faults come first, so the same stay from write to write.
+    room -= _status_size(replace(form, faults=(), quarantine=()))
+    records = sorted(form.quarantine, key=lambda record: (not record.out, record.node))
+    records = [record for record in records if (room := room - _size(record) - 1) >= 0]
+    faults = [fault for fault in form.faults if (room := room - _size(fault) - 1) >= 0]
+    records.sort(key=lambda record: record.node)
+    return replace(form, faults=tuple(faults), quarantine=tuple(records))
 
 
 def _forms(status: SuperPodStatus) -> Iterator[SuperPodStatus]:
