@@ -139,6 +139,7 @@ def default_site(cluster, tmp_path):
 
 
 @pytest.mark.volcano
+@pytest.mark.timeout(1200)
 def test_with_default_settings_20_of_20_hard_gangs_land_on_healthy_nodes(default_site):
     def submit(name, size):
         pods = [pod(f"{name}-{number}", WHOLE_NODE, name) for number in range(size)]
