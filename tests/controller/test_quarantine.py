@@ -481,6 +481,16 @@ async def test_a_dry_run_decides_the_same_and_taints_nothing(bare):
     assert bare.tainted() == {}
 
 
+async def test_a_fault_that_ended_in_a_dry_run_causes_no_taint_afterwards(bare):
+    await bare.start(quarantine="dry-run")
+    bare.cut("a2", "a5")
+    await bare.reaches(a5="Tainted")
+    bare.mend("a2", "a5")
+    await bare.reaches(a5="Releasing")
+    await bare.restart(quarantine="on")
+    assert (bare.states(), bare.ever_tainted()) == ({}, [])
+
+
 async def test_while_the_stored_choice_cannot_be_read_nodes_are_only_released(site):
     site.cut("a2", "a5")
     await site.taints("a5")

@@ -52,7 +52,7 @@ def _taint(
     node: Node, record: Quarantine, mode: QuarantineMode | None, recorded: bool
 ) -> str | None:
     """A taint is added only once its record is stored, where it counts towards the limit."""
-    if mode == "on" and recorded:
+    if mode == "on" and recorded and record.state == "Tainted":
         return record.reason
     return node.fault_taint.value if node.fault_taint and mode != "dry-run" else None
 

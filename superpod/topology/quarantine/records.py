@@ -59,8 +59,8 @@ def decide(
     if policy.mode == "off":
         return Decision()
     members = {name: nodes[name] for name in fabric.servers if name in nodes}
+    stored = [r for r in stored if r.node in members and _still_holds(r, members[r.node], policy)]
     before = {record.node: record for record in (*_unrecorded(members, now), *stored)}
-    before = {name: record for name, record in before.items() if name in members}
     if not (before or shown):
         return Decision()
     causes = find_causes(fabric, shown, history, before, members, now)
@@ -74,6 +74,13 @@ def decide(
     times += [record.release_at.timestamp() for record in kept if record.release_at]
     due_at = min((time for time in times if time > now), default=None)
     return Decision(tuple(sorted(kept, key=lambda record: record.node)), due_at)
+
+
+def _still_holds(record: Quarantine, node: Node, policy: Policy) -> bool:
+    """When a dry run turns into the real thing, only the taints that are needed now carry over."""
+    return not (record.dry_run and policy.mode == "on") or (
+        record.state == "Tainted" and node.ready
+    )
 
 
 def _unrecorded(members: Mapping[str, Node], now: float) -> Iterator[Quarantine]:
