@@ -370,3 +370,101 @@ tests:
             exp_annotations:
               summary: The health data of some node cannot be read, so its faults cause no resize.
               runbook: docs/guides/alerts.md#superpodelastichealthunknown
+  # n1 is out, n2 is about to be released, n3 lacks its taint, n4 is in a dry run, and n5 is exempt.
+  - interval: 1m
+    input_series:
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="a",node="n1",reason="LinkMissing",state="Tainted",dry_run="false"}', values: 1700000000x60}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="a",node="n2",reason="UrmaFault",state="Tainted",dry_run="false"}', values: 1700000000x2 stale}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="a",node="n2",reason="UrmaFault",state="Releasing",dry_run="false"}', values: _x3 1700000180x57}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="b",node="n3",reason="UrmaFault",state="Tainted",dry_run="false"}', values: 1700000000x60}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="c",node="n4",reason="UrmaFault",state="Tainted",dry_run="true"}', values: 1700000000x60}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="c",node="n5",reason="UrmaFault",state="Exempt",dry_run="false"}', values: 1700000000x60}
+      - {series: 'superpod_quarantine_tainted{superpod_name="a",node="n1",reason="LinkMissing"}', values: 1x60}
+      - {series: 'superpod_quarantine_tainted{superpod_name="a",node="n2",reason="UrmaFault"}', values: 1x60}
+      - {series: 'superpod_condition{superpod_name="a",type="NodesTainted",status="False"}', values: 1x60}
+      - {series: 'superpod_condition{superpod_name="b",type="NodesTainted",status="False"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: SuperPodNodeQuarantined, eval_time: 4m}
+      - alertname: SuperPodNodeQuarantined
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a, node: n1, reason: LinkMissing}
+            exp_annotations:
+              summary: "n1 takes no new pods because of LinkMissing, since 2023-11-14 22:13:20 +0000 UTC."
+              runbook: docs/guides/alerts.md#superpodnodequarantined
+          - exp_labels: {severity: warning, superpod_name: a, node: n2, reason: UrmaFault}
+            exp_annotations:
+              summary: "n2 takes no new pods because of UrmaFault, and is due to be released."
+              runbook: docs/guides/alerts.md#superpodnodequarantined
+      - {alertname: SuperPodNodeNotQuarantined, eval_time: 1m}
+      - alertname: SuperPodNodeNotQuarantined
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, superpod_name: b, node: n3, reason: UrmaFault}
+            exp_annotations:
+              summary: "n3 should be out because of UrmaFault, but has no taint."
+              runbook: docs/guides/alerts.md#superpodnodenotquarantined
+      - {alertname: SuperPodNodesNotTainted, eval_time: 14m}
+      - alertname: SuperPodNodesNotTainted
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, superpod_name: a}
+            exp_annotations:
+              summary: "The controller cannot write a taint or a Node condition in SuperPod a."
+              runbook: docs/guides/alerts.md#superpodnodesnottainted
+      - {alertname: SuperPodQuarantineLimitReached, eval_time: 16m}
+  - interval: 1m
+    input_series:
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="a",node="n1",state="HeldBack",dry_run="true"}', values: 1700000000x9 stale}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="a",node="n1",state="HeldBack",dry_run="false"}', values: _x10 1700000000x50}
+      - {series: 'superpod_quarantine_start_time_seconds{superpod_name="b",node="n2",state="HeldBack",dry_run="false"}', values: _x10 1700000000x50}
+    alert_rule_test:
+      - {alertname: SuperPodQuarantineLimitReached, eval_time: 10m}
+      - alertname: SuperPodQuarantineLimitReached
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Quarantine is at its limit, so new gangs can land on faults. Nodes held back: 2."
+              runbook: docs/guides/alerts.md#superpodquarantinelimitreached
+      - {alertname: SuperPodNodeNotQuarantined, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'superpod_gang_problem{gang_namespace="ml",gang_kind="Job",gang_name="a",reason="ConstraintVoid",cause="constraint-no-tier"}', values: 1x60}
+      - {series: 'superpod_gang_problem{gang_namespace="ml",gang_kind="PodGroup",gang_name="b",reason="GangSplit",cause="gang-split"}', values: 1x60}
+      - {series: 'superpod_gang_problem{gang_namespace="ml",gang_kind="Job",gang_name="c",reason="FabricFault",cause="LinkMissing"}', values: 1x60}
+      - {series: 'superpod_gang_watch_up{kind="Pod"}', values: 0x60}
+      - {series: 'superpod_gang_watch_up{kind="Job"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: SuperPodGangConstraintVoid, eval_time: 0m}
+      - alertname: SuperPodGangConstraintVoid
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, gang_namespace: ml, gang_kind: Job, gang_name: a, cause: constraint-no-tier}
+            exp_annotations:
+              summary: "The topology constraint of Job ml/a is not enforced: constraint-no-tier."
+              runbook: docs/guides/alerts.md#superpodgangconstraintvoid
+      - {alertname: SuperPodGangSplit, eval_time: 0m}
+      - alertname: SuperPodGangSplit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, gang_namespace: ml, gang_kind: PodGroup, gang_name: b}
+            exp_annotations:
+              summary: "PodGroup ml/b is meant for one SuperPod, and has pods outside it."
+              runbook: docs/guides/alerts.md#superpodgangsplit
+      - {alertname: SuperPodGangOnFault, eval_time: 0m}
+      - alertname: SuperPodGangOnFault
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, gang_namespace: ml, gang_kind: Job, gang_name: c, cause: LinkMissing}
+            exp_annotations:
+              summary: "Job ml/c runs on a fault of the fabric: LinkMissing."
+              runbook: docs/guides/alerts.md#superpodgangonfault
+      - {alertname: SuperPodGangsNotWatched, eval_time: 14m}
+      - alertname: SuperPodGangsNotWatched
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Pod}
+            exp_annotations:
+              summary: "The controller cannot watch Pod objects, so problems of gangs go unseen."
+              runbook: docs/guides/alerts.md#superpodgangsnotwatched

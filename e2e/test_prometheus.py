@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections import Counter
 from random import Random
 
@@ -11,15 +12,16 @@ import yaml
 from e2e.prometheus import Prometheus, prometheus_program
 from simulator.hardware.fabric import GI
 from testing.backends.base import ROOT
+from testing.deployment import values
 from testing.processes import wait_for
-from testing.volcano import pod
+from testing.volcano import pod, podgroup, workload_crds
 
 RACKS = {label: [f"{label.lower()}-{n}" for n in range(8)] for label in ("0", "RackB")}
 SECTION = (ROOT / "docs/reference/metrics.md").read_text().split("### Queries")[1].split("\n#")[0]
 QUERIES = dict(re.findall(r"^\| (.+) \| `(.+)` \|$", SECTION, re.MULTILINE))
 RULES = sorted(ROOT.glob("charts/*/files/rules.yaml"))
 DASHBOARD = json.loads((ROOT / "charts/superpodexporter/files/dashboard.json").read_text())
-PANELS = {panel["title"]: panel["targets"][0]["expr"] for panel in DASHBOARD["panels"]}
+PANELS = {p["title"]: p["targets"][0]["expr"] for p in DASHBOARD["panels"] if p["type"] != "row"}
 # For each panel, the series that it is given and the rows that it then shows for SuperPod a.
 FABRIC_PANELS = {
     "Open faults": (
@@ -54,6 +56,9 @@ def site(module_site):
     module_site.install_our_crds()
     for number, (label, nodes) in enumerate(RACKS.items()):
         module_site.add_domain(number, " ".join(nodes), label=label)
+        for node in nodes:
+            # The API server adds a not-ready taint.
+            module_site.core.patch_node(node, [{"op": "add", "path": "/spec/taints", "value": []}])
     yield module_site
     module_site.core.delete_collection_namespaced_pod("default", grace_period_seconds=0)
 
@@ -143,6 +148,13 @@ def test_every_dashboard_query_gives_the_right_data_and_real_series_raise_alerts
         "Most free nodes in one SuperPod": {"": 5},
         "UBS Engines down, of all SuperPods": {"": 1},
         "Conditions that are not True": {f"{r} {n} {t}": 1 for n in RACKS for t, r in conditions},
+        "Tainted nodes": {"": 0},
+        "Limit of taints, for all SuperPods": {"": 4},
+        "Nodes held back by the limit": {"": 0},
+        "Largest gang that can start now": {"": 5},
+        "Nodes in quarantine": {},
+        "Gangs with a problem, of all SuperPods": {},
+        "Largest healthy gang": {"0": 7, "RackB": 8},
         "Open faults": {},
         "Offline peers": {"rackb-7 8 RackB": 7},
         "UBS Engine modes": {"mesh 0": 8, "mesh RackB": 7},
@@ -209,3 +221,58 @@ def test_promtool_finds_only_the_documented_names_at_fault(site, prometheus):
         result = site.cluster.run(promtool, "check", "metrics", stdin=page, check=False)
         faulted = {line.split()[0] for line in result.stderr.splitlines()}
         assert faulted <= {"ubs_mem_numa_borrow_count", "ubs_mem_shm_provide_count"}, result.stderr
+
+
+def test_the_series_of_quarantine_and_of_gangs_reach_the_dashboard_and_the_alerts(site, tmp_path):
+    for daemon in site.daemons:
+        daemon.stop()
+    site.delete_nodes()
+    site.install_crds(workload_crds())
+    site.install_hypernode_crd()
+    site.add_domain(9, "q1 q2 q3 q4", label="Q")
+    for node in ("q1", "q2", "q3", "q4"):
+        site.core.patch_node(node, [{"op": "add", "path": "/spec/taints", "value": []}])
+        site.start("agent", node=node)
+    group = podgroup("train", 2, networkTopology={"mode": "hard", "highestTierAllowed": 2})
+    pods = (pod(f"train-{node}", {"cpu": "1"}, "train", nodeName=node) for node in ("q1", "q3"))
+    site.cluster.apply(group, *pods)
+    flags = ("--hypernode-enabled", "--quarantine-delay=1s", "--quarantine-max=1")
+    controller, began = site.start("controller", *flags).wait_until_ready(), time.time()
+    for node in ("q1", "q2"):
+        for device in site.hardware.fabric.servers[node].urma:
+            site.hardware.fabric.set_urma(node, device, faulty=True)
+        wait_for(lambda: values(controller, "superpod_quarantine_tainted"))
+    recently = pytest.approx(1000 * (began + 60), abs=62_000)
+    expected = {
+        "Tainted nodes": {"": 1},
+        "Limit of taints, for all SuperPods": {"": 1},
+        "Nodes held back by the limit": {"": 1},
+        "Largest gang that can start now": {"": 1},
+        "Nodes in quarantine": {
+            "false q1 UrmaFault Tainted Q": recently,
+            "false q2 UrmaFault HeldBack Q": recently,
+        },
+        "Gangs with a problem, of all SuperPods": {
+            "constraint-tier-too-high PodGroup train default ConstraintVoid": 1,
+            "UrmaFault PodGroup train default FabricFault": 1,
+        },
+        "Largest healthy gang": {"Q": 2},
+    }
+    pending = {"SuperPodNodeQuarantined", "SuperPodQuarantineLimitReached"}
+    pending |= {"SuperPodGangConstraintVoid", "SuperPodGangOnFault", "SuperPodFabricUnhealthy"}
+    pending |= {"SuperPodElasticAbsent"}
+
+    def answers():
+        return {t: prometheus.query(PANELS[t].replace("$superpod", "Q")) for t in expected}
+
+    def raised():
+        return set(prometheus.query("count by (alertname)(ALERTS)"))
+
+    prometheus = Prometheus(tmp_path, [controller], RULES)
+    try:
+        wait_for(lambda: answers() == expected, what=answers)
+        wait_for(lambda: raised() == pending, what=raised)
+    finally:
+        prometheus.stop()
+    page = controller.get("/metrics")[1]
+    site.cluster.run(prometheus_program("promtool"), "check", "metrics", stdin=page)

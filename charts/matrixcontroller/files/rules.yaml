@@ -87,3 +87,82 @@ groups:
         annotations:
           summary: 'SuperPod {{ $labels.superpod_name }} has members that are not ready or are cordoned: {{ $value }}.'
           runbook: docs/guides/alerts.md#superpodnodesunusable
+      # The Node's real taint raises this alert. The value is its start, or 0 if it is about to go.
+      - alert: SuperPodNodeQuarantined
+        expr: |-
+          min by (superpod_name, node, reason) (
+            superpod_quarantine_start_time_seconds{state="Tainted"} and on (node) superpod_quarantine_tainted
+          )
+          or on (node)
+          0 * group by (superpod_name, node, reason) (superpod_quarantine_tainted)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.node }} takes no new pods because of {{ $labels.reason }}
+            {{- if $value }}, since {{ $value | humanizeTimestamp }}.
+            {{- else }}, and is due to be released.
+            {{- end }}
+          runbook: docs/guides/alerts.md#superpodnodequarantined
+      - alert: SuperPodQuarantineLimitReached
+        expr: count(group by (node) (superpod_quarantine_start_time_seconds{state="HeldBack",dry_run="false"}))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Quarantine is at its limit, so new gangs can land on faults. Nodes held back: {{ $value }}.'
+          runbook: docs/guides/alerts.md#superpodquarantinelimitreached
+      - alert: SuperPodNodeNotQuarantined
+        expr: |-
+          group by (superpod_name, node, reason) (
+            superpod_quarantine_start_time_seconds{state="Tainted",dry_run="false"}
+            unless on (node) superpod_quarantine_tainted
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.node }} should be out because of {{ $labels.reason }}, but has no taint.'
+          runbook: docs/guides/alerts.md#superpodnodenotquarantined
+      # This is for a taint that cannot be removed, and for a Node condition that cannot be written.
+      - alert: SuperPodNodesNotTainted
+        expr: |-
+          max by (superpod_name) (superpod_condition{type="NodesTainted",status="False"})
+          unless on (superpod_name) ALERTS{alertname="SuperPodNodeNotQuarantined"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller cannot write a taint or a Node condition in SuperPod {{ $labels.superpod_name }}.
+          runbook: docs/guides/alerts.md#superpodnodesnottainted
+      - alert: SuperPodGangConstraintVoid
+        expr: group by (gang_namespace, gang_kind, gang_name, cause) (superpod_gang_problem{reason="ConstraintVoid"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The topology constraint of {{ $labels.gang_kind }} {{ $labels.gang_namespace }}/{{ $labels.gang_name }}
+            is not enforced: {{ $labels.cause }}.
+          runbook: docs/guides/alerts.md#superpodgangconstraintvoid
+      - alert: SuperPodGangSplit
+        expr: group by (gang_namespace, gang_kind, gang_name) (superpod_gang_problem{reason="GangSplit"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.gang_kind }} {{ $labels.gang_namespace }}/{{ $labels.gang_name }}
+            is meant for one SuperPod, and has pods outside it.
+          runbook: docs/guides/alerts.md#superpodgangsplit
+      - alert: SuperPodGangOnFault
+        expr: group by (gang_namespace, gang_kind, gang_name, cause) (superpod_gang_problem{reason="FabricFault"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.gang_kind }} {{ $labels.gang_namespace }}/{{ $labels.gang_name }}
+            runs on a fault of the fabric: {{ $labels.cause }}.
+          runbook: docs/guides/alerts.md#superpodgangonfault
+      - alert: SuperPodGangsNotWatched
+        expr: max by (kind) (superpod_gang_watch_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller cannot watch {{ $labels.kind }} objects, so problems of gangs go unseen.
+          runbook: docs/guides/alerts.md#superpodgangsnotwatched
