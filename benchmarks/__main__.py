@@ -11,7 +11,17 @@ from pathlib import Path
 
 from benchmarks.figures import Figures
 
-PARTS = ("cluster", "scrape", "simulator", "idle", "day", "churn", "capacity", "rankgraph")
+PARTS = (
+    "cluster",
+    "quarantine",
+    "scrape",
+    "simulator",
+    "idle",
+    "day",
+    "churn",
+    "capacity",
+    "rankgraph",
+)
 
 parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default all")

@@ -14,6 +14,8 @@ from testing.processes import SUPERPOD, wait_for
 from testing.volcano import pod, workload_crds
 
 PODS_PER_NODE, CHANGES = 4, 1000
+# With HyperNodes the controller watches Pods anyway.
+UNLINKED = "--no-hypernode-enabled"
 PODS = "/api/v1/namespaces/default/pods"
 COMMANDS = (["status"], ["status", "--fits=cpu=8,huawei.com/Ascend910=8"], ["doctor"])
 
@@ -52,12 +54,12 @@ def measure(figures, folder, nodes):
         figures.note(
             "size of a Pod", len(site.kubectl("get", "--raw", f"{PODS}/worker-0")) / 1000, "KB"
         )
-        converging = start_controller(site, nodes // 8)
+        converging = start_controller(site, nodes // 8, UNLINKED)
         until_idle(converging, period=6)
         converging.stop()
         # One after the other, since only the controller that holds the Lease does its work.
-        watching(figures, site, "controller", start_controller(site, nodes // 8))
-        counting = start_controller(site, nodes // 8, "--capacity-metrics")
+        watching(figures, site, "controller", start_controller(site, nodes // 8, UNLINKED))
+        counting = start_controller(site, nodes // 8, UNLINKED, "--capacity-metrics")
         wait_for(lambda: values(counting, "superpod_free_nodes"))
         watching(figures, site, "with --capacity-metrics", counting)
         watching(figures, site, "elastic", site.start("elastic").wait_until_ready())

@@ -27,6 +27,7 @@ def real_site(folder):
 def start_controller(site, superpods, *flags, port=None):
     """Returns once it has checked every SuperPod. The reports have no agents to renew them."""
     site.issue_token("controller")
+    # A later flag overrides an earlier one.
     controller = site.start(
         "controller", "--hypernode-enabled", "--stale-after=24h", *flags, port=port
     )

@@ -31,6 +31,7 @@ class Relay(contextlib.ExitStack):
         super().__init__()
         self.port = free_port()
         self.released = 0
+        self._announced = {}
         listed = cluster.kubectl("get", "--raw", MATRIXMETRICS.path())
         self.recorded = list(map(bytes, msgspec.json.decode(listed, type=_List).items))
         random.Random(0).shuffle(self.recorded)
@@ -41,19 +42,35 @@ class Relay(contextlib.ExitStack):
         """Returns a future. Without a count, it goes on until that is cancelled."""
         return self._portal.start_task_soon(self._play, rate, count)
 
+    def leave_out(self, nodes):
+        """Stop repeating the recorded reports of these nodes."""
+        kept = (r for r in self.recorded if MATRIXMETRICS.decode(r)[0].metadata.name not in nodes)
+        self.recorded = list(kept)
+
+    def announce(self, reports):
+        """Put these reports into the stream now."""
+        for report in reports:
+            versioned = report | {"metadata": report["metadata"] | {"resourceVersion": "0"}}
+            self._portal.call(self._release, msgspec.json.encode(versioned))
+
+    def _release(self, report=None):
+        if report:
+            self._announced[self.released] = report
+        self.released += 1
+        self._more.set()
+        self._more = asyncio.Event()
+
     async def _play(self, rate, count):
         loop = asyncio.get_running_loop()
         started = loop.time()
         for number in itertools.islice(itertools.count(), count):
             await asyncio.sleep(started + number / rate - loop.time())
-            self.released += 1
-            self._more.set()
-            self._more = asyncio.Event()
+            self._release()
 
     def _event(self, number):
         turn, index = divmod(number, len(self.recorded))
         version = b'"resourceVersion":"%d"' % (_FIRST_VERSION + number + 1)
-        report = _VERSION.sub(version, self.recorded[index], 1)
+        report = _VERSION.sub(version, self._announced.get(number, self.recorded[index]), 1)
         report = _FREE.sub(b'"freeBytes":%d' % ((turn % 9 + 1) * 12 << 30), report, 1)
         return b'{"type":"MODIFIED","object":%s}\n' % report.strip()
 
