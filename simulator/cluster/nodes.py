@@ -3,6 +3,7 @@
 from typing import Any
 
 from simulator.hardware.fabric import Server
+from superpod.api.meta import to_time
 from superpod.api.names import SUPERPOD_LABEL
 
 NPU = "huawei.com/Ascend910"
@@ -50,14 +51,20 @@ def set_mind_cluster_id(node: dict[str, Any], value: int | None) -> None:
         node["metadata"].get("annotations", {}).pop(MINDCLUSTER_ID, None)
 
 
-def set_ready(node: dict[str, Any], *, ready: bool) -> None:
-    set_condition(node, "Ready", str(ready))
+def set_ready(node: dict[str, Any], *, ready: bool, now: float | None = None) -> None:
+    set_condition(node, "Ready", str(ready), now)
 
 
-def set_condition(node: dict[str, Any], kind: str, status: str | None) -> None:
+def set_condition(
+    node: dict[str, Any], kind: str, status: str | None, now: float | None = None
+) -> None:
     """Set one condition, or remove it if there is no status. The others stay as they are."""
     conditions = {c["type"]: c for c in node["status"].get("conditions", ())}
+    if conditions.get(kind, {}).get("status") == status:
+        return
     conditions[kind] = {"type": kind, "status": status, "reason": "Simulated"}
+    if now is not None:
+        conditions[kind]["lastTransitionTime"] = to_time(now).strftime("%Y-%m-%dT%H:%M:%SZ")
     node["status"]["conditions"] = [c for c in conditions.values() if c["status"] is not None]
 
 

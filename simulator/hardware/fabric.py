@@ -127,6 +127,8 @@ class Server:
     """These are the isolations that have also cut its cables to the servers outside them."""
     held_readiness: bool | None = None
     """During a reboot, its Node's readiness lags behind its power, and is this."""
+    reboots_unseen: bool = False
+    """Its last reboot is so quick that its Node never turns NotReady."""
     _powered: bool = True
 
     @property

@@ -125,6 +125,9 @@ class History:
     def may_go_by_peers(self, reported: str | None) -> bool:
         return reported is None or self.was_contested(reported)
 
+    def has_had_cables(self, name: str) -> bool:
+        return bool(self._cabled[name])
+
     def has_had_all_cables(self, name: str, peer: Server) -> bool:
         """Tell whether the node's present report has once listed every cable to this peer."""
         return (peer.slot, peer.host_name) in self._cabled[name] and not self.recabled

@@ -10,7 +10,7 @@ from simulator.cluster.objects import (
     tainted_nodes,
     taints_of,
 )
-from simulator.hardware.fabric import Fabric, Server
+from simulator.hardware.fabric import Server
 from simulator.invariants.history import History, Timeline
 from simulator.invariants.journal import Journal
 from simulator.invariants.outages import Outages
@@ -31,22 +31,6 @@ def most_tainted(setup: Setup, ready: int) -> int:
 
 def has_dead_devices(server: Server) -> bool:
     return bool(server.urma) and all(device.faulty for device in server.urma.values())
-
-
-def may_be_blamed(fabric: Fabric, server: Server) -> bool:
-    """Tell whether the hardware gives a reason to take this server out.
-
-    A lost link is no reason if the server at its far end is off or booting, or if that server has
-    lost every link and this one has not.
-    """
-    if has_dead_devices(server):
-        return True
-    peers = fabric.members(server.domain) if server.domain.meshed else []
-    lost = [p for p in peers if p is not server and not fabric.working_cables(server.name, p.name)]
-    if server.booting or not server.powered:
-        return bool(lost)
-    cut_off = not fabric.linked(server.name)
-    return any(p.powered and not p.booting and (cut_off or fabric.linked(p.name)) for p in lost)
 
 
 def is_taken_off(change: Change) -> bool:
@@ -78,9 +62,35 @@ class TaintSafety:
 
     def observe(self) -> None:
         """Call this at the start, and after each change of the hardware."""
-        fabric = self._cluster.fabric
-        for name, server in fabric.servers.items():
-            self._blamed.setdefault(name, Timeline(False)).set(may_be_blamed(fabric, server))
+        servers = self._cluster.fabric.servers
+        for name in servers.keys() | self._blamed.keys():
+            blamed = name not in servers or self._may_be_blamed(servers[name])
+            self._blamed.setdefault(name, Timeline(False)).set(blamed)
+
+    def _may_be_blamed(self, server: Server) -> bool:
+        """Tell whether the hardware gives a reason to take this server out.
+
+        A lost link is no reason if the server at its far end is off or booting, or if that server
+        has lost every link and this one has not.
+        """
+        fabric, name = self._cluster.fabric, server.name
+        if has_dead_devices(server):
+            return True
+        peers = (
+            [p for p in fabric.members(server.domain) if p is not server]
+            if server.domain.meshed
+            else []
+        )
+        lost = [peer for peer in peers if not fabric.working_cables(name, peer.name)]
+        if server.booting or not (lost and server.powered):
+            return bool(lost)
+        if fabric.linked(name):
+            return any(fabric.linked(peer.name) for peer in lost)
+        # Ports that no report has shown up look like dead devices.
+        if not self._history.has_had_cables(name):
+            return True
+        # Without a third node, only the readiness of its Node tells which end is rebooting.
+        return any(peer.powered and (peer.reboots_unseen or not peer.booting) for peer in lost)
 
     def _changed(self, change: Change) -> None:
         if change.plural != "nodes":

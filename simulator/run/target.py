@@ -34,8 +34,10 @@ class InMemoryTarget(Target):
         self.node_changed(server)
 
     def node_changed(self, server: Server) -> None:
-        cluster, name = self._cluster, server.name
-        cluster.storage.edit("nodes", name, lambda n: set_ready(n, ready=server.ready), status=True)
+        cluster, name, now = self._cluster, server.name, self._cluster.env.now()
+        cluster.storage.edit(
+            "nodes", name, lambda n: set_ready(n, ready=server.ready, now=now), status=True
+        )
         cluster.storage.edit(
             "nodes", name, lambda n: set_taint(n, NOT_READY, present=not server.ready)
         )

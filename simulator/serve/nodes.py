@@ -79,7 +79,7 @@ class ClusterNodes:
 
     async def set_ready(self, name: str, *, ready: bool) -> None:
         """Set the Node's condition and its taint, since a test cluster may have no controller."""
-        await self.edit(name, lambda node: set_ready(node, ready=ready), "status")
+        await self.edit(name, lambda node: set_ready(node, ready=ready, now=time.time()), "status")
         await self.edit(name, lambda node: set_taint(node, NOT_READY, present=not ready))
 
     async def heartbeat(self, name: str) -> None:

@@ -28,6 +28,7 @@ class _RebootStep(Step):
 
     def _stages(self, target: Target, name: str, start: float) -> Iterator[Stage]:
         server = target.server(name)
+        unseen = self.not_ready_after >= self.off_for + self.ready_after
         power, kubelet, links = (contextlib.ExitStack() for _ in range(3))
 
         def set_power(on: bool) -> None:
@@ -43,6 +44,7 @@ class _RebootStep(Step):
 
         def go_down() -> None:
             if target.has(server):
+                server.reboots_unseen = unseen
                 hold_ready(server.ready)
                 kubelet.callback(target.stop_agent(name))
                 on = server.powered
@@ -51,8 +53,10 @@ class _RebootStep(Step):
 
         back = start + self.off_for
         yield Stage(start, f"{name} loses power", go_down)
-        if (noticed := start + self.not_ready_after) < back + self.ready_after:
-            yield Stage(noticed, f"{name} turns NotReady", lambda: hold_ready(False))
+        if not unseen:
+            yield Stage(
+                start + self.not_ready_after, f"{name} turns NotReady", lambda: hold_ready(False)
+            )
         yield Stage(back, f"{name} boots, with its links down", power.close)
         yield Stage(back + self.ready_after, f"the kubelet of {name} is back", kubelet.close)
         yield Stage(back + self.links_after, f"the links of {name} come up", links.close)
