@@ -288,7 +288,7 @@ class Informer(Generic[T]):
         self._must_list |= error.status != 429
         no_crd = error.status == 404
         cause = "its CRD is not installed" if no_crd else str(error)
-        self.forbidden = error.status == 403
+        before, self.forbidden = (self.state, self.forbidden), error.status == 403
         if error.status == 410:
             log.info("%s: listing afresh after %s", self._activity, cause)
         elif not (self._optional and error.status in (403, 404)):
@@ -297,6 +297,8 @@ class Informer(Generic[T]):
         elif cause != self.cause:
             log.info("doing without %s: %s", self.resource.full_name, cause)
         self._set_state(State.NO_CRD if no_crd else State.FAILING, cause)
+        if before == (self.state, not self.forbidden):
+            self._announce_state()
 
     def _now_current(self) -> None:
         if not self._must_list:
@@ -311,6 +313,9 @@ class Informer(Generic[T]):
         self.state = state
         self._state_changed.set()
         self._state_changed = asyncio.Event()
+        self._announce_state()
+
+    def _announce_state(self) -> None:
         for _, on_state in self._observers:
             on_state()
 

@@ -457,10 +457,14 @@ async def test_a_kind_that_cannot_be_read_delays_nothing_else(cluster, plural, f
 
 
 async def test_what_can_be_read_is_judged_while_the_rest_is_forbidden(cluster):
+    failure = cluster.api.inject(ApiFault("status", plural="pods", status=500))
     for plural in ("pods", "jobs"):
         cluster.api.inject(ApiFault("status", plural=plural, status=403))
     add_gang(cluster, "a1 b1", TIER_2, ownerReferences=[add_job(cluster, TIER_2)])
     await started(cluster)
+    await asyncio.sleep(120)
+    assert cluster.events("train") == []
+    cluster.api.clear(failure)
     await until(lambda: reasons(cluster, "train") == ["ConstraintVoid"])
 
 
