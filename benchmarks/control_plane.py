@@ -33,7 +33,9 @@ def start_controller(site, superpods, *flags, port=None):
     )
     wait_for(lambda: "caches synced" in controller.log, within=300, what=lambda: controller.log)
     until_idle(controller)
-    assert values(controller, "superpod_controller_reconciles_total") >= [superpods]
+    # A controller that waits for a slow API server looks idle too.
+    while values(controller, "superpod_controller_reconciles_total") < [superpods]:
+        until_idle(controller)
     assert controller.get("/readyz")[0] == 200
     return controller
 

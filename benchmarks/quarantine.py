@@ -15,7 +15,7 @@ from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.names import OUTPUT_LABEL
 from superpod.api.resources import MATRIXMETRICS, NODES
 from superpod.controller.settings import ControllerSettings
-from testing.deployment import scrape, values
+from testing.deployment import scrape
 from testing.processes import wait_for
 from testing.volcano import workload_crds
 
@@ -23,7 +23,7 @@ SIZE = gangs.GANG
 DEBOUNCE, DELAY = ControllerSettings.debounce, 6
 FLAGS = (f"--quarantine-delay={DELAY}s", f"--release-delay={DELAY}s")
 FAULTS = 4
-IDLE, RESYNC, SCRAPE_INTERVAL = 30, 12, 15
+IDLE, RESYNC, SCRAPE_INTERVAL, PATIENCE = 30, 12, 15, 300
 
 
 def measure(figures, folder, nodes):
@@ -35,33 +35,37 @@ def measure(figures, folder, nodes):
         figures.heading(f"{nodes} nodes with {count * SIZE} Pods in {count} gangs")
         pod = site.kubectl("get", "--raw", "/api/v1/pods?limit=1")
         figures.note("size of a Pod", len(pod) / 1000, "KB")
-        # One link stays cut, so that the idle cluster has a taint and gangs on a fault.
-        fleet.send(site.cluster, map(patch, link_reports(0, up=False)))
+        run_controllers(figures, site, nodes, count)
 
-        first = started(site, nodes, f"--resync={RESYNC}s")
-        wait_for(lambda: problems(first) == expected_problems(count), what=lambda: problems(first))
-        idle(figures, site, first)
-        peaks = {"while it makes every SuperPod": megabytes(first)}
-        first.stop()
 
-        second = started(site, nodes)
-        figures.note("restart CPU", cpu(second), "s")
-        quiet, busy = (range(n, nodes // SIZE, nodes // SIZE // FAULTS)[:FAULTS] for n in (1, 2))
-        with scraped(second):
-            timed(figures, "quiet", site, quiet, partial(written, site))
-        list_again(site, second)
-        peaks["after it has listed everything again"] = megabytes(second)
-        second.stop()
+def run_controllers(figures, site, nodes, count):
+    # One link stays cut, so that the idle cluster has a taint and gangs on a fault.
+    fleet.send(site.cluster, map(patch, link_reports(0, up=False)))
 
-        with Relay(site.cluster) as relay:
-            third = started(site, nodes, port=relay.port)
-            relay.leave_out({fleet.name_of(n * SIZE + end) for n in busy for end in (0, 1)})
-            with scraped(third):
-                timed(figures, "busy", site, busy, partial(streamed, relay, nodes))
-            peaks["while every node reports"] = megabytes(third)
-            third.stop()
-        for when, peak in peaks.items():
-            figures.check(f"peak memory {when}", peak, "<", 150, "MB")
+    first = started(site, nodes, f"--resync={RESYNC}s")
+    wait_for(lambda: problems(first) == expected_problems(count), PATIENCE, lambda: first.log)
+    idle(figures, site, first)
+    peaks = {"while it makes every SuperPod": megabytes(first)}
+    first.stop()
+
+    second = started(site, nodes)
+    figures.note("restart CPU", cpu(second), "s")
+    quiet, busy = (range(n, nodes // SIZE, nodes // SIZE // FAULTS)[:FAULTS] for n in (1, 2))
+    with scraped(second):
+        timed(figures, "quiet", site, quiet, partial(written, site))
+    list_again(site, second)
+    peaks["after it has listed everything again"] = megabytes(second)
+    second.stop()
+
+    with Relay(site.cluster) as relay:
+        third = started(site, nodes, port=relay.port)
+        relay.leave_out({fleet.name_of(n * SIZE + end) for n in busy for end in (0, 1)})
+        with scraped(third):
+            timed(figures, "busy", site, busy, partial(streamed, relay, nodes))
+        peaks["while every node reports"] = megabytes(third)
+        third.stop()
+    for when, peak in peaks.items():
+        figures.check(f"peak memory {when}", peak, "<", 150, "MB")
 
 
 def creations(nodes):
@@ -90,7 +94,7 @@ def patch(report):
 
 def started(site, nodes, *flags, port=None):
     controller = start_controller(site, nodes // SIZE, *FLAGS, *flags, port=port)
-    wait_for(lambda: problems(controller).get("FabricFault"))
+    wait_for(lambda: problems(controller).get("FabricFault"), PATIENCE, lambda: controller.log)
     return controller
 
 
@@ -105,7 +109,8 @@ def expected_problems(count):
 
 
 def idle(figures, site, controller):
-    wait_for(lambda: values(controller, "superpod_quarantine_tainted"))
+    """The Event on the tainted Node is the last in its queue."""
+    wait_for(lambda: site.events(fleet.name_of(0)) + site.events(fleet.name_of(1)), PATIENCE)
     until_idle(controller, period=2)
     before = len(site.requests("controller", *WRITES))
     time.sleep(IDLE)
@@ -124,7 +129,7 @@ def list_again(site, controller):
     site.cluster.apiserver.stop()
     site.cluster.start_apiserver()
     kinds = {"nodes", "matrixmetrics", "pods", "podgroups", "jobs"}
-    wait_for(lambda: problems(controller) and listed() >= kinds, within=180)
+    wait_for(lambda: problems(controller) and listed() >= kinds, PATIENCE)
     until_idle(controller, period=2)
 
 
