@@ -164,6 +164,8 @@ class Installation:
 def installation(site):
     site.cluster.set_accounts(present=False)
     site.install_crds(workload_crds())
+    # Without a HyperNode, admission only warns.
+    site.add_domain(None, "n1", label="0")
     yield Installation(site)
     for daemon in site.daemons:
         assert daemon.stop() == 0
@@ -221,7 +223,6 @@ def test_an_upgrade_from_the_release_turns_on_admission_and_keeps_the_linkage(in
     installation.upgrade(flag, "--set=quarantine=dry-run")
     # The API server cannot call a webhook through a headless Service.
     assert cluster.get("service", WEBHOOK)["spec"]["clusterIP"] != "None"
-    site.add_domain(None, "n1", label="0")
     installation.start_pod()
     site.reaches({"0": "n1"})
     stored = {"hypernodeEnabled": True, "quarantine": "dry-run"}

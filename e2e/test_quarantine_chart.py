@@ -10,15 +10,20 @@ from e2e.shell import Operator
 from simulator.cluster.nodes import node_object
 from superpod.api.names import FAULT_CONDITION, FAULT_TAINT
 from testing.backends.base import ROOT
+from testing.backends.isolate import HOST_NAME
 from testing.processes import wait_for
 from testing.volcano import Volcano, add_node, pod, remove_workloads
 
-pytestmark = [pytest.mark.kubelet, pytest.mark.volcano]
+pytestmark = [pytest.mark.own_kubelet, pytest.mark.volcano]
 CONTROLLER = "deployment/kube-matrix-controller"
 # The other Nodes have no kubelet, so the chart's pods must stay off them.
 RUNS_PODS = {"example.org/runs-pods": "true"}
-PARTS = ("matrixagent", "matrixcontroller", "superpod-exporter")
-VALUES = {part: {"nodeSelector": RUNS_PODS, "tolerations": []} for part in PARTS}
+REAL_NODE = {"nodeSelector": {"kubernetes.io/hostname": HOST_NAME}, "tolerations": []}
+VALUES = {
+    "matrixagent": REAL_NODE,
+    "superpod-exporter": REAL_NODE,
+    "matrixcontroller": {"nodeSelector": RUNS_PODS, "tolerations": []},
+}
 INSTALL = f"""
 gunzip -c ubs-k8s.matrixagent.image.${{VERSION}}.aarch64.tgz | ctr -n k8s.io images import -
 echo '{json.dumps(VALUES)}' |
@@ -105,7 +110,8 @@ def test_an_upgrade_refuses_no_gang(site, sh):
     sh.rolled_out(CONTROLLER)
 
 
-def test_cut_links_give_a_taint_that_the_uninstall_removes(site, node, sh):
+@pytest.mark.timeout(600)
+def test_cut_links_give_a_taint_that_the_uninstall_removes(site, node, volcano, sh):
     theirs, ours = ("example.org/spare", "PreferNoSchedule"), (FAULT_TAINT, "NoSchedule")
     with contextlib.ExitStack() as stack:
         sh(f"kubectl taint node {node} {':'.join(theirs)}")
@@ -137,12 +143,16 @@ def test_cut_links_give_a_taint_that_the_uninstall_removes(site, node, sh):
         sh.rolled_out(*workloads)
         assert taints(site, node) == {theirs, ours}
 
-        # The scheduler would rather put the hook on this empty node, where it would never run.
+        # A hook that tolerated every taint would go to this empty node, and never run.
         add_node(site, "dead", None, ready="Unknown")
         site.core.patch_node("dead", {"metadata": {"labels": RUNS_PODS}})
         wait_for(lambda: ("node.kubernetes.io/unreachable", "NoExecute") in taints(site, "dead"))
+        plain["spec"]["tolerations"] = [{"operator": "Exists"}]
+        site.cluster.apply(plain)
+        assert volcano.placed("plain") == {"plain": "dead"}
+        remove_workloads(site)
         result = site.cluster.run("helm", "uninstall", "superpod")
-        print(result.stdout, result.stderr)
+        assert f"Removed the taint {FAULT_TAINT} from 1 Node: {node}" in result.stderr
         assert taints(site, node) == {theirs}
     nodes = sh("kubectl get nodes -oyaml")
     assert (FAULT_TAINT in nodes, FAULT_CONDITION in nodes) == (False, False)
