@@ -103,7 +103,10 @@ class KnownFaults:
             return server.powered and has_dead_devices(server)
         if reason != "LinkMissing" or not server.domain.meshed:
             return False
-        return not (fabric.working_cables(*names) if names[1:] else fabric.linked(server.name))
+        if names[1:]:
+            return not fabric.working_cables(*names)
+        peers = (peer for peer in server.domain.slots.values() if peer != server.name)
+        return not fabric.linked(server.name) and any(ready[peer].latest for peer in peers)
 
     def _is_excused(self, fault: Fault, listed: Collection[Fault]) -> bool:
         """Tell whether an exemption or the limit leaves the fault's nodes in service."""

@@ -7,6 +7,7 @@ from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import (
     conditions_of,
     fault_taint_of,
+    members_of,
     tainted_nodes,
     taints_of,
 )
@@ -118,9 +119,17 @@ class TaintSafety:
         elif not any(history.ready[name].between(since)):
             cause = "it is not Ready"
         elif not any(self._blamed[name].between(self._oldest_news(since))):
-            cause = "the hardware gives no reason"
+            cause = None if self._is_among_strangers(name) else "the hardware gives no reason"
         if cause:
             self._violate("taint-needed", f"{name} was tainted, although {cause}")
+
+    def _is_among_strangers(self, name: str) -> bool:
+        """Tell whether the node's SuperPod has other members, and all are of other UB domains."""
+        superpods = map(members_of, self._cluster.storage.objects("superpods").values())
+        others = {other for members in superpods if name in members for other in members} - {name}
+        return bool(others) and others.isdisjoint(
+            self._cluster.fabric.servers[name].domain.slots.values()
+        )
 
     def _oldest_news(self, since: float) -> float:
         """Return the earliest time whose hardware the reports may still have shown at `since`."""
