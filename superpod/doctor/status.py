@@ -161,7 +161,7 @@ def _superpod(
         stored.metadata.name,
         superpod_id,
         len(nodes),
-        sum(node.state == "Ready" for node in nodes),
+        sum(node.state in ("Ready", "Quarantined") for node in nodes),
         _sum([node.memory for node in nodes if node.memory]),
         fabric.missing_links,
         [fault.nodes for fault in faults if fault.reason == LINK_DEGRADED],

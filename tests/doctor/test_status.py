@@ -28,7 +28,7 @@ async def test_eight_members_of_which_six_are_usable(rig):
     assert (superpod.node_count, superpod.usable_nodes) == (8, 6)
     assert [node.state for node in superpod.nodes[:3]] == ["Cordoned", "NotReady", "Ready"]
     assert await rig.metric(controller, "superpod_usable_nodes", superpod_name="0") == [6]
-    assert await rig.metric(controller, "superpod_free_nodes") == []
+    assert await rig.metric(controller, "superpod_free_nodes") == [6]
     assert text.overview(await seen(rig)).splitlines()[1].split()[1:6] == ["8", "6", "-", "?", "?"]
 
 

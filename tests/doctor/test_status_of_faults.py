@@ -60,7 +60,7 @@ async def test_a_node_is_shown_from_its_fault_to_its_release(healthy):
     assert await row() == "a3 Tainted 3m ago after repair no URMA device of a3 works"
     found = await shown(healthy, "0")
     assert (found.super_pods[0].usable_nodes, found.super_pods[0].nodes[2].state) == (
-        2,
+        3,
         "Quarantined",
     )
     (record,) = healthy.superpod("0")["status"]["quarantine"]
