@@ -368,8 +368,8 @@ MUTANTS = [
     Mutant(
         "dry-run-taints",
         "controller/plan/node_marks.py",
-        'if mode == "on" and recorded:',
-        "if mode and recorded:",
+        'if mode == "on" and recorded',
+        "if mode and recorded",
     ),
     Mutant(
         "exemption-ignored",

@@ -40,10 +40,13 @@ def with_meshes(scenario: Scenario, random: Random) -> Scenario:
 
 
 def rolling_reboot(scenario: Scenario, random: Random) -> Scenario:
+    """Reboot the whole cluster, after some faults that must taint nothing either."""
+    one, other = [node.name for node in next(scenario.domains())[2][:2]]
+    harmless = (replace(step, at=40.0) for step in _harmless_faults(one, (one, other)))
     step = reboot.RollingReboot(
-        at=float(random.randint(40, 70)), pause=random.choice([0.0, 30.0, 90.0]), **_times(random)
+        at=float(random.randint(300, 330)), pause=random.choice([0.0, 30.0, 90.0]), **_times(random)
     )
-    return replace(scenario, timeline=(step,))
+    return replace(scenario, timeline=(*harmless, step))
 
 
 def _times(random: Random) -> dict[str, Any]:
@@ -98,15 +101,19 @@ def _many_faults(generator: StepGenerator) -> DelayedSteps:
     return [step for nodes in pairs for step in _break_mesh(generator, nodes)]
 
 
-def _harmless_fault(generator: StepGenerator) -> DelayedSteps:
-    """Cause a fault that lasts longer than the delay, and that must taint nothing."""
-    node, nodes = generator.node(), tuple(generator.peers())
-    steps: list[Step] = [
+def _harmless_faults(node: str, link: tuple[str, ...]) -> list[Step]:
+    """List faults that last longer than the delay, and that must taint nothing."""
+    return [
         fabric.FailUrma(node=node, for_=200.0),
-        engine.Ubse(fault="down", node=node, for_=200.0),
-        *([fabric.CutLink(nodes=nodes, cable=1, for_=200.0)] if nodes else []),
+        fabric.CutLink(nodes=link, cable=1, for_=200.0),
     ]
-    return [(0.0, generator.any_of(steps))]
+
+
+def _harmless_fault(generator: StepGenerator) -> DelayedSteps:
+    if not (nodes := generator.peers()):
+        return []
+    offline = engine.Ubse(fault="down", node=nodes[0], for_=200.0)
+    return [(0.0, generator.any_of([offline, *_harmless_faults(nodes[0], tuple(nodes))]))]
 
 
 def _disturb(generator: StepGenerator, node: str) -> DelayedSteps:
