@@ -425,6 +425,12 @@ MUTANTS = [
         "if off or superpod_id is None:",
         "if off:",
     ),
+    Mutant(
+        "taint-comes-too-late",
+        "topology/quarantine/records.py",
+        "self._now >= cause.since + self._policy.delay",
+        "self._now >= cause.since + self._policy.delay + 200",
+    ),
 ]
 
 

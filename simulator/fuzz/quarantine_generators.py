@@ -7,7 +7,7 @@ from typing import Any, get_args
 from simulator.fuzz.generators import DelayedSteps, Generators, StepGenerator
 from simulator.scenario.model import Scenario
 from simulator.scenario.setup import ControllerSpec, CrdSpec, SuperPodSpec
-from simulator.scenario.steps import control_plane, engine, fabric, quarantine, reboot
+from simulator.scenario.steps import control_plane, engine, fabric, operator, quarantine, reboot
 from simulator.scenario.steps.base import Step
 from superpod.api.config import QuarantineChoice
 from superpod.runtime.settings import Limit
@@ -31,10 +31,12 @@ def with_random_flags(controller: ControllerSpec, random: Random) -> ControllerS
 def with_meshes(scenario: Scenario, random: Random) -> Scenario:
     """Give the scenario plain meshes with HyperNodes, in which each taint can be judged."""
     sizes = [random.choice([2, 3, 4, 4, 5]) for _ in range(random.randint(1, 3))]
-    specs = (
+    specs = [
         SuperPodSpec(super_pod_id=i + 1, nodes=size, labelled=random.random() < 0.5)
         for i, size in enumerate(sizes)
-    )
+    ]
+    # Only their labels keep these nodes in a SuperPod, so they can leave it while they are tainted.
+    specs += [SuperPodSpec(name="clos", nodes=2, clos=True)] if random.random() < 0.3 else []
     controller = replace(scenario.controller, hypernode_enabled=True, quarantine=None)
     return replace(scenario, super_pods=tuple(specs), controller=controller, crds=CrdSpec())
 
@@ -87,6 +89,21 @@ def _gang_after_a_fault(generator: StepGenerator) -> DelayedSteps:
     meanwhile = generator.pick([], [], generator.break_controller(), _disturb(generator, nodes[0]))
     later = [(_KNOWN_AFTER, whole), (generator.pick(0.0, 15.0), smaller)]
     return [*_break_mesh(generator, nodes), *meanwhile, *later]
+
+
+def _fault_and_a_way_out(generator: StepGenerator) -> DelayedSteps:
+    """Break a node, and before or after its taint give the controller a reason to leave it be."""
+    if not (nodes := generator.peers()):
+        return []
+    meshed = generator.fabric.servers[nodes[0]].domain.meshed
+    ways: list[Step] = [
+        quarantine.Exempt(node=nodes[0], by=generator.word("annotation", "control-plane")),
+        quarantine.SetQuarantine(mode=generator.word("dry-run", "dry-run", "off")),
+    ]
+    way = generator.any_of(ways) if meshed else operator.Unlabel(node=nodes[0])
+    after = generator.pick(0.0, 130.0) if meshed else 130.0
+    back = [(150.0, quarantine.SetQuarantine(mode="auto"))] if way is ways[1] else []
+    return [*_break_mesh(generator, nodes), (after, way), *back]
 
 
 def _gang(generator: StepGenerator) -> DelayedSteps:
@@ -162,6 +179,7 @@ NODE_GENERATORS: Generators = {
 
 QUARANTINE_GENERATORS: Generators = {
     _gang_after_a_fault: 8,
+    _fault_and_a_way_out: 4,
     _gang: 2,
     _many_faults: 3,
     _harmless_fault: 3,
