@@ -59,9 +59,6 @@ class NodeCondition(Model, frozen=True, gc=False):
     last_transition_time: str | None = None
 
 
-_READY = (NodeCondition("Ready", "True"),)
-
-
 class NodeStatus(Model, frozen=True):
     addresses: tuple[NodeAddress, ...] = ()
     conditions: tuple[NodeCondition, ...] = ()
@@ -73,7 +70,7 @@ class NodeStatus(Model, frozen=True):
             if condition.type == FAULT_CONDITION:
                 kept += (condition,)
             elif condition.type == "Ready" and condition.status == "True":
-                kept += _READY
+                kept += (NodeCondition("Ready", "True", "", "", condition.last_transition_time),)
         msgspec.structs.force_setattr(self, "conditions", kept)
 
 
@@ -102,7 +99,13 @@ class Node(Model, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return _READY[0] in self.status.conditions
+        return any(condition.type == "Ready" for condition in self.status.conditions)
+
+    @property
+    def ready_since(self) -> str:
+        """When it last turned Ready, as text that sorts by time. It is empty if not known."""
+        times = (c.last_transition_time for c in self.status.conditions if c.type == "Ready")
+        return next(times, None) or ""
 
     @property
     def usable(self) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from superpod.api.node import Node
 from superpod.api.superpod import LINK_MISSING, URMA_FAULT, FaultStatus, Quarantine
 from superpod.topology.fabric.model import Fabric, Fault
+from superpod.topology.server import Server, count_by_slot
 
 # Nodes that have lost their master need up to this long to elect another and to report.
 _ELECTION = 120.0
@@ -38,8 +39,16 @@ def find_causes(
     for fault in history:
         if fault.reason == LINK_MISSING and fault.until is None:
             since = fault.since.timestamp() + (_ELECTION if fault.nodes in in_doubt else 0)
-            causes.append(Cause(since, fault.nodes, fault.reason, fault.message, fault.key in keys))
+            confirmed = fault.key in keys and not _is_last_one_up(fault.nodes, fabric, members)
+            causes.append(Cause(since, fault.nodes, fault.reason, fault.message, confirmed))
     return sorted(cause for cause in causes if members.keys() >= {*cause.nodes})
+
+
+def _is_last_one_up(nodes: Sequence[str], fabric: Fabric, members: Mapping[str, Node]) -> bool:
+    """Tell whether a node that seems cut off is the only Ready one of its domain."""
+    domain = None if nodes[1:] else fabric.domain_of(nodes[0])
+    names = domain.members.keys() & members.keys() if domain else ()
+    return [name for name in names if members[name].ready] == [*nodes]
 
 
 def _unheard_majorities(fabric: Fabric, members: Mapping[str, Node]) -> set[tuple[str, ...]]:
@@ -65,13 +74,26 @@ def _dead_devices(
     for name in {fault.nodes[0] for fault in shown if fault.reason == URMA_FAULT} | tainted:
         if (server := fabric.servers.get(name)) is None:
             continue
-        topology, message = server.topology, f"no URMA device of {name} works"
-        # With all ports down every device is called faulty, also if it is the peers that are off.
-        ports_down = bool(topology and topology.down_links and not topology.links)
+        message, ports_down = f"no URMA device of {name} works", _ports_may_be_down(server)
         if fabric.has_no_working_device(name) and not ports_down:
             yield Cause(_dead_since(records.get(name), now), (name,), URMA_FAULT, message, True)
         elif name in tainted and (ports_down or not fabric.can_judge(URMA_FAULT, (name,))):
             yield Cause(now, (name,), URMA_FAULT, message, False)
+
+
+def _ports_may_be_down(server: Server) -> bool:
+    """With all ports down every device is called faulty, also if it is the peers that are off.
+
+    So in a mesh the devices count only beside a current list of cables, with one that works.
+    """
+    topology, view = server.topology, server.current_view
+    if not server.shows_peers:
+        return False
+    if topology is None or view is None:
+        return True
+    working = count_by_slot(topology.links).keys()
+    has_peers = bool(topology.down_links or working or view.offline_slots)
+    return has_peers and not (working if server.exact else working - view.offline_slots)
 
 
 def _dead_since(record: Quarantine | None, now: float) -> float:
