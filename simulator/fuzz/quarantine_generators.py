@@ -127,7 +127,8 @@ def _harmless_faults(node: str, link: tuple[str, ...]) -> list[Step]:
 
 
 def _harmless_fault(generator: StepGenerator) -> DelayedSteps:
-    if not (nodes := generator.peers()):
+    nodes = generator.peers()
+    if not (nodes and generator.fabric.servers[nodes[0]].domain.meshed):
         return []
     offline = engine.Ubse(fault="down", node=nodes[0], for_=200.0)
     return [(0.0, generator.any_of([offline, *_harmless_faults(nodes[0], tuple(nodes))]))]
