@@ -105,8 +105,10 @@ class KnownFaults:
             return False
         if names[1:]:
             return not fabric.working_cables(*names)
-        peers = (peer for peer in server.domain.slots.values() if peer != server.name)
-        return not fabric.linked(server.name) and any(ready[peer].latest for peer in peers)
+        # A node whose peers are all out is a mesh of its own.
+        peers = (p for p in server.domain.slots.values() if p != server.name and ready[p].latest)
+        nodes = self._storage.objects("nodes")
+        return not fabric.linked(server.name) and not all(fault_taint_of(nodes[p]) for p in peers)
 
     def _is_excused(self, fault: Fault, listed: Collection[Fault]) -> bool:
         """Tell whether an exemption or the limit leaves the fault's nodes in service."""

@@ -1,7 +1,7 @@
 """Picks out the faults that call for quarantine, and tells how long each has lasted."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from superpod.api.node import Node
@@ -36,19 +36,33 @@ def find_causes(
     keys = {(fault.reason, fault.nodes) for fault in shown}
     in_doubt = _unheard_majorities(fabric, members)
     causes = list(_dead_devices(fabric, shown, records, now))
+    open_faults = {fault.key for fault in history if fault.until is None}
     for fault in history:
         if fault.reason == LINK_MISSING and fault.until is None:
             since = fault.since.timestamp() + (_ELECTION if fault.nodes in in_doubt else 0)
-            confirmed = fault.key in keys and not _is_last_one_up(fault.nodes, fabric, members)
+            confirmed = fault.key in keys and not _is_last_one_up(
+                fault.nodes, fabric, members, open_faults
+            )
             causes.append(Cause(since, fault.nodes, fault.reason, fault.message, confirmed))
     return sorted(cause for cause in causes if members.keys() >= {*cause.nodes})
 
 
-def _is_last_one_up(nodes: Sequence[str], fabric: Fabric, members: Mapping[str, Node]) -> bool:
-    """Tell whether a node that seems cut off is the only Ready one of its domain."""
-    domain = None if nodes[1:] else fabric.domain_of(nodes[0])
-    names = domain.members.keys() & members.keys() if domain else ()
-    return [name for name in names if members[name].ready] == [*nodes]
+def _is_last_one_up(
+    nodes: Sequence[str],
+    fabric: Fabric,
+    members: Mapping[str, Node],
+    open_faults: Collection[tuple[str, tuple[str, ...]]],
+) -> bool:
+    """Tell whether a Ready node is cut off because all its peers are down, or are booting."""
+    node = None if nodes[1:] else members.get(nodes[0])
+    if not (node and node.ready and (domain := fabric.domain_of(nodes[0]))):
+        return False
+    peers = {name: members[name] for name in domain.members.keys() & members.keys() - {*nodes}}
+    return all(
+        not peer.ready
+        or ((LINK_MISSING, (name,)) in open_faults and peer.ready_since > node.ready_since)
+        for name, peer in peers.items()
+    )
 
 
 def _unheard_majorities(fabric: Fabric, members: Mapping[str, Node]) -> set[tuple[str, ...]]:
