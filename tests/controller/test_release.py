@@ -103,7 +103,7 @@ async def test_a_condition_that_is_false_goes_too_and_no_crd_is_needed(rig, rele
 
 async def start_leader(rig, namespace):
     name = rig.controller(leader_elect=True, namespace=namespace)
-    await until(lambda: rig.all("leases"))
+    await until(lambda: rig.all("superpods"))
     return name
 
 
