@@ -15,13 +15,17 @@ from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.names import OUTPUT_LABEL
 from superpod.api.resources import MATRIXMETRICS, NODES
 from superpod.controller.settings import ControllerSettings
-from testing.deployment import scrape
+from testing.deployment import ACCOUNTS, scrape
 from testing.processes import wait_for
-from testing.volcano import workload_crds
+from testing.volcano import example, workload_crds
 
 SIZE = gangs.GANG
 DEBOUNCE, DELAY = ControllerSettings.debounce, 6
-FLAGS = (f"--quarantine-delay={DELAY}s", f"--release-delay={DELAY}s")
+FLAGS = (
+    f"--quarantine-delay={DELAY}s",
+    f"--release-delay={DELAY}s",
+    "--webhook-listen=127.0.0.1:0",
+)
 FAULTS = 4
 IDLE, RESYNC, SCRAPE_INTERVAL, PATIENCE = 30, 12, 15, 300
 
@@ -39,6 +43,7 @@ def measure(figures, folder, nodes):
 
 
 def run_controllers(figures, site, nodes, count):
+    register_admission(site)
     # One link stays cut, so that the idle cluster has a taint and gangs on a fault.
     fleet.send(site.cluster, map(patch, link_reports(0, up=False)))
 
@@ -66,6 +71,14 @@ def run_controllers(figures, site, nodes, count):
         third.stop()
     for when, peak in peaks.items():
         figures.check(f"peak memory {when}", peak, "<", 150, "MB")
+
+
+def register_admission(site):
+    """The chart's controller serves admission, which takes memory. Nothing here calls it."""
+    objects = example("admission.yaml")
+    for subject in (subject for obj in objects for subject in obj.get("subjects", ())):
+        subject["name"] = ACCOUNTS["controller"]
+    site.cluster.apply(*objects, namespace="kube-system")
 
 
 def creations(nodes):
@@ -119,7 +132,7 @@ def idle(figures, site, controller):
 
 
 def list_again(site, controller):
-    """After a restart of the API server, every cache holds its old and its new list at once."""
+    """After a restart of the API server, every cache is listed again at the same time."""
 
     def listed():
         asked = site.requests("controller", "list")[earlier:]

@@ -44,6 +44,12 @@ def series(controller):
     return sorted(" ".join(labels[key] for key in keys) for labels, _ in found)
 
 
+def repeats(site):
+    """Count the Events that the API server has refused because it has them already."""
+    sent = (r for r in site.requests("controller", "create") if "/events" in r["requestURI"])
+    return sum(request["responseStatus"]["code"] == 409 for request in sent)
+
+
 def running_controller(site):
     (controller,) = (
         daemon
@@ -78,10 +84,10 @@ def test_void_and_split_gangs_get_what_doctor_finds_and_a_restart_repeats_nothin
     found = series(running_controller(site))
     assert [line.split()[-1] for line in found] == codes
     findings = json.loads(site.command("doctor", "-ojson").stdout)["findings"]
-    assert sorted(f["code"] for f in findings if f["object"].startswith("PodGroup")) == sorted(
-        codes
-    )
+    about_gangs = (f for f in findings if f["object"].startswith(("PodGroup", "Job")))
+    assert sorted(finding["code"] for finding in about_gangs) == sorted(codes)
 
+    earlier = repeats(site)
     assert running_controller(site).stop() == 0
     moved = volcano.placed("sound")["sound-worker-0"]
     site.label(moved, "7")
@@ -90,14 +96,8 @@ def test_void_and_split_gangs_get_what_doctor_finds_and_a_restart_repeats_nothin
     wait_for(lambda: series(controller) == expected, 60 + SETTLE, lambda: series(controller))
     events = sorted([*events, "Job/sound GangSplit"])
     wait_for(lambda: told(site) == events, what=lambda: told(site))
-    refused = lambda: [r for r in site.requests("controller", "create") if is_repeat(r)]  # noqa: E731
-    wait_for(lambda: len(refused()) == 3, what=refused)
+    wait_for(lambda: repeats(site) == earlier + 3, what=lambda: repeats(site))
     assert told(site) == events
-
-
-def is_repeat(request):
-    answer = request.get("responseStatus", {})
-    return request["objectRef"]["resource"] == "events" and answer.get("code") == 409
 
 
 def test_a_running_job_is_told_of_a_cut_link_between_its_nodes(volcano):

@@ -42,7 +42,9 @@ class Resource(Generic[T]):
 
     def trimmed(self, trim: Callable[[T], U]) -> "Resource[U]":
         """Return this kind for a reader that keeps only what `trim` leaves of each object."""
-        return cast(Resource[U], replace(self, trim=cast(Any, trim)))
+        earlier = self.trim
+        both: Callable[[Any], Any] = (lambda obj: trim(earlier(obj))) if earlier else trim
+        return cast(Resource[U], replace(self, trim=both))
 
     @property
     def api_version(self) -> str:

@@ -23,6 +23,9 @@ async def run_on_demand(task: Task, wanted: Callable[[], bool], caches: Caches) 
     with config.observed(wake, wake), caches.hypernodes.observed(wake):
         while True:
             await until(wanted)
+            # Tens of thousands of Pods would slow the lists that a starting controller waits for.
+            for informer in (caches.nodes, caches.reports):
+                await informer.wait_for_first_attempt()
             async with asyncio.TaskGroup() as tasks:
                 running = tasks.create_task(task())
                 # A choice that cannot be read for a moment is no reason to list everything again.

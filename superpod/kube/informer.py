@@ -200,7 +200,7 @@ class Informer(Generic[T]):
         self._must_list = False
         self._reached = version_number(self.store.version) or self._reached
         self.store.begin_list()
-        listed = await self._api.list(self.resource, self._selector)
+        listed = await self._api.list(self.resource.trimmed(self._kept_copy), self._selector)
         for name, problem in (dict.fromkeys(self.problems) | listed.problems).items():
             self._note_problem(name, problem)
         self.store.finish_list(listed.items, listed.version)
@@ -209,6 +209,11 @@ class Informer(Generic[T]):
             self._rolled_back = True
         self.forbidden, self.heard_at = False, monotonic()
         self._now_current()
+
+    def _kept_copy(self, listed: T) -> T:
+        """Prefer the stored object if it is equal, or each list would double the memory."""
+        stored = self.items.get(listed.metadata.key)
+        return stored if stored is not None and stored == listed else listed
 
     async def _is_ahead(self) -> bool:
         ours = version_number(self.store.version)

@@ -222,3 +222,12 @@ async def test_watches_that_end_at_once_are_not_reopened_in_a_tight_loop(wire, i
     informer.relist()
     await asyncio.sleep(120)
     assert 5 < len(wire.watches()) < 20
+
+
+async def test_a_second_list_keeps_no_second_copy_of_an_unchanged_object(rig, informer):
+    before = dict(informer.items)
+    informer.relist()
+    rig.label("n2", "1")
+    await informer.wait_for(State.CURRENT)
+    assert informer.items["n1"] is before["n1"]
+    assert informer.items["n2"].label == "1"
