@@ -25,7 +25,7 @@ from testing.admission import (
 from testing.backends.base import ROOT
 from testing.deployment import scrape
 from testing.processes import free_port, wait_for
-from testing.volcano import pod
+from testing.volcano import WITHOUT_PLUGIN, pod, scheduler_config
 
 pytestmark = [pytest.mark.volcano, pytest.mark.no_kubelet]
 
@@ -105,6 +105,21 @@ def test_each_verdict_reaches_kubectl_and_a_dry_run_leaves_no_trace(two_and_two,
         case.check(*admission.create(case.obj))
     assert admission.cluster.get("podgroups,jobs.batch.volcano.sh", "-A") == []
     assert counts(admission) == before
+
+
+def test_a_hard_gang_is_warned_while_the_scheduler_lacks_its_plugin(two_and_two, admission):
+    def warnings():
+        return admission.create(group(BOTH))[1]
+
+    cluster, config = admission.cluster, scheduler_config(WITHOUT_PLUGIN)
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "volcano-system"}}
+    cluster.apply(namespace, config, namespace="volcano-system")
+    try:
+        (warning,) = wait_for(warnings)
+    finally:
+        cluster.kubectl("delete", "configmap", config["metadata"]["name"], "-nvolcano-system")
+    assert warning.startswith("the plugin network-topology-aware is not configured")
+    wait_for(lambda: not warnings())
 
 
 def test_with_the_webhook_down_only_requests_that_need_it_fail(two_and_two, admission):

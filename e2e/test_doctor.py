@@ -22,7 +22,15 @@ from testing import released
 from testing.deployment import hypernode_crds, stores_tier_name
 from testing.foreign_crds import FOREIGN_CRDS
 from testing.processes import wait_for
-from testing.volcano import CONFIGURATION, add_node, pod, podgroup, remove_workloads, workload_crds
+from testing.volcano import (
+    CONFIGURATION,
+    WITHOUT_PLUGIN,
+    add_node,
+    pod,
+    podgroup,
+    remove_workloads,
+    workload_crds,
+)
 
 pytestmark = pytest.mark.no_kubelet
 
@@ -188,7 +196,7 @@ def test_status_also_as_a_kubectl_plugin(site):
 def test_the_plugin_is_only_a_warning_before_volcano_1_14(site):
     old = next(crd for crd in hypernode_crds().values() if not stores_tier_name(crd))
     site.install_hypernode_crd(old)
-    configure(site, CONFIGURATION.replace("- {name: network-topology-aware}", ""))
+    configure(site, WITHOUT_PLUGIN)
     assert [finding["severity"] for finding in doctor(site)] == ["warning"]
     configure(site, CONFIGURATION)
     site.install_hypernode_crd()

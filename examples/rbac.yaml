@@ -57,6 +57,11 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  # To see whether Volcano's scheduler has the plugins that enforce a hard constraint.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [volcano-scheduler-configmap]
+    verbs: [list, watch]
   # An Event about a gang lives in the gang's namespace.
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from superpod.elastic.jobs.marks import RESIZE_ANNOTATION
+from superpod.api.names import RESIZE_ANNOTATION
 
 MODE, TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier"
 BOTH = {MODE: "hard", TIER: "1"}

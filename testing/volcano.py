@@ -12,12 +12,15 @@ import yaml
 
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.nodes import node_object
+from simulator.cluster.training.devices import configmap
+from superpod.api.names import SCHEDULER_CONFIG
 from testing.backends.base import ROOT, UnavailableError
 from testing.backends.kind import KindCluster
 from testing.processes import Process, free_port, wait_for
 
 EXAMPLES = ROOT / "examples"
 CONFIGURATION = (EXAMPLES / "volcano-scheduler.conf").read_text()
+WITHOUT_PLUGIN = CONFIGURATION.replace("- {name: network-topology-aware}", "")
 PODGROUPS = ("scheduling.volcano.sh", "v1beta1", "default", "podgroups")
 _CRDS = ("jobs", "commands", "numatopologies", "podgroups", "queues", "hypernodes")
 _CONTROLLERS = "job-controller,queue-controller,pg-controller,hyperNode-controller,gc-controller"
@@ -48,6 +51,10 @@ def volcano_program(name):
     if not program.exists():
         raise UnavailableError(f"VOLCANO_BIN must name a folder with {name}")
     return program
+
+
+def scheduler_config(text):
+    return configmap(*SCHEDULER_CONFIG.split("/"), {"volcano-scheduler.conf": text})
 
 
 def example(name):

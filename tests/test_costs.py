@@ -14,7 +14,14 @@ from testing.rig import DEBOUNCE, until
 SIZES = pytest.mark.parametrize("superpods", [2, 50])
 WATCHED = {"nodes": 1, "matrixmetrics": 1, "superpods": 1, "hypernodes": 1}
 WATCHED |= {"customresourcedefinitions": 2, "superpodconfigs": 1}
-WATCHED |= {"pods": 1, "podgroups": 1, "jobs": 1, "limitranges": 1, "runtimeclasses": 1}
+WATCHED |= {
+    "pods": 1,
+    "podgroups": 1,
+    "jobs": 1,
+    "limitranges": 1,
+    "runtimeclasses": 1,
+    "configmaps": 1,
+}
 
 
 async def converged(rig, superpods):

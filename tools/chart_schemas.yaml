@@ -93,6 +93,7 @@ matrixcontroller:
     maximum: 999999999
     pattern: '^([0-9]{1,9}|(100|[1-9][0-9]?)%)$'
   webhook: {type: object, properties: {enabled: *flag, securePort: *port, certificate: *certificate}}
+  schedulerConfig: {type: string, pattern: '^[-a-z0-9]{1,63}/[-a-z0-9.]{1,253}$'}
   capacityMetrics: *flag
   admissionPolicy: *policy
   prometheusRule: *optional

@@ -34,6 +34,10 @@ webhook:
     # Of the MutatingWebhookConfiguration, for a tool that sets the caBundle, such as cert-manager.
     annotations: {}
 
+# The ConfigMap of Volcano's scheduler, as NAMESPACE/NAME. The controller reads it to warn about hard
+# constraints that the scheduler would ignore for lack of a plugin.
+schedulerConfig: volcano-system/volcano-scheduler-configmap
+
 # Serve superpod_free_nodes. The controller then watches all Pods, also without HyperNodes.
 capacityMetrics: false
 

@@ -27,6 +27,7 @@ from superpod.cli.options import (
     options,
     switch,
 )
+from superpod.cli.parsers import parse_key
 from superpod.cli.webhook import managed_certificate, supplied_certificate, webhook_options
 from superpod.controller.settings import ControllerSettings
 from superpod.exporter.settings import ExporterSettings
@@ -161,6 +162,12 @@ def agent(
     help="Taint at most this many of the Ready members. A percentage allows at least 2.",
 )
 @option(
+    "--scheduler-config",
+    type=Parsed("namespace/name", parse_key),
+    default=ControllerSettings.scheduler_config,
+    help="The ConfigMap of Volcano's scheduler, to see whether it enforces hard constraints.",
+)
+@option(
     "--debounce",
     type=DURATION,
     default=ControllerSettings.debounce,
@@ -225,7 +232,7 @@ def controller(
         )
         daemon = Controller(transport, chosen, Environment())
         if webhook_listen:
-            webhook(transport, webhook_listen, chosen.namespace).join(daemon)
+            webhook(transport, webhook_listen, chosen.namespace).join(daemon, chosen)
         return daemon
 
     rejoin = leader_elect is None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from superpod.api.config import QuarantineChoice
+from superpod.api.names import SCHEDULER_CONFIG
 from superpod.kube.settings import ManagerSettings
 from superpod.runtime.settings import Limit
 
@@ -18,6 +19,7 @@ class ControllerSettings(ManagerSettings):
     quarantine_delay: float = 30.0
     release_delay: float = 120.0
     quarantine_max: Limit = _A_QUARTER
+    scheduler_config: str = SCHEDULER_CONFIG
     debounce: float = 5.0
     resync: float = 300.0
     stale_after: float = 900.0

@@ -8,7 +8,7 @@ from superpod.api.configmap import ConfigMap
 from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.deployment import Deployment
 from superpod.api.lease import NamespacedLease
-from superpod.api.names import CONTROLLER_LEASE
+from superpod.api.names import CONTROLLER_LEASE, SCHEDULER_CONFIG
 from superpod.api.resources import Resource
 from superpod.api.scheduler import config_key
 from superpod.api.superpod import NODES_LABELLED
@@ -16,7 +16,6 @@ from superpod.doctor.cluster import Cluster, Read, read
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
 
-VOLCANO_NAMESPACE = "volcano-system"
 _DEPLOYMENTS = Resource(Deployment, "apps", "v1", "Deployment", "deployments")
 
 
@@ -62,7 +61,7 @@ async def _scheduler_configs(api: Api, key: str | None) -> Read[ConfigMap]:
         schedulers = await read(api, _DEPLOYMENTS, labelSelector="app=volcano-scheduler")
         keys = [key for deployment in schedulers.found.values() for key in deployment.config_maps]
     found: dict[str, ConfigMap] = {}
-    keys = keys or [f"{VOLCANO_NAMESPACE}/volcano-scheduler-configmap"]
+    keys = keys or [SCHEDULER_CONFIG]
     for wanted in keys:
         namespace, _, name = wanted.partition("/")
         try:

@@ -10,9 +10,12 @@ import pytest
 
 from simulator.cluster.apiserver.collection import Collection
 from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.training.devices import put
+from superpod.api.names import SCHEDULER_CONFIG
 from superpod.api.resources import HYPERNODES, LIMIT_RANGES, RUNTIME_CLASSES
 from superpod.controller.admission.judge import Judge
 from superpod.controller.admission.warnings import LONGEST
+from superpod.controller.scheduler_config import SchedulerConfigCache
 from superpod.kube.api import Api
 from superpod.kube.informer import Informers
 from superpod.webhook.review import decode, encode
@@ -30,6 +33,7 @@ from testing.admission import (
     task,
 )
 from testing.rig import hypernode, parent_hypernode
+from testing.volcano import WITHOUT_PLUGIN, scheduler_config
 
 EVERY_CASE = CASES | {"unseen refusal": UNSEEN_REFUSAL}
 
@@ -41,7 +45,9 @@ class Replica:
             rig.storage.collections.setdefault(kind.plural, collection)
         self.rig = rig
         self.informers = Informers(Api(rig.api.connect("replica")), Random(0), 300, 10)
-        self.judge = Judge(self.informers, self.informers.watch(HYPERNODES))
+        scheduler = SchedulerConfigCache(self.informers, SCHEDULER_CONFIG, lambda: self.since_1_14)
+        self.since_1_14 = True
+        self.judge = Judge(self.informers, self.informers.watch(HYPERNODES), scheduler)
 
     async def add_hypernode(self):
         spec = hypernode("hn-t1-0", ["a1"])
@@ -152,3 +158,14 @@ async def test_only_the_creation_of_a_gang_is_judged(replica):
     for obj, operation in ((group(BOTH), "UPDATE"), (group(BOTH) | {"kind": "Queue"}, "CREATE")):
         for path in ("repair", "warn"):
             assert await replica.answer(path, obj, operation) == {"uid": "u", "allowed": True}
+
+
+async def test_a_hard_gang_is_warned_of_a_scheduler_without_the_plugin(replica, rig):
+    put(rig.storage, scheduler_config(WITHOUT_PLUGIN))
+    await replica.add_hypernode()
+    _, (warning,), _ = await replica.create(group(BOTH))
+    assert warning.startswith("the plugin network-topology-aware is not configured, so hard")
+    assert warning.endswith("volcano-system volcano-scheduler-configmap")
+    assert (await replica.create(group(topology={"mode": "soft"})))[1] == []
+    replica.since_1_14 = False
+    assert (await replica.create(group(BOTH)))[1] == []

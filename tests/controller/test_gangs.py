@@ -5,11 +5,12 @@ import asyncio
 import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.training.devices import put
 from superpod.controller.gangs import watch
 from superpod.controller.gangs.metrics import MOST_NAMED
 from superpod.kube.events import BURST
 from testing.rig import DEBOUNCE, parent_hypernode, until
-from testing.volcano import pod, podgroup
+from testing.volcano import CONFIGURATION, WITHOUT_PLUGIN, pod, podgroup, scheduler_config
 
 HARD = {"mode": "hard", "highestTierAllowed": 1}
 TIER_2 = HARD | {"highestTierAllowed": 2}
@@ -18,7 +19,7 @@ ANNOTATIONS = {
     "volcano.sh/network-topology-highest-tier": "1",
 }
 LAYOUT = {"0": "a1 a2 a3 a4", "1": "b1 b2"}
-KINDS = ("pods", "podgroups", "jobs", "limitranges", "runtimeclasses")
+KINDS = ("pods", "podgroups", "jobs", "limitranges", "runtimeclasses", "configmaps")
 SETTLED = DEBOUNCE + watch.SETTLE + 5
 """By then a void constraint or a split has its Event."""
 
@@ -450,10 +451,10 @@ async def test_a_kind_that_cannot_be_read_delays_nothing_else(cluster, plural, f
     await cluster.reaches(LAYOUT, within=2)
     assert cluster.ready(controller)
     await asyncio.sleep(60)
-    assert sorted(await cluster.metric(controller, "superpod_gang_watch_up")) == [0, 1, 1, 1, 1]
+    assert sorted(await cluster.metric(controller, "superpod_gang_watch_up")) == [0, 1, 1, 1, 1, 1]
     cluster.api.clear(refusal)
     await until(lambda: watched(cluster) == set(KINDS) and reasons(cluster) == ["GangSplit"])
-    assert await cluster.metric(controller, "superpod_gang_watch_up") == [1] * 5
+    assert await cluster.metric(controller, "superpod_gang_watch_up") == [1] * 6
 
 
 async def test_what_can_be_read_is_judged_while_the_rest_is_forbidden(cluster):
@@ -472,7 +473,27 @@ async def test_volcano_may_be_installed_after_the_controller(rig):
     for label, nodes in LAYOUT.items():
         rig.labelled(label, nodes)
     controller = await started(rig)
-    assert await rig.metric(controller, "superpod_gang_watch_up") == [1] * 5
+    assert await rig.metric(controller, "superpod_gang_watch_up") == [1] * 6
     rig.install_crd("podgroups")
     add_gang(rig, "a1 b1")
     await until(lambda: reasons(rig) == ["GangSplit"])
+
+
+async def test_every_hard_constraint_is_void_while_the_scheduler_lacks_its_plugin(cluster):
+    put(cluster.storage, scheduler_config(CONFIGURATION))
+    controller = await started(cluster)
+    add_gang(cluster, "a1 a2")
+    add_gang(cluster, "a3 b1", None, name="free")
+    await asyncio.sleep(SETTLED)
+    assert await problems(cluster, controller) == []
+
+    put(cluster.storage, scheduler_config(WITHOUT_PLUGIN))
+    await asyncio.sleep(SETTLED)
+    void = "PodGroup gang ConstraintVoid scheduler-plugin-missing"
+    assert await problems(cluster, controller) == [void]
+    ((_, _, message),) = cluster.events("gang")
+    assert "kubectl edit configmap -n volcano-system volcano-scheduler-configmap" in message
+
+    put(cluster.storage, scheduler_config("tiers: ["))
+    await asyncio.sleep(2)
+    assert await problems(cluster, controller) == []

@@ -35,3 +35,8 @@ The Service cannot have the Deployment's name, which the headless Service for Pr
 {{- end }}
 {{- toJson $variables }}
 {{- end }}
+
+{{/* Gives the ConfigMap of Volcano's scheduler, as NAMESPACE/NAME. */}}
+{{- define "matrixcontroller.schedulerConfig" -}}
+{{- .Values.schedulerConfig | default "volcano-system/volcano-scheduler-configmap" }}
+{{- end }}

@@ -40,6 +40,7 @@ spec:
             {{- if .Values.capacityMetrics }}
             - {name: CAPACITY_METRICS, value: "true"}
             {{- end }}
+            - {{ dict "name" "SCHEDULER_CONFIG" "value" (include "matrixcontroller.schedulerConfig" .) | toJson }}
             {{- range $name, $value := $quarantine }}
             - {{ dict "name" $name "value" $value | toJson }}
             {{- end }}
@@ -49,6 +50,8 @@ spec:
             {{- range .Values.extraEnv }}
             {{- if eq .name "HYPERNODE_ENABLED" }}
             {{- fail "extraEnv: set HYPERNODE_ENABLED with the value hypernodeEnabled" }}
+            {{- else if eq .name "SCHEDULER_CONFIG" }}
+            {{- fail "extraEnv: set SCHEDULER_CONFIG with the value schedulerConfig, which also grants the permission" }}
             {{- else if hasKey $quarantine .name }}
             {{- fail (printf "extraEnv: %s is also set by the value %s" .name (lower .name | camelcase | untitle)) }}
             {{- end }}

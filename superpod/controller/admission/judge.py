@@ -10,6 +10,7 @@ from superpod.api.resources import LIMIT_RANGES, RUNTIME_CLASSES
 from superpod.controller.admission.repairs import repair
 from superpod.controller.admission.submission import submitted_gang
 from superpod.controller.admission.warnings import printable, warnings_for
+from superpod.controller.scheduler_config import SchedulerConfigCache
 from superpod.kube.informer import Informer, Informers, State
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import HyperNodeTree
@@ -21,7 +22,10 @@ _WARNING_WAIT = 1.0
 
 
 class Judge:
-    def __init__(self, informers: Informers, hypernodes: Informer[HyperNode]) -> None:
+    def __init__(
+        self, informers: Informers, hypernodes: Informer[HyperNode], scheduler: SchedulerConfigCache
+    ) -> None:
+        self._scheduler = scheduler
         self._hypernodes = hypernodes
         self._limit_ranges = informers.watch(LIMIT_RANGES, optional=True)
         self._runtime_classes = informers.watch(RUNTIME_CLASSES, optional=True)
@@ -52,7 +56,8 @@ class Judge:
         if (tree := await self._tree(_WARNING_WAIT)) is None:
             unchecked = f"the constraint was not checked, since {self._why_unknown()}"
             return Verdict(warnings=printable([unchecked]))
-        return Verdict(warnings=printable(warnings_for(gang, tree, self._defaults())))
+        warnings = warnings_for(gang, tree, self._defaults(), self._scheduler.problems())
+        return Verdict(warnings=printable(warnings))
 
     async def _tree(self, wait: float) -> HyperNodeTree | None:
         """Return the HyperNodes, or None if we cannot tell whether there are any.

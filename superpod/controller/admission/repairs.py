@@ -7,14 +7,13 @@ import re
 
 import msgspec
 
+from superpod.api.names import RESIZE_ANNOTATION
 from superpod.api.volcano import MODE_ANNOTATION, TIER_ANNOTATION, NetworkTopology
 from superpod.controller.admission.parts import Part, parts_of
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
 from superpod.webhook.review import Verdict
 
-REPLACEMENT_ANNOTATION = "matrix.openfuyao.cn/elastic-resize"
-"""Elastic training puts this on the Job that takes the place of another."""
 _GENERATED_PREFIX = "podgroup-"
 _TOP = "/spec/networkTopology"
 _NO_TIER = Constraint("hard")
@@ -25,7 +24,7 @@ def repair(gang: Gang, *, has_spec: bool) -> Verdict:
     """Return the changes that the gang needs, or its refusal."""
     verdict = Verdict()
     # A replacement was sized for the constraint of its predecessor, and might not fit another.
-    if gang.job and REPLACEMENT_ANNOTATION in gang.metadata.annotations:
+    if gang.job and RESIZE_ANNOTATION in gang.metadata.annotations:
         return verdict
     constraint = gang.constraint
     if not constraint.stated:

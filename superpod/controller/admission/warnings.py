@@ -22,10 +22,14 @@ _MOST = 8
 _NO_HYPERNODES = "constraint-no-hypernodes"
 
 
-def warnings_for(gang: Gang, tree: HyperNodeTree, defaults: PodDefaults | None) -> Iterator[str]:
+def warnings_for(
+    gang: Gang, tree: HyperNodeTree, defaults: PodDefaults | None, of_scheduler: Iterable[Problem]
+) -> Iterator[str]:
     """Yield each problem with its fix. Without `defaults`, the pods' requests are not judged."""
     for problem in (*void_constraints(gang, tree), *_of_pods(gang, defaults)):
         yield _with_fix(problem)
+    if gang.constraint.hard or any(part.constraint.hard for part in parts_of(gang)):
+        yield from map(_with_fix, of_scheduler)
     if not gang.constraint.stated:
         try:
             meant = dataclasses.replace(gang, constraint=Constraint.of(annotated(gang)))

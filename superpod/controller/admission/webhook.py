@@ -9,6 +9,8 @@ from prometheus_client import Counter
 from superpod.controller.admission.judge import Judge
 from superpod.controller.admission.submission import KINDS
 from superpod.controller.daemon import Controller
+from superpod.controller.scheduler_config import SchedulerConfigCache
+from superpod.controller.settings import ControllerSettings
 from superpod.runtime.settings import Address
 from superpod.webhook.review import AdmissionRequest, Verdict, metadata_of
 from superpod.webhook.server import AdmissionServer
@@ -35,9 +37,12 @@ class Webhook:
             for result in ("repaired", "refused", "unavailable", "warned", "passed"):
                 self._admissions.labels(kind, result)
 
-    def join(self, controller: Controller) -> None:
+    def join(self, controller: Controller, settings: ControllerSettings) -> None:
         """Serve from this controller's caches for as long as it runs."""
-        self._judge = Judge(controller.informers, controller.caches.hypernodes)
+        informers, caches = controller.informers, controller.caches
+        key = settings.scheduler_config
+        scheduler = SchedulerConfigCache(informers, key, lambda: caches.stores_tier_name)
+        self._judge = Judge(informers, caches.hypernodes, scheduler)
         controller.registry.register(self._admissions)
         controller.add_task(self._server.run)
         controller.add_readiness_check(self._server.why_not_ready)

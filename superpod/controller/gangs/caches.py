@@ -17,6 +17,7 @@ from superpod.api.volcano import Job, PodGroup
 from superpod.controller.caches import Caches
 from superpod.controller.gangs.findings import Surroundings
 from superpod.controller.plan.snapshot import Claims
+from superpod.controller.scheduler_config import SchedulerConfigCache
 from superpod.controller.trimming import groups_of, restore_pod, trim_job, trim_podgroup
 from superpod.kube.informer import Informer, Informers, State
 from superpod.scheduling.admission import PodDefaults
@@ -46,6 +47,7 @@ class GangCaches:
         informers: Informers,
         caches: Caches,
         pods: Informer[Occupant],
+        scheduler_config: str,
         on_change: Callable[[Iterable[Subject]], None],
     ) -> None:
         self._caches = caches
@@ -55,6 +57,9 @@ class GangCaches:
         self._jobs = informers.watch(JOBS.trimmed(trim_job), optional=True)
         self._limit_ranges = informers.watch(LIMIT_RANGES, optional=True)
         self._runtimes = informers.watch(RUNTIME_CLASSES, optional=True)
+        self._scheduler = SchedulerConfigCache(
+            informers, scheduler_config, lambda: caches.stores_tier_name
+        )
         self.sources: list[Informer[Any]] = [pods, *informers.all]
         self._pods_by_group = Index[str]()
         self._pods_by_node = Index[str]()
@@ -76,6 +81,7 @@ class GangCaches:
             (self._jobs, self._job_changed),
             (self._limit_ranges, self._default_changed),
             (self._runtimes, self._default_changed),
+            (self._scheduler.informer, lambda *_: self._everything_changed()),
         ]
         with contextlib.ExitStack() as stack:
             for informer, handler in handlers:
@@ -111,7 +117,13 @@ class GangCaches:
     def surroundings(self) -> Surroundings:
         defaults = PodDefaults(self._runtimes.items, self._limit_ranges.items)
         known = not (self._runtimes.forbidden or self._limit_ranges.forbidden)
-        return Surroundings(self._tree, defaults if known else None, self._place, self._faults)
+        return Surroundings(
+            self._tree,
+            defaults if known else None,
+            self._scheduler.problems,
+            self._place,
+            self._faults,
+        )
 
     def _place(self, node: str) -> str | None:
         if node not in self._caches.nodes.items:

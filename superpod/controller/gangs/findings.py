@@ -43,6 +43,7 @@ class Surroundings:
     tree: HyperNodeTree
     defaults: PodDefaults | None
     """None means that they cannot be read."""
+    scheduler_problems: Callable[[], Iterable[problems.Problem]]
     superpod_of: problems.SuperPodOf
     open_faults: Callable[[str], Iterable[FaultStatus]]
     """Gives those of the SuperPod with this name."""
@@ -54,6 +55,8 @@ def judge(gang: Gang, around: Surroundings) -> Iterator[Finding]:
     # A template that requests nothing may still get requests from a LimitRange.
     if around.defaults or not gang.queued_tasks:
         void += problems.without_requests(gang, around.defaults or PodDefaults())
+    if gang.constraint.hard or gang.confined_parts:
+        void += around.scheduler_problems()
     yield from _one_for_each_code(about, CONSTRAINT_VOID, void)
     yield from _one_for_each_code(about, GANG_SPLIT, problems.split(gang, around.superpod_of))
     for superpod in filter(None, problems.places(gang, around.superpod_of)):

@@ -37,7 +37,9 @@ class GangWatch:
         self._manager = manager
         self._settle = settings.debounce + SETTLE
         self._informers = Informers(manager.api, manager.env.random, settings.watch_timeout)
-        self.caches = GangCaches(self._informers, caches, workloads.pods, self._changed)
+        self.caches = GangCaches(
+            self._informers, caches, workloads.pods, settings.scheduler_config, self._changed
+        )
         self._stale = set[Subject]()
         self._debouncer = Debouncer(_GATHER)
         self._timers = Timers[Subject](lambda subject: self._changed([subject]))

@@ -15,7 +15,6 @@ VERSION_1_FINALIZER = "matrix.openfuyao.cn/elastic-resize"
 VERSION_1_RECORDS = {"labelSelector": "matrix.openfuyao.cn/elastic-record"}
 STOP_REASON = "ElasticResize"
 REPLACING_ANNOTATION = "matrix.openfuyao.cn/elastic-replacing"
-RESIZE_ANNOTATION = "matrix.openfuyao.cn/elastic-resize"
 CANCEL_ANNOTATION = "matrix.openfuyao.cn/elastic-cancel"
 POLICY_ANNOTATION = "matrix.openfuyao.cn/elastic-policy"
 AVOID_ANNOTATION = "matrix.openfuyao.cn/elastic-avoids"

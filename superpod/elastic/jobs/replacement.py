@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from superpod.api.names import RESIZE_ANNOTATION
 from superpod.elastic.jobs.blocks import set_blocks
-from superpod.elastic.jobs.marks import FINALIZER, RESIZE_ANNOTATION, Json
+from superpod.elastic.jobs.marks import FINALIZER, Json
 from superpod.elastic.jobs.node_affinity import avoid
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.record import Record, Resize

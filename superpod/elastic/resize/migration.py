@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from superpod.api.configmap import ConfigMap
 from superpod.api.meta import Model
+from superpod.api.names import RESIZE_ANNOTATION
 from superpod.api.resources import CONFIGMAPS, DEFINITIONS, Resource
-from superpod.elastic.jobs.marks import FINALIZER, RESIZE_ANNOTATION, VERSION_1_FINALIZER
+from superpod.elastic.jobs.marks import FINALIZER, VERSION_1_FINALIZER
 from superpod.elastic.jobs.node_affinity import avoided
 from superpod.elastic.jobs.policy import Policy, is_cancelled, policy_of
 from superpod.elastic.jobs.record import RECORDS, Record, checked, new_object

@@ -19,10 +19,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from superpod.api.event import Notice
+from superpod.api.names import RESIZE_ANNOTATION
 from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import (
-    RESIZE_ANNOTATION,
     VERSION_1_FINALIZER,
     Json,
     has_our_marks,
