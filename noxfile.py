@@ -63,6 +63,7 @@ def bench(session):
     """Measure the daemons and the simulator against their targets, at up to 5,000 nodes."""
     install(session, "bench")
     provide_kubernetes(session)
+    session.env["CHROMIUM_BIN"] = str(programs.chromium(session.cache_dir.absolute()))
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
@@ -78,6 +79,7 @@ def e2e(session):
     session.env["PROMETHEUS_BIN"] = str(programs.prometheus(cache))
     session.env["LIBVIRT_ROOT"] = str(programs.libvirt(cache))
     session.env["VIRSH_BIN"] = str(programs.virsh(cache))
+    session.env["CHROMIUM_BIN"] = str(programs.chromium(cache))
 
     lacking = set(FEATURES) - OFFERED[backend]
     if not os.environ.get(volcano := "VOLCANO_CHART" if backend == "kind" else "VOLCANO_BIN"):

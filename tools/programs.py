@@ -101,15 +101,29 @@ def libvirt(cache):
     return root
 
 
+def chromium(cache):
+    """Returns the program. Debian's headless shell needs fewer libraries than the whole browser."""
+    if found := os.environ.get("CHROMIUM_BIN") or shutil.which("chromium"):
+        return Path(found).absolute()
+    wanted = {"dependencies": True, "installed": "/var/lib/dpkg/status"}
+    root = from_debian(cache / "chromium", "chromium-headless-shell", **wanted)
+    return _wrapped(root, "usr/lib/chromium/chromium-headless-shell")
+
+
 def virsh(cache):
     """Returns its folder, with libvirt's schemas in ../share."""
     if found := shutil.which("virsh"):
         return Path(found).parent
-    root = libvirt(cache)
-    libraries = ":".join(map(str, root.glob("usr/lib/*-linux-*")))
-    command = shlex.join(["env", f"LD_LIBRARY_PATH={libraries}", str(root / "usr/bin/virsh")])
-    wrapper = root / "usr/wrapped/virsh"
+    return _wrapped(libvirt(cache), "usr/bin/virsh").parent
+
+
+def _wrapped(root, program):
+    """Returns a script that runs an unpacked program with the libraries beside it."""
+    folders = ("usr/lib/*-linux-*", "usr/lib/*-linux-*/pulseaudio", "lib/*-linux-*")
+    libraries = ":".join(str(found) for folder in folders for found in root.glob(folder))
+    command = shlex.join(["env", f"LD_LIBRARY_PATH={libraries}", str(root / program)])
+    wrapper = root / "usr/wrapped" / Path(program).name
     wrapper.parent.mkdir(exist_ok=True)
     wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     wrapper.chmod(0o755)
-    return wrapper.parent
+    return wrapper

@@ -130,6 +130,11 @@ class Pod(Model, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
+    def is_workload(self) -> bool:
+        """False for a DaemonSet's pods and static pods, which come with the node."""
+        return not any(o.kind in ("DaemonSet", "Node") for o in self.metadata.owner_references)
+
+    @property
     def group(self) -> str | None:
         """The key of its Volcano PodGroup."""
         name = self.metadata.annotations.get(GROUP_ANNOTATION)

@@ -21,11 +21,16 @@ if TYPE_CHECKING:
     from superpod.doctor.installation import Installation
     from superpod.kube.api import Api
 
-_stale_after = option(
+stale_after_option = option(
     "--stale-after",
     type=PERIOD,
     default=ControllerSettings.stale_after,
     help="A report is stale at this age. Give the controller's value.",
+)
+scheduler_config_option = option(
+    "--scheduler-config",
+    type=Parsed("namespace/name", parsers.parse_key),
+    help="The ConfigMap of Volcano's scheduler. Without it: the one that it mounts.",
 )
 
 
@@ -57,7 +62,7 @@ def _all_or_nothing() -> Iterator[None]:
     type=Parsed("labels", parsers.parse_labels),
     help="Those pods need nodes with these labels: KEY=VALUE,...",
 )
-@_stale_after
+@stale_after_option
 @cluster_options
 @output("table", "json")
 def status(
@@ -120,12 +125,8 @@ def status(
     multiple=True,
     help="Leave out the findings with this code. May be repeated.",
 )
-@option(
-    "--scheduler-config",
-    type=Parsed("namespace/name", parsers.parse_key),
-    help="The ConfigMap of Volcano's scheduler. Without it: the one that it mounts.",
-)
-@_stale_after
+@scheduler_config_option
+@stale_after_option
 @cluster_options
 @output("table", "json")
 def doctor(

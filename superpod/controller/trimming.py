@@ -46,7 +46,7 @@ def trim_pod(pod: Pod) -> Occupant:
     occupant = Occupant(
         OccupantMeta(meta.key, meta.resource_version, meta.deletion_timestamp),
         Binding(spec.node_name),
-        not any(owner.kind in ("DaemonSet", "Node") for owner in meta.owner_references),
+        pod.is_workload,
     )
     if not (groups := _only(meta.annotations, _GROUP_ANNOTATIONS)):
         return occupant

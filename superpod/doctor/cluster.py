@@ -30,7 +30,7 @@ from superpod.scheduling.requests import Amounts, usage_by_node
 from superpod.topology.fabric.model import Fabric, Fault
 from superpod.topology.membership.model import Inputs, Membership
 
-_KINDS: dict[str, Resource[Any]] = {
+KINDS: dict[str, Resource[Any]] = {
     "nodes": NPU_NODES,
     "reports": kinds.MATRIXMETRICS,
     "superpods": kinds.SUPERPODS,
@@ -44,6 +44,7 @@ _KINDS: dict[str, Resource[Any]] = {
     "device_infos": DEVICE_INFOS,
 }
 """The kind that each field of `Cluster` holds."""
+SELECTORS = {"pods": {"fieldSelector": NOT_ENDED}}
 NPU_HEALTH = ("node_infos", "device_infos")
 GANGS = ("pods", "podgroups", "jobs")
 EVERYTHING = ("hypernodes", *GANGS, "runtime_classes", "limit_ranges", *NPU_HEALTH)
@@ -225,9 +226,14 @@ def open_faults(fabric: Fabric, stored: SuperPodStatus) -> list[Fault]:
     ]
 
 
+def what_is(resource: Resource[T]) -> str:
+    """Name the kind as messages do, with its namespace if only one is read."""
+    return resource.full_name + (f" in {resource.namespace}" if resource.namespace else "")
+
+
 async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
     """List one kind. Raises `ApiError` only if the server is unreachable or does not know us."""
-    what = resource.full_name + (f" in {resource.namespace}" if resource.namespace else "")
+    what = what_is(resource)
     try:
         listed = await api.list(resource, selector)
     except ApiError as error:
@@ -255,6 +261,5 @@ async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluste
 
 
 async def _read_fields(api: Api, *names: str) -> dict[str, Any]:
-    selectors = {"pods": {"fieldSelector": NOT_ENDED}}
-    reads = await asyncio.gather(*(read(api, _KINDS[n], **selectors.get(n, {})) for n in names))
+    reads = await asyncio.gather(*(read(api, KINDS[n], **SELECTORS.get(n, {})) for n in names))
     return dict(zip(names, reads, strict=True))

@@ -1,17 +1,19 @@
 """The state of each SuperPod. These types are also the JSON of `superpod status`."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from superpod.api.matrixmetric import PEERLESS_MODES
 from superpod.api.meta import Condition
 from superpod.api.names import Pair
 from superpod.api.node import FullNode
-from superpod.api.superpod import LINK_DEGRADED, FaultStatus, SuperPod
+from superpod.api.superpod import LINK_DEGRADED, NOT_APPLICABLE, FaultStatus, SuperPod
 from superpod.doctor.cluster import Cluster, UnreadableError, open_faults
 from superpod.doctor.npus import NpuHealth, npu_health
 from superpod.doctor.quarantine import NodeQuarantine, quarantine
 from superpod.doctor.record import Record
 from superpod.doctor.touched import touched
+from superpod.output.drawing import LinkState
+from superpod.output.wording import natural
 from superpod.runtime.errors import UsageError
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.shape import Shape
@@ -53,6 +55,37 @@ class SuperPodState(Record, frozen=True):
     fits: int | None
     nodes: list[NodeState]
 
+    @property
+    def unwell(self) -> list[Condition]:
+        """The conditions that call for attention."""
+        return [c for c in self.conditions if c.status != "True" and c.reason != NOT_APPLICABLE]
+
+    @property
+    def why_no_links(self) -> str | None:
+        if all(node.mode in PEERLESS_MODES for node in self.nodes):
+            return "In a Clos network and in AI mode, UBS Engine shows no links."
+        if not (self.missing_links or any(node.links_known for node in self.nodes)):
+            return "No member has a current report of its links."
+        return None
+
+    def links(self) -> Callable[[int, int], LinkState]:
+        """Return a function that judges the link between two members, given their positions."""
+        faulty: dict[frozenset[str], LinkState] = {}
+        faulty |= dict.fromkeys(map(frozenset, self.missing_links), "missing")
+        faulty |= dict.fromkeys(map(frozenset, self.degraded_links), "degraded")
+
+        def judge(first: int, second: int) -> LinkState:
+            one, other = self.nodes[first], self.nodes[second]
+            if state := faulty.get(frozenset((one.name, other.name))):
+                return state
+            if not (one.domain and other.domain):
+                return "unknown"
+            if one.domain != other.domain:
+                return "apart"
+            return "up" if one.links_known or other.links_known else "unknown"
+
+        return judge
+
 
 class GangFault(Record, frozen=True):
     reason: str
@@ -79,7 +112,7 @@ class Status(Record, frozen=True):
 def status(cluster: Cluster, name: str | None, shape: Shape | None) -> Status:
     """Describe every SuperPod, or the one that has this name, this id or this member."""
     superpods = cluster.superpods.items
-    chosen = sorted(superpods, key=_natural) if name is None else [_chosen(cluster, name)]
+    chosen = sorted(superpods, key=natural) if name is None else [_chosen(cluster, name)]
     capacity = cluster.healthy_capacity() if shape else None
     states = [_superpod(cluster, superpods[key], capacity, shape) for key in chosen]
     largest = max((state.fits or 0 for state in states), default=0) if shape else None
@@ -98,10 +131,10 @@ def status(cluster: Cluster, name: str | None, shape: Shape | None) -> Status:
         not_shown["touchedGangs"] = str(error)
     return Status(
         states,
-        sorted(unassigned, key=_natural),
+        sorted(unassigned, key=natural),
         largest,
-        sorted(out, key=lambda entry: _natural(entry.node)),
-        sorted(npus, key=lambda health: _natural(health.node)),
+        sorted(out, key=lambda entry: natural(entry.node)),
+        sorted(npus, key=lambda health: natural(health.node)),
         sorted(gangs, key=lambda gang: gang.object),
         not_shown,
     )
@@ -124,15 +157,11 @@ def _chosen(cluster: Cluster, name: str) -> str:
     raise UsageError(f"there is no SuperPod or node named {name!r}; `status` lists them")
 
 
-def _natural(name: str) -> list[str]:
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-
 def _superpod(
     cluster: Cluster, stored: SuperPod, capacity: Capacity | None, shape: Shape | None
 ) -> SuperPodState:
     superpod_id = stored.spec.super_pod_id if stored.spec else ""
-    directory, names = cluster.membership.directory, sorted(set(stored.node_names), key=_natural)
+    directory, names = cluster.membership.directory, sorted(set(stored.node_names), key=natural)
     servers = [directory.servers.get(name) or Server(name, name) for name in names]
     fabric = Fabric(servers, directory)
     sources = {member.name: member.source for member in stored.status.members}
@@ -146,7 +175,7 @@ def _superpod(
         nodes.append(
             NodeState(
                 name,
-                _state(cluster.nodes.items.get(name)),
+                node_state(cluster.nodes.items.get(name)),
                 sources.get(name),
                 fabric.slot_of(name),
                 Bytes(memory.total, memory.used) if memory and memory.numa_nodes else None,
@@ -179,7 +208,7 @@ def _sum(parts: list[Bytes]) -> Bytes | None:
     return Bytes(total, sum(used) if len(used) == len(parts) else None) if parts else None
 
 
-def _state(node: FullNode | None) -> str:
+def node_state(node: FullNode | None) -> str:
     if node is None:
         return "Gone"
     if not node.usable:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from superpod.api.matrixmetric import PEERLESS_MODES
-from superpod.api.superpod import NOT_APPLICABLE
 from superpod.doctor.drain import Drain
 from superpod.doctor.findings import Finding
 from superpod.doctor.quarantine import NodeQuarantine
@@ -16,11 +15,12 @@ from superpod.output.tables import paragraph, screen_width, table
 from superpod.output.wording import counted, listing
 
 _LARGEST_MATRIX = 64
+_MARKS = {"up": "+", "degraded": "~", "missing": "X", "apart": "/", "unknown": "?"}
 _SHOWN_FOR_A_CODE = 5
 _NOT_SHOWN = {"npuHealth": "NPU health is", "touchedGangs": "The gangs that faults touch are"}
 
 
-def _memory(memory: Bytes | None) -> str | None:
+def memory_text(memory: Bytes | None) -> str | None:
     if memory is None:
         return None
     unit, size = ("Ti", 2**40) if memory.total >= 10 * 2**40 else ("Gi", 2**30)
@@ -35,13 +35,12 @@ def _count(found: Sequence[object], known: Sequence[bool]) -> str | None:
 
 def _summary(superpod: SuperPodState) -> list[object]:
     nodes = superpod.nodes
-    unwell = [c.reason for c in superpod.conditions if c.status != "True"]
-    unwell = [reason for reason in unwell if reason != NOT_APPLICABLE]
+    unwell = [condition.reason for condition in superpod.unwell]
     return [
         superpod.name,
         superpod.node_count,
         superpod.usable_nodes,
-        _memory(superpod.memory),
+        memory_text(superpod.memory),
         _count(
             superpod.missing_links, [n.links_known for n in nodes if n.mode not in PEERLESS_MODES]
         ),
@@ -118,7 +117,7 @@ def details(status: Status, now: float) -> str:
     fits = [] if superpod.fits is None else ["FITS"]
     rows = [
         [
-            *(number, node.name, node.state, node.source, node.slot_id, _memory(node.memory)),
+            *(number, node.name, node.state, node.source, node.slot_id, memory_text(node.memory)),
             _urma(node),
             *([node.fits] if fits else []),
         ]
@@ -156,35 +155,22 @@ def _faults(superpod: SuperPodState) -> str:
 
 def _matrix(superpod: SuperPodState) -> Iterator[str]:
     nodes = superpod.nodes
-    if all(node.mode in PEERLESS_MODES for node in nodes):
-        yield "In a Clos network and in AI mode, UBS Engine shows no links."
-        return
-    if not (superpod.missing_links or any(node.links_known for node in nodes)):
-        yield "No member has a current report of its links."
+    if cause := superpod.why_no_links:
+        yield cause
         return
     if len(nodes) > _LARGEST_MATRIX:
         cuts = [" and ".join(cut) for cut in superpod.missing_links]
         yield paragraph(f"Too many nodes for a matrix. Missing links: {listing(cuts) or 'none'}")
         return
-    special = dict.fromkeys(map(frozenset, superpod.missing_links), "X")
-    special |= dict.fromkeys(map(frozenset, superpod.degraded_links), "~")
-    numbers = range(1, len(nodes) + 1)
+    link, numbers = superpod.links(), range(1, len(nodes) + 1)
     width = 3 if len(nodes) <= 24 else 1
     yield "Links, by #:  + up   ~ degraded   X missing   / other domain   ? unknown"
     if width == 1:
         yield "   " + "".join(str(number // 10 or " ") for number in numbers)
     yield "   " + "".join(str(n if width > 1 else n % 10).rjust(width) for n in numbers)
-    for number, one in enumerate(nodes, 1):
-        marks = [special.get(frozenset((one.name, n.name))) or _mark(one, n) for n in nodes]
+    for number in numbers:
+        marks = ["." if n == number else _MARKS[link(number - 1, n - 1)] for n in numbers]
         yield f"{number:>2} " + "".join(mark.rjust(width) for mark in marks)
-
-
-def _mark(one: NodeState, other: NodeState) -> str:
-    if one is other:
-        return "."
-    if one.domain and other.domain and one.domain != other.domain:
-        return "/"
-    return "+" if one.domain and other.domain and (one.links_known or other.links_known) else "?"
 
 
 def findings_text(findings: Sequence[Finding]) -> str:

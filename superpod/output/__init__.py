@@ -1,1 +1,1 @@
-"""Formats text for people: tables, lists in messages, and escaped text from outside."""
+"""Formats things for people: tables, lists in messages, escaped text, and the fabric's picture."""

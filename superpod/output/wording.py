@@ -1,5 +1,6 @@
 """Builds the phrases that list names in messages."""
 
+import re
 from collections.abc import Sequence
 
 _NAMED = 5
@@ -10,6 +11,11 @@ def listing(items: Sequence[str], separator: str = ", ") -> str:
     """Join the first few items, so that a message stays short in a SuperPod of any size."""
     more = f" and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
     return separator.join(item[:_ITEM_LENGTH] for item in items[:_NAMED]) + more
+
+
+def natural(name: str) -> list[str]:
+    """Return a key that sorts node2 before node10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def counted(count: int, noun: str) -> str:

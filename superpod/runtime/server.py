@@ -20,6 +20,8 @@ _IDLE_TIME = 5
 # A request has this long to arrive and be answered, on top of a connection's idle time.
 _REQUEST_TIME = 25.0
 
+Send = Callable[[dict[str, Any]], Awaitable[None]]
+
 
 class Endpoints(Protocol):
     """Describes what the server asks of a daemon."""
@@ -101,11 +103,9 @@ async def _answer(endpoints: Endpoints, method: str, path: str) -> tuple[int, by
 
 
 async def serve(listener: socket.socket, endpoints: Endpoints) -> None:
-    """Serve until cancelled, then let the requests under way finish."""
+    """Serve a daemon's endpoints until cancelled."""
 
-    async def app(
-        scope: dict[str, Any], _receive: Any, send: Callable[[dict[str, Any]], Awaitable[None]]
-    ) -> None:
+    async def app(scope: dict[str, Any], _receive: Any, send: Send) -> None:
         status, content_type, body = await _answer(endpoints, scope["method"], scope["path"])
         headers = [(b"content-type", content_type)]
         if len(body) > 1024 and b"gzip" in dict(scope["headers"]).get(b"accept-encoding", b""):
@@ -115,6 +115,15 @@ async def serve(listener: socket.socket, endpoints: Endpoints) -> None:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
+    await serve_app(listener, app)
+
+
+async def serve_app(
+    listener: socket.socket,
+    app: Callable[[dict[str, Any], Any, Send], Awaitable[None]],
+    grace: int = 10,
+) -> None:
+    """Serve an ASGI application until cancelled. Requests under way then get `grace` seconds."""
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -126,7 +135,7 @@ async def serve(listener: socket.socket, endpoints: Endpoints) -> None:
         server_header=False,
         proxy_headers=False,
         timeout_keep_alive=_IDLE_TIME,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=grace,
     )
     server = Server(config)
     serving = asyncio.create_task(server.serve([listener]))

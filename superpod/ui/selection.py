@@ -1,0 +1,57 @@
+"""Narrows the picture to one SuperPod, or to what a search finds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from superpod.api.names import Pair
+from superpod.ui.picture import Group, Picture
+
+
+def one_superpod(whole: Picture, name: str) -> Picture:
+    """Keep this SuperPod, the gangs that have pods in it, and the findings about any of them."""
+    groups = [whole.groups[name]] if name in whole.groups else []
+    nodes = {mark.name for group in groups for mark in group.marks}
+    return _narrowed(whole, groups, nodes, lambda _: False)
+
+
+def search(whole: Picture, text: str) -> Picture:
+    """Keep the SuperPods, nodes and gangs with this name, or else with this text in their name."""
+    text = text.casefold()
+    names = {*whole.groups, *(gang.name for gang in whole.gangs)}
+    names.update(mark.name for group in whole.groups.values() for mark in group.marks)
+    names.update(found.code for found in whole.findings)
+    exact = text in map(str.casefold, names)
+
+    def matches(name: str) -> bool:
+        return text == name.casefold() if exact else text in name.casefold()
+
+    nodes = {node for gang in whole.gangs if matches(gang.name) for node in gang.nodes}
+    groups = []
+    for group in whole.groups.values():
+        nodes.update(m.name for m in group.marks if matches(group.name) or matches(m.name))
+        if matches(group.name) or any(mark.name in nodes for mark in group.marks):
+            marks = tuple(mark._replace(faded=mark.name not in nodes) for mark in group.marks)
+            groups.append(group._replace(marks=marks))
+    return _narrowed(whole, groups, nodes, matches)
+
+
+def _narrowed(
+    whole: Picture, groups: list[Group], nodes: set[str], matches: Callable[[str], bool]
+) -> Picture:
+    gangs = [gang for gang in whole.gangs if matches(gang.name) or gang.nodes & nodes]
+    subjects = {gang.subject for gang in gangs} | {f"Node/{node}" for node in nodes}
+    for pair in (Pair.of_superpod(group.name) for group in groups if group.state):
+        subjects |= {f"SuperPod/{pair.superpod}", f"HyperNode/{pair.hypernode}"}
+    # A check that was skipped might have found something about any of these.
+    findings = [
+        found
+        for found in whole.findings
+        if found.object in subjects or matches(found.code) or found.code == "check-skipped"
+    ]
+    return replace(
+        whole,
+        groups={group.name: group for group in groups},
+        gangs=gangs,
+        findings=findings,
+        quarantine=[entry for entry in whole.quarantine if entry.node in nodes],
+    )
