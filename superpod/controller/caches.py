@@ -65,7 +65,7 @@ class Caches:
         )
         self.schema = SchemaGuard(informers, SUPERPODS, self.note_everything)
         flags = Choices(settings.hypernode_enabled, settings.quarantine)
-        self.choices = StoredChoices(informers, flags, self.note_everything)
+        self.choices = StoredChoices(informers, flags, self.hypernodes, self.note_everything)
         self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
         self.all = informers.all
 

@@ -25,8 +25,16 @@ class Quota:
         return self._limit.of(len(self._members) - len(self._not_ready & self._members))
 
     def room(self) -> int:
-        out = self._tainted.union(*self._recorded.values(), *self._under_way.values())
-        return self.limit - len(out - self._not_ready)
+        return self.limit - len(self._out() - self._not_ready)
+
+    def overbooked(self) -> bool:
+        """Tell whether there would be too many taints if every member were Ready."""
+        return len(self._out()) > self._limit.of(len(self._members))
+
+    def to_give_way(self) -> list[str]:
+        """If it is overbooked, name the SuperPods that have a taint on a node that is not Ready."""
+        names = sorted(name for name, out in self._recorded.items() if out & self._not_ready)
+        return names if names and self.overbooked() else []
 
     def next_in_line(self) -> list[str]:
         """If there is room, name the SuperPods that wait for it, the longest waiting first."""
@@ -51,6 +59,9 @@ class Quota:
 
     def set_under_way(self, name: str, superpod: SuperPod | None) -> None:
         _note_out(self._under_way, name, superpod)
+
+    def _out(self) -> set[str]:
+        return self._tainted.union(*self._recorded.values(), *self._under_way.values())
 
 
 def _include(names: set[str], name: str, included: bool) -> None:

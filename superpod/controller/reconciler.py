@@ -169,7 +169,7 @@ class Reconciler:
         names = changes.nodes | update.moved
         for name in names:
             caches.quota.set_member(name, member=self._membership.id_of(name) is not None)
-        for superpod in caches.quota.next_in_line():
+        for superpod in (*caches.quota.next_in_line(), *caches.quota.to_give_way()):
             self._queue.add(Pair.of_superpod(superpod))
         self._enqueue(changes.pairs | update.pairs)
         self._nodes.follow(names, self._membership)
@@ -217,6 +217,7 @@ class Reconciler:
                 self._settings.release_delay,
                 caches.quota.room,
                 self._is_free,
+                caches.quota.overbooked,
             ),
         )
         return plan(snapshot, pair)

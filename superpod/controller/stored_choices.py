@@ -7,10 +7,11 @@ from collections.abc import Callable
 import msgspec
 
 from superpod.api.config import CONFIG_NAME, Choices, QuarantineMode, SuperPodConfig
+from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import CONFIGS
-from superpod.kube.informer import Informers, State
+from superpod.kube.informer import Informer, Informers, State
 from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.logs import FailureLog
@@ -19,14 +20,22 @@ log = logging.getLogger(__name__)
 
 _LONGEST_RETRY = 30.0
 _POLL = 0.2
+_KNOWN = (State.CURRENT, State.NO_CRD)
 _ACTIVITY = f"storing its settings in {CONFIGS.kind} {CONFIG_NAME}"
 
 
 class StoredChoices:
     """Combines the flags with the SuperPodConfig. The leader calls `run`, to store the flags."""
 
-    def __init__(self, informers: Informers, flags: Choices, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        informers: Informers,
+        flags: Choices,
+        hypernodes: Informer[HyperNode],
+        on_change: Callable[[], None],
+    ) -> None:
         self._api = informers.api
+        self._hypernodes = hypernodes
         self._flags = flags
         self._on_change = on_change
         self._was_linked = False
@@ -56,12 +65,14 @@ class StoredChoices:
         flag, stored = self._flags.quarantine, self._stored.quarantine
         if flag is not None and stored not in (None, flag):
             return None
-        if flag is None and self.informer.state not in (State.CURRENT, State.NO_CRD):
+        if flag is None and self.informer.state not in _KNOWN:
             return None
-        choice = flag or stored or "auto"
-        if choice != "auto":
+        choice = flag or stored
+        if choice is not None and choice != "auto":
             return choice
-        return None if self.linkage is None else "on" if self.linkage else "off"
+        if self.linkage is not None:
+            return "on" if self.linkage else "off"
+        return "off" if choice and self._never_linked else None
 
     def note_hypernodes(self) -> None:
         """Call this when a HyperNode of ours holds a node: somebody once turned linkage on."""
@@ -88,6 +99,12 @@ class StoredChoices:
     def _stored(self) -> Choices:
         config = self.informer.items.get(CONFIG_NAME)
         return config.spec if config else Choices()
+
+    @property
+    def _never_linked(self) -> bool:
+        """Whether linkage is None because nobody has chosen, and not for want of information."""
+        unset = self._flags.hypernode_enabled is None and self._stored.hypernode_enabled is None
+        return unset and self.informer.state in _KNOWN and self._hypernodes.state in _KNOWN
 
     def _unstored(self) -> dict[str, object]:
         """Return the fields that still have to be stored, by their JSON keys."""

@@ -7,7 +7,8 @@ from prometheus_client.core import GaugeMetricFamily
 from superpod.api.names import Pair
 from superpod.api.superpod import SuperPod
 from superpod.controller.caches import Caches
-from superpod.controller.largest_gangs import LargestGangs, open_nodes
+from superpod.controller.largest_gangs import LargestGangs
+from superpod.topology.open_nodes import open_nodes
 from superpod.controller.quarantine_metrics import quarantine_metrics
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.workloads import Workloads

@@ -9,7 +9,7 @@ from simulator.cluster.nodes import set_ready, set_taint
 from superpod.api.names import FAULT_TAINT
 from superpod.controller import largest_gangs
 from superpod.runtime.settings import Limit
-from testing.rig import until
+from testing.rig import STALE_AFTER, until
 from testing.volcano import pod
 
 NODES = "n1 n2 n3 n4 n5 n6"
@@ -71,6 +71,17 @@ async def test_the_largest_gang_avoids_faults_also_with_quarantine_off(rig):
     break_devices(rig, "n4")
     await until(lambda: "n4/bonding_dev_2" in str(rig.superpod(0)["status"]["faults"]))
     assert await gangs(rig, controller) == [4, 3]
+
+
+async def test_a_node_with_dead_devices_stays_out_of_the_largest_gang_when_it_falls_silent(rig):
+    controller = await started(rig, quarantine="off")
+    break_devices(rig, "n1")
+    rig.fabric.set_urma("n2", "bonding_dev_1", faulty=True)
+    await until(lambda: len(rig.faults(0)) == 2)
+    for node in ("n1", "n2"):
+        rig.signal(f"agent/{node}", kill=True)
+    await asyncio.sleep(STALE_AFTER + 60)
+    assert await gangs(rig, controller) == [5, 5]
 
 
 async def test_the_largest_gang_stays_in_one_ub_domain_and_needs_no_pods(rig):

@@ -216,6 +216,18 @@ async def test_the_end_that_is_cordoned_is_preferred(site):
     await site.taints("a2")
 
 
+async def test_the_end_that_somebody_else_has_taken_out_is_preferred(site):
+    def taint(node, key):
+        given = {"key": key, "effect": "NoSchedule"}
+        site.edit(node, lambda obj: set_taint(obj, given, present=True))
+
+    for node in A.split():
+        taint(node, "example.org/training-only")
+    taint("a2", "example.org/maintenance")
+    site.cut("a2", "a5")
+    await site.taints("a2")
+
+
 async def test_a_second_cut_at_the_other_end_moves_the_taint_without_a_gap(site):
     site.cut("a2", "a5")
     await site.taints("a5")
@@ -288,7 +300,36 @@ async def test_a_tainted_node_that_is_not_ready_does_not_count(bare):
     bare.urma("b1", faulty=True)
     await bare.reaches(a1="Tainted", b1="HeldBack")
     bare.ready("a1", False)
-    await bare.taints("a1", "b1")
+    await bare.reaches(a1="NotReady", b1="Tainted")
+    await bare.taints("b1")
+    assert bare.rig.events("superpod-0")[-1][2].startswith("a1 is not Ready, and gives up")
+    bare.ready("a1", True)
+    await bare.reaches(a1="HeldBack", b1="Tainted")
+    assert list(bare.tainted()) == ["b1"]
+
+
+async def test_rebooting_the_tainted_nodes_does_not_raise_the_limit(bare):
+    await bare.start({"0": A})
+    for node in A.split():
+        bare.urma(node, faulty=True)
+    for _ in range(3):
+        await asyncio.sleep(120)
+        rebooted = list(bare.tainted())
+        assert len(rebooted) == 2
+        for ready in (False, True):
+            for node in rebooted:
+                bare.ready(node, ready)
+            await asyncio.sleep(60)
+
+
+async def test_taints_survive_an_outage_of_all_nodes(site):
+    for node in ("a1", "a2", "b1", "b2"):
+        site.urma(node, faulty=True)
+    await site.taints("a1", "a2", "b1", "b2")
+    for node in f"{A} {B}".split():
+        site.ready(node, False)
+    await asyncio.sleep(120)
+    assert sorted(site.tainted()) == ["a1", "a2", "b1", "b2"]
 
 
 async def test_at_the_limit_a_taint_moves_if_that_mends_the_mesh(bare):
@@ -466,6 +507,28 @@ async def test_without_hypernodes_it_takes_an_explicit_choice(bare, mode, tainte
     assert bool(bare.conditions()) == bool(tainted)
 
 
+@pytest.mark.parametrize("mode", ["on", "dry-run"])
+async def test_auto_is_off_where_hypernodes_were_never_chosen(bare, mode):
+    await bare.start({"0": A}, hypernode_enabled=None, quarantine=mode)
+    bare.cut("a2", "a5")
+    await bare.reaches(a5="Tainted")
+    await bare.restart(quarantine="auto")
+    assert bare.tainted() == bare.conditions() == bare.states() == {}
+
+
+async def test_auto_removes_no_taint_while_it_cannot_tell_whether_hypernodes_are_kept(site):
+    site.cut("a2", "a5")
+    await site.taints("a5")
+    site.rig.signal(site.controller, kill=True)
+    site.rig.storage.delete("superpodconfigs", *site.rig.all("superpodconfigs"))
+    outage = site.rig.api.inject(ApiFault("status", "controller", "hypernodes"))
+    site.rig.controller(hypernode_enabled=None, quarantine="auto")
+    await asyncio.sleep(120)
+    site.rig.api.clear(outage)
+    await asyncio.sleep(120)
+    assert (list(site.tainted()), site.reasons("a5")) == (["a5"], ["Quarantined"])
+
+
 async def test_a_dry_run_decides_the_same_and_taints_nothing(bare):
     await bare.start(quarantine="dry-run")
     await bare.restart(quarantine=None)
@@ -502,6 +565,18 @@ async def test_while_the_stored_choice_cannot_be_read_nodes_are_only_released(si
     site.mend("a2", "a5")
     await site.taints(within=200)
     assert site.ever_tainted() == ["a5"]
+
+
+async def test_while_the_stored_choice_cannot_be_read_a_record_still_ends_with_its_fault(bare):
+    await bare.start({"0": A}, quarantine_max=Limit(1))
+    bare.urma("a1", faulty=True)
+    await bare.taints("a1")
+    bare.urma("a2", faulty=True)
+    await bare.reaches(a1="Tainted", a2="HeldBack")
+    bare.rig.api.inject(ApiFault("status", "controller", "superpodconfigs"))
+    await bare.restart()
+    bare.urma("a2", faulty=False)
+    await bare.reaches(a1="Tainted")
 
 
 async def test_a_refused_taint_shows_in_a_condition_and_is_retried(site):

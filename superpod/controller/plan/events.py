@@ -56,7 +56,10 @@ def _quarantine_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:
                 yield Notice("Warning", reason, f"{name} {verb} taken out: {record.message}", name)
         elif was and was.out:
             reason, verb = ("WouldRelease", "would be") if was.dry_run else ("Released", "is")
-            yield Notice("Normal", reason, f"{name} {verb} let back in", name)
+            message = f"{name} {verb} let back in"
+            if record and record.state == "NotReady":
+                message = f"{name} is not Ready, and gives up its place within --quarantine-max"
+            yield Notice("Normal", reason, message, name)
         if record and record.state in _NOT_TAINTED and not (was and was.state == record.state):
             reason, why = _NOT_TAINTED[record.state]
             yield Notice("Warning", reason, f"{name} stays in, {why}: {record.message}", name)

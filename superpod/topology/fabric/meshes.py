@@ -22,12 +22,17 @@ def faults_touching(nodes: Collection[str], faults: Iterable[F]) -> list[F]:
 
 
 def disables_node(fabric: Fabric, fault: Fault | FaultStatus) -> bool:
-    """Tell whether this fault leaves one node with no way to reach any other."""
+    """Tell whether this open fault leaves one node with no way to reach any other.
+
+    The node's last list of devices counts however old it is, because silence is no repair.
+    """
     if len(fault.nodes) != 1 or fault.nodes[0] not in fabric.servers:
         return False
-    return fault.reason == LINK_MISSING or (
-        fault.reason == URMA_FAULT and fabric.has_no_working_device(fault.nodes[0])
-    )
+    if fault.reason != URMA_FAULT:
+        return fault.reason == LINK_MISSING
+    report = fabric.servers[fault.nodes[0]].report
+    devices = report.urma.devices if report and report.urma else ()
+    return bool(devices) and not any(device.healthy for device in devices)
 
 
 def is_cut_link(fault: Fault | FaultStatus) -> bool:

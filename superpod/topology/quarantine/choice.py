@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from superpod.api.meta import to_time
 from superpod.api.names import CONTROL_PLANE_ROLE, MASTER_ROLE
@@ -9,6 +10,7 @@ from superpod.api.node import Node
 from superpod.api.superpod import Quarantine
 from superpod.topology.fabric.meshes import heaviest_linked
 from superpod.topology.fabric.model import Fabric
+from superpod.topology.open_nodes import open_nodes
 from superpod.topology.quarantine.causes import Cause
 
 # A fault is listed at most this long after it has begun.
@@ -41,6 +43,10 @@ class Chooser:
             for name in next(filter(None, (sorted(g & {*cause.nodes}) for g in groups))):
                 chosen.setdefault(name, []).append(cause)
         return chosen
+
+    @cached_property
+    def _open(self) -> set[str]:
+        return set(open_nodes(list(self.nodes.values())))
 
     def _needs_no_taint(self, name: str) -> bool:
         """Tell whether this end of cut links counts as out, although it gets no taint."""
@@ -88,6 +94,6 @@ class Chooser:
             name not in booting,
             name not in self.suspects,
             state not in ("HeldBack", "NotReady", "Exempt"),
-            not node.spec.unschedulable,
+            name in self._open,
             not self.is_free(name),
         ]

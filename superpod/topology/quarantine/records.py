@@ -35,6 +35,8 @@ class Policy:
     room: Callable[[], int] = lambda: 0
     """This counts how many more nodes the limit allows to be tainted."""
     is_free: Callable[[str], bool] = lambda _: True
+    overbooked: Callable[[], bool] = lambda: False
+    """This tells whether there would be too many taints if every member were Ready."""
 
 
 class Decision(NamedTuple):
@@ -67,7 +69,7 @@ def decide(
     chooser = Chooser(fabric, members, before, _suspects(causes, history, now), policy.is_free)
     after = _Step(members, before, policy, now).take(causes, chooser)
     if policy.mode is None:
-        after = {n: replace(after[n], dry_run=r.dry_run) if r.out else r for n, r in before.items()}
+        after = {n: _no_new_taint(old, after[n]) for n, old in before.items() if n in after}
     # Old history is dropped only beside another change, so that it costs no write of its own.
     kept = [r for r in after.values() if after == before or _is_relevant(r, members[r.node], now)]
     times = [cause.since + policy.delay for cause in causes if cause.confirmed]
@@ -81,6 +83,11 @@ def _still_holds(record: Quarantine, node: Node, policy: Policy) -> bool:
     return not (record.dry_run and policy.mode == "on") or (
         record.state == "Tainted" and node.ready
     )
+
+
+def _no_new_taint(old: Quarantine, new: Quarantine) -> Quarantine:
+    """While the mode is not known, a record without a taint stays as it is until its fault ends."""
+    return replace(new, dry_run=old.dry_run) if old.out or new.state == "Released" else old
 
 
 def _unrecorded(members: Mapping[str, Node], now: float) -> Iterator[Quarantine]:
@@ -175,7 +182,11 @@ class _Step:
                 self._release(giver, at_once=True)
 
     def _stays_tainted(self, name: str) -> bool:
-        return name in self._was_out and not self._nodes[name].exempt
+        """A node that is not Ready loses its taint once another has its place in the limit."""
+        node = self._nodes[name]
+        if name not in self._was_out or node.exempt:
+            return False
+        return node.ready or not self._policy.overbooked()
 
     def _longest_out_first(self, name: str) -> tuple[bool, datetime, str]:
         record = self._before[name]
