@@ -8,12 +8,12 @@ from superpod.api.names import Pair
 from superpod.api.superpod import SuperPod
 from superpod.controller.caches import Caches
 from superpod.controller.largest_gangs import LargestGangs
-from superpod.topology.open_nodes import open_nodes
 from superpod.controller.quarantine_metrics import quarantine_metrics
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.workloads import Workloads
 from superpod.kube.manager import Manager
 from superpod.output.text import one_line
+from superpod.topology.open_nodes import open_nodes
 
 
 class SuperPodMetrics:

@@ -29,6 +29,7 @@ from superpod.scheduling.npus import overstated
 from superpod.scheduling.requests import Amounts, usage_by_node
 from superpod.topology.fabric.model import Fabric, Fault
 from superpod.topology.membership.model import Inputs, Membership
+from superpod.topology.ownership import is_foreign_leaf
 
 KINDS: dict[str, Resource[Any]] = {
     "nodes": NPU_NODES,
@@ -115,6 +116,10 @@ class Cluster:
     @cached_property
     def hypernode_tree(self) -> HyperNodeTree:
         return HyperNodeTree(self.hypernodes.items, self.nodes.found)
+
+    @cached_property
+    def has_foreign_leaves(self) -> bool:
+        return any(map(is_foreign_leaf, self.hypernodes.found.values()))
 
     @cached_property
     def linked(self) -> bool:

@@ -96,15 +96,20 @@ def bypassed(gang: Gang) -> Iterator[Problem]:
 
 
 def split(
-    gang: Gang, superpod_of: SuperPodOf, before_upgrade: SuperPodOf | None = None
+    gang: Gang,
+    superpod_of: SuperPodOf,
+    before_upgrade: SuperPodOf | None = None,
+    *,
+    foreign_leaves: bool = False,
 ) -> Iterator[Problem]:
     """Find where the gang, or a sub-group of it, is meant for one SuperPod and spans several.
 
-    If it is whole by the membership `before_upgrade`, the split is yet to come.
+    If it is whole by the membership `before_upgrade`, the split is yet to come. With
+    `foreign_leaves`, tier 1 is not only SuperPods, so what runs outside all of them is not judged.
     """
     for part in gang.confined_parts:
         found = places(part, superpod_of)
-        if _is_whole(found):
+        if _is_whole(found) or (foreign_leaves and found.keys() == {""}):
             continue
         it = f"its sub-group {part.sub_group}" if part.sub_group else "it"
         names = sorted(found, key=lambda name: (not name, name))

@@ -28,6 +28,11 @@ def is_ours(meta: ObjectMeta) -> bool:
     return meta.labels.get(MANAGED_BY_LABEL) == MANAGER and foreign_mark(meta) is None
 
 
+def is_foreign_leaf(hypernode: HyperNode) -> bool:
+    """Tell whether somebody else has made this HyperNode of tier 1, as for a rack without UB."""
+    return bool(hypernode.spec and hypernode.spec.tier == 1) and not is_ours(hypernode.metadata)
+
+
 def placeholder(hypernode: str) -> str:
     """Return a member name that is no Node's, which Volcano's scheduler ignores.
 

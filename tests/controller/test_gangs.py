@@ -9,7 +9,7 @@ from simulator.cluster.training.devices import put
 from superpod.controller.gangs import watch
 from superpod.controller.gangs.metrics import MOST_NAMED
 from superpod.kube.events import BURST
-from testing.rig import DEBOUNCE, parent_hypernode, until
+from testing.rig import DEBOUNCE, hypernode, parent_hypernode, until
 from testing.volcano import CONFIGURATION, WITHOUT_PLUGIN, pod, podgroup, scheduler_config
 
 HARD = {"mode": "hard", "highestTierAllowed": 1}
@@ -213,6 +213,19 @@ async def test_a_relabel_that_splits_a_gang_is_reported_until_the_node_is_gone(c
     cluster.storage.delete("nodes", "a2")
     await asyncio.sleep(2)
     assert await problems(cluster, controller) == []
+
+
+async def test_a_gang_in_somebody_elses_hypernode_is_not_split(cluster):
+    cluster.domain(None, "g1 g2", agents=False, clos=True)
+    cluster.storage.create("hypernodes", hypernode("gpu-rack", ["g1", "g2"]))
+    controller = cluster.controller()
+    add_gang(cluster, "g1 g2")
+    add_gang(cluster, "a1 g2", name="astride")
+    await asyncio.sleep(60)
+    assert (reasons(cluster), reasons(cluster, "astride")) == ([], ["GangSplit"])
+    cluster.storage.delete("hypernodes", "gpu-rack")
+    await asyncio.sleep(SETTLED)
+    assert "PodGroup gang GangSplit gang-split" in await problems(cluster, controller)
 
 
 async def test_sub_groups_that_are_split_share_one_event(cluster):

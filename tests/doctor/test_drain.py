@@ -8,12 +8,13 @@ from simulator.cluster.apiserver.server import ApiFault
 from superpod.doctor.cluster import UnreadableError
 from superpod.doctor.drain import preview_drain
 from superpod.runtime.errors import UsageError
-from testing.rig import parent_hypernode
+from testing.rig import hypernode, parent_hypernode
 from tests.doctor.cluster import (
     HARD,
     containers,
     cordon,
     create,
+    fixes,
     gang,
     kill_urma,
     npus,
@@ -47,6 +48,14 @@ async def test_a_gang_with_a_spare_node_stops_and_runs_again(healthy):
     ]
     assert [(f.code, f.severity) for f in result.findings] == [("gang-will-stop", "warning")]
     assert (await drain(healthy, "a3")).gangs == []
+
+
+async def test_a_gang_in_somebody_elses_hypernode_is_whole_and_finds_room_there(healthy):
+    healthy.domain(None, "g1 g2 g3", agents=False, clos=True)
+    healthy.storage.create("hypernodes", hypernode("gpu-rack", ["g1", "g2", "g3"]))
+    gang(healthy, ("g1", "g2"))
+    assert await outcomes(healthy, "g1") == {"gang": ("stops", "gpu-rack")}
+    assert await fixes(healthy, "gang-split") == []
 
 
 async def test_a_gang_is_tied_to_the_superpod_where_its_other_pods_stay(healthy):

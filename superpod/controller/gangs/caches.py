@@ -24,6 +24,7 @@ from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import HyperNodeTree
 from superpod.scheduling.gang import Gang, find_gangs
 from superpod.topology.index import Index
+from superpod.topology.ownership import is_foreign_leaf
 
 
 class Subject(NamedTuple):
@@ -67,6 +68,7 @@ class GangCaches:
         self._jobs_by_namespace = Index[str]()
         self._members = Claims()
         self._tiers = Counter[tuple[int, str]]()
+        self._foreign_leaves = 0
         self._tree = HyperNodeTree()
         self._readable: list[bool] = []
 
@@ -123,6 +125,7 @@ class GangCaches:
             self._scheduler.problems,
             self._place,
             self._faults,
+            self._foreign_leaves > 0,
         )
 
     def _place(self, node: str) -> str | None:
@@ -192,11 +195,12 @@ class GangCaches:
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
         """The rules only ask which tiers exist, so the tree needs one HyperNode for each."""
-        before = set(self._tiers)
+        before = set(self._tiers), self._foreign_leaves > 0
         for hypernode, step in ((old, -1), (new, 1)):
             if hypernode and (spec := hypernode.spec):
                 self._tiers += Counter({(spec.tier, spec.tier_name or ""): step})
-        if set(self._tiers) != before:
+                self._foreign_leaves += step * is_foreign_leaf(hypernode)
+        if (set(self._tiers), self._foreign_leaves > 0) != before:
             specs = {str(tier): HyperNodeSpec(*tier) for tier in sorted(self._tiers)}
             self._tree = HyperNodeTree({n: HyperNode(ObjectMeta(n), s) for n, s in specs.items()})
             self._everything_changed()

@@ -47,6 +47,7 @@ class Surroundings:
     superpod_of: problems.SuperPodOf
     open_faults: Callable[[str], Iterable[FaultStatus]]
     """Gives those of the SuperPod with this name."""
+    has_foreign_leaves: bool
 
 
 def judge(gang: Gang, around: Surroundings) -> Iterator[Finding]:
@@ -58,7 +59,8 @@ def judge(gang: Gang, around: Surroundings) -> Iterator[Finding]:
     if gang.constraint.hard or gang.confined_parts:
         void += around.scheduler_problems()
     yield from _one_for_each_code(about, CONSTRAINT_VOID, void)
-    yield from _one_for_each_code(about, GANG_SPLIT, problems.split(gang, around.superpod_of))
+    split = problems.split(gang, around.superpod_of, foreign_leaves=around.has_foreign_leaves)
+    yield from _one_for_each_code(about, GANG_SPLIT, split)
     for superpod in filter(None, problems.places(gang, around.superpod_of)):
         for fault in faults_touching(gang.nodes, around.open_faults(superpod)):
             message = (

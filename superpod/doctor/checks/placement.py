@@ -24,7 +24,10 @@ def split(cluster: Cluster, *, upgrade: bool = False) -> Iterator[Finding]:
     for gang in cluster.gangs:
         if gang.confined_parts:
             cluster.pods.require()
-        yield from findings_of(gang, problems.split(gang, cluster.superpod_of, before))
+        found = problems.split(
+            gang, cluster.superpod_of, before, foreign_leaves=cluster.has_foreign_leaves
+        )
+        yield from findings_of(gang, found)
 
 
 def unplaceable(cluster: Cluster) -> Iterator[Finding]:
