@@ -63,7 +63,9 @@ def decoded(kind, name, spec, **metadata):
 
 def findings(groups, jobs, pods):
     tree = HyperNodeTree({"one": HyperNode(ObjectMeta("one"), HyperNodeSpec(1))})
-    around = Surroundings(tree, PodDefaults(), lambda node: node[0], lambda _: ())
+    around = Surroundings(
+        tree, PodDefaults(), list, lambda node: node[0], lambda _: (), has_foreign_leaves=False
+    )
     return [(f, f.message) for gang in find_gangs(groups, jobs, pods) for f in judge(gang, around)]
 
 
