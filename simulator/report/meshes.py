@@ -1,44 +1,23 @@
-"""Lays out each UB domain's nodes and links for the HTML report."""
+"""Describes each UB domain's nodes and links, for the drawing in the HTML report."""
 
-import itertools
-import math
 from dataclasses import dataclass
 
-from simulator.run.result import DomainState, Result
+from simulator.run.result import DomainState, JobState, Result
+from superpod.api.volcano import FINISHED_PHASES
+from superpod.output.drawing import Links, LinkState, Mark, NodeUse, Tag
 
 _NODE_FAULTS = (
     "lose-node",
     "reboot",
     "rolling-reboot",
     "fail-urma",
+    "fail-npu",
     "ubse",
     "stop-agent",
     "isolate",
     "delete-node",
     "skew-clock",
 )
-_MOST_LABELLED = 64
-_LONGEST_CAPTION = 13
-
-
-@dataclass(frozen=True)
-class Dot:
-    """Describes how one node is drawn."""
-
-    name: str
-    x: float
-    y: float
-    angle: float
-    state: str
-    """This is `ok`, or `was` for a fault that is over, or `bad` for one that remains."""
-    notes: list[str]
-
-    @property
-    def caption(self) -> str:
-        """Shorten a long name. The tooltip shows all of it."""
-        half = _LONGEST_CAPTION // 2
-        short = len(self.name) <= _LONGEST_CAPTION
-        return self.name if short else f"{self.name[:half]}…{self.name[-half:]}"
 
 
 @dataclass(frozen=True)
@@ -47,18 +26,18 @@ class Mesh:
 
     name: str
     kind: str | None
-    """This names a domain that is no full mesh."""
-    radius: float
-    reach: float
-    """This is the distance from the centre to the end of the longest name."""
-    labelled: bool
-    dots: list[Dot]
-    lines: list[tuple[Dot, Dot, str]]
+    """This names a domain that is no full mesh, and so has no links to draw."""
+    marks: list[Mark]
+    links: Links | None
     faults: list[str]
 
 
+def tagged_jobs(result: Result) -> dict[Tag, JobState]:
+    return {Tag(number): job for number, job in enumerate(result.jobs)}
+
+
 def meshes(result: Result) -> list[Mesh]:
-    """Lay out every domain, and put those with faults first."""
+    """Describe every domain, and put those with faults first."""
     notes: dict[str, list[str]] = {}
     once_cut: dict[frozenset[str], str] = {}
     for span in result.steps:
@@ -66,40 +45,52 @@ def meshes(result: Result) -> list[Mesh]:
             once_cut[frozenset(span.nodes)] = span.text
         for node in span.nodes if span.action in _NODE_FAULTS else ():
             notes.setdefault(node, []).append(span.text)
-    drawn = [_mesh(domain, notes, once_cut) for domain in result.domains]
+    jobs_on: dict[str, dict[Tag, str]] = {}
+    for tag, job in tagged_jobs(result).items():
+        for node in job.nodes if job.phase not in FINISHED_PHASES else ():
+            jobs_on.setdefault(node, {})[tag] = f"Job {job.name}"
+    drawn = []
+    for domain in result.domains:
+        kind = "Clos" if domain.clos else "AI mode" if domain.ai else None
+        faults = [note for name in domain.nodes for note in notes.get(name, ())]
+        faults += [text for ends, text in once_cut.items() if ends.issubset(domain.nodes)]
+        marks = _marks(domain, notes, jobs_on, set(result.tainted))
+        links = None if kind else _links(domain, once_cut)
+        drawn.append(Mesh(domain.name, kind, marks, links, [*dict.fromkeys(faults)]))
     return sorted(drawn, key=lambda mesh: not mesh.faults)
 
 
-def _mesh(
-    domain: DomainState, notes: dict[str, list[str]], once_cut: dict[frozenset[str], str]
-) -> Mesh:
-    count = len(domain.nodes)
-    radius = max(80.0, min(count, _MOST_LABELLED) * 3.0)
-    kind = "Clos" if domain.clos else "AI mode" if domain.ai else None
-    faulty = {*domain.lost, *domain.urma_faults, *domain.isolated, *domain.unregistered}
-    dots = []
-    for index, (name, host) in enumerate(zip(domain.nodes, domain.host_names, strict=True)):
-        angle = 2 * math.pi * index / count - math.pi / 2
-        dots.append(
-            Dot(
+def _marks(
+    domain: DomainState,
+    notes: dict[str, list[str]],
+    jobs_on: dict[str, dict[Tag, str]],
+    tainted: set[str],
+) -> list[Mark]:
+    faulty = {*domain.urma_faults, *domain.npu_faults, *domain.isolated, *domain.unregistered}
+    marks = []
+    for name, host in zip(domain.nodes, domain.host_names, strict=True):
+        jobs = jobs_on.get(name, {})
+        use: NodeUse = "quarantined" if name in tainted else "gang" if jobs else "free"
+        lost = name in domain.lost
+        marks.append(
+            Mark(
                 name,
-                round(radius * math.cos(angle), 1),
-                round(radius * math.sin(angle), 1),
-                round(math.degrees(angle), 1),
-                "bad" if name in faulty else "was" if name in notes else "ok",
-                [f"{name} (host {host})", *dict.fromkeys(notes.get(name, ()))],
+                "down" if lost else use,
+                tuple(jobs),
+                "faulty" if lost or name in faulty else "mended" if name in notes else "",
+                (f"host {host}", *jobs.values(), *dict.fromkeys(notes.get(name, ()))),
             )
         )
-    cut = set(map(frozenset, domain.cut_links + domain.degraded_links))
-    lines, faults = [], [note for dot in dots for note in dot.notes[1:]]
-    for one, other in () if kind else itertools.combinations(dots, 2):
-        ends = frozenset((one.name, other.name))
-        dead = ends in cut or not ends.isdisjoint(domain.lost)
-        lines.append((one, other, "bad" if dead else "was" if ends in once_cut else "ok"))
-        faults += [once_cut[ends]] if ends in once_cut else []
-    lines.sort(key=lambda line: line[2] != "ok")
-    labelled = count <= _MOST_LABELLED
-    reach = (
-        radius + 20 + (7 * max((len(dot.caption) for dot in dots), default=0) if labelled else 0)
-    )
-    return Mesh(domain.name, kind, radius, reach, labelled, dots, lines, [*dict.fromkeys(faults)])
+    return marks
+
+
+def _links(domain: DomainState, once_cut: dict[frozenset[str], str]) -> Links:
+    states: dict[frozenset[str], LinkState] = dict.fromkeys(once_cut, "repaired")
+    states |= dict.fromkeys(map(frozenset, domain.degraded_links), "degraded")
+    states |= dict.fromkeys(map(frozenset, domain.cut_links), "missing")
+
+    def judge(first: int, second: int) -> LinkState:
+        ends = frozenset((domain.nodes[first], domain.nodes[second]))
+        return states.get(ends, "up") if ends.isdisjoint(domain.lost) else "missing"
+
+    return judge

@@ -1,4 +1,4 @@
-"""Lays out the HTML report's timeline: the steps, and how conditions and quarantine followed."""
+"""Lays out the HTML report's timeline: the steps, and what followed from them."""
 
 from dataclasses import dataclass, replace
 
@@ -23,7 +23,8 @@ class Lane:
 
 def horizon(result: Result) -> float:
     """Return the time at which the timeline ends, which leaves out the quiet end of the run."""
-    last = max([result.faults_stopped_at, *(entry.at for entry in result.events)])
+    changes = (change.at for change in result.job_changes)
+    last = max([result.faults_stopped_at, *(entry.at for entry in result.events), *changes])
     return max(last * 1.03, 10.0)
 
 
@@ -61,6 +62,21 @@ def quarantine_lanes(result: Result, end: float) -> list[Lane]:
             text = f"{change.state}{' in a dry run' if change.dry_run else ''}: {change.reason}"
             bars.append(Bar(change.at, end, "False" if out else "Unknown", text))
     return [Lane(f"{node} quarantine", bars) for node, bars in sorted(lanes.items()) if bars]
+
+
+def job_lanes(result: Result, end: float) -> list[Lane]:
+    """Make a lane for each Job. It is amber while the Job waits, or runs below its first size."""
+    lanes: dict[str, list[Bar]] = {}
+    full: dict[str, int] = {}
+    for change in result.job_changes:
+        bars, npus = lanes.setdefault(change.job, []), change.replicas * change.npus
+        _close(bars, end, change.at)
+        whole = npus >= full.setdefault(change.job, npus) and change.phase == "Running"
+        if change.phase:
+            style = "True" if whole or change.phase == "Completed" else "Unknown"
+            text = f"{change.phase} as {change.replicas} x {change.npus}"
+            bars.append(Bar(change.at, end, f"{style} job", text))
+    return [Lane(f"Job {job}", bars) for job, bars in sorted(lanes.items())]
 
 
 def _close(bars: list[Bar], end: float, at: float) -> None:

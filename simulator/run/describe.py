@@ -51,6 +51,11 @@ def domains_of(fabric: Fabric) -> list[DomainState]:
                 degraded_links=[pair for pair, count in cables.items() if 0 < count < len(CABLES)],
                 isolated=[server.name for server in servers if server.network_cuts],
                 unregistered=[server.name for server in servers if not server.registered],
+                npu_faults={
+                    server.name: faulty
+                    for server in servers
+                    if (faulty := [chip for chip, npu in enumerate(server.npus) if npu.fault])
+                },
             )
         )
     return states

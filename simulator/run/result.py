@@ -42,6 +42,15 @@ class JobState(msgspec.Struct, frozen=True):
     nodes: list[str]
 
 
+class JobChange(msgspec.Struct, frozen=True):
+    at: float
+    job: str
+    phase: str | None
+    """This is None once the Job is gone, as it is for a moment while it is resized."""
+    replicas: int
+    npus: int
+
+
 class DomainState(msgspec.Struct, frozen=True, rename="camel"):
     """Describes the hardware of one UB domain at the end of the run."""
 
@@ -58,6 +67,8 @@ class DomainState(msgspec.Struct, frozen=True, rename="camel"):
     isolated: list[str]
     unregistered: list[str]
     """These servers have no Node."""
+    npu_faults: dict[str, list[int]]
+    """This has the numbers of the faulty NPUs, for each server with any."""
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -80,6 +91,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     expectations: list[CheckedExpectation]
     super_pods: list[SuperPodState]
     jobs: list[JobState]
+    job_changes: list[JobChange]
     domains: list[DomainState]
     steps: list[StepSpan]
     conditions: list[ConditionChange]

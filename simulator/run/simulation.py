@@ -147,6 +147,7 @@ class Simulation:
             expectations=checks,
             super_pods=self._superpods(),
             jobs=self._training.states() if self._training else [],
+            job_changes=list(self._training.changes) if self._training else [],
             domains=domains_of(self.cluster.fabric),
             steps=list(self._spans.values()),
             conditions=list(self._recorder.conditions),

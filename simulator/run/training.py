@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from simulator.cluster.apiserver.errors import StatusError
+from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.training import jobs
 from simulator.cluster.training.admission_policy import guard_replacement
@@ -15,7 +16,7 @@ from simulator.invariants.jobs import JobSafety
 from simulator.invariants.journal import Journal, now
 from simulator.invariants.outages import Outages
 from simulator.run.replicas import Replicas
-from simulator.run.result import JobState
+from simulator.run.result import JobChange, JobState
 from simulator.scenario.model import Scenario
 from simulator.scenario.target import NoEffectError
 from superpod.elastic.settings import ElasticSettings
@@ -52,6 +53,16 @@ class Training:
         self._outages = Outages(scenario)
         self.rescue = JobRescue(cluster, scenario, journal)
         self.replicas = Replicas(cluster, "elastic", launch, _WRITTEN, journal, self._outages)
+        self.changes: list[JobChange] = []
+        cluster.storage.observers.append(self._note_job)
+
+    def _note_job(self, change: Change) -> None:
+        if change.plural != "jobs" or not (job := change.new or change.old):
+            return
+        before, after = (jobs.phase_of(obj) if obj else None for obj in (change.old, change.new))
+        if before != after:
+            name = job["metadata"]["name"]
+            self.changes.append(JobChange(now(), name, after, *jobs.size_of(job)))
 
     def start(self) -> None:
         self._cluster.install_gang_crds()

@@ -134,8 +134,13 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.text += data
 
-    def classes(self, wanted):
-        return sorted(attributes["class"] for tag, attributes in self.tags if tag == wanted)
+    @property
+    def links(self):
+        return sorted(a["class"] for tag, a in self.tags if tag == "line" and "x1" in a)
+
+    @property
+    def marks(self):
+        return {a["title"].split()[0]: a for tag, a in self.tags if tag == "i" and "title" in a}
 
 
 def test_the_report_is_self_contained_marks_faults_and_keeps_names_as_text(sim, tmp_path):
@@ -151,13 +156,42 @@ def test_the_report_is_self_contained_marks_faults_and_keeps_names_as_text(sim, 
     result = sim("run", "-", "--report=r.html", stdin=json.dumps(scenario | {"timeline": timeline}))
     assert '"><img src=x>[red]\\x1b[2J' in result.stdout
     page = Page(html := (tmp_path / "r.html").read_text())
-    assert page.text.count(NASTY) == 4
+    assert page.text.count(NASTY) == 3
+    assert page.marks["n4"]["title"] == f"n4\nhost {NASTY}"
     assert '"><img src=x>[red]\\x1b[2J' in page.text
     assert html.replace("\n", "").isprintable()
     assert {"script", "img", "link", "a", "iframe"}.isdisjoint(tag for tag, _ in page.tags)
-    assert page.classes("line") == ["bad", "ok", "ok", "ok", "ok", "was"]
-    assert (page.classes("circle"), page.classes("rect")) == (["ok", "ok", "was"], ["bad"])
+    assert page.links == ["missing", "repaired", "up", "up", "up", "up"]
+    assert {name: mark["class"] for name, mark in page.marks.items()} == {
+        "n1": "node free",
+        "n2": "node free mended",
+        "n3": "node free faulty",
+        "n4": "node quarantined",
+    }
     assert "False: LinkMissing" in page.text
+
+
+def test_the_report_shows_npu_faults_and_the_sizes_and_places_of_jobs(sim, tmp_path):
+    timeline = [
+        {"at": "1m", "do": "fail-npu", "node": "node2", "npu": 3},
+        {"do": "fail-npu", "node": "node4", "npu": 1, "for": "1m"},
+    ]
+    scenario = {"version": 1, "superPods": [{"nodes": 4, "npus": 8}], "timeline": timeline}
+    scenario["jobs"] = [{"name": "train", "replicas": 4}]
+    played = sim("run", "-", "--report=r.html", "-ojson", stdin=json.dumps(scenario))
+    assert json.loads(played.stdout)["domains"][0]["npuFaults"] == {"node2": [3]}
+    page = Page((tmp_path / "r.html").read_text())
+    assert [mark["class"] for mark in page.marks.values()] == [
+        "node gang c0",
+        "node free faulty",
+        "node gang c0",
+        "node free mended",
+    ]
+    bars = [a for _, a in page.tags if a.get("class", "").endswith(" job")]
+    running = [(a["class"], a["title"][-5:]) for a in bars if "Running" in a["title"]]
+    assert running == [("bar True job", "4 x 8"), ("bar Unknown job", "2 x 8")]
+    assert "A trainRunning2 x 8node1 node3" in page.text
+    assert "NodeNPUs\nnode23" in page.text
 
 
 def is_online(socket):
