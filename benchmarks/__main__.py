@@ -20,6 +20,7 @@ PARTS = (
     "day",
     "churn",
     "capacity",
+    "page",
     "rankgraph",
 )
 

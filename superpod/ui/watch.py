@@ -49,8 +49,8 @@ class Watch:
         self._installation_read_at = 0.0
         self._unreachable: str | None = None
         self._listed = set[str]()
-        self._failures: dict[str, tuple[float, str]] = {}
-        """For each kind whose watch is broken, since when it has been, and why."""
+        self._failures: dict[str, float] = {}
+        """For each kind whose watch is broken, since when it has been."""
         self._all = Informers(api, random, _WATCH_TIMEOUT, _LONGEST_RETRY)
         self._informers = {
             field: self._all.watch(
@@ -70,12 +70,12 @@ class Watch:
 
     def outage(self) -> Outage | None:
         overdue = self.now() - _GRACE
-        failures = {field: found for field, found in self._failures.items() if found[0] <= overdue}
+        failures = {field: since for field, since in self._failures.items() if since <= overdue}
         if self._unreachable or "nodes" in failures:
-            cause = self._unreachable or failures["nodes"][1]
+            cause = self._unreachable or self._informers["nodes"].cause
             return Outage((), to_time(self._known_until()), cause)
-        if stale := sorted(failures.keys() & self._listed):
-            since, cause = min(failures[field] for field in stale)
+        if stale := sorted(failures.keys() & self._listed, key=lambda f: (failures[f], f)):
+            since, cause = failures[stale[0]], self._informers[stale[0]].cause
             return Outage(tuple(what_is(KINDS[field]) for field in stale), to_time(since), cause)
         return None
 
@@ -91,7 +91,7 @@ class Watch:
 
     def _known_until(self) -> float:
         """Stop the clock during an outage, or every report and the Lease would seem to expire."""
-        times = [self._failures[f][0] for f in ("nodes", "reports") if f in self._failures]
+        times = [self._failures[f] for f in ("nodes", "reports") if f in self._failures]
         if self._unreachable and self._installation:
             times.append(self._installation_read_at)
         return min(times, default=self.now())
@@ -117,7 +117,7 @@ class Watch:
             self._listed.discard(field)
             self._failures.pop(field, None)
         else:
-            self._failures.setdefault(field, (self.now(), informer.cause))
+            self._failures.setdefault(field, self.now())
 
     async def _follow_installation(self) -> None:
         while True:

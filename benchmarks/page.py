@@ -1,0 +1,102 @@
+"""What `superpod ui` costs, and how soon a browser shows a large cluster and a change in it."""
+
+import itertools
+import statistics
+import time
+
+from benchmarks import fleet
+from benchmarks.capacity import PODS, PODS_PER_NODE, untainted, worker
+from benchmarks.control_plane import real_site, start_controller
+from benchmarks.usage import cpu, megabytes, until_idle
+from superpod.api.pod import GROUP_ANNOTATION
+from superpod.api.resources import NODES
+from testing.browser import chromium, start_ui
+from testing.volcano import podgroup, workload_crds
+
+PODGROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
+HARD = {"mode": "hard", "highestTierAllowed": 1}
+GANG_NODES, WAITING, CHANGES = 4, 20, 5
+_PAINTED = """() => new Promise((done) =>
+    requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"""
+_LAST_UPDATE = """() => performance.getEntriesByType("resource")
+    .findLast((e) => e.name.includes("/update?") && e.encodedBodySize).encodedBodySize"""
+
+
+def workloads(nodes):
+    """Three quarters of the nodes run gangs, and some gangs are too large for any SuperPod."""
+    size = GANG_NODES * PODS_PER_NODE
+    for gang in range(nodes // GANG_NODES):
+        if gang % 4 == 3:
+            continue
+        yield "POST", PODGROUPS, podgroup(f"gang-{gang}", size, networkTopology=HARD)
+        for pod in map(worker, range(gang * size, (gang + 1) * size)):
+            pod["metadata"]["annotations"] = {GROUP_ANNOTATION: f"gang-{gang}"}
+            yield "POST", PODS, pod
+    for gang in range(WAITING):
+        yield "POST", PODGROUPS, podgroup(f"large-{gang}", 1, networkTopology=HARD)
+        pod = worker(nodes * PODS_PER_NODE + gang)
+        del pod["spec"]["nodeName"]
+        pod["metadata"]["annotations"] = {GROUP_ANNOTATION: f"large-{gang}"}
+        pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "500"
+        yield "POST", PODS, pod
+
+
+def measure(figures, folder, nodes):
+    with real_site(folder) as site, chromium() as browser:
+        site.install_crds(workload_crds())
+        for size, step in ((8, fleet.creation), (384, fleet.regrouping)):
+            requests = (step(index, size, nodes) for index in range(nodes))
+            fleet.send(site.cluster, itertools.chain.from_iterable(requests))
+            if step is fleet.creation:
+                fleet.send(site.cluster, itertools.chain(untainted(nodes), workloads(nodes)))
+            controller = start_controller(site, -(-nodes // size))
+            until_idle(controller, period=6)
+            pods = len(site.kubectl("get", "pods", "-ndefault", "-oname").split())
+            figures.heading(f"The page of {nodes} nodes in SuperPods of {size}, with {pods} Pods")
+            ui = start_ui(site.cluster.kubeconfig, folder / "ui.log", "--stale-after=24h")
+            site.daemons.append(ui)
+            look(figures, site, ui, browser)
+            ui.stop()
+            controller.stop()
+
+
+def look(figures, site, ui, browser):
+    until_idle(ui, period=3)
+    figures.note("start: CPU", cpu(ui), "s")
+    page = browser.new_page(viewport={"width": 1600, "height": 1000})
+    page.set_default_timeout(120_000)
+    load(figures, page, ui.url, "first visit")
+    load(figures, page, f"{ui.url}?superpod=superpod-1", "one SuperPod")
+    load(figures, page, ui.url, "all SuperPods")
+    before, started = cpu(ui), time.monotonic()
+    time.sleep(60)
+    share = (cpu(ui) - before) / (time.monotonic() - started)
+    figures.note("with a browser, and no change: share of a core", 100 * share, "%")
+    seconds, used = [], []
+    for count in range(1, CHANGES + 1):
+        until_idle(ui, period=4)
+        before, started = cpu(ui), time.monotonic()
+        cordon(site, count, True)
+        page.wait_for_function(
+            "(n) => document.querySelector('#count-cordoned b')?.textContent == n", arg=count
+        )
+        seconds.append(time.monotonic() - started)
+        used.append(cpu(ui) - before)
+    figures.note("a cordon: until the browser shows it, median", statistics.median(seconds), "s")
+    figures.note("a cordon: CPU, median", statistics.median(used), "s")
+    figures.note("a cordon: size of the update", page.evaluate(_LAST_UPDATE) / 1000, "KB")
+    figures.note("peak memory", megabytes(ui), "MB")
+    page.close()
+    for count in range(1, CHANGES + 1):
+        cordon(site, count, False)
+
+
+def load(figures, page, url, name):
+    size = len(page.goto(url).body())
+    figures.note(f"{name}: until painted", page.evaluate(_PAINTED) / 1000, "s")
+    figures.note(f"{name}: size", size / 1000, "KB")
+
+
+def cordon(site, index, cordoned):
+    path = NODES.path(fleet.name_of(index * 70))
+    fleet.send(site.cluster, [("PATCH", path, {"spec": {"unschedulable": cordoned}})])
