@@ -9,7 +9,6 @@ from benchmarks.capacity import PODS, PODS_PER_NODE, untainted, worker
 from benchmarks.control_plane import real_site, start_controller
 from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.pod import GROUP_ANNOTATION
-from superpod.api.resources import NODES
 from testing.browser import chromium, start_ui
 from testing.volcano import podgroup, workload_crds
 
@@ -42,7 +41,7 @@ def workloads(nodes):
 
 
 def measure(figures, folder, nodes):
-    with real_site(folder) as site, chromium() as browser:
+    with real_site(folder) as site:
         site.install_crds(workload_crds())
         for size, step in ((8, fleet.creation), (384, fleet.regrouping)):
             requests = (step(index, size, nodes) for index in range(nodes))
@@ -55,7 +54,8 @@ def measure(figures, folder, nodes):
             figures.heading(f"The page of {nodes} nodes in SuperPods of {size}, with {pods} Pods")
             ui = start_ui(site.cluster.kubeconfig, folder / "ui.log", "--stale-after=24h")
             site.daemons.append(ui)
-            look(figures, site, ui, browser)
+            with chromium() as browser:
+                look(figures, site, ui, browser)
             ui.stop()
             controller.stop()
 
@@ -69,9 +69,11 @@ def look(figures, site, ui, browser):
     load(figures, page, f"{ui.url}?superpod=superpod-1", "one SuperPod")
     load(figures, page, ui.url, "all SuperPods")
     before, started = cpu(ui), time.monotonic()
-    time.sleep(60)
+    for step in range(60):
+        site.core.patch_node(fleet.name_of(0), {"metadata": {"labels": {"step": str(step)}}})
+        time.sleep(1)
     share = (cpu(ui) - before) / (time.monotonic() - started)
-    figures.note("with a browser, and no change: share of a core", 100 * share, "%")
+    figures.note("a change each second: share of a core", 100 * share, "%")
     seconds, used = [], []
     for count in range(1, CHANGES + 1):
         until_idle(ui, period=4)
@@ -98,5 +100,4 @@ def load(figures, page, url, name):
 
 
 def cordon(site, index, cordoned):
-    path = NODES.path(fleet.name_of(index * 70))
-    fleet.send(site.cluster, [("PATCH", path, {"spec": {"unschedulable": cordoned}})])
+    site.core.patch_node(fleet.name_of(index * 70), {"spec": {"unschedulable": cordoned}})

@@ -122,6 +122,8 @@ def chips(text: str) -> frozenset[str]:
 
     A virtual chip gives the id of the chip that it is part of.
     """
+    if not text:
+        return frozenset()
     return frozenset(name.strip().rpartition("-")[2] for name in text.split(",")) - {""}
 
 

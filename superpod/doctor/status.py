@@ -163,7 +163,10 @@ def _superpod(
     superpod_id = stored.spec.super_pod_id if stored.spec else ""
     directory, names = cluster.membership.directory, sorted(set(stored.node_names), key=natural)
     servers = [directory.servers.get(name) or Server(name, name) for name in names]
-    fabric = Fabric(servers, directory)
+    # The stored members are those of the model, unless the controller has yet to follow a change.
+    fabric = cluster.fabrics.get(Pair.of_superpod(stored.metadata.name))
+    if fabric is None or fabric.servers.keys() != set(names):
+        fabric = Fabric(servers, directory)
     sources = {member.name: member.source for member in stored.status.members}
     domains = {name: number for number, group in enumerate(fabric.groups, 1) for name in group}
     faults = open_faults(fabric, stored.status)

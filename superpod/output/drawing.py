@@ -150,7 +150,7 @@ def ring(marks: Sequence[Mark], links: Links | None) -> Ring:
 
 def matrix(marks: Sequence[Mark], links: Links) -> Matrix:
     """Give each pair a cell. Like neighbours in a row are joined, so that the markup is small."""
-    count, runs, faults = len(marks), dict[LinkState, list[str]](), []
+    count, runs, lone = len(marks), dict[LinkState, list[str]](), set()
     for row in range(count):
         start = 0
         states = (None if row == column else links(row, column) for column in range(count))
@@ -162,8 +162,10 @@ def matrix(marks: Sequence[Mark], links: Links) -> Matrix:
                     f"M{start * CELL} {row * CELL}h{size}v{CELL}h-{size}z"
                 )
             if state in _FAULTY and length == 1 and count > _MOST_CAPTIONS:
-                faults.append((start * CELL + CELL // 2, row * CELL + CELL // 2))
+                lone.add((start * CELL + CELL // 2, row * CELL + CELL // 2))
             start += length
+    # The links of a dead node form a line, which needs no rings.
+    faults = sorted((x, y) for x, y in lone if (y, x) in lone)
     step = math.ceil(count / _MOST_CAPTIONS)
     captions = [(index * CELL + CELL // 2, marks[index]) for index in range(0, count, step)]
     paths = {state: "".join(parts) for state, parts in runs.items()}

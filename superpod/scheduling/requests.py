@@ -32,6 +32,9 @@ def requests_of(spec: PodSpec, status: PodStatus = _NO_STATUS) -> Amounts:
     Sidecars add to the containers, and any other init container runs beside the sidecars before
     it. A request of the whole pod replaces that sum.
     """
+    extras = spec.init_containers, spec.overhead, spec.resources.requests, spec.resources.limits
+    if len(spec.containers) == 1 and not any(extras):
+        return _container_requests(spec.containers[0], status)
     sidecars, peak = Amounts(), Amounts()
     for container in spec.init_containers:
         own = _container_requests(container, status if container.is_sidecar else _NO_STATUS)

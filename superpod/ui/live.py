@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 
 from superpod.runtime.environment import monotonic
 from superpod.ui.picture import Picture, Tags, picture
@@ -10,7 +11,7 @@ from superpod.ui.watch import Watch
 
 log = logging.getLogger(__name__)
 
-# After each picture comes a pause this many times as long, which bounds the share of a core.
+# A pause of this many times its CPU time follows each picture. That bounds our share of a core.
 _REST = 3.0
 # A request waits this long for a new picture, and then takes the last one if that is recent.
 _PATIENCE = 0.25
@@ -41,7 +42,7 @@ class Live:
         return self._picture
 
     async def _refresh(self) -> None:
-        started, revision = monotonic(), self._watch.revision
+        started, used, revision = monotonic(), time.process_time(), self._watch.revision
         try:
             if snapshot := self._watch.snapshot():
                 # In a thread, so that the watches and the other requests go on meanwhile.
@@ -49,4 +50,5 @@ class Live:
                 log.debug("the picture took %.3fs", monotonic() - started)
             self._revision, self._right_at = revision, started
         finally:
-            self._work, self._rest_until = None, monotonic() + _REST * (monotonic() - started)
+            self._work = None
+            self._rest_until = monotonic() + _REST * (time.process_time() - used)

@@ -103,8 +103,8 @@ class Pages:
 
     def _card(self, group: Group, style: str) -> str:
         """Render a card, unless all that it shows is as before. Only a ring shows the links."""
-        judged = bool(group.state and group.state.conditions)
-        shown = style, group.marks, group.problems, judged, style == "rings" and group.state
+        links = style == "rings" and group.state
+        shown = style, group.marks, group.problems, group.fabric_is_healthy, links
         if group.name not in self._cards or self._cards[group.name][0] != shown:
             parts: Any = self._templates.get_template("parts.html").module
             self._cards[group.name] = shown, str(parts.card(_key(group.name), group, style))

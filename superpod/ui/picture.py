@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from superpod.api.names import Pair
-from superpod.api.superpod import FaultStatus
+from superpod.api.superpod import FABRIC_HEALTHY, FaultStatus
 from superpod.doctor.checks import examine
 from superpod.doctor.cluster import Cluster, Read, UnreadableError
 from superpod.doctor.findings import Finding
@@ -71,6 +71,11 @@ class Group(NamedTuple):
         reasons = [trouble.reason for trouble in self.troubles]
         reasons += [condition.reason for condition in self.state.unwell] if self.state else []
         return tuple(dict.fromkeys(reasons))
+
+    @property
+    def fabric_is_healthy(self) -> bool:
+        conditions = self.state.conditions if self.state else ()
+        return any((c.type, c.status) == (FABRIC_HEALTHY, "True") for c in conditions)
 
     @property
     def troubled(self) -> bool:

@@ -24,7 +24,7 @@ def test_a_ring_draws_faults_last_and_no_line_between_two_domains():
 
 def test_a_matrix_covers_each_pair_once_in_few_strokes():
     def state(one, other):
-        return "missing" if {one, other} == {7, 300} else "up"
+        return "missing" if {one, other} == {7, 300} or 100 in (one, other) else "up"
 
     drawn, cells = matrix(nodes(384), state), []
     for kind, path in drawn.paths.items():
@@ -32,5 +32,5 @@ def test_a_matrix_covers_each_pair_once_in_few_strokes():
             columns = range(int(x) // CELL, (int(x) + int(length)) // CELL)
             cells += [(int(y) // CELL, column, kind) for column in columns]
     assert sorted(cells) == [(a, b, state(a, b)) for a in range(384) for b in range(384) if a != b]
-    assert sum(map(len, drawn.paths.values())) < 25_000
+    assert sum(map(len, drawn.paths.values())) < 40_000
     assert len(drawn.faults) == 2
