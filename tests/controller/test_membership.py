@@ -232,6 +232,9 @@ async def test_edits_and_stray_superpods_are_undone(reported, running):
 
 
 async def test_a_thousand_unchanged_nodes_cost_no_request_in_two_resyncs_and_a_restart(rig):
+    # The controller would keep looking for a kind that is not installed.
+    for plural in ("podgroups", "jobs"):
+        rig.install_crd(plural)
     for index in range(125):
         rig.labelled(str(index), " ".join(f"n{index}-{slot}" for slot in range(8)))
     rig.storage.observers.clear()
