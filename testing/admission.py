@@ -128,6 +128,9 @@ CASES = {
     "on every task": Case(job(None, None, task("a", BOTH), task("b", BOTH)), [TIER_1]),
     "on the Job and its task": Case(job({MODE: "soft"}, None, task("a", BOTH)), [TIER_1 | SOFT]),
     "on one task of two": Case(job(None, None, task("a"), task("b", BOTH)), warnings=(UNREAD,)),
+    "tasks that spell the mode differently": Case(
+        job(None, None, task("a", BOTH), task("b", BOTH | {MODE: "Hard"})), [TIER_1]
+    ),
     "tasks that differ": Case(
         job(None, None, task("a", BOTH), task("b", {MODE: "soft"})),
         refusal=f"the tasks differ in the annotation {MODE}",

@@ -23,8 +23,11 @@ from testing.admission import (
     BOTH,
     CASES,
     HARD,
+    MODE,
+    TIER,
     TIER_1,
     TIER_2,
+    UNREAD,
     UNSEEN_REFUSAL,
     constraints,
     group,
@@ -169,3 +172,14 @@ async def test_a_hard_gang_is_warned_of_a_scheduler_without_the_plugin(replica, 
     assert (await replica.create(group(topology={"mode": "soft"})))[1] == []
     replica.since_1_14 = False
     assert (await replica.create(group(BOTH)))[1] == []
+
+
+@pytest.mark.parametrize(
+    ("all_ask", "one_asks"), [({TIER: "1"}, {MODE: "soft"}), ({MODE: "hard"}, {TIER: "2"})]
+)
+async def test_no_default_overrules_what_one_task_asks_for(replica, all_ask, one_asks):
+    await replica.add_hypernode()
+    obj = job(None, None, task("a", all_ask | one_asks), task("b", all_ask))
+    admitted, warnings, _ = await replica.create(obj)
+    assert constraints(admitted) == [None]
+    assert UNREAD in warnings[0]

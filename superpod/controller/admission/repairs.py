@@ -67,6 +67,10 @@ def annotated(gang: Gang) -> NetworkTopology | None:
             f"the annotation {TIER_ANNOTATION} is {tier[:_SHOWN]!r}; use a whole number from 1,"
             " where 1 is a SuperPod"
         )
+    # A default must not overrule what one of the tasks asks for.
+    for key, value, default in ((MODE_ANNOTATION, mode, "hard"), (TIER_ANNOTATION, tier, "1")):
+        if value is None and _of_tasks(gang, key) - {None, default}:
+            return None
     return NetworkTopology((mode or "hard").lower(), int(tier) if tier else None)
 
 
@@ -77,10 +81,16 @@ def _annotation(gang: Gang, key: str) -> str | None:
     """
     if key in gang.metadata.annotations:
         return gang.metadata.annotations[key]
-    tasks = gang.job.spec.tasks if gang.job else ()
-    values = {task.template.metadata.annotations.get(key) for task in tasks}
+    values = _of_tasks(gang, key)
     if not values or None in values:
         return None
     if len(values) > 1:
         raise ValueError(f"the tasks differ in the annotation {key}; set spec.networkTopology")
     return values.pop()
+
+
+def _of_tasks(gang: Gang, key: str) -> set[str | None]:
+    """Collect the tasks' values in lower case. None stands for a task without the annotation."""
+    tasks = gang.job.spec.tasks if gang.job else ()
+    values = (task.template.metadata.annotations.get(key) for task in tasks)
+    return {value and value.lower() for value in values}
