@@ -78,11 +78,13 @@ def module_site(cluster, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def running_volcano(module_site):
-    module_site.install_our_crds()
-    with Volcano(module_site) as volcano:
+def running_volcano(request, cluster, tmp_path_factory):
+    """Real Volcano, unless the test is marked with `testing.workloads.against`."""
+    kind = getattr(request, "param", Volcano)
+    with new_site(cluster, tmp_path_factory.mktemp("site")) as site, kind(site) as volcano:
+        site.install_our_crds()
         volcano.start()
-        module_site.start("controller", "--hypernode-enabled")
+        site.start("controller", "--hypernode-enabled")
         yield volcano
 
 

@@ -26,6 +26,7 @@ def test_its_pods_resize_a_job(bare_site):
         training.run_kubelets()
         training.rack("0", "a1 a2 a3 a4")
         training.submit_with_pods()
+        site.kubectl("wait", "-ndefault", "pods", "-lvolcano.sh/job-name", "--for=condition=Ready")
         training.break_npus("a2", 3)
         training.has_size(2)
         assert [record["spec"]["name"] for record in training.records()] == ["train"]

@@ -116,7 +116,7 @@ def stop_with_a_dead_node(training, volcano):
     """The resize then waits, since one pod does not end."""
     training.put(devices.grace_configmap(3600))
     first = start(training, volcano, {"0": "a1 a2 a3 a4"}, with_plugins)
-    training.dead.add("a2")
+    training.set_power("a2", on=False)
     training.break_npus("a2", 3)
     training.stopped()
     wait_for(lambda: training.nodes() == ["a2"])
@@ -126,7 +126,7 @@ def stop_with_a_dead_node(training, volcano):
 def test_a_plain_deletion_during_a_resize_stands(training, volcano):
     stop_with_a_dead_node(training, volcano)
     volcano.cluster.kubectl("delete", "-ndefault", "jobs.batch.volcano.sh/train")
-    training.dead.clear()
+    training.set_power("a2", on=True)
     assert "its owner has deleted it" in training.says("ResizeCancelled")
     assert (training.job(), training.records()) == (None, [])
 
@@ -136,7 +136,7 @@ def test_a_resize_that_is_given_up_lets_the_job_run_again(training, volcano):
     job = ("-ndefault", "jobs.batch.volcano.sh/train")
     volcano.cluster.kubectl("label", "--overwrite", *job, "elastic-scheduling=off")
     wait_for(lambda: not training.records())
-    training.dead.clear()
+    training.set_power("a2", on=True)
     training.break_npus("a2")
     again = training.has_size(4, "Running")
     assert again["metadata"]["uid"] == first["metadata"]["uid"]
@@ -149,7 +149,7 @@ def test_a_second_controller_during_a_resize_loses_nothing(training, volcano):
     stray = volcano.site.start("elastic", "--namespace=default", admin=True).wait_until_ready()
     wait_for(lambda: "kube-system" in stray.log, what=lambda: stray.log)
     stray.stop()
-    training.dead.clear()
+    training.set_power("a2", on=True)
     training.has_size(2, "Running")
     assert [r["spec"]["originalSize"]["replicas"] for r in training.records()] == [4]
 

@@ -1,14 +1,13 @@
-"""NPU nodes without a kubelet, and the Job of examples/elastic-job.yaml on them."""
+"""Simulated NPU nodes, and the Job of examples/elastic-job.yaml on them."""
 
 import contextlib
-import threading
-
-from kubernetes.client import ApiException
 
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import devices, jobs
+from simulator.hardware.fabric import Npu
 from testing.processes import Process, wait_for
 from testing.volcano import add_node, example
+from testing.workloads import kubelets
 
 JOBS = ("batch.volcano.sh", "v1alpha1", "default", "jobs")
 OWNED = "configmaps,secrets,services,networkpolicies,persistentvolumeclaims,serviceaccounts"
@@ -24,13 +23,13 @@ class Training(contextlib.ExitStack):
     def __init__(self, site):
         super().__init__()
         self.site, self.cluster = site, site.cluster
-        self.dead = set()
         self.callback(site.kubectl, "delete", OWNED, "-A", "-le2e", "--wait=false")
         self.callback(site.kubectl, "delete", "elasticrecords", "--all", check=False)
 
     def rack(self, label, nodes):
         for node in nodes.split():
             add_node(self.site, node, label, **{NPU: "8"})
+            self.site.hardware.fabric.servers[node].npus = [Npu() for _ in range(8)]
             self.site.core.patch_node(node, {"metadata": {"labels": {"nodeDEnable": "on"}}})
             self.site.core.patch_node_status(node, {"status": {"capacity": {NPU: "8"}}})
 
@@ -42,6 +41,8 @@ class Training(contextlib.ExitStack):
 
     def break_npus(self, node, *chips):
         """As the device plugin and the kubelet show it."""
+        for chip, npu in enumerate(self.site.hardware.fabric.servers[node].npus):
+            npu.fault = "chip" if chip in chips else None
         self.site.core.patch_node_status(
             node, {"status": {"allocatable": {NPU: str(8 - len(chips))}}}
         )
@@ -116,32 +117,7 @@ class Training(contextlib.ExitStack):
         return self.cluster.get("elasticrecords")
 
     def run_kubelets(self):
-        """Start each pod that is bound, on all its node's chips, and end each that is deleted.
+        self.enter_context(kubelets(self.site))
 
-        The nodes in `dead` do neither.
-        """
-        stopping = threading.Event()
-
-        def run():
-            while not stopping.wait(0.2):
-                for pod in self.site.core.list_namespaced_pod("default").items:
-                    with contextlib.suppress(ApiException):
-                        self._tend(pod)
-
-        thread = threading.Thread(target=run)
-        thread.start()
-        self.callback(thread.join)
-        self.callback(stopping.set)
-
-    def _tend(self, pod):
-        core, name, same = self.site.core, pod.metadata.name, {"uid": pod.metadata.uid}
-        if pod.spec.node_name in self.dead:
-            return
-        if pod.metadata.deletion_timestamp:
-            core.delete_namespaced_pod(
-                name, "default", body={"gracePeriodSeconds": 0, "preconditions": same}
-            )
-        elif pod.spec.node_name and pod.status.phase == "Pending":
-            meta = same | {"annotations": {jobs.CHIPS: devices.chip_names(range(8))}}
-            core.patch_namespaced_pod(name, "default", {"metadata": meta})
-            core.patch_namespaced_pod_status(name, "default", {"status": {"phase": "Running"}})
+    def set_power(self, node, *, on):
+        self.site.hardware.set_power(node, on=on)

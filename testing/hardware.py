@@ -44,3 +44,6 @@ class ServedHardware(contextlib.ExitStack):
 
     def switch(self, node, running):
         self._portal.call(lambda: self.engines[node].switch(running=running))
+
+    def set_power(self, node, *, on):
+        self._portal.call(lambda: self._hardware.set_power(node, on=on))

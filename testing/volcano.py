@@ -116,7 +116,7 @@ class Volcano(contextlib.ExitStack):
             self.callback(self.cluster.helm, "uninstall", "volcano", "-nvolcano-system", "--wait")
         else:
             volcano_program("vc-scheduler")
-            self.site.install_crds(volcano_crds())
+            self.site.install_crds(self.crds())
             manager = self._run("vc-controller-manager", f"--controllers={_CONTROLLERS}")
             self.callback(manager.stop)
             self.callback(lambda: self._scheduler and self._scheduler.stop())
@@ -125,6 +125,9 @@ class Volcano(contextlib.ExitStack):
         self.callback(remove_workloads, self.site)
         wait_for(lambda: "Open" in self.cluster.kubectl("get", "queue/default", "-ojson", check=0))
         return self
+
+    def crds(self):
+        return volcano_crds()
 
     def configure(self, text):
         """Start the scheduler afresh with this configuration."""

@@ -107,14 +107,22 @@ _PODGROUP = _object(
 _QUEUE = _ANY | _object(weight=_COUNT | {"minimum": 1, "default": 1}, parent=_TEXT)
 
 
-def volcano_crds() -> list[Json]:
-    """Return the CRDs that Volcano's scheduler and its controllers of Jobs and PodGroups need."""
+def volcano_crds(*, for_real_volcano: bool = False) -> list[Json]:
+    """Return the CRDs that Volcano's scheduler and its controllers of Jobs and PodGroups need.
+
+    Two defaults of Volcano's webhook cannot be stated in a schema. The stand-in works them out, but
+    real Volcano would run such a Job as no gang, so for real Volcano the CRD refuses it.
+    """
+    job = copy.deepcopy(_JOB)
+    if for_real_volcano:
+        _demand(job, "minAvailable", "the number of pods that must start together")
+        _demand(job["properties"]["tasks"]["items"], "name", "a name for the task")
     topology = (
         _column("Topology", ".spec.networkTopology.mode"),
         _column("Tier", ".spec.networkTopology.highestTierAllowed", "integer"),
     )
     running, queue = _column("Running", ".status.running", "integer"), ".spec.queue"
-    jobs = _definition(JOBS, "Namespaced", _object("spec", spec=_JOB, status=_ANY))
+    jobs = _definition(JOBS, "Namespaced", _object("spec", spec=job, status=_ANY))
     groups = _definition(PODGROUPS, "Namespaced", _object(spec=_PODGROUP, status=_ANY))
     queues = _definition(QUEUES, "Cluster", _object(spec=_QUEUE, status=_ANY))
     command = _object(action=_TEXT, reason=_TEXT, message=_TEXT, target=_ANY)
@@ -166,6 +174,11 @@ def _definition(kind: Resource[Any], scope: str, schema: Json) -> Json:
             "versions": [version | {"schema": {"openAPIV3Schema": copy.deepcopy(schema)}}],
         },
     }
+
+
+def _demand(schema: Json, field: str, meaning: str) -> None:
+    message = f"set {field} to {meaning}, since no webhook of Volcano runs here to fill it in"
+    schema["x-kubernetes-validations"] = [{"rule": f"has(self.{field})", "message": message}]
 
 
 def _column(name: str, path: str, kind: str = "string") -> Json:

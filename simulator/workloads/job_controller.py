@@ -40,6 +40,8 @@ class JobController:
         self._deleted = set[str]()
         """We have deleted the pods with these uids, so their end sets off no policy."""
         self._obeyed = set[str]()
+        self._hosts_for: dict[str, list[int]] = {}
+        """The list of hosts of the Job with each uid is that for these numbers of replicas."""
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is None or (owner := _job_uid(old)) is None:
@@ -58,6 +60,7 @@ class JobController:
         jobs = [job for job in self._jobs.values() if not job.metadata.deletion_timestamp]
         for uid in self._events.keys() - {job.metadata.uid for job in jobs}:
             del self._events[uid]
+            self._hosts_for.pop(uid, None)
         # The pods and their events are taken at one moment, so that each explains the other.
         events = {uid: list(waiting) for uid, waiting in self._events.items()}
         owned = defaultdict[str | None, list[Pod]](list)
@@ -77,6 +80,8 @@ class JobController:
             client.say(COMMANDS, meta, omissions.REASON, omission)
             return
         job = self._jobs.get(f"{meta.namespace}/{target.get('name')}")
+        if job and not phase_of(job):
+            return
         if job and meta.uid not in self._obeyed and command.action:
             if command.action in job_phases.PARTIAL_RESTARTS or not await self._act(
                 job, command.action, "a Command"
@@ -140,10 +145,11 @@ class JobController:
             group = await self._keep_group(job)
             if group.status.phase in ("", "Pending"):
                 return controlled
-            sizes = ",".join(str(task["replicas"]) for task in job_objects.tasks_of(job))
-            wanted = {f"plugin-{name}": sizes for name in job.spec.get("plugins", {})}
-            if controlled != wanted:
+            sizes = [task["replicas"] for task in job_objects.tasks_of(job)]
+            wanted = {f"plugin-{name}": name for name in job.spec.get("plugins", {})}
+            if (controlled, self._hosts_for.get(job.metadata.uid)) != (wanted, sizes):
                 await self._make_plugin_objects(job)
+                self._hosts_for[job.metadata.uid] = sizes
             controlled = wanted
             await self._keep_pods(job, pods)
         except msgspec.ValidationError as error:

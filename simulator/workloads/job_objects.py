@@ -18,6 +18,7 @@ from simulator.workloads.objects import (
 from superpod.api.pod import GROUP_ANNOTATION
 from superpod.api.resources import Resource
 from superpod.api.volcano import Task
+from superpod.scheduling.gang import MOST_REPLICAS
 from superpod.scheduling.requests import ONE_POD, Amounts, requests_of
 
 VERSION = "volcano.sh/job-version"
@@ -130,7 +131,8 @@ def _hosts(job: Document) -> dict[str, str]:
     data = {}
     for task in tasks_of(job):
         key = task["name"].replace("-", "_")
-        hosts = [f"{pod_name(job, task, n)}.{job.metadata.name}" for n in range(task["replicas"])]
+        indexes = range(min(task["replicas"], MOST_REPLICAS))
+        hosts = [f"{pod_name(job, task, index)}.{job.metadata.name}" for index in indexes]
         data[f"{key}.host"] = "\n".join(hosts)
         data[f"VC_{key.upper()}_HOSTS"] = ",".join(hosts)
         data[f"VC_{key.upper()}_NUM"] = str(len(hosts))

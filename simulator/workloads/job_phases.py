@@ -136,5 +136,6 @@ def _succeeded(pods: Sequence[Pod]) -> Counter[str | None]:
 def _entering(status: Json, phase: str, now: str) -> Json:
     """Change the phase. The reason stays, since the elastic controller marks a Job with it."""
     state = status.get("state", {}) | {"phase": phase, "lastTransitionTime": now}
-    conditions = [*status.get("conditions", ()), {"status": phase, "lastTransitionTime": now}]
+    others = [c for c in status.get("conditions", ()) if c.get("status") != phase]
+    conditions = [*others, {"status": phase, "lastTransitionTime": now}]
     return status | {"state": state, "conditions": conditions}

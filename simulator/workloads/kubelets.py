@@ -42,9 +42,8 @@ async def run_kubelets(transport: Transport, servers: Callable[[], Mapping[str, 
 
     async def step() -> None:
         present = dict(servers())
-        ours = [pod for pod in pods.values() if pod.spec.node_name in present]
-        await kubelets.sync(ours, present)
-        await rescheduler.sync(ours, present)
+        for sync in (kubelets.sync, rescheduler.sync):
+            await sync([pod for pod in pods.values() if pod.spec.node_name in present], present)
 
     await client.run(step, _PERIOD)
 

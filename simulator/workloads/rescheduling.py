@@ -59,7 +59,7 @@ class Rescheduler:
         if mode not in ("grace", "force"):
             cure = f"MindCluster evicts it only with the label {_LABEL}=grace or force on its gang"
             client.say(PODS, meta, "HardwareFault", f"{fault}. The pod stays: {cure}.")
-        elif server.ready and meta.uid not in self._were_well:
+        elif meta.uid not in self._were_well and _lacks_only_network(pod, server):
             # Without MindCluster's plugin the scheduler would put it back here again and again.
             cause = "the scheduler has put it there during the fault, and could do so again"
             client.say(PODS, meta, "HardwareFault", f"{fault}. The pod stays: {cause}.")
@@ -72,3 +72,9 @@ class Rescheduler:
     def _grace(self) -> int:
         config = self._config()
         return (read_grace(config.data) if config else None) or DEFAULT_GRACE
+
+
+def _lacks_only_network(pod: Pod, server: Server) -> bool:
+    """Tell whether the pod's faults are all of the kind that leaves a chip allocatable."""
+    faults = {npu.fault for chip, npu in enumerate(server.npus) if str(chip) in chips_of(pod)}
+    return server.ready and "chip" not in faults
