@@ -12,6 +12,8 @@ from testing.volcano import pod, podgroup
 from testing.workloads import REAL_ON_OUR_CRDS, STAND_IN, StandIn, against
 
 contract = against(STAND_IN, REAL_ON_OUR_CRDS)
+# To save time, this order is tried only in a run that also has real Volcano.
+EVICTION = pytest.param("eviction", marks=pytest.mark.volcano)
 JOB = ("-ndefault", "vcjob/train")
 NO_FINALIZERS = '-p{"metadata": {"finalizers": null}}'
 
@@ -158,7 +160,7 @@ def test_a_job_that_is_larger_than_the_cluster_gets_no_pods(training, volcano):
 
 
 @contract
-@pytest.mark.parametrize("first_to_act", ["elastic", "eviction"])
+@pytest.mark.parametrize("first_to_act", ["elastic", EVICTION])
 def test_the_example_shrinks_when_an_npu_fails_and_returns(training, monkeypatch, first_to_act):
     # With this node the cluster as a whole has room, so the queue admits the Job after a restart.
     training.rack("1", "b1")
