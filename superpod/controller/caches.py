@@ -67,7 +67,8 @@ class Caches:
         flags = Choices(settings.hypernode_enabled, settings.quarantine)
         self.choices = StoredChoices(informers, flags, self.hypernodes, self.note_everything)
         self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
-        self.all = informers.all
+        self.all = list(informers.all)
+        """Those that admission adds later are left out, because no plan may wait for them."""
 
     def essential(self) -> list[Informer[Any]]:
         """Return the informers without which the controller is not ready."""

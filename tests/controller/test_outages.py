@@ -4,6 +4,7 @@ import gc
 import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
+from superpod.api.resources import LIMIT_RANGES
 from superpod.controller.caches import Caches
 from superpod.kube.lease import LeaseLostError
 from testing.rig import STALE_AFTER, until
@@ -149,3 +150,11 @@ async def test_a_new_leader_does_not_act_on_its_old_view(rig):
     await rig.stop(leader)
     await asyncio.sleep(60)
     assert rig.api.count(standby) == rig.api.count(standby, plural="leases") > 0
+
+
+async def test_the_caches_of_admission_do_not_hold_up_the_first_plan(rig):
+    rig.labelled("0", "n1 n2")
+    rig.api.inject(ApiFault("hang", "controller", "limitranges"))
+    name = rig.controller()
+    rig.processes[name].daemon.informers.watch(LIMIT_RANGES, optional=True)
+    await rig.reaches({"0": "n1 n2"}, within=2)
