@@ -26,7 +26,9 @@ DEMO_SECONDS = 10
 
 def install(session, group):
     tools = nox.project.dependency_groups(PROJECT, group)
-    session.install("--quiet", "--constraint=requirements.txt", "--editable=.[cpupin]", *tools)
+    session.install(
+        "--quiet", "--constraint=requirements.txt", "--editable=.[cpupin,sandbox]", *tools
+    )
 
 
 @nox.session
@@ -87,6 +89,9 @@ def e2e(session):
         lacking.add("volcano")
     pytest = ["pytest", "-v", "--forbid-skips", f"--backend={backend}"]
     pytest += ["-m", " and ".join(f"not {feature}" for feature in sorted(lacking))]
+    if backend == "local":
+        # The tests mostly wait, and each worker has a cluster of its own.
+        pytest += ["--numprocesses=3", "--dist=loadfile"]
     pytest += arguments if any(a.startswith("e2e") for a in arguments) else ["e2e", *arguments]
 
     release = ["python", "-m", "tools.release", "--arch=native", "--version=e2e"]
@@ -125,20 +130,24 @@ def workflows(session):
 @nox.session(reuse_venv=False)
 @nox.parametrize("source", ["wheel", "git"])
 def package(session, source):
-    """Install a wheel, or the last commit by its git URL, and run the demo outside the checkout."""
+    """Install a wheel, or the last commit by its git URL, and try it outside the checkout."""
+    try_sandbox, cache = Path("tools/try_sandbox.py").absolute(), session.cache_dir.absolute()
     with tempfile.TemporaryDirectory() as folder:
         if source == "wheel":
             session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ".")
-            (target,) = Path(folder).glob("*.whl")
+            (wheel,) = Path(folder).glob("*.whl")
+            target = wheel.as_uri()
         else:
             target = f"git+{Path.cwd().as_uri()}"
         with session.chdir(folder):
-            session.install("--quiet", str(target))
+            session.install("--quiet", target)
             started = time.monotonic()
             tour = session.run("superpod-sim", "demo", silent=True)
             seconds = time.monotonic() - started
             crds = session.run("superpod", "crds", silent=True)
             session.run("superpod-sim", "run", "relabel", "--report=report.html", silent=True)
+            session.install("--quiet", f"superpod[sandbox] @ {target}")
+            session.run("python", try_sandbox, env={"XDG_CACHE_HOME": str(cache / "user")})
     if "ubs_urma_device_healthy" not in tour or "kind: SuperPod" not in crds:
         session.error(f"unexpected output:\n{tour}\n{crds}")
     session.log(f"the demo took {seconds:.1f}s; the aim is under {DEMO_SECONDS}s")
@@ -166,5 +175,5 @@ def pins(session):
     session.run(
         *("uv", "pip", "compile", "pyproject.toml", "--output-file=requirements.txt", "--upgrade"),
         *("--python-version=3.11", "--python-platform=aarch64-manylinux_2_28"),
-        *("--all-extras", "--only-binary=:all:", "--no-header", "--no-annotate", "--quiet"),
+        *("--extra=cpupin", "--only-binary=:all:", "--no-header", "--no-annotate", "--quiet"),
     )

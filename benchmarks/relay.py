@@ -15,8 +15,8 @@ import msgspec
 from aiohttp import web
 from anyio.from_thread import start_blocking_portal
 
+from simulator.sandbox.servers import free_port
 from superpod.api.resources import MATRIXMETRICS
-from testing.processes import free_port
 
 _FIRST_VERSION = 10**9
 _VERSION, _FREE = re.compile(rb'"resourceVersion":"\d+"'), re.compile(rb'"freeBytes":\d+')

@@ -6,8 +6,11 @@ import json
 import socket
 import ssl
 
+import yaml
+
+from simulator.sandbox.servers import free_port
 from testing.admission import BOTH, TIER_1, constraints, group
-from testing.processes import free_port, wait_for
+from testing.processes import wait_for
 from testing.volcano import EXAMPLES
 
 CONFIGURATION = "mutatingwebhookconfiguration/kube-matrix-controller"
@@ -22,8 +25,11 @@ class Registration(contextlib.ExitStack):
         self.port = free_port()
         """The API server calls this one."""
         self._manifest = (EXAMPLES / "admission.yaml").read_text()
-        self.cluster.kubectl("apply", "-f", EXAMPLES / "rbac.yaml")
-        self.callback(self.cluster.kubectl, "delete", "-f", EXAMPLES / "rbac.yaml")
+        # The example's account of the exporter has the name of the chart's, which other tests use.
+        objects = yaml.safe_load_all((EXAMPLES / "rbac.yaml").read_text())
+        accounts = yaml.safe_dump_all(o for o in objects if "controller" in o["metadata"]["name"])
+        self.cluster.kubectl("apply", "-f-", stdin=accounts)
+        self.callback(self.cluster.kubectl, "delete", "-f-", stdin=accounts)
         self.callback(
             self.cluster.kubectl, "delete", "--ignore-not-found", "-f-", stdin=self._manifest
         )

@@ -6,9 +6,10 @@ import json
 
 import kubernetes
 
+from simulator.sandbox.servers import free_port
 from testing.backends.base import ROOT
 from testing.cpupin.objects import guest
-from testing.processes import SUPERPOD, Process, free_port, wait_for
+from testing.processes import SUPERPOD, Process, wait_for
 
 CHART = ROOT / "charts/cpupin"
 CONFIGURATION = "mutatingwebhookconfiguration/superpod-cpupin"

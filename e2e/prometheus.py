@@ -5,8 +5,9 @@ import os
 import urllib.parse
 from pathlib import Path
 
+from simulator.sandbox.servers import free_port
 from testing.backends.base import UnavailableError
-from testing.processes import Process, free_port, http_get
+from testing.processes import Process, http_get
 
 
 def prometheus_program(name):

@@ -7,6 +7,7 @@ import pytest
 from e2e.admission import Registration
 from e2e.test_volcano import TWO_AND_TWO, arrange, assert_pending, racks
 from e2e.training import Training
+from simulator.sandbox.servers import free_port
 from testing.admission import (
     BOTH,
     CASES,
@@ -24,7 +25,7 @@ from testing.admission import (
 )
 from testing.backends.base import ROOT
 from testing.deployment import scrape
-from testing.processes import free_port, wait_for
+from testing.processes import wait_for
 from testing.volcano import WITHOUT_PLUGIN, pod, scheduler_config
 
 pytestmark = [pytest.mark.volcano, pytest.mark.no_kubelet]

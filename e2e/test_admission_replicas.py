@@ -10,11 +10,12 @@ import pytest
 import trustme
 
 from e2e.admission import CONFIGURATION, SECRET, Registration
+from simulator.sandbox.servers import free_port
 from superpod.webhook.self_signed import LIFETIME, RENEW_BEFORE, issue
 from testing.admission import BOTH, TIER_1, group
 from testing.backends.base import ROOT
 from testing.deployment import values
-from testing.processes import SUPERPOD, Process, free_port, wait_for
+from testing.processes import SUPERPOD, Process, wait_for
 from testing.volcano import workload_crds
 
 pytestmark = pytest.mark.no_kubelet

@@ -5,10 +5,11 @@ import json
 import pytest
 import yaml
 
+from simulator.sandbox.servers import free_port
 from superpod.cli.daemons import controller
 from superpod.runtime.settings import Limit
 from testing.backends.base import CHARTS, ROOT
-from testing.processes import free_port, wait_for
+from testing.processes import wait_for
 from testing.volcano import workload_crds
 
 pytestmark = pytest.mark.no_kubelet

@@ -88,6 +88,7 @@ def test_a_dry_run_then_on_then_off_by_editing_the_stored_choice(site):
     add_superpod(site, "0", "a1 a2")
     first = site.start("controller", *QUICK, "--quarantine=dry-run")
     healthy(site, "0")
+    first.logs('stored .*"quarantine":"dry-run"')
     first.stop()
     site.start("controller", *QUICK)
     set_urma(site, "a1", faulty=True)

@@ -4,13 +4,13 @@ import contextlib
 import os
 import re
 import signal
-import socket
-import subprocess
 import sys
 import threading
 import time
 import urllib.error
 import urllib.request
+
+from simulator.sandbox.child import Child
 
 SUPERPOD = [sys.executable, "-m", "superpod"]
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -23,11 +23,6 @@ def wait_for(condition, within=60.0, what=None):
         assert time.monotonic() < deadline, f"not within {within}s: {what() if what else condition}"
         time.sleep(0.05)
     return value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def clean_environment(home, **variables):
@@ -59,22 +54,10 @@ def _default_signals():
             signal.signal(number, signal.SIG_IGN)
 
 
-class Process:
+class Process(Child):
     def __init__(self, command, log_path, **variables):
-        self.log_path = log_path
-        environment = clean_environment(log_path.parent, **variables)
-        with log_path.open("wb") as log, _default_signals():
-            self.popen = subprocess.Popen(
-                list(map(str, command)),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment,
-            )
-
-    @property
-    def log(self):
-        return self.log_path.read_text(errors="replace")
+        with _default_signals():
+            super().__init__(command, log_path, clean_environment(log_path.parent, **variables))
 
     def logs(self, pattern):
         return wait_for(lambda: re.search(pattern, self.log), what=lambda: self.log)
@@ -86,12 +69,3 @@ class Process:
     def wait_until_ready(self):
         wait_for(lambda: self.get("/readyz")[0] == 200, what=lambda: self.log)
         return self
-
-    def stop(self):
-        """SIGTERM, and SIGKILL if that fails. Returns the exit status."""
-        self.popen.terminate()
-        try:
-            return self.popen.wait(15)
-        except subprocess.TimeoutExpired:
-            self.popen.kill()
-            return self.popen.wait()

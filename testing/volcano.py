@@ -13,10 +13,11 @@ import yaml
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.nodes import node_object
 from simulator.cluster.training.devices import configmap
+from simulator.sandbox.servers import free_port
 from superpod.api.names import SCHEDULER_CONFIG
 from testing.backends.base import ROOT, UnavailableError
 from testing.backends.kind import KindCluster
-from testing.processes import Process, free_port, wait_for
+from testing.processes import Process, wait_for
 
 EXAMPLES = ROOT / "examples"
 CONFIGURATION = (EXAMPLES / "volcano-scheduler.conf").read_text()

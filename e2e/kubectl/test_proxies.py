@@ -4,7 +4,7 @@ import pytest
 
 from e2e.kubectl.pairing import CA, OTHER_CA, UNRESOLVED, serving
 from e2e.kubectl.peers import HttpProxy, SocksProxy
-from testing.processes import free_port
+from simulator.sandbox.servers import free_port
 
 NAME = f"{UNRESOLVED}.api.cluster.test"
 

@@ -6,13 +6,14 @@ import click
 
 from simulator.cli.rankgraph import rankgraph
 from simulator.cli.run_and_fuzz import SEED, fuzz, run
+from simulator.cli.sandbox import do, up
 from simulator.cli.serve import serve
 from superpod import __version__
 from superpod.cli.options import CONTEXT, option, output
 from superpod.runtime.errors import UsageError
 
 
-@click.group(commands=[run, serve, fuzz, rankgraph], context_settings=CONTEXT)
+@click.group(commands=[up, do, run, serve, fuzz, rankgraph], context_settings=CONTEXT)
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def simulator() -> None:
     """Run and break SuperPods without the hardware."""

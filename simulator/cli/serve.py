@@ -14,6 +14,11 @@ from superpod.runtime.settings import Address
 from superpod.runtime.signals import hold_signals, until_signalled
 
 
+def hang_up_signals() -> list[signal.Signals]:
+    """A closed terminal must leave nothing behind either, unless this runs under nohup."""
+    return [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+
+
 @click.command()
 @click.argument("scenario_file", metavar="SCENARIO")
 @option("--sockets", type=Path, metavar="DIR", required=True, help="Makes DIR/<node>/ubse.sock.")
@@ -70,9 +75,7 @@ def serve(
     logging.getLogger("simulator").setLevel(logging.INFO)
     logging.root.handlers[0].addFilter(name_process)
     try:
-        # A closed terminal must not leave Nodes behind either, unless this runs under nohup.
-        hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
-        asyncio.run(until_signalled(work(), *hang_up))
+        asyncio.run(until_signalled(work(), *hang_up_signals()))
     except Exception as error:
         cause = logs.first_cause(error)
         if isinstance(cause, ClusterError):

@@ -31,6 +31,22 @@ def nodes_of_gang(storage: Storage, name: str) -> list[str]:
     return sorted(filter(None, map(node_of, pods_of_gang(storage, name))))
 
 
+def gang_objects(name: str, size: int) -> tuple[Json, list[Json]]:
+    """Build a PodGroup that must stay in one SuperPod, and its pods, which each fill a node."""
+    meta = {"name": name, "namespace": NAMESPACE}
+    spec = {"minMember": size, "networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+    worker = {"name": "worker", "image": "worker", "resources": {"requests": {"cpu": CPUS}}}
+    pods = [
+        {
+            "metadata": meta | {"name": f"{name}.{index}", "annotations": {_GROUP: name}},
+            "spec": {"schedulerName": "volcano", "containers": [worker]},
+            "status": {"phase": "Pending"},
+        }
+        for index in range(size)
+    ]
+    return {"metadata": meta, "spec": spec}, pods
+
+
 class GangScheduler:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -43,17 +59,10 @@ class GangScheduler:
 
     def submit(self, name: str, size: int) -> None:
         """Create a PodGroup and its pods. Raise `StatusError` if the API server refuses."""
-        meta = {"name": name, "namespace": NAMESPACE}
-        spec = {"minMember": size, "networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
-        self._storage.create("podgroups", {"metadata": meta, "spec": spec})
+        group, pods = gang_objects(name, size)
+        self._storage.create("podgroups", group)
         self._waiting[name] = None
-        worker = {"name": "worker", "image": "worker", "resources": {"requests": {"cpu": CPUS}}}
-        for index in range(size):
-            pod = {
-                "metadata": meta | {"name": f"{name}.{index}", "annotations": {_GROUP: name}},
-                "spec": {"schedulerName": "volcano", "containers": [worker]},
-                "status": {"phase": "Pending"},
-            }
+        for pod in pods:
             self._storage.create("pods", pod)
 
     def delete(self, name: str) -> None:

@@ -85,3 +85,10 @@ def is_closed(node: Json) -> bool:
 
 def our_hypernodes(storage: Storage) -> dict[str, Json]:
     return {name: obj for name, obj in storage.objects("hypernodes").items() if is_ours(obj)}
+
+
+def parent_object(name: str, children: list[str]) -> Json:
+    """Build somebody else's HyperNode of tier 2."""
+    members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": c}}} for c in children]
+    meta = {"name": name, "labels": {VOLCANO_SOURCE: "ufm"}}
+    return {"metadata": meta, "spec": {"tier": 2, "members": members}}

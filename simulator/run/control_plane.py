@@ -9,7 +9,7 @@ from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.gangs import GangScheduler
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import VOLCANO_SOURCE
+from simulator.cluster.objects import parent_object
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.outages import Outages
 from simulator.run.etcd import take_snapshot
@@ -60,9 +60,7 @@ class ControlPlane:
         present = [c for c in children if c in self._cluster.storage.objects("hypernodes")]
         if not present:
             raise NoEffectError("none of the children exists")
-        members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": c}}} for c in present]
-        meta = {"name": name, "labels": {VOLCANO_SOURCE: "ufm"}}
-        self.create("hypernodes", {"metadata": meta, "spec": {"tier": 2, "members": members}})
+        self.create("hypernodes", parent_object(name, present))
 
         def delete() -> None:
             with contextlib.suppress(NoEffectError):

@@ -6,20 +6,21 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 
 from simulator.cluster.apiserver.server import ApiFault, is_client
-from simulator.cluster.apiserver.storage import Change
-from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import MANAGED
+from simulator.cluster.processes import Processes
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.outages import Outages
-from simulator.scenario.setup import ControllerSpec
+from simulator.scenario.setup import ControllerSpec, Setup
 from simulator.scenario.target import NoEffectError
 from superpod.api.config import QuarantineChoice
 from superpod.controller.settings import ControllerSettings
+from superpod.elastic.settings import ElasticSettings
 from superpod.kube.lease import LeaseLostError
 from superpod.kube.manager import Manager
 from superpod.runtime.logs import first_cause
 
 _RESTART_DELAY = 5.0
+_WRITTEN_BY_ELASTIC = ("jobs", "pods", "configmaps", "secrets", "services", "elasticrecords")
 
 
 def report_crash(journal: Journal, name: str, error: BaseException) -> None:
@@ -31,7 +32,7 @@ def report_crash(journal: Journal, name: str, error: BaseException) -> None:
 class Replicas:
     def __init__(
         self,
-        cluster: InMemoryCluster,
+        cluster: Processes,
         kind: str,
         launch: Callable[[], str],
         written: Collection[str],
@@ -52,7 +53,7 @@ class Replicas:
         """Each planned kill has the writes that it still waits for, and the time to stay down."""
         self._starts: list[asyncio.TimerHandle] = []
         cluster.on_exit.append(self._exited)
-        cluster.storage.observers.append(self._changed)
+        cluster.observe_writes(self._wrote)
 
     def start(self, count: int) -> None:
         for _ in range(count):
@@ -87,12 +88,12 @@ class Replicas:
                 return name
         raise NoEffectError(f"no {self._kind} is leading")
 
-    def _changed(self, change: Change) -> None:
-        if self._kills and change.plural in self._written and change.actor in self._running():
+    def _wrote(self, writer: str, plural: str) -> None:
+        if self._kills and plural in self._written and writer in self._running():
             due = [down_for for writes, down_for in self._kills if writes == 1]
             self._kills = [(writes - 1, down_for) for writes, down_for in self._kills if writes > 1]
             if due:
-                self._kill(change.actor, max(due))
+                self._kill(writer, max(due))
 
     def _kill(self, name: str, down_for: float) -> None:
         self._cluster.signal(name, kill=True)
@@ -122,7 +123,7 @@ class Replicas:
 
 class ControllerReplicas(Replicas):
     def __init__(
-        self, cluster: InMemoryCluster, spec: ControllerSpec, journal: Journal, outages: Outages
+        self, cluster: Processes, spec: ControllerSpec, journal: Journal, outages: Outages
     ) -> None:
         def launch() -> str:
             return cluster.start_controller(self.settings)
@@ -171,3 +172,29 @@ class ControllerReplicas(Replicas):
 
     def _running(self) -> list[str]:
         return [name for name in super()._running() if name not in self._strays]
+
+
+class ElasticReplicas(Replicas):
+    def __init__(
+        self, cluster: Processes, setup: Setup, journal: Journal, outages: Outages
+    ) -> None:
+        def launch() -> str:
+            return cluster.start_elastic(self._settings)
+
+        super().__init__(cluster, "elastic", launch, _WRITTEN_BY_ELASTIC, journal, outages)
+        spec, shared = setup.elastic, setup.controller
+        self._settings = ElasticSettings(
+            leader_elect=spec.leader_elect,
+            not_ready_delay=spec.not_ready_delay,
+            scale_out_delay=spec.scale_out_delay,
+            debounce=shared.debounce,
+            resync=shared.resync,
+            stale_after=shared.stale_after,
+            watch_timeout=shared.watch_timeout,
+        )
+
+    def start_stray(self) -> Callable[[], None]:
+        """Start another elastic controller, as somebody would by hand in another namespace."""
+        settings = replace(self._settings, namespace="default", leader_elect=True)
+        name = self._cluster.start_elastic(settings)
+        return lambda: self._cluster.signal(name) if name in self._cluster.processes else None

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 
 from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.storage import Change
@@ -15,13 +14,11 @@ from simulator.invariants.job_rescue import JobRescue
 from simulator.invariants.jobs import JobSafety
 from simulator.invariants.journal import Journal, now
 from simulator.invariants.outages import Outages
-from simulator.run.replicas import Replicas
+from simulator.run.replicas import ElasticReplicas
 from simulator.run.result import JobChange, JobState
 from simulator.scenario.model import Scenario
 from simulator.scenario.target import NoEffectError
-from superpod.elastic.settings import ElasticSettings
 
-_WRITTEN = ("jobs", "pods", "configmaps", "secrets", "services", "elasticrecords")
 _POLL = 10.0
 # A Job that has relapsed waits for at most this many scale-out delays. The margin is for all else.
 _DELAYS, _MARGIN = 16, 300.0
@@ -29,30 +26,15 @@ _DELAYS, _MARGIN = 16, 300.0
 
 class Training:
     def __init__(self, scenario: Scenario, cluster: InMemoryCluster, journal: Journal) -> None:
-        spec, shared = scenario.elastic, scenario.controller
-        settings = ElasticSettings(
-            leader_elect=spec.leader_elect,
-            not_ready_delay=spec.not_ready_delay,
-            scale_out_delay=spec.scale_out_delay,
-            debounce=shared.debounce,
-            resync=shared.resync,
-            stale_after=shared.stale_after,
-            watch_timeout=shared.watch_timeout,
-        )
-
-        def launch() -> str:
-            return cluster.start_elastic(settings)
-
-        self._settings = settings
         self._scenario = scenario
         self._cluster = cluster
         self._storage = cluster.storage
         self._journal = journal
         self._safety = JobSafety(cluster, scenario, journal)
-        self._volcano = Volcano(cluster, spec.grace_over_time)
+        self._volcano = Volcano(cluster, scenario.elastic.grace_over_time)
         self._outages = Outages(scenario)
         self.rescue = JobRescue(cluster, scenario, journal)
-        self.replicas = Replicas(cluster, "elastic", launch, _WRITTEN, journal, self._outages)
+        self.replicas = ElasticReplicas(cluster, scenario, journal, self._outages)
         self.changes: list[JobChange] = []
         cluster.storage.observers.append(self._note_job)
 
@@ -94,12 +76,6 @@ class Training:
         collector = self._volcano.collector
         collector.delay = delay
         return lambda: setattr(collector, "delay", 0.0)
-
-    def start_stray(self) -> Callable[[], None]:
-        """Start another elastic controller, as somebody would by hand in another namespace."""
-        settings = replace(self._settings, namespace="default", leader_elect=True)
-        name = self._cluster.start_elastic(settings)
-        return lambda: self._cluster.signal(name) if name in self._cluster.processes else None
 
     def finish(self, name: str) -> None:
         job = self._storage.objects("jobs").get(jobs.job_key(name))

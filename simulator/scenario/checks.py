@@ -8,7 +8,6 @@ from simulator.scenario.setup import MOST_NODES
 from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.operator import SetLabel
 from simulator.scenario.steps.quarantine import SubmitGang
-from simulator.scenario.steps.training import known_job
 from simulator.scenario.target import Target
 from simulator.scenario.values import LONGEST_TIME, show_duration
 
@@ -33,7 +32,7 @@ def check(scenario: Scenario) -> None:
         if step.expect:
             _check_expectation(step.expect, nodes, ids)
             for name in step.expect.jobs or ():
-                known_job(scenario, name, step.expect)
+                target.check_job(name, step.expect)
             for name in step.expect.gangs or ():
                 if name not in gangs:
                     hint = suggestion(name, gangs) if gangs else "submit it with submit-gang"

@@ -43,7 +43,7 @@ def parse(data: bytes, origin: str) -> Scenario:
     try:
         root = document.parse(data)
         _check_version(root)
-        scenario = reader.read(root)
+        scenario: Scenario = reader.read(root, Scenario)
         check(scenario)
     except ScenarioError as error:
         place = reader.place_of(error)

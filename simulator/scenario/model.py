@@ -14,7 +14,7 @@ from simulator.scenario.steps.serialization import AnyStep
 MOST_STEPS = 10_000
 MOST_JOBS = 100
 # A fault without `for` lasts this long after the last step, unless `duration` says otherwise.
-_TAIL = 120.0
+TAIL = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,6 @@ class Scenario(Setup):
         """Return the time at which the last fault stops."""
         steps = list(self.timed_steps())
         last = max((at for at, _ in steps), default=0.0)
-        least = last + _TAIL if self.duration is None else self.duration
+        least = last + TAIL if self.duration is None else self.duration
         nodes = self.most_nodes
         return round(max([least, *(at + step.length(nodes) for at, step in steps)]), 3)

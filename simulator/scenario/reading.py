@@ -1,13 +1,13 @@
-"""Turns a parsed file into a Scenario, and pydantic's errors into messages with a line number."""
+"""Turns a parsed file into records, and pydantic's errors into messages with a line number."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from simulator.scenario.document import Item
 from simulator.scenario.errors import BadKeyError, ScenarioError, unexpected
-from simulator.scenario.model import Scenario
 from simulator.scenario.records import UNION_TAGS, adapter
 
 
@@ -16,15 +16,12 @@ class Reader:
         self._items: dict[int, Item] = {}
         """This has the item that each record was read from, by the record's `id()`."""
 
-    def read(self, root: Item) -> Scenario:
-        """Raise `ScenarioError` for the first mistake."""
+    def read(self, root: Item, kind: Any) -> Any:
+        """Read a record of this kind. Raise `ScenarioError` for the first mistake."""
         try:
-            scenario: Scenario = adapter(Scenario).validate_python(
-                root.plain(), context=self._items
-            )
+            return adapter(kind).validate_python(root.plain(), context=self._items)
         except ValidationError as error:
             raise _explained(error.errors()[0], root) from None
-        return scenario
 
     def place_of(self, error: ScenarioError) -> Item | None:
         """Find the item that is as near to the cause as the error can tell."""

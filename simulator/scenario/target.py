@@ -44,7 +44,7 @@ class Target:
     """This is set if no daemon runs, because the timeline is only being checked."""
     training: TrainingControls
     control: ControlPlaneControls
-    """Only a target with a control plane has these two, and `training` only if there are Jobs."""
+    """Only a target with a control plane has these two, and `training` only with `has_training`."""
 
     def __init__(self, setup: Setup, hardware: Hardware | None = None) -> None:
         self.setup = setup
@@ -81,6 +81,15 @@ class Target:
             cause = f"there is no {what} {quoted(name)} at this point; {suggestion(name, things)}"
             raise ScenarioError(cause, text=name)
         return things[name]
+
+    @property
+    def has_training(self) -> bool:
+        return bool(self.setup.jobs)
+
+    def check_job(self, name: str, subject: object = None) -> None:
+        if name not in (names := [job.name for job in self.setup.jobs]):
+            hint = suggestion(name, names) if names else "list it under jobs"
+            raise ScenarioError(f"there is no job {quoted(name)}; {hint}", subject, name)
 
     def server(self, name: str) -> Server:
         return self.known("node", name, self.fabric.servers)

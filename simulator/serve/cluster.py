@@ -5,10 +5,10 @@ import contextlib
 import functools
 import logging
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.nodes import node_object, set_label, set_mind_cluster_id
@@ -24,7 +24,7 @@ from superpod.api.names import is_object_name
 from superpod.exporter.daemon import Exporter
 from superpod.kube.api import Api
 from superpod.kube.client import KubeTransport, connect
-from superpod.kube.transport import ApiError
+from superpod.kube.transport import ApiError, Transport
 from superpod.output.wording import listing
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.daemon import run_with_server
@@ -179,26 +179,36 @@ class ClusterTarget(SocketTarget):
         node, daemons = self._node_name(server.name), self._daemons
         env = replace(self._env, now=lambda: self._env.now() + server.clock_skew)
 
-        # Each has connections of its own, as on a real node: one pool could not hold all watches.
         async def run_agent() -> None:
             settings = self.agent_settings(node)
             ubse = UbseClient(self.socket(server.name), timeout=settings.ubse_timeout)
-            async with connect(self._options.kubeconfig, "superpod-agent") as transport:
-                draining = DrainingTransport(transport)
-                await draining.run(Agent(draining, ubse, settings, env).run())
+            await self._run_connected(
+                f"agent/{node}", lambda api: Agent(api, ubse, settings, env).run()
+            )
 
         async def run_exporter(listener: socket.socket) -> None:
             settings = self.exporter_settings(node)
             ubse = UbseClient(self.socket(server.name), timeout=settings.ubse_timeout)
             with listener:
-                async with connect(self._options.kubeconfig, "superpod-exporter") as transport:
-                    await run_with_server(Exporter(transport, ubse, settings, env), listener)
+                await self._run_connected(
+                    f"exporter/{node}",
+                    lambda api: run_with_server(Exporter(api, ubse, settings, env), listener),
+                )
 
         await daemons.ensure(f"agent/{node}", run_agent if agent else None)
         await daemons.ensure(
             f"exporter/{node}", (lambda: run_exporter(daemons.listen(node))) if exporter else None
         )
         daemons.write_targets(list(map(self._node_name, self._ready)))
+
+    async def _run_connected(
+        self, daemon: str, work: Callable[[Transport], Coroutine[Any, Any, None]]
+    ) -> None:
+        """Give the daemon connections of its own, since one pool could not hold all watches."""
+        program = f"superpod-{daemon.partition('/')[0]}"
+        async with connect(self._options.kubeconfig, program) as transport:
+            draining = DrainingTransport(transport)
+            await draining.run(work(draining))
 
     async def _with_retries(
         self,

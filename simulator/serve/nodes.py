@@ -59,7 +59,7 @@ class ClusterNodes:
         except ApiError as error:
             if error.status != 409:
                 raise
-        if not await self._own(name):
+        if not await self.own(name):
             del self._uids[name]
             return False
         await self.set_ready(name, ready=True)
@@ -67,7 +67,7 @@ class ClusterNodes:
 
     async def edit(self, name: str, change: Callable[[Json], None], *subresource: str) -> None:
         for attempts_left in reversed(range(_CONFLICT_RETRIES)):
-            if not (node := await self._own(name)):
+            if not (node := await self.own(name)):
                 return
             change(node)
             try:
@@ -100,7 +100,7 @@ class ClusterNodes:
         """Delete the Node with its report and Lease, as a test cluster may collect no garbage."""
         if name not in self._uids:
             return
-        if node := await self._own(name):
+        if node := await self.own(name):
             await self._delete(NODES, node)
         dependents: tuple[Resource[Any], ...] = (MATRIXMETRICS, _NODE_LEASES)
         for resource in dependents:
@@ -108,7 +108,7 @@ class ClusterNodes:
                 await self._delete(resource, obj)
         del self._uids[name]
 
-    async def _own(self, name: str) -> Json | None:
+    async def own(self, name: str) -> Json | None:
         if name not in self._uids or (node := await self._get(NODES, name)) is None:
             return None
         if self._uids[name] is None and node["metadata"].get("labels", {}).get(RUN) == self._run:
@@ -116,13 +116,13 @@ class ClusterNodes:
         return node if node["metadata"]["uid"] == self._uids[name] else None
 
     async def _get(self, resource: Resource[Any], name: str) -> Json | None:
-        with _ignoring(404):
+        with ignoring(404):
             return dict(msgspec.json.decode(await self._api.read(resource.path(name))))
         return None
 
     async def _delete(self, resource: Resource[Any], obj: Json) -> None:
         options = {"preconditions": {"uid": obj["metadata"]["uid"]}}
-        with _ignoring(404, 409):
+        with ignoring(404, 409):
             await self._send("DELETE", resource, obj["metadata"]["name"], body=options)
 
     async def _send(self, method: str, resource: Resource[Any], *path: str, body: Json) -> None:
@@ -130,7 +130,7 @@ class ClusterNodes:
 
 
 @contextlib.contextmanager
-def _ignoring(*statuses: int) -> Iterator[None]:
+def ignoring(*statuses: int) -> Iterator[None]:
     try:
         yield
     except ApiError as error:

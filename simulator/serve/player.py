@@ -27,7 +27,7 @@ async def serve(scenario: Scenario, target: SocketTarget, *, once: bool) -> None
     """Serve until cancelled, or with `once` until the timeline ends."""
     names = [node.name for *_, nodes in scenario.domains() for node in nodes]
     names += [step.node for step in scenario.timeline if isinstance(step, AddNode)]
-    _allow_many_sockets()
+    allow_many_sockets()
     await target.prepare(list(dict.fromkeys(names)))
     try:
         async with asyncio.TaskGroup() as tasks:
@@ -44,7 +44,7 @@ async def serve(scenario: Scenario, target: SocketTarget, *, once: bool) -> None
 
 
 async def _play(scenario: Scenario, target: SocketTarget) -> None:
-    queue = EventQueue(target, functools.partial(_log_event, target.scope))
+    queue = EventQueue(target, functools.partial(log_event, target.scope))
     for at, step in scenario.timed_steps():
         queue.add(at, step)
     target.build()
@@ -63,7 +63,7 @@ async def _play(scenario: Scenario, target: SocketTarget) -> None:
     log.info("the timeline has ended")
 
 
-def _log_event(scope: Scope, event: StepEvent, why_not: str | None) -> None:
+def log_event(scope: Scope, event: StepEvent, why_not: str | None) -> None:
     if why_not:
         cause = _WHY_NOT[event.step.needs] if event.step.needs > scope else why_not
         log.warning("skipping %s: %s", describe(event.step), cause)
@@ -73,7 +73,7 @@ def _log_event(scope: Scope, event: StepEvent, why_not: str | None) -> None:
         log.info("%s: %s", "step" if event.starts else "end", describe(event.step))
 
 
-def _allow_many_sockets() -> None:
+def allow_many_sockets() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

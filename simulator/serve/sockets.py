@@ -11,6 +11,8 @@ from simulator.scenario.model import Scenario
 from simulator.scenario.target import Target
 from superpod.runtime.errors import UsageError
 
+Action = Callable[[], Awaitable[object]]
+
 
 class SocketTarget(Target):
     """Serves the sockets.
@@ -24,18 +26,21 @@ class SocketTarget(Target):
     def __init__(self, scenario: Scenario, folder: Path) -> None:
         super().__init__(scenario)
         self.folder = folder
-        self._pending: list[Callable[[], Awaitable[None]]] = []
+        self._pending: list[Action] = []
         self._sockets: dict[str, contextlib.AsyncExitStack] = {}
 
     def socket(self, name: str) -> Path:
         return self.folder / name / "ubse.sock"
 
-    def later(self, action: Callable[[], Awaitable[None]]) -> None:
+    def later(self, action: Action) -> None:
         self._pending.append(action)
 
-    async def catch_up(self) -> None:
+    def take_pending(self) -> list[Action]:
         pending, self._pending = self._pending, []
-        for action in pending:
+        return pending
+
+    async def catch_up(self) -> None:
+        for action in self.take_pending():
             await action()
 
     async def prepare(self, names: list[str]) -> None:

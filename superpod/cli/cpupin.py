@@ -1,6 +1,5 @@
 """This module wires `superpod cpupin`. Each command imports its part only when it runs."""
 
-import importlib.util
 import logging
 import os
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from superpod.cli.extras import require_extra
 from superpod.cli.launch import launch, launch_alone
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import (
@@ -45,22 +45,6 @@ _daemon_options = options(
     option("--listen", type=ADDRESS, help="Serve /metrics, /healthz and /readyz."),
     log_level,
 )
-
-
-def _require_extra() -> None:
-    """Name the libraries of the `cpupin` extra that are not installed, before an import fails."""
-
-    def installed(module: str) -> bool:
-        try:
-            return importlib.util.find_spec(module) is not None
-        except ModuleNotFoundError:
-            return False
-
-    if missing := [package for module, package in _EXTRA.items() if not installed(module)]:
-        raise UsageError(
-            f"this command needs {', '.join(missing)}: install superpod with its extra, "
-            "as in pip install '.[cpupin]'"
-        )
 
 
 def _image(text: str) -> str:
@@ -139,7 +123,7 @@ def plan(
 def plugin(policy: str, listen: Address | None, log_level: str, **settings: Any) -> int:
     """Offer this node's cores to the kubelet, by a policy."""
     hold_signals()
-    _require_extra()
+    require_extra("cpupin", _EXTRA)
     from superpod.cpupin.plugin.daemon import Plugin
     from superpod.cpupin.policy.loader import load_policy
 
@@ -187,7 +171,7 @@ def hook(
     """Write the pins into the domain XML, as a KubeVirt sidecar."""
     if domain_file is None:
         hold_signals()
-    _require_extra()
+    require_extra("cpupin", _EXTRA)
     from superpod.cpupin.hook.allocation import allocated_cpus, host_cores
     from superpod.cpupin.hook.domain_xml import LARGEST_DOMAIN, pin
     from superpod.cpupin.model import RefusalError

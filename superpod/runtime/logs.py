@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from typing import TextIO
 
 from superpod.output.text import one_line
 from superpod.runtime.environment import monotonic
@@ -24,8 +25,8 @@ class _OneLineFormatter(logging.Formatter):
         return f"{moment}.{int(record.msecs):03}Z {record.levelname} {text}"
 
 
-def configure(level: str) -> None:
-    handler = logging.StreamHandler(sys.stderr)
+def configure(level: str, stream: TextIO | None = None) -> None:
+    handler = logging.StreamHandler(stream or sys.stderr)
     handler.setFormatter(_OneLineFormatter())
     # Libraries keep to warnings: httpx would log every request.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

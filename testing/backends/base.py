@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from simulator.sandbox.servers import write_kubeconfig
 from testing.processes import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -44,22 +45,8 @@ class Cluster:
         self._has_accounts = False
 
     def write_kubeconfig(self, path, user, port=None):
-        cluster = {
-            "server": f"https://{self.host}:{port or self.port}",
-            "certificate-authority": str(self.ca_file),
-        }
-        context = {"cluster": "local", "user": "user", "namespace": "kube-system"}
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "local",
-            "contexts": [{"name": "local", "context": context}],
-            "clusters": [{"name": "local", "cluster": cluster}],
-            "users": [{"name": "user", "user": user}],
-        }
-        path.touch(0o600)
-        path.write_text(json.dumps(config))
-        return path
+        server = f"https://{self.host}:{port or self.port}"
+        return write_kubeconfig(path, server, self.ca_file, user, "kube-system")
 
     def run(self, *command, stdin=None, check=True, cwd=None, **variables):
         environment = clean_environment(self.folder, KUBECONFIG=str(self.kubeconfig), **variables)

@@ -70,20 +70,22 @@ class NodeCluster(LocalCluster):
         require_programs("containerd", "ctr", "runc", "iptables")
         super().__init__(folder)
         self.processes = {}
-        self.add_user(f"system:node:{HOST_NAME}", "system:nodes", folder / "kubelet.kubeconfig")
+        token = self.servers.add_user(f"system:node:{HOST_NAME}", "system:nodes")
+        self.write_kubeconfig(folder / "kubelet.kubeconfig", {"token": token})
         authority = trustme.CA()
         authority.cert_pem.write_to_path(folder / "clients.crt")
         client = authority.issue_cert(
             ADDRESS, common_name="api", organization_name="system:masters"
         )
         client.private_key_and_cert_chain_pem.write_to_path(folder / "client.pem")
-        self.apiserver_flags = (
-            "--authorization-mode=Node,RBAC",
-            "--enable-admission-plugins=NodeRestriction",
-            f"--kubelet-client-certificate={folder / 'client.pem'}",
-            f"--kubelet-client-key={folder / 'client.pem'}",
-            "--kubelet-preferred-address-types=InternalIP",
-        )
+        self.servers.apiserver_flags |= {
+            "authorization-mode": "Node,RBAC",
+            "endpoint-reconciler-type": "lease",
+            "enable-admission-plugins": "NodeRestriction",
+            "kubelet-client-certificate": folder / "client.pem",
+            "kubelet-client-key": folder / "client.pem",
+            "kubelet-preferred-address-types": "InternalIP",
+        }
 
     def start(self):
         Path("/run/cni.d").mkdir()
@@ -92,23 +94,16 @@ class NodeCluster(LocalCluster):
         self._start("containerd", "--config=/run/containerd.toml")
         super().start()
         self.run("ctr", "-n", "k8s.io", "images", "import", os.environ["PAUSE_IMAGE"])
-        admin = f"--kubeconfig={self.kubeconfig}"
-        alone = (admin, "--leader-elect=false", "--secure-port=0")
-        self._start(self.assets / "kube-scheduler", *alone)
-        self._start(
-            self.assets / "kube-controller-manager",
-            *alone,
-            f"--root-ca-file={self.ca_file}",
-            f"--service-account-private-key-file={self.folder / 'accounts.key'}",
-            "--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins",
-            # The tests' own Nodes have no kubelet to keep them ready.
-            "--node-monitor-grace-period=1h",
-            "--node-startup-grace-period=1h",
-        )
+        self.servers.start_scheduler_and_controllers()
         self.start_kubelet()
         self._start(
             self.assets / "kube-proxy",
-            *(admin, "--proxy-mode=iptables", f"--cluster-cidr={_PODS}", "--oom-score-adj=0"),
+            *(
+                f"--kubeconfig={self.kubeconfig}",
+                "--proxy-mode=iptables",
+                f"--cluster-cidr={_PODS}",
+                "--oom-score-adj=0",
+            ),
             # Zeros leave the machine's conntrack settings alone.
             "--conntrack-max-per-core=0",
             "--conntrack-tcp-timeout-established=0",

@@ -7,7 +7,8 @@ import sys
 import pytest
 import yaml
 
-from testing.processes import SUPERPOD, Process, clean_environment, free_port, wait_for
+from simulator.sandbox.servers import free_port
+from testing.processes import SUPERPOD, Process, clean_environment, wait_for
 
 
 @pytest.fixture

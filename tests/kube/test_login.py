@@ -13,6 +13,7 @@ import pytest
 import trustme
 import yaml
 
+from simulator.sandbox.servers import free_port
 from superpod.api.go_yaml import first_document
 from superpod.kube.api import Api
 from superpod.kube.auth import login
@@ -20,7 +21,6 @@ from superpod.kube.auth.kubeconfig import store_provider_config
 from superpod.kube.client import connect
 from superpod.kube.transport import ApiError, Request
 from superpod.runtime.errors import UsageError
-from testing.processes import free_port
 
 CA = trustme.CA()
 

@@ -177,13 +177,13 @@ async def test_mindclusters_annotation_follows_the_server():
 
 async def test_a_skew_reaches_running_processes_and_no_others(monkeypatch):
     clocks = []
-    for daemon in (Agent, Controller):
+    for module, daemon in (("in_memory", Agent), ("processes", Controller)):
 
         def build(*args, daemon=daemon):
             clocks.append(args[-1].now)
             return daemon(*args)
 
-        monkeypatch.setattr(f"simulator.cluster.in_memory.{daemon.__name__}", build)
+        monkeypatch.setattr(f"simulator.cluster.{module}.{daemon.__name__}", build)
     timeline = (
         "{at: 2s, do: skew-clock, node: a2, by: -8h, for: 2s}, {at: 3s, do: skew-clock, by: +1h}"
     )

@@ -7,11 +7,11 @@ import ssl
 import pytest
 import trustme
 
+from simulator.sandbox.servers import free_port
 from superpod.runtime.settings import Address
 from superpod.webhook import server
 from superpod.webhook.review import Verdict
 from superpod.webhook.supplied_certificate import SuppliedCertificate
-from testing.processes import free_port
 from testing.rig import until
 
 REVIEW = json.dumps({"request": {"uid": "u", "kind": {"kind": "Job"}, "operation": "CREATE"}})

@@ -1,10 +1,12 @@
 """Puts latency, outages and injected faults between the API server's clients and its storage."""
 
+import abc
 import asyncio
 import contextlib
 import functools
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from email.utils import formatdate
 from typing import Literal
@@ -52,30 +54,25 @@ class ApiFault:
             and (self.effect != "lose_reply" or route.verb != "watch")
         )
 
+    def response(self, date: str | None) -> Response:
+        """Make the answer of a fault with the effect `status`."""
+        error = StatusError(self.status, "Injected", "injected by the simulator")
+        retry_after = f"{self.seconds:.0f}" if self.status == 429 else None
+        return _response(error.code, error.body, date, retry_after)
 
-class ApiServer:
-    def __init__(self, env: Environment) -> None:
-        self.storage = Storage(env.now)
+
+class FaultyApi(abc.ABC):
+    """Keeps the faults that are in force, and the open watches that they can hit."""
+
+    def __init__(self) -> None:
         self.faults: list[ApiFault] = []
-        self.requests = Counter[tuple[str, str, str]]()
-        """This counts the requests by client, verb and plural."""
-        self.observers: list[Callable[[str, Route, int], None]] = []
-        """Each is called with the client, request and status of an answer. A lost reply is 0."""
-        self._rest = Rest(self.storage)
-        self._now = env.now
-        self._random = env.random
         self._watches: dict[Watch, None] = {}
+
+    @abc.abstractmethod
+    def send(self, client: str, request: Request) -> AbstractAsyncContextManager[Response]: ...
 
     def connect(self, client: str) -> "Connection":
         return Connection(self, client)
-
-    def count(self, client: str, verbs: Collection[str] = WRITE_VERBS, plural: str = "") -> int:
-        """Count the requests so far from this client, or from this kind of client."""
-        return sum(
-            n
-            for (who, verb, kind), n in self.requests.items()
-            if is_client(who, client) and verb in verbs and plural in ("", kind)
-        )
 
     def watches(self, client: str = "", plural: str = "") -> list[Watch]:
         return [
@@ -99,6 +96,40 @@ class ApiServer:
             for watch in self.watches(fault.client, fault.plural):
                 watch.lag = 0.0
 
+    async def _meet_faults(self, client: str, route: Route) -> dict[str, ApiFault]:
+        """Fail or hang if a fault says so. Return the faults that hit the request, by effect."""
+        faults: dict[str, ApiFault] = {}
+        for fault in self.faults:
+            if fault.effect not in faults and fault.matches(client, route):
+                fault.fired += 1
+                faults[fault.effect] = fault
+        if "unreachable" in faults:
+            raise ApiError("no connection to the API server: Connection refused")
+        if "hang" in faults:
+            await asyncio.Event().wait()
+        return faults
+
+
+class ApiServer(FaultyApi):
+    def __init__(self, env: Environment) -> None:
+        super().__init__()
+        self.storage = Storage(env.now)
+        self.requests = Counter[tuple[str, str, str]]()
+        """This counts the requests by client, verb and plural."""
+        self.observers: list[Callable[[str, Route, int], None]] = []
+        """Each is called with the client, request and status of an answer. A lost reply is 0."""
+        self._rest = Rest(self.storage)
+        self._now = env.now
+        self._random = env.random
+
+    def count(self, client: str, verbs: Collection[str] = WRITE_VERBS, plural: str = "") -> int:
+        """Count the requests so far from this client, or from this kind of client."""
+        return sum(
+            n
+            for (who, verb, kind), n in self.requests.items()
+            if is_client(who, client) and verb in verbs and plural in ("", kind)
+        )
+
     def expire_watches(self, client: str = "", plural: str = "") -> None:
         """End the open watches, and answer 410 to a client that tries to resume one."""
         watches = self.watches(client, plural)
@@ -111,20 +142,10 @@ class ApiServer:
         route = Route.of(request)
         await self._travel()
         self.requests[client, route.verb, route.plural] += 1
-        faults = {}
-        for fault in self.faults:
-            if fault.effect not in faults and fault.matches(client, route):
-                fault.fired += 1
-                faults[fault.effect] = fault
-        if "unreachable" in faults:
-            raise ApiError("no connection to the API server: Connection refused")
-        if "hang" in faults:
-            await asyncio.Event().wait()
+        faults = await self._meet_faults(client, route)
         if refusal := faults.get("status"):
-            error = StatusError(refusal.status, "Injected", "injected by the simulator")
-            retry_after = f"{refusal.seconds:.0f}" if refusal.status == 429 else None
-            self._note(client, route, error.code)
-            yield _response(error.code, error.body, self._date(), retry_after)
+            self._note(client, route, refusal.status)
+            yield refusal.response(self._date())
         elif route.verb == "watch":
             with self._watching(client, route, faults.get("lag")) as response:
                 yield response
@@ -168,7 +189,9 @@ def _http_date(second: int) -> str:
     return formatdate(second, usegmt=True)
 
 
-def _response(status: int, body: bytes, date: str, retry_after: str | None = None) -> Response:
+def _response(
+    status: int, body: bytes, date: str | None, retry_after: str | None = None
+) -> Response:
     async def chunks() -> AsyncIterator[bytes]:
         yield body
 
@@ -179,12 +202,12 @@ def _response(status: int, body: bytes, date: str, retry_after: str | None = Non
 class Connection:
     """Implements the product's `Transport` for one named client."""
 
-    server: ApiServer
+    server: FaultyApi
     client: str
     dead: bool = False
     """This is set once the client's process is killed, so that it cannot clean up."""
 
-    def send(self, request: Request) -> contextlib.AbstractAsyncContextManager[Response]:
+    def send(self, request: Request) -> AbstractAsyncContextManager[Response]:
         if self.dead:
             raise ApiError("the process has been killed")
         return self.server.send(self.client, request)

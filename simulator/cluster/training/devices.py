@@ -58,14 +58,22 @@ def put(storage: Storage, obj: Json) -> None:
     write("configmaps", obj, "device-plugin")
 
 
-def publish(storage: Storage, server: Server) -> None:
+def device_info_of(server: Server) -> Json:
     broken, cut_off = (
         [chip for chip, npu in enumerate(server.npus) if npu.fault == fault]
         for fault in ("chip", "network")
     )
     levels = {chip: npu.level for chip, npu in enumerate(server.npus) if npu.fault and npu.level}
-    put(storage, device_info(server.name, broken, cut_off, levels))
-    left = {NPU: str(len(server.npus) - len(broken))}
+    return device_info(server.name, broken, cut_off, levels)
+
+
+def allocatable_of(server: Server) -> dict[str, str]:
+    return {NPU: str(sum(npu.fault != "chip" for npu in server.npus))}
+
+
+def publish(storage: Storage, server: Server) -> None:
+    put(storage, device_info_of(server))
+    left = allocatable_of(server)
     storage.edit(
         "nodes", server.name, lambda n: n["status"]["allocatable"].update(left), status=True
     )

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from simulator.scenario.errors import ScenarioError, quoted, suggestion
-from simulator.scenario.setup import Setup
+from simulator.scenario.errors import ScenarioError
 from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.steps.control_plane import Kill
 from simulator.scenario.target import Scope, Target, Undo
@@ -12,12 +11,6 @@ from simulator.scenario.values import Choice, Duration, Name, integer
 
 NpuFault = Literal["chip", "network"]
 NpuLevel = Literal["RestartRequest", "RestartBusiness", "RestartNPU", "SeparateNPU"]
-
-
-def known_job(setup: Setup, name: str, subject: object = None) -> None:
-    if name not in (names := [job.name for job in setup.jobs]):
-        hint = suggestion(name, names) if names else "list it under jobs"
-        raise ScenarioError(f"there is no job {quoted(name)}; {hint}", subject, name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +64,7 @@ class _JobStep(Step):
     job: Name
 
     def check(self, target: Target) -> None:
-        known_job(target.setup, self.job)
+        target.check_job(self.job)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +84,7 @@ class FinishJob(_JobStep):
 
 
 def _needs_jobs(target: Target, what: str) -> None:
-    if not target.setup.jobs:
+    if not target.has_training:
         raise ScenarioError(f"{what} runs only if there are jobs")
 
 
@@ -117,7 +110,7 @@ class StrayElastic(Lasting):
         _needs_jobs(target, "the elastic controller")
 
     def apply(self, target: Target) -> Undo:
-        return target.training.start_stray()
+        return target.training.replicas.start_stray()
 
 
 @dataclass(frozen=True, kw_only=True)

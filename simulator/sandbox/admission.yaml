@@ -1,0 +1,1 @@
+../../examples/admission.yaml

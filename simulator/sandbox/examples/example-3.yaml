@@ -1,0 +1,1 @@
+../../../fixtures/example-3.yaml

@@ -1,0 +1,125 @@
+"""Applies steps for `up`, which has real Nodes like `serve`, and a control plane to break."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+from simulator.cluster.training.devices import allocatable_of, device_info_of
+from simulator.hardware.fabric import Server
+from simulator.sandbox.controllers import Controllers
+from simulator.sandbox.controls import ControlPlane, Training
+from simulator.sandbox.objects import Objects, key_of
+from simulator.sandbox.server_faults import ServerFaults
+from simulator.sandbox.servers import Servers
+from simulator.scenario.errors import ScenarioError
+from simulator.scenario.model import Scenario
+from simulator.scenario.target import Scope
+from simulator.serve.cluster import MOST_NODES, ClusterOptions, ClusterTarget
+from simulator.serve.sockets import Action
+from superpod.kube.api import Api
+from superpod.kube.client import KubeTransport
+from superpod.kube.transport import Transport
+from superpod.runtime.settings import Address
+
+# A socket's path may have only 107 bytes, so this one is relative to the sandbox's folder.
+_SOCKETS = Path("state/nodes")
+_WORKERS = 8
+
+
+class SandboxTarget(ClusterTarget):
+    scope = Scope.CONTROL_PLANE
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        transport: KubeTransport,
+        servers: Servers,
+        controllers: Controllers,
+    ) -> None:
+        options = ClusterOptions(str(servers.kubeconfig), "", "never", Address("127.0.0.1", 0))
+        super().__init__(scenario, _SOCKETS, transport, options)
+        self._objects = objects = Objects(Api(transport))
+        self._controllers = controllers
+        self._building = False
+        self._first_actions: list[list[Action]] = []
+        """While the cluster is being built, this has the queued actions of each node."""
+        faults = ServerFaults(servers, self.later)
+        self.control = ControlPlane(objects, controllers, faults, self.later, self._register_again)
+        self.training = Training(objects, controllers, faults, self.later)
+
+    @property
+    def has_training(self) -> bool:
+        return True
+
+    def check_job(self, name: str, subject: object = None) -> None:
+        """Only the API server knows the Jobs, since the user makes them."""
+
+    async def set_up(self) -> None:
+        """Make the scenario's Nodes and start their daemons, for several nodes at a time."""
+        self._building = True
+        self.build()
+        self._building = False
+
+        async def work() -> None:
+            while self._first_actions:
+                for action in self._first_actions.pop(0):
+                    await action()
+
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_WORKERS):
+                tasks.create_task(work())
+
+    def add_node(self, *arguments: Any, **options: Any) -> None:
+        if len(self.fabric.servers) >= MOST_NODES:
+            raise ScenarioError(f"a sandbox has at most {MOST_NODES} nodes")
+        super().add_node(*arguments, **options)
+        if self._building:
+            self._first_actions.append(self.take_pending())
+
+    def skew_controllers(self, by: float) -> None:
+        self._controllers.controller_skew = by
+
+    def node_changed(self, server: Server) -> None:
+        super().node_changed(server)
+        self.npus_changed(server)
+
+    def npus_changed(self, server: Server) -> None:
+        if not (server.npus and server.powered and server.registered):
+            return
+        info, left = device_info_of(server), allocatable_of(server)
+        put = functools.partial(self._objects.put, "configmaps")
+        self.later(lambda: self._with_retries(f"writing {key_of(info)}", put, info))
+        self.node_edited(
+            server.name, lambda n: n["status"]["allocatable"].update(left), status=True
+        )
+
+    async def _run_connected(
+        self, daemon: str, work: Callable[[Transport], Coroutine[Any, Any, None]]
+    ) -> None:
+        proxy = self._controllers.api
+        async with proxy.connected(daemon):
+            await work(proxy.connect(daemon))
+
+    async def _remove_nodes(self) -> None:
+        """The Nodes go with the whole cluster."""
+
+    def _register_again(self) -> None:
+        """Do what the kubelets and the device plugins do after etcd has been restored."""
+
+        async def register() -> None:
+            stored = {key_of(node) for node in await self._objects.list("nodes")}
+            wanted = {name: s for name, s in self.fabric.servers.items() if s.registered}
+            own = {name for name in wanted if await self._nodes.own(name)}
+            for name in stored - own:
+                await self._objects.discard("nodes", name)
+            for name, server in wanted.items():
+                if name in own:
+                    await self._nodes.set_ready(name, ready=server.ready)
+                    self.npus_changed(server)
+                else:
+                    await self._nodes.remove(name)
+                    self.node_added(server, self._labels[name])
+
+        self.later(register)
