@@ -162,15 +162,13 @@ def test_a_job_that_is_larger_than_the_cluster_gets_no_pods(training, volcano):
 @contract
 @pytest.mark.parametrize("first_to_act", ["elastic", EVICTION])
 def test_the_example_shrinks_when_an_npu_fails_and_returns(training, monkeypatch, first_to_act):
-    # With this node the cluster as a whole has room, so the queue admits the Job after a restart.
-    training.rack("1", "b1")
-    training.site.reaches({"0": "a1 a2 a3 a4", "1": "b1"})
     training.submit()
     first = training.has_size(4, "Running")
     monkeypatch.setattr(rescheduling, "EVICTION_DELAY", 0 if first_to_act == "eviction" else 600)
     training.break_npus("a2", 3)
     if first_to_act == "eviction":
-        wait_for(lambda: training.nodes() == [""] * 4, what=training.nodes)
+        # Real Volcano leaves the Job in the phase Restarting, since its queue has no room for it.
+        wait_for(lambda: not any(training.nodes()), what=training.nodes)
     training.callback(training.site.start("elastic", "--scale-out-delay=500ms").stop)
     training.has_size(2, "Running")
     assert "a2" not in training.nodes()

@@ -226,6 +226,16 @@ async def test_a_flap_while_the_job_restarts_starts_the_delay_again(cluster):
     assert await cluster.runs(4, within=600) > 250
 
 
+async def test_a_job_that_volcano_leaves_restarting_without_pods_is_shrunk(cluster):
+    await cluster.running()
+    cluster.volcano.set_phase(cluster.job(), "Restarting")
+    cluster.npu("a4", "chip")
+    for key in list(cluster.storage.objects("pods")):
+        cluster.storage.delete("pods", key, grace=0)
+    await cluster.runs(2, within=300)
+    assert cluster.sizes() == ["4x8", "2x8"]
+
+
 async def test_the_record_goes_after_a_move(cluster):
     await cluster.running()
     cluster.rack("b", "b1 b2 b3 b4")

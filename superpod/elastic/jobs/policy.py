@@ -61,10 +61,15 @@ def is_cancelled(job: Job) -> bool:
     return job.metadata.annotations.get(CANCEL_ANNOTATION, "false").lower() != "false"
 
 
-def is_active(job: Job) -> bool:
-    """Tell whether the Job is pending or running. While it restarts, its pods tell us nothing."""
+def is_active(job: Job, *, on_nodes: bool = True) -> bool:
+    """Tell whether the Job is pending or running. While it restarts, its pods tell us nothing.
+
+    Once none is on a node it is pending in all but name, because Volcano keeps the phase Restarting
+    for as long as its queue has no room for the Job.
+    """
     phase = job.status.state.phase
-    return phase in ("", "Pending", "Running") and not job.metadata.deletion_timestamp
+    waits = phase == "Restarting" and not on_nodes
+    return (waits or phase in ("", "Pending", "Running")) and not job.metadata.deletion_timestamp
 
 
 def not_resizable(cause: str) -> Notice:

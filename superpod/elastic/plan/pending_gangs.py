@@ -15,12 +15,13 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
     """Yield the key of each, and what it needs. If its pods differ, only the largest count."""
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
-        if is_active(job) and gang.missing and not any(p.spec.scheduling_gates for p in gang.pods):
+        has_peers = any(pod.spec.node_name for pod in gang.pods)
+        active = is_active(job, on_nodes=has_peers)
+        if active and gang.missing and not any(p.spec.scheduling_gates for p in gang.pods):
             kinds = [
                 (gang.shape_of(task, snapshot.pod_defaults), min(task.replicas, gang.missing))
                 for task in job.spec.tasks
             ]
-            has_peers = any(pod.spec.node_name for pod in gang.pods)
             yield from _needs(key, kinds, resource, gang.constraint, has_peers=has_peers)
     groups, begun = defaultdict(list), set()
     for pod in snapshot.pods_of.get(None, ()):

@@ -88,12 +88,14 @@ def plan(snapshot: Snapshot) -> Iterator[Decision]:
             continue
         resources, stabilization = snapshot.settings.npu_resources, snapshot.stabilization(key)
         policy = policy_of(job, snapshot.records.get(key), resources, snapshot.pod_defaults)
+        pods = snapshot.pods_of.get(key, ())
+        active = is_active(job, on_nodes=any(pod.spec.node_name for pod in pods))
         if isinstance(policy, Notice):
             yield Decision(job, stabilization.restarted(), notice=policy)
-        elif is_active(job) and key not in snapshot.refusals:
+        elif active and key not in snapshot.refusals:
             candidates.append(_candidate(snapshot, job, policy))
         else:
-            if snapshot.pool.changed or not is_active(job):
+            if snapshot.pool.changed or not active:
                 stabilization = stabilization.restarted()
             yield Decision(job, stabilization, policy, snapshot.refusals.get(key))
     candidates.sort(key=lambda c: (not c.awaits_nodes, c.submitted, c.job.metadata.key))

@@ -118,7 +118,9 @@ class Preflight:
         return None
 
     def _as_decided(self, job: Job) -> bool:
-        return is_active(job) and _outline(job) == _outline(self._job)
+        # If it was decided for a Job that is restarting, that one had left its nodes.
+        active = is_active(job, on_nodes=is_active(self._job))
+        return active and _outline(job) == _outline(self._job)
 
 
 def _outline(job: Job) -> object:
