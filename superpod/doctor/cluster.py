@@ -23,7 +23,7 @@ from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.capacity import Capacity
-from superpod.scheduling.constraint import HyperNodeTree
+from superpod.scheduling.constraint import Constraint, HyperNodeTree
 from superpod.scheduling.gang import Gang, find_gangs
 from superpod.scheduling.npus import overstated
 from superpod.scheduling.requests import Amounts, usage_by_node
@@ -214,6 +214,16 @@ class Cluster:
             return None
         pair = self.membership.pair_of(node)
         return pair.superpod if pair else ""
+
+    def leaf_of(self, node: str) -> str | None:
+        """Do as `superpod_of`, but name somebody else's HyperNode of tier 1 for a node in none."""
+        superpod = self.superpod_of(node)
+        return superpod or self._foreign_leaves.get(node, superpod)
+
+    @cached_property
+    def _foreign_leaves(self) -> dict[str, str]:
+        found = self.has_foreign_leaves and self.hypernode_tree.groups(Constraint("hard", 1))
+        return found or {}
 
     def stored_superpod_of(self, node: str) -> str | None:
         """Do as `superpod_of`, but go by the SuperPod objects as they are stored."""

@@ -1,9 +1,8 @@
 """Tries out where a gang's waiting pods could go, using only nodes that can reach each other."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from superpod.api.pod import Pod
@@ -53,8 +52,7 @@ class Room:
         cluster = self._cluster
         group_of: Callable[[str], str | None]
         if gang.meant_for_one_superpod:
-            others = cluster.has_foreign_leaves and cluster.hypernode_tree.groups(gang.constraint)
-            group_of = partial(self._superpod_or_other, others or {})
+            group_of = cluster.leaf_of
         elif gang.constraint.hard and (tier := cluster.hypernode_tree.groups(gang.constraint)):
             group_of = tier.get
         else:
@@ -65,10 +63,6 @@ class Room:
             if (group := group_of(node)) and (not homes or group in homes):
                 groups.setdefault(group, set()).add(node)
         return dict(sorted(groups.items()))
-
-    def _superpod_or_other(self, others: Mapping[str, str], node: str) -> str | None:
-        superpod = self._cluster.superpod_of(node)
-        return superpod or others.get(node, superpod)
 
     def _fill(self, gang: Gang, nodes: set[str]) -> int:
         """Place as many of the gang's waiting pods on these nodes as fit, and count them."""

@@ -50,6 +50,14 @@ async def test_a_gang_with_a_spare_node_stops_and_runs_again(healthy):
     assert (await drain(healthy, "a3")).gangs == []
 
 
+async def test_a_gang_that_fits_only_in_somebody_elses_hypernode_is_placeable(healthy):
+    gang(healthy, [""] * 4)
+    assert len(await fixes(healthy, "gang-unplaceable")) == 1
+    healthy.domain(None, "g1 g2 g3 g4", agents=False, clos=True)
+    healthy.storage.create("hypernodes", hypernode("gpu-rack", ["g1", "g2", "g3", "g4"]))
+    assert await fixes(healthy, "gang-unplaceable") == []
+
+
 async def test_a_gang_in_somebody_elses_hypernode_is_whole_and_finds_room_there(healthy):
     healthy.domain(None, "g1 g2 g3", agents=False, clos=True)
     healthy.storage.create("hypernodes", hypernode("gpu-rack", ["g1", "g2", "g3"]))

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from superpod.api.names import Pair
 from superpod.api.node import FullNode
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding, findings_of
@@ -43,8 +42,10 @@ def unplaceable(cluster: Cluster) -> Iterator[Finding]:
     ]
     if not short or not cluster.membership:
         return
-    membership, nodes = cluster.membership, cluster.nodes.items
-    members = {p.superpod: [m.name for m in membership.members(p)] for p in membership.pairs()}
+    nodes, members = cluster.nodes.items, dict[str, list[str]]()
+    for name in sorted(nodes):
+        if leaf := cluster.leaf_of(name):
+            members.setdefault(leaf, []).append(name)
     now, empty = GangFit(cluster.capacity(), members), GangFit(Capacity(nodes, {}), members)
     opened = GangFit(Capacity({name: _opened(node) for name, node in nodes.items()}, {}), members)
     released = {name: without_quarantine(node) for name, node in nodes.items()}
@@ -54,7 +55,7 @@ def unplaceable(cluster: Cluster) -> Iterator[Finding]:
     for gang, shapes in short:
         needed, rooms = min(gang.missing, len(shapes)), now.by_group(shapes)
         # A gang that has pods in a SuperPod stays there.
-        places = problems.places(gang, cluster.superpod_of)
+        places = problems.places(gang, cluster.leaf_of)
         rooms = {name: rooms[name] for name in places if name in rooms} or rooms
         best = max(sorted(rooms), key=rooms.__getitem__)
         if rooms[best] >= needed:
@@ -70,12 +71,12 @@ def unplaceable(cluster: Cluster) -> Iterator[Finding]:
             fix = (
                 f"no node offers {listing(sorted(lacking))}: check the name, and the device plugin"
             )
-        elif out := _in_the_way(cluster, now_released.by_group(shapes), rooms, needed):
+        elif out := _in_the_way(cluster, members, now_released.by_group(shapes), rooms, needed):
             message += f"; quarantine keeps it off {listing(out)}"
             fix = _await_release(cluster, out)
         elif max(empty.by_group(shapes).values()) >= needed:
             fix = "wait for other pods to end, or make it smaller"
-        elif out := _in_the_way(cluster, empty_released.by_group(shapes), rooms, needed):
+        elif out := _in_the_way(cluster, members, empty_released.by_group(shapes), rooms, needed):
             message += f"; quarantine keeps it off {listing(out)}"
             fix = f"{_await_release(cluster, out)}; other pods must end too"
         elif max(opened.by_group(list(map(_anywhere, shapes))).values()) >= needed:
@@ -86,12 +87,15 @@ def unplaceable(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _in_the_way(
-    cluster: Cluster, released: Mapping[str, int], allowed: Iterable[str], needed: int
+    cluster: Cluster,
+    members: Mapping[str, list[str]],
+    released: Mapping[str, int],
+    allowed: Iterable[str],
+    needed: int,
 ) -> list[str]:
     """Name the tainted nodes of the SuperPod where the fewest releases would make enough room."""
-    nodes, members = cluster.nodes.items, cluster.membership.members
     tainted = (
-        [m.name for m in members(Pair.of_superpod(name)) if nodes[m.name].fault_taint]
+        [node for node in members[name] if cluster.nodes.items[node].fault_taint]
         for name in sorted(allowed)
         if released[name] >= needed
     )
