@@ -1,5 +1,6 @@
 """The life of a sandbox, and the steps that act on its real servers."""
 
+import json
 import signal
 import stat
 
@@ -112,6 +113,43 @@ def test_a_node_is_added_moved_and_removed(sandbox):
     wait_for(lambda: members(sandbox, 7) == [])
 
 
+def create(sandbox, api_version, kind, name, **rest):
+    obj = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **rest}
+    sandbox.run(f"echo '{json.dumps(obj)}' | kubectl create -f -")
+
+
+def failure_of(sandbox, step):
+    result = sandbox.shell(f"superpod-sim do {step}")
+    assert result.returncode == 1, result
+    return result.stderr
+
+
+def test_steps_that_meet_the_users_own_objects_fail_and_leave_them_alone(sandbox):
+    create(sandbox, "v1", "Node", "mine")
+    create(sandbox, "topology.volcano.sh/v1alpha1", "HyperNode", "mine", spec={"tier": 1})
+    assert "has made a Node named mine" in failure_of(sandbox, "add-node node=mine superPod=1")
+    assert "no list of members" in failure_of(
+        sandbox, "edit kind=HyperNode name=mine change=drop-node"
+    )
+    sandbox.do("remove-node node=mine")
+    sandbox.run("kubectl delete node/mine hypernode/mine")
+
+
+def test_a_node_that_the_user_deletes_takes_no_edits_until_it_boots(sandbox):
+    sandbox.run("kubectl delete node node4")
+    assert "the Node of node4 is gone" in failure_of(sandbox, "cordon node=node4")
+    sandbox.do("reboot node=node4 offFor=1s readyAfter=1s linksAfter=1s")
+    wait_for(lambda: sandbox.get("node node4") and "node4" in members(sandbox, 1))
+
+
+def test_a_crd_returns_although_its_removal_was_still_under_way(sandbox):
+    before = sandbox.get("crd superpods.matrix.openfuyao.cn")["metadata"]["uid"]
+    sandbox.do("remove-crd kind=SuperPod for=0s")
+    sandbox.do("cordon node=node5")
+    assert sandbox.get("crd superpods.matrix.openfuyao.cn")["metadata"]["uid"] != before
+    wait_for(lambda: members(sandbox, 0))
+
+
 def test_edits_by_hand_are_undone_by_the_controller(sandbox):
     before = sandbox.get("hypernode hn-t1-0")
     sandbox.do("edit kind=HyperNode name=hn-t1-0 change=drop-node")
@@ -160,8 +198,15 @@ def test_a_fault_of_the_api_hits_the_controller_which_recovers(sandbox, fault, l
 
 
 def test_a_step_during_a_restart_of_the_api_server_takes_effect_afterwards(sandbox):
-    sandbox.do("api fault=restart for=5s")
-    assert "kube-apiserver" not in {process.name() for process in sandbox.children()}
+    sandbox.do("api fault=restart for=8s")
+    # A controller manager that had only just started would give up, and so end the sandbox.
+    assert {process.name() for process in running(sandbox.children())} & {
+        "kube-apiserver",
+        "kube-controller-manager",
+    } == set()
+    late = sandbox.shell("superpod-sim do submit-gang name=late size=1")
+    assert (late.returncode, late.stderr[:26]) == (0, "Waiting for the API server")
+    sandbox.run("kubectl delete podgroup/late pod/late.0")
     sandbox.do("label node=node3 value=0")
     wait_for(lambda: "node3" in members(sandbox, 0))
 
@@ -225,8 +270,10 @@ def test_a_second_sandbox_runs_beside_it_and_leaves_nothing_behind(sandbox, scen
     assert len(running(orphans)) == 5
     assert "no sandbox is ready" in killed.shell("superpod-sim do wait").stderr
 
-    with Sandbox(killed.folder, scenario) as second:
+    with Sandbox(killed.folder, "late-volcano") as second:
         children = second.ready().children()
+        # This one lacks a CRD, and yet admission answers as soon as it is ready.
+        second.run("kubectl create -f $SANDBOX_DIR/examples/example-3.yaml")
         assert "Ended 5 processes" in second.up.log
         assert running(orphans) == []
         second.up.popen.send_signal(signal.SIGINT)

@@ -129,7 +129,8 @@ def do(words: tuple[str, ...], folder: Path | None) -> int:
     """
     from simulator.sandbox.step_socket import send
 
-    outcome = send(_or_default(folder), words)
+    waiting = "Waiting for the API server. The step goes ahead even if you press Ctrl-C."
+    outcome = send(_or_default(folder), words, lambda: _say(waiting))
     if outcome.status == 2:
         raise UsageError(outcome.text)
     if outcome.status:

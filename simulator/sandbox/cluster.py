@@ -34,7 +34,6 @@ from superpod.runtime.settings import Address
 
 log = logging.getLogger(__name__)
 
-_STEP_WAIT = 30.0
 _CHECK_PERIOD = 0.5
 
 
@@ -129,9 +128,6 @@ async def _apply(player: Player, words: list[str]) -> Outcome:
         return Outcome(2, str(error))
     except NoEffectError as error:
         return Outcome(1, f"nothing was done: {error}")
-    await asyncio.wait([shown], timeout=_STEP_WAIT)
-    if not shown.done():
-        return Outcome(0, f"{describe(step)}: begun, and waiting for the API server")
-    if failure := shown.result():
+    if failure := await shown:
         return Outcome(1, f"{describe(step)} failed: {failure}")
     return Outcome(0, f"{describe(step)}: done")

@@ -11,7 +11,7 @@ from simulator.cluster.gangs import gang_objects
 from simulator.cluster.objects import parent_object
 from simulator.cluster.training.jobs import NAMESPACE, job_key, phase_of
 from simulator.sandbox.controllers import Controllers
-from simulator.sandbox.installation import definitions
+from simulator.sandbox.installation import definitions, install_crd
 from simulator.sandbox.objects import Objects, key_of
 from simulator.sandbox.server_faults import Later, ServerFaults
 from simulator.scenario.errors import quoted, suggestion
@@ -39,7 +39,13 @@ class ControlPlane:
         self._later(lambda: self._objects.create(plural, obj))
 
     def edit(self, plural: str, name: str, change: Callable[[Json], None]) -> None:
-        self._later(lambda: self._objects.edit(plural, name, change))
+        async def edit() -> None:
+            try:
+                await self._objects.edit(plural, name, change)
+            except LookupError:
+                raise NoEffectError(f"{quoted(name)} has no list of members") from None
+
+        self._later(edit)
 
     def delete(self, plural: str, name: str) -> None:
         self._later(lambda: self._objects.delete(plural, name))
@@ -69,7 +75,7 @@ class ControlPlane:
         return lambda: self._delete_again(made)
 
     def install_crd(self, plural: str) -> None:
-        self._later(lambda: self._objects.put(DEFINITIONS.plural, definitions()[plural]))
+        self._later(lambda: install_crd(self._objects, plural))
 
     def remove_crd(self, plural: str) -> None:
         self.delete(DEFINITIONS.plural, key_of(definitions()[plural]))

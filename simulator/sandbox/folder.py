@@ -39,6 +39,11 @@ class Folder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[int]:
         """Hold the folder. Yield how many processes of an earlier sandbox had to be ended."""
+        if os.pathsep in str(self.path):
+            cause = f"PATH and KUBECONFIG cannot hold the {os.pathsep!r} in {self.path}"
+            raise UsageError(f"{cause}; choose another --dir")
+        if self.path.is_file():
+            raise UsageError(f"{self.path} is a file; choose another --dir")
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         if self.path.stat().st_uid != os.geteuid():
             raise UsageError(f"{self.path} belongs to another user; choose another --dir")

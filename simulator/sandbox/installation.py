@@ -7,9 +7,11 @@ import yaml
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.training.devices import configmap
-from simulator.sandbox.objects import Objects
+from simulator.sandbox.errors import SandboxError
+from simulator.sandbox.objects import Objects, key_of
 from simulator.sandbox.waiting import until
 from simulator.scenario.setup import Setup
+from simulator.scenario.target import NoEffectError
 from simulator.workloads.crds import volcano_crds
 from superpod.api.names import SCHEDULER_CONFIG
 from superpod.api.resources import DEFINITIONS
@@ -18,6 +20,7 @@ from superpod.runtime.settings import Address
 WEBHOOK = "kube-matrix-controller"
 _FILES = resources.files("simulator.sandbox")
 _EXAMPLE_ADDRESS = "127.0.0.1:8443"
+_REMOVAL_TIME = 30.0
 
 
 def scheduler_configuration(setup: Setup) -> str:
@@ -58,11 +61,26 @@ async def install(objects: Objects, setup: Setup, webhook: Address) -> None:
             await objects.create(f"{obj['kind'].lower()}s", obj)
 
     async def established() -> bool:
-        stored = await objects.list(DEFINITIONS.plural)
-        conditions = (found["status"].get("conditions") or () for found in stored)
-        return all(
-            ("Established", "True") in {(c["type"], c["status"]) for c in of_one}
-            for of_one in conditions
-        )
+        return all(map(_is_established, await objects.list(DEFINITIONS.plural)))
 
     await until("the CRDs were not established", established)
+
+
+async def install_crd(objects: Objects, plural: str) -> None:
+    """Install or upgrade it. One that is being removed has to go first."""
+    definition = definitions()[plural]
+
+    async def installed() -> bool:
+        await objects.put(DEFINITIONS.plural, definition)
+        stored = await objects.get(DEFINITIONS.plural, key_of(definition))
+        return _is_established(stored) and "deletionTimestamp" not in stored["metadata"]
+
+    try:
+        await until("the old CRD did not go", installed, _REMOVAL_TIME)
+    except SandboxError as error:
+        raise NoEffectError(str(error)) from None
+
+
+def _is_established(definition: Json) -> bool:
+    conditions = definition["status"].get("conditions") or ()
+    return ("Established", "True") in {(c["type"], c["status"]) for c in conditions}

@@ -23,6 +23,8 @@ class ServerFaults:
     def __init__(self, servers: Servers, later: Later) -> None:
         self._servers = servers
         self._later = later
+        self.api_is_up = asyncio.Event()
+        self.api_is_up.set()
         self._lock = asyncio.Lock()
         self._outages = 0
         self._snapshots = itertools.count()
@@ -38,9 +40,6 @@ class ServerFaults:
         snapshot = servers.folder / f"snapshot-{next(self._snapshots)}"
 
         async def restore() -> None:
-            """The servers' caches would be ahead of etcd, so they all start again."""
-            for name in servers.children.keys() & _CLIENTS:
-                servers.children[name].kill()
             await self._stop_api()
             await asyncio.to_thread(servers.restore_etcd, snapshot)
             snapshot.unlink()
@@ -80,14 +79,21 @@ class ServerFaults:
         self._later(lambda: task)
 
     async def _stop_api(self) -> None:
+        """End its clients too, as the loss of their Leases would.
+
+        One that is still starting would give up by itself, and after a restore their caches would
+        be ahead of etcd.
+        """
         self._outages += 1
-        self._servers.children[_APISERVER].kill()
+        self.api_is_up.clear()
+        for name in self._servers.children.keys() & {*_CLIENTS, _APISERVER}:
+            self._servers.children[name].kill()
 
     async def _start_api(self) -> None:
         self._outages -= 1
         if not self._outages:
             self._servers.start(_APISERVER)
             await until_api_is_ready(self._servers)
-            for name in _CLIENTS:
-                if name in self._servers.children and self._servers.children[name].stopped:
-                    self._servers.start(name)
+            for name in self._servers.children.keys() & _CLIENTS:
+                self._servers.start(name)
+            self.api_is_up.set()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import select
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from superpod.runtime.errors import UsageError
 # A socket's path may have only 107 bytes, so this one is relative to the sandbox's folder.
 _SOCKET = "state/steps.sock"
 _LONGEST_STEP = 1024 * 1024
+_USUAL_TIME = 5.0
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -38,7 +40,7 @@ async def listen(apply: Callable[[list[str]], Awaitable[Outcome]]) -> asyncio.Se
     return await asyncio.start_unix_server(answer, _SOCKET, limit=_LONGEST_STEP)
 
 
-def send(folder: Path, words: Sequence[str]) -> Outcome:
+def send(folder: Path, words: Sequence[str], on_delay: Callable[[], None]) -> Outcome:
     try:
         request = msgspec.json.encode(words) + b"\n"
     except UnicodeEncodeError:
@@ -53,6 +55,8 @@ def send(folder: Path, words: Sequence[str]) -> Outcome:
             )
             raise UsageError(cause) from None
         connection.sendall(request)
+        if not select.select([connection], [], [], _USUAL_TIME)[0]:
+            on_delay()
         with connection.makefile("rb") as reply:
             answer = reply.read()
     return (

@@ -11,14 +11,15 @@ from simulator.hardware.fabric import Server
 from simulator.sandbox.controllers import Controllers
 from simulator.sandbox.controls import ControlPlane, Training
 from simulator.sandbox.objects import Objects, key_of
+from simulator.sandbox.patient_api import PatientApi
 from simulator.sandbox.server_faults import ServerFaults
 from simulator.sandbox.servers import Servers
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.model import Scenario
-from simulator.scenario.target import Scope
+from simulator.scenario.target import NoEffectError, Scope
 from simulator.serve.cluster import MOST_NODES, ClusterOptions, ClusterTarget
+from simulator.serve.nodes import MARK, ClusterNodes
 from simulator.serve.sockets import Action
-from superpod.kube.api import Api
 from superpod.kube.client import KubeTransport
 from superpod.kube.transport import Transport
 from superpod.runtime.settings import Address
@@ -40,12 +41,13 @@ class SandboxTarget(ClusterTarget):
     ) -> None:
         options = ClusterOptions(str(servers.kubeconfig), "", "never", Address("127.0.0.1", 0))
         super().__init__(scenario, _SOCKETS, transport, options)
-        self._objects = objects = Objects(Api(transport))
+        faults = ServerFaults(servers, self.later)
+        self._objects = objects = Objects(PatientApi(transport, faults.api_is_up))
+        self._nodes = ClusterNodes(objects.api)
         self._controllers = controllers
         self._building = False
         self._first_actions: list[list[Action]] = []
         """While the cluster is being built, this has the queued actions of each node."""
-        faults = ServerFaults(servers, self.later)
         self.control = ControlPlane(objects, controllers, faults, self.later, self._register_again)
         self.training = Training(objects, controllers, faults, self.later)
 
@@ -78,6 +80,21 @@ class SandboxTarget(ClusterTarget):
         if self._building:
             self._first_actions.append(self.take_pending())
 
+    def set_power(self, name: str, *, on: bool) -> None:
+        """A kubelet that starts registers its Node again, if the user has deleted that."""
+        if on and not (server := self.server(name)).powered:
+            self.later(lambda: self._register(server))
+        super().set_power(name, on=on)
+
+    def with_node(self, name: str) -> Server:
+        async def check() -> None:
+            if not await self._nodes.own(name):
+                raise NoEffectError(f"the Node of {name} is gone; it returns when {name} reboots")
+
+        server = super().with_node(name)
+        self.later(check)
+        return server
+
     def skew_controllers(self, by: float) -> None:
         self._controllers.controller_skew = by
 
@@ -109,17 +126,21 @@ class SandboxTarget(ClusterTarget):
         """Do what the kubelets and the device plugins do after etcd has been restored."""
 
         async def register() -> None:
-            stored = {key_of(node) for node in await self._objects.list("nodes")}
-            wanted = {name: s for name, s in self.fabric.servers.items() if s.registered}
-            own = {name for name in wanted if await self._nodes.own(name)}
-            for name in stored - own:
-                await self._objects.discard("nodes", name)
-            for name, server in wanted.items():
-                if name in own:
-                    await self._nodes.set_ready(name, ready=server.ready)
+            for name in map(key_of, await self._objects.list("nodes", labelSelector=MARK)):
+                if not await self._nodes.own(name):
+                    await self._objects.discard("nodes", name)
+            for server in list(self.fabric.servers.values()):
+                if await self._nodes.own(server.name):
+                    await self._nodes.set_ready(server.name, ready=server.ready)
                     self.npus_changed(server)
                 else:
-                    await self._nodes.remove(name)
-                    self.node_added(server, self._labels[name])
+                    await self._register(server)
 
         self.later(register)
+
+    async def _register(self, server: Server) -> None:
+        """Make the server's Node, if it should have one and has none."""
+        if not await self._nodes.own(server.name):
+            await self._nodes.remove(server.name)
+            if self.has(server) and server.registered:
+                self.node_added(server, self._labels[server.name])

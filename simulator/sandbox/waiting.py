@@ -12,9 +12,11 @@ _LIMIT = 300.0
 _POLL = 0.2
 
 
-async def until(failure: str, condition: Callable[[], Awaitable[object]]) -> None:
+async def until(
+    failure: str, condition: Callable[[], Awaitable[object]], limit: float = _LIMIT
+) -> None:
     """Wait for the condition. A request that fails counts as its being false."""
-    deadline = monotonic() + _LIMIT
+    deadline = monotonic() + limit
     while True:
         cause = ""
         try:
@@ -23,7 +25,7 @@ async def until(failure: str, condition: Callable[[], Awaitable[object]]) -> Non
         except ApiError as error:
             cause = f": {error}"
         if monotonic() > deadline:
-            raise SandboxError(f"{failure} within {_LIMIT:.0f}s{cause}")
+            raise SandboxError(f"{failure} within {limit:.0f}s{cause}")
         await asyncio.sleep(_POLL)
 
 

@@ -127,7 +127,7 @@ class ClusterTarget(SocketTarget):
 
         async def create() -> None:
             if not await self._with_retries(f"creating {name}", self._nodes.create, node):
-                raise ClusterError(f"somebody else has just created a Node named {name}")
+                raise ClusterError(f"somebody else has made a Node named {name}")
             self._ready[server.name] = True
 
         self.later(create)
@@ -138,6 +138,8 @@ class ClusterTarget(SocketTarget):
         ready = server.ready
 
         async def follow() -> None:
+            if name not in self._ready:
+                return
             await self._run_daemons(server, agent=agent, exporter=powered)
             if self._ready[name] != ready:
                 self._ready[name] = ready
@@ -154,7 +156,7 @@ class ClusterTarget(SocketTarget):
         server = self.server(name)
 
         async def remove() -> None:
-            del self._ready[name]
+            self._ready.pop(name, None)
             await self._run_daemons(server, agent=False, exporter=False)
             await self._with_retries(f"removing {name}", self._nodes.remove, self._node_name(name))
 

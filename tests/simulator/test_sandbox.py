@@ -158,6 +158,8 @@ def test_a_download_that_fails_installs_nothing_and_says_what_to_supply(tmp_path
         ("up", {"KUBEBUILDER_ASSETS": "."}, "has no executable etcd, kube-apiserver, kube-"),
         ("up", {"VOLCANO_BIN": "."}, "has no executable vc-scheduler"),
         ("up large.yaml", {}, "at most 256 nodes, not 257"),
+        ("up --dir large.yaml", {}, "large.yaml is a file; choose another --dir"),
+        ("up --dir 12:30", {}, "PATH and KUBECONFIG cannot hold the ':'"),
         ("do wait", {}, ".local/state/superpod/sandbox; start one with `superpod-sim up`"),
     ],
 )
