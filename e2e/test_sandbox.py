@@ -3,6 +3,8 @@
 import json
 import signal
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -198,14 +200,13 @@ def test_a_fault_of_the_api_hits_the_controller_which_recovers(sandbox, fault, l
 
 
 def test_a_step_during_a_restart_of_the_api_server_takes_effect_afterwards(sandbox):
-    sandbox.do("api fault=restart for=8s")
+    sandbox.do("api fault=restart for=3s")
     # A controller manager that had only just started would give up, and so end the sandbox.
     assert {process.name() for process in running(sandbox.children())} & {
         "kube-apiserver",
         "kube-controller-manager",
     } == set()
-    late = sandbox.shell("superpod-sim do submit-gang name=late size=1")
-    assert (late.returncode, late.stderr[:26]) == (0, "Waiting for the API server")
+    sandbox.do("submit-gang name=late size=1")
     sandbox.run("kubectl delete podgroup/late pod/late.0")
     sandbox.do("label node=node3 value=0")
     wait_for(lambda: "node3" in members(sandbox, 0))
@@ -276,8 +277,17 @@ def test_a_second_sandbox_runs_beside_it_and_leaves_nothing_behind(sandbox, scen
         second.run("kubectl create -f $SANDBOX_DIR/examples/example-3.yaml")
         assert "Ended 5 processes" in second.up.log
         assert running(orphans) == []
-        second.up.popen.send_signal(signal.SIGINT)
-        assert second.up.popen.wait(30) == 0
+        second.run("superpod-sim do api fault=restart for=1h")
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(second.shell, "superpod-sim do cordon node=node1")
+            wait_for(lambda: "step: cordon" in second.up.log)
+            second.up.popen.send_signal(signal.SIGINT)
+            # A terminal that closes sends this more than once.
+            while second.up.popen.poll() is None:
+                second.up.popen.send_signal(signal.SIGHUP)
+                time.sleep(0.01)
+        assert (second.up.popen.returncode, "Traceback" in second.daemons_log) == (0, False)
+        assert waiting.result().stderr.endswith("the sandbox has ended\n")
     assert running(children) == []
     assert {path.name for path in second.folder.iterdir()} == {
         "bin",

@@ -1,10 +1,11 @@
 """Defines `superpod-sim up` and `superpod-sim do`."""
 
 import asyncio
-import contextlib
 import functools
 import logging
+import os
 import platform
+import signal
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -100,19 +101,24 @@ def _run(sandbox: "Sandbox") -> None:
         for name in ("simulator.sandbox", "simulator.serve.player"):
             logging.getLogger(name).addHandler(steps)
 
+    async def run() -> None:
+        try:
+            await until_signalled(sandbox.run(announce), *hang_up_signals())
+        finally:
+            # A terminal that closes sends this more than once, and the folder is yet to be cleaned.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+
     from simulator.cluster.processes import name_process
 
     started = time.monotonic()
     _say(f"Starting the sandbox in {sandbox.folder.path}.")
     hold_signals()
-    with (
-        contextlib.chdir(sandbox.folder.path),
-        (sandbox.folder.logs / "superpod.log").open("w", encoding="utf-8") as file,
-    ):
+    os.chdir(sandbox.folder.path)
+    with (sandbox.folder.logs / "superpod.log").open("w", encoding="utf-8") as file:
         logs.configure("info", file)
         logging.getLogger("simulator").setLevel(logging.INFO)
         logging.root.handlers[0].addFilter(name_process)
-        asyncio.run(until_signalled(sandbox.run(announce), *hang_up_signals()))
+        asyncio.run(run())
 
 
 @click.command()

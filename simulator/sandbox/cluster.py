@@ -18,7 +18,7 @@ from simulator.sandbox.objects import Objects
 from simulator.sandbox.player import Player
 from simulator.sandbox.readiness import until_ready
 from simulator.sandbox.servers import Servers, free_port
-from simulator.sandbox.step_socket import Outcome
+from simulator.sandbox.step_socket import ENDED, Outcome
 from simulator.sandbox.target import SandboxTarget
 from simulator.sandbox.waiting import until, until_api_is_ready
 from simulator.scenario.arguments import read_step
@@ -128,6 +128,9 @@ async def _apply(player: Player, words: list[str]) -> Outcome:
         return Outcome(2, str(error))
     except NoEffectError as error:
         return Outcome(1, f"nothing was done: {error}")
-    if failure := await shown:
+    await asyncio.wait([shown])
+    if shown.cancelled():
+        return ENDED
+    if failure := shown.result():
         return Outcome(1, f"{describe(step)} failed: {failure}")
     return Outcome(0, f"{describe(step)}: done")

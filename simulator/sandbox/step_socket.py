@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import select
 import socket
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,6 +24,9 @@ class Outcome(msgspec.Struct, frozen=True):
     text: str
 
 
+ENDED = Outcome(1, "the sandbox has ended")
+
+
 async def listen(apply: Callable[[list[str]], Awaitable[Outcome]]) -> asyncio.Server:
     """The working directory must be the sandbox's folder."""
 
@@ -41,14 +45,15 @@ async def listen(apply: Callable[[list[str]], Awaitable[Outcome]]) -> asyncio.Se
 
 
 def send(folder: Path, words: Sequence[str], on_delay: Callable[[], None]) -> Outcome:
+    """The folder stays the working directory, since the user may not be let back into the last."""
     try:
         request = msgspec.json.encode(words) + b"\n"
     except UnicodeEncodeError:
         raise UsageError("the step is not UTF-8") from None
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            with contextlib.chdir(folder):
-                connection.connect(_SOCKET)
+            os.chdir(folder)
+            connection.connect(_SOCKET)
         except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             cause = (
                 f"no sandbox is ready in {folder}; start one with `superpod-sim up`, or give --dir"
@@ -59,6 +64,4 @@ def send(folder: Path, words: Sequence[str], on_delay: Callable[[], None]) -> Ou
             on_delay()
         with connection.makefile("rb") as reply:
             answer = reply.read()
-    return (
-        msgspec.json.decode(answer, type=Outcome) if answer else Outcome(1, "the sandbox has ended")
-    )
+    return msgspec.json.decode(answer, type=Outcome) if answer else ENDED

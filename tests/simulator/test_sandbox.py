@@ -1,5 +1,6 @@
 """The parts of the sandbox that need no server. e2e/test_sandbox.py runs the whole of it."""
 
+import asyncio
 import bz2
 import functools
 import hashlib
@@ -20,6 +21,7 @@ from simulator.sandbox.errors import SandboxError
 from simulator.sandbox.folder import Folder
 from simulator.sandbox.programs import KUBERNETES
 from simulator.sandbox.servers import free_port
+from simulator.sandbox.step_socket import Outcome, listen, send
 from simulator.scenario.arguments import read_step
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.loading import parse
@@ -98,6 +100,26 @@ def test_only_the_folders_own_processes_are_ended_and_edited_examples_stay(tmp_p
             ours.add_commands_and_examples(tmp_path / "kubectl")
         assert (ended, other.poll()) == (1, None)
     assert (ours.examples / "train.yaml").read_text() == "mine"
+
+
+def test_do_tells_of_a_delay_and_needs_no_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "state").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("simulator.sandbox.step_socket._USUAL_TIME", 0.01)
+    told = threading.Event()
+
+    async def apply(words):
+        assert await asyncio.to_thread(told.wait, 30)
+        return Outcome(0, words[0])
+
+    async def exchange():
+        async with await listen(apply):
+            (gone := tmp_path / "gone").mkdir()
+            monkeypatch.chdir(gone)
+            gone.rmdir()
+            return await asyncio.to_thread(send, tmp_path, ["wait"], told.set)
+
+    assert asyncio.run(exchange()) == Outcome(0, "wait")
 
 
 @pytest.fixture
