@@ -1,6 +1,7 @@
 """Lets a process outlive the loss of its Lease, where nothing may be there to restart it."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable
 
@@ -29,6 +30,10 @@ class Rejoining:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError
             self._daemon = self._build()
+            # The old caches are in reference cycles, and would stay while the new ones fill. The
+            # event loop holds on to the failed task until this one has yielded.
+            await asyncio.sleep(0)
+            gc.collect()
 
     async def metrics(self) -> bytes:
         return await self._daemon.metrics()

@@ -1,6 +1,9 @@
 """A daemon that loses its Lease is replaced within its process."""
 
 import asyncio
+import gc
+import logging
+import weakref
 
 import pytest
 
@@ -10,6 +13,7 @@ from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
 from superpod.kube.lease import LeaseLostError
 from superpod.kube.rejoining import Rejoining
+from testing.rig import until
 
 
 async def test_a_deposed_controller_stands_by_and_leads_again(rig):
@@ -38,6 +42,32 @@ async def test_a_deposed_controller_stands_by_and_leads_again(rig):
         # A process ignores SIGTERM while its main task counts as being cancelled.
         assert not task.cancelling()
     finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+async def test_a_deposed_controllers_caches_are_freed_before_the_next_ones_fill(rig, caplog):
+    def build():
+        name = f"controller-{len(stores)}"
+        settings = ControllerSettings(hypernode_enabled=True, identity=name)
+        built = Controller(rig.api.connect("controller"), settings, virtual_time.environment(name))
+        stores.append(weakref.ref(built.caches.nodes.store))
+        return built
+
+    # A captured log record would keep its error, and with that the frames of an informer.
+    caplog.set_level(logging.CRITICAL, "superpod")
+    stores = []
+    rig.labelled("0", "n1")
+    task = asyncio.create_task(Rejoining(build).run())
+    gc.disable()
+    try:
+        await rig.reaches({"0": "n1"})
+        rig.api.inject(ApiFault("unreachable"))
+        await until(lambda: len(stores) == 2, within=60)
+        await asyncio.sleep(0.01)
+        assert stores[0]() is None
+    finally:
+        gc.enable()
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
 
