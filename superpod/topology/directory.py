@@ -1,15 +1,11 @@
 """Indexes all servers of the cluster, so that a peer in a report can be traced to its Node."""
 
 from collections.abc import Collection, Iterable
-from typing import TypeVar
 
 from superpod.api.matrixmetric import Peer
 from superpod.api.names import short_host
-from superpod.topology.index import Index
+from superpod.topology.index import Index, MultiMap
 from superpod.topology.server import Server
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 class Directory:
@@ -21,9 +17,9 @@ class Directory:
         self._by_identity = Index[Peer]()
         self._by_host = Index[str]()
         self._by_peers = Index[frozenset[Peer]]()
-        self._lists: dict[Peer, set[frozenset[Peer]]] = {}
+        self._lists = MultiMap[Peer, frozenset[Peer]]()
         """This maps each peer to the lists of peers that hold it."""
-        self._listed_by_host: dict[str, set[Peer]] = {}
+        self._listed_by_host = MultiMap[str, Peer]()
 
     def put(self, name: str, server: Server | None) -> None:
         """Add or replace a server. None removes it."""
@@ -63,9 +59,9 @@ class Directory:
                 continue
             for host in _hosts(server):
                 peers.update(
-                    p for p in self._listed_by_host.get(host, ()) if server.is_host(p.host_name)
+                    p for p in self._listed_by_host.get(host) if server.is_host(p.host_name)
                 )
-        lists = {found for peer in peers for found in self._lists.get(peer, ())}
+        lists = {found for peer in peers for found in self._lists.get(peer)}
         return {name for found in lists for name in self._by_peers[found]}
 
     def neighbours(self, servers: Collection[Server]) -> set[str]:
@@ -87,8 +83,8 @@ class Directory:
         if server.view:
             peers = server.view.peers
             for peer in () if peers in self._by_peers else peers:
-                self._lists.setdefault(peer, set()).add(peers)
-                self._listed_by_host.setdefault(short_host(peer.host_name), set()).add(peer)
+                self._lists.add(peer, peers)
+                self._listed_by_host.add(short_host(peer.host_name), peer)
             self._by_peers.add(peers, server.name)
 
     def _remove(self, server: Server) -> None:
@@ -100,16 +96,9 @@ class Directory:
             peers = server.view.peers
             self._by_peers.discard(peers, server.name)
             for peer in () if peers in self._by_peers else peers:
-                if _discard(self._lists, peer, peers):
-                    _discard(self._listed_by_host, short_host(peer.host_name), peer)
-
-
-def _discard(sets: dict[K, set[V]], key: K, value: V) -> bool:
-    """Remove a value from the key's set, and tell whether it was the last one."""
-    sets[key].discard(value)
-    if not sets[key]:
-        del sets[key]
-    return key not in sets
+                self._lists.discard(peer, peers)
+                if peer not in self._lists:
+                    self._listed_by_host.discard(short_host(peer.host_name), peer)
 
 
 def _keys(server: Server) -> object:
