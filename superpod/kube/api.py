@@ -29,7 +29,8 @@ from superpod.runtime.environment import monotonic
 # The server gives up first, so that a write which we have given up on cannot land later.
 _SERVER_TIMEOUT = 20
 REQUEST_TIMEOUT = _SERVER_TIMEOUT + 5
-PAGE_SIZE = 500
+# A daemon lists several kinds at once, and a page of Nodes, Pods or Jobs has over 2 MB even so.
+PAGE_SIZE = 250
 _THROTTLED_RETRIES = 3
 _LONGEST_RETRY_AFTER = 60.0
 _LONGEST_LINE = 32 * 1024 * 1024

@@ -76,7 +76,7 @@ async def test_lists_in_pages(rig, wire, informer):
     informer.relist()
     await informer.wait_for(State.CURRENT)
     assert len(informer.items) == 1102
-    assert ["continue" in params for params in wire.lists()] == [False, True, True]
+    assert ["continue" in params for params in wire.lists()] == [False, True, True, True, True]
 
 
 @pytest.mark.parametrize(
