@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+import math
 from collections import Counter
 
 import msgspec
 import pytest
 
+from simulator.hardware.fabric import GI
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.report_decoding import decode_report
+from superpod.controller import reconciler
+from superpod.controller.plan.planner import plan
+from superpod.kube.api import PAGE_SIZE
 from testing.rig import DEBOUNCE, until
 
 SIZES = pytest.mark.parametrize("superpods", [2, 50])
@@ -47,7 +52,8 @@ async def test_a_restart_lists_and_watches_each_kind_once_and_writes_nothing(rig
     name = rig.controller()
     await until(lambda: rig.ready(name))
     await asyncio.sleep(2 * DEBOUNCE)
-    assert requests(rig, name) == {(v, p): n for p, n in WATCHED.items() for v in ("list", "watch")}
+    once = {(v, p): n for p, n in WATCHED.items() for v in ("list", "watch")}
+    assert requests(rig, name) == once | {("list", "nodes"): math.ceil(8 * superpods / PAGE_SIZE)}
 
 
 @SIZES
@@ -81,6 +87,40 @@ async def test_an_idle_hour(rig, superpods):
     reads = {client: rig.api.count(client, ("get", "list")) for client in ("agent/n0-0", exporter)}
     assert reads == {"agent/n0-0": 3, exporter: 1}
     assert [len(rig.api.watches(client)) for client in reads] == [3, 1]
+
+
+async def test_memory_figures_are_not_even_planned_until_a_fault_is_written(rig, monkeypatch):
+    def noting(snapshot, pair):
+        planned.append((snapshot.now, pair.superpod))
+        return plan(snapshot, pair)
+
+    def use_memory(amount):
+        for number in range(8):
+            rig.fabric.set_used(f"n{number}", amount * GI)
+
+    planned = []
+    domains = {str(number): f"n{number}" for number in range(8)} | {"9": "a b"}
+    for label, nodes in domains.items():
+        rig.domain(int(label), nodes, agents=False)
+        for node in nodes.split():
+            rig.agent(node, interval=1, topology_interval=1, recheck_delay=1)
+    rig.controller(debounce=10)
+    await rig.shows("9", "FabricHealthy", "True", "Healthy")
+    await asyncio.sleep(60)
+    # The writes of these figures open the next window, and are themselves changes to look at.
+    use_memory(1)
+    await until(
+        lambda: rig.superpod("7")["spec"]["groups"][0]["nodes"][0]["memory"]["used"] == "1Gi"
+    )
+    await asyncio.sleep(1)
+    monkeypatch.setattr(reconciler, "plan", noting)
+    use_memory(100)
+    rig.fabric.set_link("a", "b", up=False)
+    await asyncio.sleep(15)
+    started = planned[0][0]
+    assert {name for at, name in planned if at < started + 0.9} == {"superpod-9"}
+    assert rig.faults("9")
+    assert len({name for _, name in planned}) == len(domains)
 
 
 async def test_reports_share_their_peers_and_equal_a_plain_decoding(rig):

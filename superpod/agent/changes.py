@@ -6,9 +6,9 @@ from superpod.api.matrixmetric import NumaMemory, Report
 
 def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | None:
     """Give the reason for writing this sample, or None if there is none."""
-    if _topology(stored) != _topology(sample):
+    if stored.topology_facts != sample.topology_facts:
         return "topology"
-    if _health(stored) != _health(sample):
+    if stored.health_facts != sample.health_facts:
         return "health"
     if _memory_moved(stored.memory, sample.memory, settings.memory_threshold):
         return "memory"
@@ -18,19 +18,6 @@ def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | 
         if age >= settings.heartbeat:
             return "heartbeat"
     return None
-
-
-def _topology(report: Report) -> object:
-    topology = report.topology
-    return report.mode, topology and (
-        (topology.super_pod_id, topology.identity, topology.peers, topology.offline_slots),
-        (topology.cut_off_slots, topology.links, topology.down_links),
-    )
-
-
-def _health(report: Report) -> object:
-    failures = [(failure.call, failure.reason) for failure in report.failed_reads]
-    return report.urma and report.urma.devices, failures
 
 
 def _memory_moved(old: NumaMemory | None, new: NumaMemory | None, percent: float) -> bool:

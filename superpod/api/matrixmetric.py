@@ -113,6 +113,21 @@ class Report(Model, frozen=True):
         """When the daemon last answered, by the node's clock."""
         return self.topology.read_at if self.topology else self.mode_read_at
 
+    @property
+    def topology_facts(self) -> object:
+        """What it says of the fabric, without the times of reading. It serves for comparing."""
+        topology = self.topology
+        return self.mode, topology and (
+            (topology.super_pod_id, topology.identity, topology.peers, topology.offline_slots),
+            (topology.cut_off_slots, topology.links, topology.down_links),
+        )
+
+    @property
+    def health_facts(self) -> object:
+        """The same for its URMA devices and its failed calls."""
+        failures = [(failure.call, failure.reason) for failure in self.failed_reads]
+        return self.urma and self.urma.devices, failures
+
     def failed(self, call: str) -> bool:
         return bool(self.failed_reads) and any(f.call == call for f in self.failed_reads)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from superpod.api.config import Choices
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
@@ -21,6 +23,7 @@ from superpod.api.resources import (
 )
 from superpod.api.superpod import SuperPod
 from superpod.controller.plan.snapshot import Claims
+from superpod.controller.plan.superpods import without_figures
 from superpod.controller.quota import Quota
 from superpod.controller.settings import ControllerSettings
 from superpod.controller.stored_choices import StoredChoices
@@ -37,6 +40,8 @@ class Changes:
 
     nodes: set[str] = field(default_factory=set)
     pairs: set[Pair] = field(default_factory=set)
+    routine: set[Pair] = field(default_factory=set)
+    """Only the memory figures of these SuperPods have changed, as after our own write of them."""
     everything: bool = False
 
 
@@ -165,7 +170,9 @@ class Caches:
         self.on_change()
 
     def _superpod_changed(self, old: SuperPod | None, new: SuperPod | None) -> None:
-        self.changes.pairs.add(Pair.of_superpod(_name(old, new)))
+        routine = _but_for_figures(old) == _but_for_figures(new)
+        pairs = self.changes.routine if routine else self.changes.pairs
+        pairs.add(Pair.of_superpod(_name(old, new)))
         self.quota.set_stored(_name(old, new), new)
         self.on_change()
 
@@ -186,6 +193,14 @@ def _relevant(node: Node | None) -> object:
         node.mindcluster_id,
         node.ip,
         node.host_name,
+    )
+
+
+def _but_for_figures(superpod: SuperPod | None) -> object:
+    return superpod and (
+        replace(superpod.metadata, resource_version=""),
+        superpod.spec and without_figures(superpod.spec),
+        superpod.status,
     )
 
 

@@ -41,6 +41,7 @@ _OUTAGE_GRACE = 30.0
 # A held-back node is added as soon as its removal is done. This is for every other way out.
 _HELD_BACK_POLL = 2.0
 # Memory figures keep out of the way of any other write for this long, and then get as long again.
+# They are not even planned meanwhile, since that slows every request under way.
 _MEMORY_YIELDS_FOR = 1.0
 
 
@@ -171,7 +172,9 @@ class Reconciler:
             caches.quota.set_member(name, member=self._membership.id_of(name) is not None)
         for superpod in (*caches.quota.next_in_line(), *caches.quota.to_give_way()):
             self._queue.add(Pair.of_superpod(superpod))
-        self._enqueue(changes.pairs | update.pairs)
+        self._enqueue(changes.pairs | (update.pairs - update.routine))
+        for pair in sorted(changes.routine | update.routine):
+            self._queue.add(pair, urgent=False)
         self._nodes.follow(names, self._membership)
 
     def _enqueue_nodes(self, names: Iterable[str], *, but: Pair | None = None) -> None:
@@ -263,6 +266,7 @@ class Reconciler:
                 and monotonic() > self._memory_may_write_at + _MEMORY_YIELDS_FOR
             ):
                 self._memory_may_write_at = monotonic() + _MEMORY_YIELDS_FOR
+                self._queue.hold_routine(_MEMORY_YIELDS_FOR)
             if write.verb == "delete" and write.resource is HYPERNODES and not parents_read:
                 parents_read = await self._writer.read_parents(write.target)
                 continue

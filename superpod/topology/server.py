@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from superpod.api.matrixmetric import (
@@ -122,6 +122,17 @@ class Server:
         known = view if current and not any(map(_hides_view, report.failed_reads)) else None
         exact = bool(known and known.checked and not any(map(report.failed, STATE_CALLS)))
         return cls(*facts, report, problem, written, current, view, known, exact, identity)
+
+    def only_renews(self, old: "Server") -> bool:
+        """Tell whether it differs from `old` in nothing but its memory figures and its times."""
+        ours, theirs = self.report, old.report
+        return (
+            ours is not None
+            and theirs is not None
+            and ours.topology_facts == theirs.topology_facts
+            and ours.health_facts == theirs.health_facts
+            and replace(old, report=ours, written=self.written) == self
+        )
 
     def is_host(self, host_name: str) -> bool:
         """Tell whether its Node's names are those of this host."""

@@ -127,6 +127,7 @@ class Membership:
         """Read these nodes afresh. Their peers and fellow members may move with them."""
         servers, self._before = self.directory.servers, {}
         changed, to_regroup, arrived = set[str](), list[Server](), set[str]()
+        renewed = set[str]()
         for name in names:
             old, new = servers.get(name), self._read(name, inputs, now)
             previous = self._placements.get(name) or self._recalled.pop(name, None)
@@ -135,7 +136,7 @@ class Membership:
                 arrived.add(name)
             if new != old:
                 self.directory.put(name, new)
-                changed.add(name)
+                (renewed if old and new and new.only_renews(old) else changed).add(name)
             self.assign(name, placement)
             if name in self._before or (
                 name in changed and _visible_to_peers(old) != _visible_to_peers(new)
@@ -145,7 +146,8 @@ class Membership:
         moved = {name for name, was in self._before.items() if self.placement(name) != was}
         pairs = {Pair.of_id(was.superpod_id) for name in moved if (was := self._before[name])}
         pairs.update(filter(None, map(self.pair_of, changed | moved | concerned)))
-        return Update(pairs, moved)
+        routine = set(filter(None, map(self.pair_of, renewed))) - pairs
+        return Update(pairs | routine, moved, routine)
 
     def _read(self, name: str, inputs: Inputs, now: float) -> Server | None:
         if (node := inputs.nodes.get(name)) is None:
@@ -177,6 +179,8 @@ class Update(NamedTuple):
     pairs: set[Pair]
     """These SuperPods and their HyperNodes need to be planned again."""
     moved: set[str]
+    routine: set[Pair]
+    """These are the pairs whose reports have only brought new memory figures and times."""
 
 
 def _visible_to_peers(server: Server | None) -> object:
