@@ -29,6 +29,12 @@ def test_the_tutorial(tmp_path, volcano):
         assert ("a stand-in for Volcano" in sandbox.up.log) != volcano
         assert http_get(sandbox.page)[0] == 200
         look, example, _, cut, gang, mended, _, shrunk, restored = map(sandbox.run, blocks)
+        # Without its own webhook, real Volcano would run this Job as no gang.
+        vague = (
+            "sed '/minAvailable/d; s/name: train/name: vague/' \"$SANDBOX_DIR/examples/train.yaml\""
+        )
+        refusal = sandbox.shell(f"{vague} | kubectl create --dry-run=server -f-").stderr
+        assert ("minAvailable" in refusal) == volcano
 
     assert re.search(r"superpod-0 +8 +8 .* OK\nsuperpod-1 +8 +8 .* OK", look)
     assert '{"highestTierAllowed":1,"mode":"hard"}' in example

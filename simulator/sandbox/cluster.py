@@ -70,7 +70,7 @@ class Sandbox:
         scenario, objects = self.scenario, Objects(Api(transport))
         webhook = Address("127.0.0.1", free_port())
         controllers = Controllers(ApiProxy(servers.kubeconfig), objects.api, scenario, webhook)
-        await installation.install(objects, scenario, webhook)
+        await installation.install(objects, scenario, webhook, real_volcano=bool(self.volcano))
         servers.start_scheduler_and_controllers()
         if self.volcano:
             # The scheduler watches the whole folder of this file.

@@ -29,14 +29,15 @@ def scheduler_configuration(setup: Setup) -> str:
     return (_FILES / "volcano-scheduler.conf").read_text("utf-8") + yaml.safe_dump(settings)
 
 
-def definitions() -> dict[str, Json]:
+def definitions(*, real_volcano: bool = False) -> dict[str, Json]:
     """Give the CRD of each of our kinds and of Volcano's, by its plural."""
     ours = map(crd, ("elasticrecords", "matrixmetrics", "superpodconfigs", "superpods"))
-    return {found["spec"]["names"]["plural"]: found for found in (*ours, *volcano_crds())}
+    theirs = volcano_crds(for_real_volcano=real_volcano)
+    return {found["spec"]["names"]["plural"]: found for found in (*ours, *theirs)}
 
 
-async def install(objects: Objects, setup: Setup, webhook: Address) -> None:
-    wanted, states = definitions(), setup.crds
+async def install(objects: Objects, setup: Setup, webhook: Address, *, real_volcano: bool) -> None:
+    wanted, states = definitions(real_volcano=real_volcano), setup.crds
     for plural, state in (
         ("matrixmetrics", states.matrix_metric),
         ("superpods", states.super_pod),
