@@ -1,6 +1,7 @@
 """What `superpod ui` costs, and how soon a browser shows a large cluster and a change in it."""
 
 import itertools
+import math
 import statistics
 import time
 
@@ -10,6 +11,7 @@ from benchmarks.control_plane import real_site, start_controller
 from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.pod import GROUP_ANNOTATION
 from testing.browser import chromium, start_ui
+from testing.processes import wait_for
 from testing.volcano import podgroup, workload_crds
 
 PODGROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
@@ -41,23 +43,27 @@ def workloads(nodes):
 
 
 def measure(figures, folder, nodes):
+    for size in (8, 384):
+        (folder / str(size)).mkdir()
+        measure_size(figures, folder / str(size), nodes, size)
+
+
+def measure_size(figures, folder, nodes, size):
     with real_site(folder) as site:
         site.install_crds(workload_crds())
-        for size, step in ((8, fleet.creation), (384, fleet.regrouping)):
-            requests = (step(index, size, nodes) for index in range(nodes))
-            fleet.send(site.cluster, itertools.chain.from_iterable(requests))
-            if step is fleet.creation:
-                fleet.send(site.cluster, itertools.chain(untainted(nodes), workloads(nodes)))
-            controller = start_controller(site, -(-nodes // size))
-            until_idle(controller, period=6)
-            pods = len(site.kubectl("get", "pods", "-ndefault", "-oname").split())
-            figures.heading(f"The page of {nodes} nodes in SuperPods of {size}, with {pods} Pods")
-            ui = start_ui(site.cluster.kubeconfig, folder / "ui.log", "--stale-after=24h")
-            site.daemons.append(ui)
-            with chromium() as browser:
-                look(figures, site, ui, browser)
-            ui.stop()
-            controller.stop()
+        creations = (fleet.creation(index, size, nodes) for index in range(nodes))
+        fleet.send(site.cluster, itertools.chain.from_iterable(creations))
+        fleet.send(site.cluster, itertools.chain(untainted(nodes), workloads(nodes)))
+        controller = start_controller(site, math.ceil(nodes / size))
+        wait_for(lambda: len(" ".join(site.layout().values()).split()) == nodes, within=600)
+        until_idle(controller, period=6)
+        pods = len(site.kubectl("get", "pods", "-ndefault", "-oname").split())
+        figures.heading(f"The page of {nodes} nodes in SuperPods of {size}, with {pods} Pods")
+        site.daemons.append(
+            start_ui(site.cluster.kubeconfig, folder / "ui.log", "--stale-after=24h")
+        )
+        with chromium() as browser:
+            look(figures, site, site.daemons[-1], browser)
 
 
 def look(figures, site, ui, browser):
@@ -78,7 +84,7 @@ def look(figures, site, ui, browser):
     for count in range(1, CHANGES + 1):
         until_idle(ui, period=4)
         before, started = cpu(ui), time.monotonic()
-        cordon(site, count, True)
+        site.core.patch_node(fleet.name_of(count * 70), {"spec": {"unschedulable": True}})
         page.wait_for_function(
             "(n) => document.querySelector('#count-cordoned b')?.textContent == n", arg=count
         )
@@ -89,15 +95,10 @@ def look(figures, site, ui, browser):
     figures.note("a cordon: size of the update", page.evaluate(_LAST_UPDATE) / 1000, "KB")
     figures.note("peak memory", megabytes(ui), "MB")
     page.close()
-    for count in range(1, CHANGES + 1):
-        cordon(site, count, False)
 
 
 def load(figures, page, url, name):
     size = len(page.goto(url).body())
     figures.note(f"{name}: until painted", page.evaluate(_PAINTED) / 1000, "s")
+    figures.note(f"{name}: nodes drawn", page.locator(".node[title]").count())
     figures.note(f"{name}: size", size / 1000, "KB")
-
-
-def cordon(site, index, cordoned):
-    site.core.patch_node(fleet.name_of(index * 70), {"spec": {"unschedulable": cordoned}})

@@ -139,7 +139,8 @@ def ring(marks: Sequence[Mark], links: Links | None) -> Ring:
     lines = []
     for (first, one), (second, other) in itertools.combinations(enumerate(places), 2):
         if links and (state := links(first, second)) != "apart":
-            shared = [tag for tag in one.mark.tags if tag in other.mark.tags and state == "up"]
+            plain = state != "up" or one.mark.faded or other.mark.faded
+            shared = [tag for tag in one.mark.tags if tag in other.mark.tags and not plain]
             lines.append(Line(one, other, state, shared[0].colour if shared else ""))
     lines.sort(key=lambda line: (line.state in _FAULTY, bool(line.colour)))
     badges = [line for line in lines if line.state in ("missing", "degraded")]
