@@ -67,7 +67,7 @@ prometheusRule:
   labels: {}
 
 resources:
-  requests: {cpu: 100m, memory: 128Mi}
+  requests: {cpu: 100m, memory: 160Mi}
   limits: {memory: 512Mi}
 priorityClassName: system-cluster-critical
 nodeSelector: {kubernetes.io/os: linux}
