@@ -133,6 +133,9 @@ class _Step:
         lasting = [cause for cause in confirmed if self._now >= cause.since + self._policy.delay]
         suspects = {*chooser.suspects, *chooser.choose(confirmed, ())}
         due = dataclasses.replace(chooser, suspects=suspects).choose(lasting, ())
+        if self._policy.mode == "on":
+            # A doubt keeps a real taint, but it must not turn that of a dry run into one.
+            self._was_out -= {n for n, r in self._before.items() if r.dry_run and n not in due}
         self._take_out(due)
         self._hand_over(due, causes)
         for name, own in chooser.choose(confirmed, due).items():
