@@ -111,7 +111,9 @@ class Caches:
         states = self.health.states(cut)
         members = {name: nodes[name] for name in states}
         tree = HyperNodeTree(dict(self._hypernodes.items), members)
-        return Pool(members, states, superpod_of, tree)
+        others = (node for name, node in nodes.items() if name not in states)
+        outside = frozenset(key for node in others for key in node.status.allocatable)
+        return Pool(members, states, superpod_of, tree, offered_outside=outside)
 
     def _state_changed(self) -> None:
         self._fabric.reset()

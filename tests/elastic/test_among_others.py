@@ -236,6 +236,23 @@ async def test_a_job_that_volcano_leaves_restarting_without_pods_is_shrunk(clust
     assert cluster.sizes() == ["4x8", "2x8"]
 
 
+@pytest.mark.parametrize(("change", "sizes"), [("delete", ["4x8", "2x8"]), ("leave", ["4x8"])])
+async def test_a_job_is_shrunk_for_a_node_that_went_unseen_unless_it_only_left_the_pool(
+    cluster, change, sizes
+):
+    await cluster.stop(await cluster.running())
+    if change == "delete":
+        cluster.storage.delete("nodes", "a4")
+    else:
+        left = {"metadata": {"labels": {"nodeDEnable": None}}, "spec": {"unschedulable": True}}
+        cluster.storage.patch("nodes", "a4", left)
+    cluster.fabric.servers["a4"].registered = False
+    await asyncio.sleep(60)
+    cluster.elastic()
+    await asyncio.sleep(1800)
+    assert cluster.sizes() == sizes
+
+
 async def test_the_record_goes_after_a_move(cluster):
     await cluster.running()
     cluster.rack("b", "b1 b2 b3 b4")

@@ -173,9 +173,12 @@ def _shrink(capacity: PoolCapacity, candidate: _Candidate, *, stranded: bool) ->
     sizes = [size for size in policy.sizes if size <= policy.size]
     with capacity.without(candidate.pods):
         if not (candidate.faults or candidate.awaits_nodes):
-            if not capacity.first_fit(policy, [policy.size], Assumption.ALL_REPAIRED):
+            if capacity.first_fit(policy, [policy.size], Assumption.ALL_REPAIRED):
+                cause = "faults have taken the capacity that it ran on"
+            elif capacity.lacks_nodes_for(policy):
+                cause = "nodes that it ran on are gone"
+            else:
                 return None
-            cause = "faults have taken the capacity that it ran on"
         fit = capacity.first_fit(policy, sizes, Assumption.UNKNOWN_IS_HEALTHY)
         # Only a replacement may use the nodes that this Job avoids.
         barred = policy.avoided and capacity.spare_for(policy, (), policy.size.replicas) is None

@@ -12,7 +12,7 @@ from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.snapshot import Pool
 from superpod.scheduling.capacity import Capacity, Slots, as_ready, without_quarantine
 from superpod.scheduling.constraint import Constraint
-from superpod.scheduling.npus import overstated
+from superpod.scheduling.npus import installed, overstated
 from superpod.scheduling.requests import Amounts
 
 
@@ -76,6 +76,20 @@ class PoolCapacity(Capacity):
                 if (slots := self._fill(policy, staying, room, count)) is not None:
                     return slots
         return None
+
+    def lacks_nodes_for(self, policy: Policy) -> bool:
+        """Tell whether the Job would not fit even if every node were sound, open and empty."""
+        size, resource = policy.size, policy.resource
+        if not resource or resource in self._pool.offered_outside:
+            return False
+        pods = Counter[str | None]()
+        for name, node in self._pool.nodes.items():
+            # A device plugin that is starting shows no chips, and so the node may have any number.
+            chips = installed(node, resource) or size.replicas * size.npus
+            pods[self._group(policy.constraint, name)] += chips // size.npus
+        # A node whose group is not known might belong to any of them.
+        unknown = pods.pop(None, 0)
+        return max(pods.values(), default=0) + unknown < size.replicas
 
     def groups_of(self, constraint: Constraint) -> Mapping[str, str] | None:
         """Name each node's group, of which the Job may use one. None lets it use the whole pool."""

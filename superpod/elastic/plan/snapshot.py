@@ -33,6 +33,8 @@ class Pool:
     tree: HyperNodeTree
     changed: Collection[str] = ()
     """The nodes whose health has changed since the last decisions."""
+    offered_outside: Collection[str] = ()
+    """The resources that the cluster's other nodes offer."""
 
 
 class Placement(NamedTuple):
