@@ -105,7 +105,8 @@ def find_domains(servers: Sequence[Server], outdated: set[str]) -> list[Domain]:
             domain.add_view(view)
     placed = {name for domain in domains for name in domain.members}
     rest = [server for server in servers if server.name not in placed]
-    for server in rest:
+    # Of two servers that could be in one offline slot, it goes to the one that is known there.
+    for server in sorted(rest, key=lambda server: not _is_known_in(server, domains)):
         if server.topology and (domain := _domain_for(server, domains)):
             domain.add(server, _slot(server))
     _add_unreported([server for server in rest if server.topology is None], domains)
@@ -175,6 +176,12 @@ def _domain_for(server: Server, domains: Sequence[Domain]) -> Domain | None:
 
     best = max(domains, key=evidence, default=None)
     return best if best and any(evidence(best)) else None
+
+
+def _is_known_in(server: Server, domains: Sequence[Domain]) -> bool:
+    """Tell whether a domain lists the server, or the server has last listed a node of one."""
+    listed = server.view.peers if server.view else frozenset()
+    return any(server.identity in domain.peers or listed & domain.online for domain in domains)
 
 
 def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:
