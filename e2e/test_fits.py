@@ -145,7 +145,10 @@ def evict(volcano, names, *, all_go):
     leaving = {uid for uid, pod in before.items() if all_go or pod.metadata.name in names}
     for name in names:
         site.kubectl("delete", "pod", name, "-ndefault", "--force", "--ignore-not-found")
-    wait_for(lambda: len(job_pods(site).keys() - leaving) == len(before))
+    wait_for(
+        lambda: len(job_pods(site).keys() - leaving) == len(before),
+        what=lambda: site.kubectl("get", "vcjob,pg,pods", "-ndefault", "-oyaml"),
+    )
     volcano.catch_up()
     volcano.catch_up()
     return list(volcano.placement("job").values())
