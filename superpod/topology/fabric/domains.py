@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from superpod.api.matrixmetric import Peer
+from superpod.topology.directory import Directory
 from superpod.topology.server import Server, View, count_by_slot
 
 
@@ -90,13 +91,15 @@ def superseded(servers: Iterable[Server]) -> set[str]:
     return found
 
 
-def find_domains(servers: Sequence[Server], outdated: set[str]) -> list[Domain]:
+def find_domains(
+    servers: Sequence[Server], outdated: set[str], directory: Directory
+) -> list[Domain]:
     """Group the servers of a mesh. Those that nothing ties to a domain are in none."""
     current = [(s, view) for s, view in _newest_first(servers) if s.name not in outdated]
     domains = _join_split_parts(_online_groups((s, view) for s, view in current if not view.alone))
     alone = sorted(((s, view) for s, view in current if view.alone), key=lambda x: x[0].name)
     for server, view in alone:
-        domain = _domain_for(server, domains)
+        domain = _domain_for(server, domains, directory)
         # Without the state calls, a node of a Clos network looks just as alone.
         if domain is None and server.exact:
             domains.append(domain := Domain())
@@ -105,9 +108,8 @@ def find_domains(servers: Sequence[Server], outdated: set[str]) -> list[Domain]:
             domain.add_view(view)
     placed = {name for domain in domains for name in domain.members}
     rest = [server for server in servers if server.name not in placed]
-    # Of two servers that could be in one offline slot, it goes to the one that is known there.
-    for server in sorted(rest, key=lambda server: not _is_known_in(server, domains)):
-        if server.topology and (domain := _domain_for(server, domains)):
+    for server in rest:
+        if server.topology and (domain := _domain_for(server, domains, directory)):
             domain.add(server, _slot(server))
     _add_unreported([server for server in rest if server.topology is None], domains)
     for server, view in alone:
@@ -161,7 +163,7 @@ def _join_split_parts(groups: list[Domain]) -> list[Domain]:
     return domains
 
 
-def _domain_for(server: Server, domains: Sequence[Domain]) -> Domain | None:
+def _domain_for(server: Server, domains: Sequence[Domain], directory: Directory) -> Domain | None:
     """Find the domain of a server that is not online in any: it is dead, cut off or silent."""
     slot, view = _slot(server), server.view
 
@@ -172,16 +174,19 @@ def _domain_for(server: Server, domains: Sequence[Domain]) -> Domain | None:
         missed = slot in domain.offline_slots or bool(view and view.offline_slots & taken)
         shared = len(view.peers & domain.online) if view else 0
         fits = view is None or taken.isdisjoint(peer.slot_id for peer in view.online)
-        return server.identity in domain.peers, shared, missed and fits
+        listed = server.identity in domain.peers
+        if missed and not (listed or shared) and _is_known_slot(slot, domain, directory):
+            return False, 0, False
+        return listed, shared, missed and fits
 
     best = max(domains, key=evidence, default=None)
     return best if best and any(evidence(best)) else None
 
 
-def _is_known_in(server: Server, domains: Sequence[Domain]) -> bool:
-    """Tell whether a domain lists the server, or the server has last listed a node of one."""
-    listed = server.view.peers if server.view else frozenset()
-    return any(server.identity in domain.peers or listed & domain.online for domain in domains)
+def _is_known_slot(slot: int, domain: Domain, directory: Directory) -> bool:
+    """Tell whether a server in this slot, of whichever SuperPod, has listed the domain's nodes."""
+    listers = directory.listers_of(domain.members.values())
+    return any(_slot(directory.servers[name]) == slot for name in listers)
 
 
 def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:

@@ -37,7 +37,7 @@ class Fabric:
         meshed = [server for server in servers if server.shows_peers]
         self.outdated = superseded(meshed)
         """These members have a report that is current by its age, but that a peer contradicts."""
-        self.domains = find_domains(meshed, self.outdated)
+        self.domains = find_domains(meshed, self.outdated, directory)
         self._links = {domain: Links(domain) for domain in self.domains}
         self._domains = {name: domain for domain in self.domains for name in domain.members}
 
