@@ -224,7 +224,7 @@ MUTANTS = [
     Mutant(
         "isolated-node-is-a-second-domain",
         "topology/fabric/domains.py",
-        "        domain = _domain_for(server, domains)\n",
+        "        domain = _domain_for(server, domains, directory)\n",
         "        domain = None\n",
     ),
     Mutant(
