@@ -198,6 +198,7 @@ class Links:
             if witness.working[slot]
         }
         slots = set(self._names).union(*(witness.view.offline_slots for witness in witnesses))
+        slots.update(peer.slot_id for peer in views[0])
         if 2 * len(views[0]) < len(slots):
             # The others may be the larger group, so wait for the next reports of those that run.
             members = self._domain.members
