@@ -31,9 +31,9 @@ def test_the_daemons_wait_for_crds_that_come_later(bare_site):
 def test_a_restart_of_the_api_server_with_a_node_deleted_unseen(site):
     site.add_domain(None, "n1 n2", label="0")
     with Proxy(site.cluster) as proxy:
-        controller = site.start(
-            "controller", "--hypernode-enabled", "--watch-timeout=30s", port=proxy.port
-        )
+        # A slow restart would cost it the Lease, and it would list again for that reason instead.
+        flags = "--hypernode-enabled", "--watch-timeout=30s", "--no-leader-elect"
+        controller = site.start("controller", *flags, port=proxy.port)
         site.reaches({"0": "n1 n2"})
         uids = site.uids()
         proxy.silence_open_connections()
