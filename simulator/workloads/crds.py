@@ -5,10 +5,9 @@ cluster. They are not for a real cluster, where Volcano installs its own.
 """
 
 import copy
-from typing import Any
 
 from simulator.cluster.apiserver.collection import Json
-from simulator.cluster.apiserver.crds import crd
+from simulator.cluster.apiserver.crds import build_crd, crd
 from simulator.workloads.objects import COMMANDS, DEFAULT_QUEUE, QUEUES, SCHEDULER, Document
 from superpod.api.resources import JOBS, PODGROUPS, Resource
 
@@ -122,9 +121,9 @@ def volcano_crds(*, for_real_volcano: bool = False) -> list[Json]:
         _column("Tier", ".spec.networkTopology.highestTierAllowed", "integer"),
     )
     running, queue = _column("Running", ".status.running", "integer"), ".spec.queue"
-    jobs = _definition(JOBS, "Namespaced", _object("spec", spec=job, status=_ANY))
-    groups = _definition(PODGROUPS, "Namespaced", _object(spec=_PODGROUP, status=_ANY))
-    queues = _definition(QUEUES, "Cluster", _object(spec=_QUEUE, status=_ANY))
+    jobs = build_crd(JOBS, "Namespaced", _object("spec", spec=job, status=_ANY))
+    groups = build_crd(PODGROUPS, "Namespaced", _object(spec=_PODGROUP, status=_ANY))
+    queues = build_crd(QUEUES, "Cluster", _object(spec=_QUEUE, status=_ANY))
     command = _object(action=_TEXT, reason=_TEXT, message=_TEXT, target=_ANY)
     # A PodGroup has no such subresource, because Volcano writes its status with a plain update.
     for definition in (jobs, queues):
@@ -156,24 +155,9 @@ def volcano_crds(*, for_real_volcano: bool = False) -> list[Json]:
             _column("NodeCount", ".status.nodeCount", "integer"),
         ),
         _shown(queues, ["q"], _column("State", ".status.state"), _column("Parent", ".spec.parent")),
-        _definition(COMMANDS, "Namespaced", command),
-        _definition(_NUMA, "Cluster", _ANY),
+        build_crd(COMMANDS, "Namespaced", command),
+        build_crd(_NUMA, "Cluster", _ANY),
     ]
-
-
-def _definition(kind: Resource[Any], scope: str, schema: Json) -> Json:
-    version = {"name": kind.version, "served": True, "storage": True}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": kind.full_name},
-        "spec": {
-            "group": kind.group,
-            "scope": scope,
-            "names": {"kind": kind.kind, "plural": kind.plural},
-            "versions": [version | {"schema": {"openAPIV3Schema": copy.deepcopy(schema)}}],
-        },
-    }
 
 
 def _demand(schema: Json, field: str, meaning: str) -> None:

@@ -11,8 +11,8 @@ from superpod.api.crd_schema import our_crds
 from superpod.api.resources import JOBS, PODGROUPS, Resource
 
 
-def _without_schema(kind: Resource[Any]) -> dict[str, Any]:
-    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+def build_crd(kind: Resource[Any], scope: str, schema: dict[str, Any]) -> dict[str, Any]:
+    """Build the CRD of a kind with one version."""
     version = {"name": kind.version, "served": True, "storage": True}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -20,13 +20,18 @@ def _without_schema(kind: Resource[Any]) -> dict[str, Any]:
         "metadata": {"name": kind.full_name},
         "spec": {
             "group": kind.group,
-            "scope": "Namespaced",
+            "scope": scope,
             "names": {"kind": kind.kind, "plural": kind.plural},
-            "versions": [
-                version | {"schema": {"openAPIV3Schema": anything}, "subresources": {"status": {}}}
-            ],
+            "versions": [version | {"schema": {"openAPIV3Schema": copy.deepcopy(schema)}}],
         },
     }
+
+
+def _without_schema(kind: Resource[Any]) -> dict[str, Any]:
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    made = build_crd(kind, "Namespaced", anything)
+    made["spec"]["versions"][0]["subresources"] = {"status": {}}
+    return made
 
 
 @functools.cache
