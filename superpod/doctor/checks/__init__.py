@@ -17,6 +17,7 @@ from superpod.doctor.checks import (
     placement,
     quarantine,
     scheduler,
+    waiting,
 )
 from superpod.doctor.cluster import Cluster, UnreadableError
 from superpod.doctor.findings import Finding, finding, in_order
@@ -43,7 +44,7 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
             placement.split, cluster, upgrade=before_upgrade(cluster, installation)
         ),
         "gangs on faults": partial(health.gangs, cluster),
-        "pending gangs": partial(placement.unplaceable, cluster),
+        "pending gangs": partial(waiting.unplaceable, cluster),
     }
     return run_checks(checks)
 
