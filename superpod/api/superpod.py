@@ -8,6 +8,7 @@ REPORTS_CURRENT = "ReportsCurrent"
 FABRIC_HEALTHY = "FabricHealthy"
 MEMBERSHIP_CONSISTENT = "MembershipConsistent"
 HYPERNODE_READY = "HyperNodeReady"
+TIERS_CONSISTENT = "TiersConsistent"
 NODES_LABELLED = "NodesLabelled"
 NODES_TAINTED = "NodesTainted"
 UP_TO_DATE = "UpToDate"
@@ -101,6 +102,17 @@ class Quarantine(Model, frozen=True):
         return self.state in ("Tainted", "Releasing")
 
 
+class Parent(Model, frozen=True, gc=False):
+    """Names a group of SuperPods that one belongs to, and the Node label that says so."""
+
+    name: str
+    """This is the name of the group's HyperNode, whether or not HyperNodes are kept."""
+    tier: int
+    tier_name: str
+    label: str
+    value: str
+
+
 class SuperPodStatus(Model, frozen=True):
     node_count: int = 0
     members: tuple[MemberStatus, ...] = ()
@@ -108,6 +120,7 @@ class SuperPodStatus(Model, frozen=True):
     faults: tuple[FaultStatus, ...] = ()
     accepted_cabling: tuple[AcceptedCabling, ...] = ()
     quarantine: tuple[Quarantine, ...] = ()
+    parents: tuple[Parent, ...] = ()
 
     @property
     def open_faults(self) -> list[FaultStatus]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from superpod.api.config import QuarantineChoice
+from superpod.api.config import QuarantineChoice, TierLabel
 from superpod.api.names import SCHEDULER_CONFIG
 from superpod.kube.settings import ManagerSettings
 from superpod.runtime.settings import Limit
@@ -16,6 +16,8 @@ class ControllerSettings(ManagerSettings):
     """None follows the choice that is stored in the cluster."""
     quarantine: QuarantineChoice | None = None
     """None follows the stored choice too, and is `auto` without one."""
+    tier_labels: tuple[TierLabel, ...] | None = None
+    """The nearest tier comes first. None follows the stored choice, and () removes the tiers."""
     quarantine_delay: float = 30.0
     release_delay: float = 120.0
     quarantine_max: Limit = _A_QUARTER

@@ -34,6 +34,7 @@ spec:
           type: string
           priority: 1
           jsonPath: .status.conditions[?(@.type=="MembershipConsistent")].status
+        - {name: Parent, type: string, priority: 1, jsonPath: ".status.parents[0].name"}
         - {name: Age, type: date, priority: 1, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -183,6 +184,20 @@ spec:
                       dryRun:
                         description: No taint is written.
                         type: boolean
+                parents:
+                  description: The groups that it belongs to by --tier-labels, nearest first.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, tier, tierName, label, value]
+                    properties:
+                      name:
+                        description: The name of the group's HyperNode.
+                        type: string
+                      tier: {type: integer}
+                      tierName: {type: string}
+                      label: {type: string}
+                      value: {type: string}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

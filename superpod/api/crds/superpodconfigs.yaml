@@ -41,3 +41,13 @@ spec:
                   description: Taint nodes for faults of the fabric. With auto, while HyperNodes are kept.
                   type: string
                   enum: [auto, "on", "off", dry-run]
+                tierLabels:
+                  description: The tiers above the SuperPod, nearest first. An empty list removes ours.
+                  type: array
+                  maxItems: 8
+                  items:
+                    type: object
+                    required: [name, label]
+                    properties:
+                      name: {type: string, minLength: 1}
+                      label: {type: string, minLength: 1}

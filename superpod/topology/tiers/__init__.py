@@ -1,0 +1,1 @@
+"""The tiers above the SuperPod: the groups that Node labels put SuperPods in."""
