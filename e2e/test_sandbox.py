@@ -245,6 +245,8 @@ def test_every_other_step_is_taken(sandbox):
         *("remove-crd kind=HyperNode for=5s", "install-crd kind=SuperPod"),
         *("kill-elastic", "stray-elastic for=1s", "slow-collector for=1s", "lose-lease"),
         *("stray-controller for=1s", "set-quarantine mode=dry-run", "set-linkage enabled=true"),
+        "label-tier superPod=0 key=example.com/rack value=r1",
+        "set-tiers tierLabels=rack=example.com/rack,zone=example.com/zone",
         "rolling-reboot",
     ]
     sandbox.run("\n".join(f"superpod-sim do {step}" for step in steps))

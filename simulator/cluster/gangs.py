@@ -1,4 +1,4 @@
-"""Models how Volcano places plain gangs of whole nodes, each within one HyperNode of tier 1.
+"""Models how Volcano places plain gangs of whole nodes, each within one HyperNode.
 
 It goes by the stored objects alone. So a taint is all that can keep a gang off a fault.
 """
@@ -8,7 +8,7 @@ import asyncio
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Change, Storage
 from simulator.cluster.nodes import CPUS
-from simulator.cluster.objects import is_closed, members_of
+from simulator.cluster.objects import is_closed, nodes_under
 from simulator.cluster.training.jobs import NAMESPACE, job_key, node_of
 
 _GROUP = "scheduling.k8s.io/group-name"
@@ -31,10 +31,10 @@ def nodes_of_gang(storage: Storage, name: str) -> list[str]:
     return sorted(filter(None, map(node_of, pods_of_gang(storage, name))))
 
 
-def gang_objects(name: str, size: int) -> tuple[Json, list[Json]]:
-    """Build a PodGroup that must stay in one SuperPod, and its pods, which each fill a node."""
+def gang_objects(name: str, size: int, tier: int) -> tuple[Json, list[Json]]:
+    """Build a PodGroup that must stay in one HyperNode, and its pods, which each fill a node."""
     meta = {"name": name, "namespace": NAMESPACE}
-    spec = {"minMember": size, "networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+    spec = {"minMember": size, "networkTopology": {"mode": "hard", "highestTierAllowed": tier}}
     worker = {"name": "worker", "image": "worker", "resources": {"requests": {"cpu": CPUS}}}
     pods = [
         {
@@ -50,18 +50,19 @@ def gang_objects(name: str, size: int) -> tuple[Json, list[Json]]:
 class GangScheduler:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self._waiting: dict[str, None] = {}
+        self._waiting: dict[str, int] = {}
+        """This has the highest tier that each waiting gang allows."""
         self._timer: asyncio.TimerHandle | None = None
         storage.observers.append(self._changed)
 
     def close(self) -> None:
         self._waiting.clear()
 
-    def submit(self, name: str, size: int) -> None:
+    def submit(self, name: str, size: int, tier: int) -> None:
         """Create a PodGroup and its pods. Raise `StatusError` if the API server refuses."""
-        group, pods = gang_objects(name, size)
+        group, pods = gang_objects(name, size, tier)
         self._storage.create("podgroups", group)
-        self._waiting[name] = None
+        self._waiting[name] = tier
         for pod in pods:
             self._storage.create("pods", pod)
 
@@ -76,11 +77,11 @@ class GangScheduler:
             self._timer = asyncio.get_running_loop().call_later(_PERIOD, self._schedule)
 
     def _schedule(self) -> None:
-        """Bind all pods of each waiting gang or none, in the HyperNode with the least room."""
+        """Bind all pods of each waiting gang or none, in the lowest and fullest HyperNode."""
         self._timer, storage = None, self._storage
-        for name in list(self._waiting):
+        for name, tier in list(self._waiting.items()):
             pods = pods_of_gang(storage, name)
-            if nodes := min((r for r in self._rooms() if len(r) >= len(pods)), key=len, default=[]):
+            if nodes := next((room for room in self._rooms(tier) if len(room) >= len(pods)), []):
                 del self._waiting[name]
                 for pod, node in zip(pods, nodes, strict=False):
                     bound = pod | {"spec": pod["spec"] | {"nodeName": node}}
@@ -89,10 +90,17 @@ class GangScheduler:
                 group = storage.get("podgroups", job_key(name)) | _RUNNING
                 storage.update("podgroups", group, "volcano", status=True)
 
-    def _rooms(self) -> list[list[str]]:
-        """List the nodes that can take a pod, for each HyperNode."""
+    def _rooms(self, tier: int) -> list[list[str]]:
+        """List the nodes that can take a pod, for each HyperNode up to this tier."""
         objects = self._storage.objects
         taken = {node_of(pod) for pod in objects("pods").values() if gang_of(pod)}
         free = {name for name, node in objects("nodes").items() if not is_closed(node)} - taken
-        leaves = (h for _, h in sorted(objects("hypernodes").items()) if h["spec"]["tier"] == 1)
-        return [sorted(free.intersection(members_of(leaf))) for leaf in leaves]
+        hypernodes = objects("hypernodes")
+        rooms = [
+            (hypernode["spec"]["tier"], sorted(free & nodes_under(hypernodes, name)))
+            for name, hypernode in sorted(hypernodes.items())
+        ]
+        # Volcano puts a root with every node just above the highest tier that exists.
+        rooms += [(max(level for level, _ in rooms) + 1, sorted(free))] if rooms else []
+        rooms.sort(key=lambda room: (room[0], len(room[1])))
+        return [nodes for level, nodes in rooms if level <= tier]

@@ -13,7 +13,7 @@ NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
 
 def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
-    labels = {"kubernetes.io/arch": "arm64", "kubernetes.io/os": "linux"}
+    labels = {"kubernetes.io/arch": "arm64", "kubernetes.io/os": "linux"} | server.labels
     resources = {"cpu": CPUS, "memory": str(server.memory_total), "pods": "110"}
     if server.npus:
         labels["nodeDEnable"], resources[NPU] = "on", str(len(server.npus))
@@ -37,11 +37,11 @@ def node_object(server: Server, label: str | None = None) -> dict[str, Any]:
     return node
 
 
-def set_label(node: dict[str, Any], value: str | None) -> None:
+def set_label(node: dict[str, Any], value: str | None, key: str = SUPERPOD_LABEL) -> None:
     labels = node["metadata"].setdefault("labels", {})
-    labels.pop(SUPERPOD_LABEL, None)
+    labels.pop(key, None)
     if value is not None:
-        labels[SUPERPOD_LABEL] = value
+        labels[key] = value
 
 
 def set_mind_cluster_id(node: dict[str, Any], value: int | None) -> None:

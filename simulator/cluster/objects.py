@@ -1,10 +1,15 @@
 """Reads stored objects as plain JSON, without the product's own types."""
 
+from collections.abc import Mapping
+
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Storage
 
 MANAGED = ("superpods", "hypernodes")
 VOLCANO_SOURCE = "volcano.sh/network-topology-source"
+
+Tiers = tuple[tuple[str, str], ...]
+"""This has the name and the label of each tier above the SuperPod, nearest first."""
 
 
 def members_of(obj: Json | None) -> list[str]:
@@ -19,6 +24,23 @@ def children_of(hypernode: Json | None) -> list[str]:
     return [m["selector"]["exactMatch"]["name"] for m in members if m["type"] == "HyperNode"]
 
 
+def subtree(hypernodes: Mapping[str, Json], name: str) -> list[str]:
+    """Name a HyperNode and all that are below it, each once, even if they form a cycle."""
+    found = [name]
+    for parent in found:
+        found += [c for c in children_of(hypernodes.get(parent)) if c not in found]
+    return found
+
+
+def nodes_under(hypernodes: Mapping[str, Json], name: str) -> set[str]:
+    names = subtree(hypernodes, name)
+    return {member for n in names for member in members_of(hypernodes.get(n))} - set(names)
+
+
+def parents_of(superpod: Json | None) -> list[Json]:
+    return list((superpod or {}).get("status", {}).get("parents", ()))
+
+
 def is_vacant(hypernode: Json) -> bool:
     return [name.startswith("superpod-vacant-") for name in members_of(hypernode)] == [True]
 
@@ -31,6 +53,11 @@ def linkage_of(config: Json | None) -> bool | None:
 def quarantine_choice_of(config: Json | None) -> str | None:
     chosen: str | None = (config or {}).get("spec", {}).get("quarantine")
     return chosen
+
+
+def tiers_of(config: Json | None) -> Tiers | None:
+    chosen = (config or {}).get("spec", {}).get("tierLabels")
+    return None if chosen is None else tuple((tier["name"], tier["label"]) for tier in chosen)
 
 
 def conditions_of(obj: Json | None) -> dict[str, Json]:

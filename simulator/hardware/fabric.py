@@ -117,6 +117,8 @@ class Server:
     firmware: Literal["ok", "absent", "zero"] = "ok"
     registered: bool = True
     """This says whether the server has a Node."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Its Node has these labels, which say where the server stands."""
     clock_skew: float = 0.0
     network_cuts: frozenset[int] = frozenset()
     """The server is inside these isolations.

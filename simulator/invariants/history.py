@@ -3,18 +3,21 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Change, Storage
 from simulator.cluster.objects import (
+    Tiers,
     is_exempt,
     is_ready,
     label_of,
     linkage_of,
     quarantine_choice_of,
+    tiers_of,
 )
 from simulator.hardware.fabric import CABLES, Fabric, Server
+from superpod.api.config import TierLabel
 from superpod.runtime.environment import monotonic
 
 T = TypeVar("T")
@@ -58,6 +61,17 @@ class ReportSummary(NamedTuple):
     """This is the domain that the server was in when it reported, and the slot that it reported."""
 
 
+class Flags(Protocol):
+    """Gives the controller's flags that it stores as choices."""
+
+    @property
+    def hypernode_enabled(self) -> bool | None: ...
+    @property
+    def quarantine(self) -> str | None: ...
+    @property
+    def tier_labels(self) -> tuple[TierLabel, ...] | None: ...
+
+
 class History:
     def __init__(self, storage: Storage, fabric: Fabric) -> None:
         self.labels: dict[str, Timeline[str | None]] = {}
@@ -74,6 +88,8 @@ class History:
         self._stored_quarantine: str | None = None
         self.linkage_flag = Timeline[bool | None](None)
         self.stored_linkage = Timeline[bool | None](None)
+        self.tiers_flag = Timeline[Tiers | None](None)
+        self.stored_tiers = Timeline[Tiers | None](None)
         self.recabled = False
         """This is set once any server has been moved, added or removed."""
         self._fabric = fabric
@@ -90,9 +106,16 @@ class History:
         flag = self.linkage_flag.latest
         return bool(self.stored_linkage.latest) if flag is None else flag
 
-    def set_flags(self, linkage: bool | None, quarantine: str | None) -> None:
-        self.linkage_flag.set(linkage)
-        self.quarantine_flag.set(quarantine)
+    @property
+    def tiers(self) -> Tiers:
+        flag = self.tiers_flag.latest
+        return self.stored_tiers.latest or () if flag is None else flag
+
+    def set_flags(self, flags: Flags) -> None:
+        self.linkage_flag.set(flags.hypernode_enabled)
+        self.quarantine_flag.set(flags.quarantine)
+        tiers = flags.tier_labels
+        self.tiers_flag.set(None if tiers is None else tuple((t.name, t.label) for t in tiers))
         self._note_mode()
 
     def _note_mode(self) -> None:
@@ -148,6 +171,7 @@ class History:
             self._reported(name, change.new)
         elif change.plural == "superpodconfigs":
             self.stored_linkage.set(linkage_of(change.new))
+            self.stored_tiers.set(tiers_of(change.new))
             self._stored_quarantine = quarantine_choice_of(change.new)
             self._note_mode()
 

@@ -3,6 +3,7 @@
 from simulator.report import timeline
 from simulator.report.meshes import meshes, tagged_jobs
 from simulator.report.summary import clock, facts
+from simulator.report.tree import tree_lines
 from simulator.run.result import Result
 from simulator.scenario.model import Scenario
 from superpod.output.markup import environment
@@ -16,6 +17,7 @@ def render(scenario: Scenario, result: Result) -> str:
         result=result,
         facts=facts(result),
         meshes=meshes(result),
+        tree=tree_lines(result.super_pods),
         jobs=tagged_jobs(result),
         ticks=timeline.ticks(end),
         steps=timeline.step_lanes(result),

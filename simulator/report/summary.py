@@ -7,6 +7,7 @@ from rich.text import Text
 
 from simulator.invariants.journal import Entry
 from simulator.report.tables import SUPERPOD_COLUMNS, table
+from simulator.report.tree import tree_lines
 from simulator.run.result import Result
 from simulator.scenario.values import show_duration
 from superpod.output.text import one_line
@@ -80,6 +81,9 @@ def show_result(console: Console, result: Result) -> None:
     console.print(table(SUPERPOD_COLUMNS, rows))
     if states[_MOST_ROWS:]:
         console.print(f"... and {len(states) - _MOST_ROWS} more SuperPods\n")
+    if lines := tree_lines(result.super_pods):
+        console.print("\n".join(map(one_line, lines[:_MOST_ROWS])), soft_wrap=True)
+        console.print(f"... and {len(lines) - _MOST_ROWS} more\n" if lines[_MOST_ROWS:] else "")
     for name, text in facts(result).items():
         console.print(f"{name:<13} {one_line(text)}", soft_wrap=True)
     console.print(

@@ -68,11 +68,11 @@ class ControlPlane:
 
         return delete
 
-    def submit_gang(self, name: str, size: int) -> Callable[[], None]:
+    def submit_gang(self, name: str, size: int, tier: int) -> Callable[[], None]:
         if "podgroups" not in self._cluster.storage.collections:
             raise NoEffectError("Volcano is not installed")
         with _if_possible():
-            self.gangs.submit(name, size)
+            self.gangs.submit(name, size, tier)
         return lambda: self.gangs.delete(name)
 
     def install_crd(self, plural: str) -> None:

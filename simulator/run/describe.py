@@ -6,6 +6,7 @@ from simulator.scenario.steps.base import Step
 from simulator.scenario.steps.engine import Ubse
 from simulator.scenario.steps.reboot import RollingReboot
 from simulator.scenario.steps.serialization import step_data
+from simulator.scenario.steps.tiers import LabelTier
 from simulator.scenario.target import Target
 
 
@@ -26,6 +27,8 @@ def nodes_of(step: Step, target: Target) -> list[str]:
     """Name the nodes that the step acts on."""
     if isinstance(step, Ubse):
         return step.servers(target)
+    if isinstance(step, LabelTier):
+        return [server.name for server in step.servers(target)]
     if isinstance(step, RollingReboot):
         return list(step.nodes or target.fabric.servers)
     node: str | None = getattr(step, "node", None)

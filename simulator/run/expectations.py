@@ -6,9 +6,11 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.gangs import nodes_of_gang
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import (
+    children_of,
     conditions_of,
     members_of,
     our_hypernodes,
+    parents_of,
     quarantine_of,
     tainted_nodes,
 )
@@ -34,6 +36,9 @@ async def unmet(cluster: InMemoryCluster, expect: Expectation) -> AsyncIterator[
     for superpod_id, members in (expect.hyper_nodes or {}).items():
         for problem in _members(hypernodes, Pair.of_id(superpod_id).hypernode, members):
             yield problem
+    for superpod_id, values in (expect.parents or {}).items():
+        for problem in _parents(superpods, hypernodes, Pair.of_id(superpod_id), values):
+            yield problem
     for superpod_id, outcomes in (expect.conditions or {}).items():
         name = Pair.of_id(superpod_id).superpod
         for kind, outcome in outcomes.items():
@@ -50,6 +55,25 @@ async def unmet(cluster: InMemoryCluster, expect: Expectation) -> AsyncIterator[
             yield f"{name} lists {listing(sorted(map(' '.join, listed))) or 'no fault'}"
     for problem in _quarantine(cluster, expect):
         yield problem
+
+
+def _parents(
+    superpods: Mapping[str, Json], hypernodes: Mapping[str, Json], pair: Pair, wanted: Json
+) -> Iterator[str]:
+    """Compare the SuperPod's status, and also the HyperNodes if it says that they are in place."""
+    if (superpod := superpods.get(pair.superpod)) is None:
+        yield f"there is no {pair.superpod}"
+        return
+    parents = parents_of(superpod)
+    if (found := {parent["tierName"]: parent["value"] for parent in parents}) != wanted:
+        places = [f"{tier} {value}" for tier, value in found.items()]
+        yield f"{pair.superpod} is in {listing(places) or 'no tier'}"
+    elif conditions_of(superpod).get("HyperNodeReady", {}).get("status") == "True":
+        names = [parent["name"] for parent in parents]
+        for child, parent in zip([pair.hypernode, *names], [*names, None], strict=True):
+            above = [name for name, stored in hypernodes.items() if child in children_of(stored)]
+            if above != ([parent] if parent else []):
+                yield f"{child} is under {listing(sorted(above)) or 'no HyperNode'}"
 
 
 def _quarantine(cluster: InMemoryCluster, expect: Expectation) -> Iterator[str]:

@@ -12,7 +12,7 @@ from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.outages import Outages
 from simulator.scenario.setup import ControllerSpec, Setup
 from simulator.scenario.target import NoEffectError
-from superpod.api.config import QuarantineChoice
+from superpod.api.config import QuarantineChoice, TierLabel
 from superpod.controller.settings import ControllerSettings
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.lease import LeaseLostError
@@ -131,8 +131,8 @@ class ControllerReplicas(Replicas):
         super().__init__(cluster, "controller", launch, MANAGED, journal, outages)
         flags = {key: value for key, value in asdict(spec).items() if key != "replicas"}
         self.settings = ControllerSettings(**flags)
-        self.on_flags: Callable[[bool | None, str | None], None] = lambda *_: None
-        """This hears of each change of the flags for linkage and for quarantine."""
+        self.on_flags: Callable[[ControllerSettings], None] = lambda _: None
+        """This hears of each change of the flags."""
         self._strays: set[str] = set()
 
     def set_linkage(self, *, enabled: bool | None) -> None:
@@ -141,9 +141,12 @@ class ControllerReplicas(Replicas):
     def set_quarantine(self, mode: QuarantineChoice | None) -> None:
         self._restart_with(replace(self.settings, quarantine=mode))
 
+    def set_tiers(self, tiers: tuple[TierLabel, ...] | None) -> None:
+        self._restart_with(replace(self.settings, tier_labels=tiers))
+
     def _restart_with(self, settings: ControllerSettings) -> None:
         self.settings = settings
-        self.on_flags(settings.hypernode_enabled, settings.quarantine)
+        self.on_flags(settings)
         for name in self._running():
             self._cluster.signal(name)
             self._start_after(1.0)
@@ -156,6 +159,7 @@ class ControllerReplicas(Replicas):
             namespace=namespace,
             hypernode_enabled=bare.hypernode_enabled,
             quarantine=bare.quarantine,
+            tier_labels=bare.tier_labels,
             leader_elect=bare.leader_elect,
         )
         name = self._cluster.start_controller(settings)

@@ -25,6 +25,15 @@ class StepSpan(msgspec.Struct, rename="camel"):
     nodes: list[str]
 
 
+class ParentState(msgspec.Struct, frozen=True, rename="camel"):
+    """Describes one of the groups that a SuperPod is in."""
+
+    name: str
+    tier: int
+    tier_name: str
+    value: str
+
+
 class SuperPodState(msgspec.Struct, frozen=True, rename="camel"):
     name: str
     super_pod_id: str
@@ -32,6 +41,7 @@ class SuperPodState(msgspec.Struct, frozen=True, rename="camel"):
     nodes: list[str]
     hyper_node: str | None
     conditions: dict[str, str]
+    parents: list[ParentState]
 
 
 class JobState(msgspec.Struct, frozen=True):

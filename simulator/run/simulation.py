@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Self
 
+import msgspec
+
 from simulator.cluster.hypernode_status import count_hypernode_members
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import conditions_of, members_of, tainted_nodes
+from simulator.cluster.objects import conditions_of, members_of, parents_of, tainted_nodes
 from simulator.invariants.convergence import Convergence
 from simulator.invariants.faults import NoFalseFaults
 from simulator.invariants.gangs import KnownFaults
@@ -24,7 +26,7 @@ from simulator.run.control_plane import ControlPlane
 from simulator.run.describe import describe, domains_of, nodes_of
 from simulator.run.expectations import unmet
 from simulator.run.replicas import ControllerReplicas, report_crash
-from simulator.run.result import CheckedExpectation, Result, StepSpan, SuperPodState
+from simulator.run.result import CheckedExpectation, ParentState, Result, StepSpan, SuperPodState
 from simulator.run.target import InMemoryTarget
 from simulator.run.training import Training
 from simulator.scenario.event_queue import EventQueue, StepEvent
@@ -51,7 +53,7 @@ class Simulation:
         count_hypernode_members(cluster.storage)
         self._outages = outages = Outages(scenario)
         self._history = history = History(cluster.storage, cluster.fabric)
-        history.set_flags(scenario.controller.hypernode_enabled, scenario.controller.quarantine)
+        history.set_flags(scenario.controller)
         self._taints = TaintSafety(cluster, scenario, history, outages, self.journal)
         self._known_faults = KnownFaults(cluster, scenario, history, outages, self.journal)
         self._faults = NoFalseFaults(cluster, history, self.journal)
@@ -215,6 +217,7 @@ class Simulation:
                 members_of(obj),
                 obj["spec"].get("hyperNodeRef"),
                 {kind: condition["status"] for kind, condition in conditions_of(obj).items()},
+                msgspec.convert(parents_of(obj), list[ParentState]),
             )
             for name, obj in sorted(self.cluster.storage.objects("superpods").items())
         ]

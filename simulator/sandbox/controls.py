@@ -62,8 +62,8 @@ class ControlPlane:
         self._later(create)
         return lambda: self._delete_again(made)
 
-    def submit_gang(self, name: str, size: int) -> Callable[[], None]:
-        group, pods = gang_objects(name, size)
+    def submit_gang(self, name: str, size: int, tier: int) -> Callable[[], None]:
+        group, pods = gang_objects(name, size, tier)
         made: list[tuple[str, Json]] = []
 
         async def create() -> None:

@@ -1,6 +1,9 @@
 """Decides when a new sandbox is ready for its user."""
 
-from simulator.cluster.objects import members_of
+from collections.abc import Mapping
+
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.objects import conditions_of, members_of, parents_of, subtree
 from simulator.sandbox.controllers import Controllers
 from simulator.sandbox.objects import Objects, key_of
 from simulator.sandbox.waiting import until
@@ -14,9 +17,18 @@ _NEEDS_REPAIR = {
 }
 
 
+def _is_linked(superpod: Json, hypernodes: Mapping[str, Json]) -> bool:
+    """Tell whether the SuperPod's HyperNode exists, and is under all of its parents."""
+    leaf = superpod["spec"].get("hyperNodeRef")
+    return leaf in hypernodes and all(
+        leaf in subtree(hypernodes, parent["name"]) for parent in parents_of(superpod)
+    )
+
+
 async def until_ready(objects: Objects, controllers: Controllers, setup: Setup) -> None:
     crds = setup.crds
     linking = setup.controller.hypernode_enabled and crds.hyper_node != "missing"
+    tiers = setup.controller.tier_labels
 
     async def started() -> bool:
         return controllers.are_ready()
@@ -24,10 +36,12 @@ async def until_ready(objects: Objects, controllers: Controllers, setup: Setup) 
     async def formed() -> bool:
         nodes, superpods = await objects.list("nodes"), await objects.list("superpods")
         labelled = {key_of(n) for n in nodes if n["metadata"]["labels"].get(SUPERPOD_LABEL)}
+        hypernodes = {key_of(h): h for h in await objects.list("hypernodes")} if linking else {}
         return (
             len(await objects.list("matrixmetrics")) == len(nodes)
             and labelled <= {node for superpod in superpods for node in members_of(superpod)}
-            and (not linking or len(await objects.list("hypernodes")) == len(superpods))
+            and (not linking or all(_is_linked(superpod, hypernodes) for superpod in superpods))
+            and (not tiers or all("TiersConsistent" in conditions_of(s) for s in superpods))
         )
 
     await until(

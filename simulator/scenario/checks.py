@@ -8,6 +8,7 @@ from simulator.scenario.setup import MOST_NODES
 from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.operator import SetLabel
 from simulator.scenario.steps.quarantine import SubmitGang
+from simulator.scenario.steps.tiers import SetTiers
 from simulator.scenario.target import Target
 from simulator.scenario.values import LONGEST_TIME, show_duration
 
@@ -22,6 +23,8 @@ def check(scenario: Scenario) -> None:
     added = {step.node for step in scenario.timeline if isinstance(step, AddNode)}
     nodes = dict.fromkeys([*target.fabric.servers, *sorted(added)])
     gangs = [step.name for step in scenario.timeline if isinstance(step, SubmitGang)]
+    flags = [step.tier_labels for step in scenario.timeline if isinstance(step, SetTiers)]
+    tiers = [tier.name for flag in (scenario.controller.tier_labels, *flags) for tier in flag or ()]
     ids, queue = _possible_ids(scenario), EventQueue(target)
     for at, step in scenario.timed_steps():
         if scenario.duration is not None and at > scenario.duration:
@@ -31,6 +34,7 @@ def check(scenario: Scenario) -> None:
             raise ScenarioError("this step ends after the limit of 168h", step)
         if step.expect:
             _check_expectation(step.expect, nodes, ids)
+            _check_tier_names(step.expect, tiers)
             for name in step.expect.jobs or ():
                 target.check_job(name, step.expect)
             for name in step.expect.gangs or ():
@@ -98,9 +102,22 @@ def _possible_ids(scenario: Scenario) -> list[str]:
     return list(filter(None, dict.fromkeys([*ids, "0"])))
 
 
+def _check_tier_names(expect: Expectation, tiers: list[str]) -> None:
+    for name in (name for values in (expect.parents or {}).values() for name in values):
+        if name not in tiers:
+            hint = suggestion(name, tiers) if tiers else "list it in the controller's tierLabels"
+            raise ScenarioError(f"there is no tier {quoted(name)}; {hint}", expect, name)
+
+
 def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[str]) -> None:
     """Refuse unknown ids and nodes, so that a typo cannot give an expectation that always holds."""
-    for by_id in (expect.super_pods, expect.hyper_nodes, expect.conditions, expect.faults):
+    for by_id in (
+        expect.super_pods,
+        expect.hyper_nodes,
+        expect.parents,
+        expect.conditions,
+        expect.faults,
+    ):
         for key in by_id or ():
             if key not in ids:
                 plain = key.removeprefix("superpod-").removeprefix("hn-t1-")
@@ -114,11 +131,11 @@ def _check_expectation(expect: Expectation, nodes: dict[str, None], ids: list[st
         if name not in nodes:
             cause = f"there is no node {quoted(name)}; {suggestion(name, nodes)}"
             raise ScenarioError(cause, expect, name)
-    conditions = any((expect.conditions or {}).values()) or expect.faults
+    conditions = any((expect.conditions or {}).values()) or expect.faults or expect.parents
     quarantine = expect.quarantine or expect.tainted is not None
     if not (any(groups) or conditions or quarantine or expect.metrics or expect.jobs):
         cause = (
-            "this expects nothing; add superPods, hyperNodes, conditions, faults, metrics, jobs,"
-            " gangs, tainted or quarantine"
+            "this expects nothing; add superPods, hyperNodes, parents, conditions, faults, metrics,"
+            " jobs, gangs, tainted or quarantine"
         )
         raise ScenarioError(cause, expect)

@@ -21,6 +21,7 @@ ConditionType = Literal[
     "FabricHealthy",
     "MembershipConsistent",
     "HyperNodeReady",
+    "TiersConsistent",
     "NodesLabelled",
     "NodesTainted",
     "UpToDate",
@@ -96,6 +97,9 @@ class Expectation(Record):
     )
     hyper_nodes: dict[Label, Members] | None = documented(
         "This is like superPods, for our HyperNodes.", None
+    )
+    parents: dict[Label, dict[Text, Label]] | None = documented(
+        "For each id, give the value of every tier that it is in, by the tier's name.", None
     )
     conditions: dict[Label, dict[Choice[ConditionType], Choice[Outcome]]] | None = documented(
         "For each id and type, give the status or the reason.", None

@@ -18,12 +18,14 @@ from simulator.scenario.values import (
     Duration,
     HostName,
     Label,
+    LabelKey,
     Name,
     NodeLimit,
     Period,
     Size,
     Switch,
     Text,
+    TierLabels,
     integer,
 )
 from superpod.agent.settings import AgentSettings
@@ -42,6 +44,9 @@ class NodeSpec(Record):
     name: Name
     host_name: HostName | None = documented("UBS Engine calls it this; by default its name.", None)
     label: Label | None = documented("This is its Node's label; `''` means none.", None)
+    labels: dict[LabelKey, Label] | None = documented(
+        "These replace its SuperPod's labels of the same keys; `''` means none.", None
+    )
     memory: Size | None = None
     used: Amount | None = None
 
@@ -60,6 +65,9 @@ class SuperPodSpec(Record):
         documented("Give their number, or a list of names.")
     )
     labelled: Switch = documented("Its Nodes carry the SuperPod label.", True)
+    labels: dict[LabelKey, Label] | None = documented(
+        "Its Nodes carry these further labels, such as those of the tiers.", None
+    )
     memory: Size = documented("Each node has this much memory.", 256 * GI)
     used: Amount | None = documented("Each node uses this much memory; by default half.", None)
     urma_devices: Annotated[int, integer(0, 64)] = documented("Each node has this many.", 2)
@@ -78,6 +86,9 @@ class ControllerSpec(Record):
     replicas: Annotated[int, integer(1, 5)] = 1
     leader_elect: Switch = True
     hypernode_enabled: Switch = True
+    tier_labels: TierLabels | None = documented(
+        "List NAME=LABEL for each tier above the SuperPod, nearest first.", None
+    )
     debounce: Duration = ControllerSettings.debounce
     resync: Period = ControllerSettings.resync
     stale_after: Period = ControllerSettings.stale_after

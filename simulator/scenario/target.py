@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import TypeVar
 
 from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.nodes import set_label
 from simulator.hardware.fabric import Domain, FabricError, Npu, Server
 from simulator.hardware.machines import Hardware
 from simulator.scenario.controls import ControlPlaneControls, TrainingControls
@@ -71,7 +72,13 @@ class Target:
                     listed = not isinstance(spec.nodes, int) and node in spec.nodes
                     subject = node if listed else spec
                     self.add_node(
-                        name, node.name, node.host_name, node.label, node.memory, node.used
+                        name,
+                        node.name,
+                        node.host_name,
+                        node.label,
+                        node.memory,
+                        node.used,
+                        labels=(spec.labels or {}) | (node.labels or {}),
                     )
             except FabricError as error:
                 raise ScenarioError(str(error), subject) from None
@@ -110,6 +117,7 @@ class Target:
         memory: int | None,
         used: int | None = None,
         *,
+        labels: Mapping[str, str] | None = None,
         starting: bool = False,
     ) -> None:
         spec = self.known("SuperPod", domain, self._specs)
@@ -123,6 +131,8 @@ class Target:
             urma_devices=spec.urma_devices,
         )
         server.npus += [Npu() for _ in range(spec.npus)]
+        labels = spec.labels or {} if labels is None else labels
+        server.labels = {key: value for key, value in labels.items() if value}
         self._agent_stops[name] = 0
         self._labels[name] = (domain if spec.labelled else None) if label is None else label or None
         self.server_added(server)
@@ -169,6 +179,14 @@ class Target:
         self.with_node(name)
         self._labels[name] = value
         self.node_labelled(name, value)
+
+    def label_tier(self, server: Server, key: str, value: str) -> None:
+        """Set a label, or remove it if the value is empty. A deleted Node returns with it."""
+        server.labels = {k: v for k, v in (server.labels | {key: value}).items() if v}
+        if self.has(server) and server.registered:
+            self.node_edited(
+                server.name, lambda node: set_label(node, value or None, key), status=False
+            )
 
     def skew_controllers(self, by: float) -> None:
         raise NoEffectError("the controllers do not run here")

@@ -14,7 +14,8 @@ from pydantic import GetCoreSchemaHandler, GetPydanticSchema
 from pydantic_core import core_schema
 
 from simulator.scenario.errors import quoted, suggestion, unexpected
-from superpod.api.names import LABEL_VALUE_PATTERN, is_object_name
+from superpod.api.config import TierLabel
+from superpod.api.names import LABEL_VALUE_PATTERN, SUPERPOD_LABEL, is_object_name
 from superpod.api.quantity import format_bytes
 from superpod.runtime.settings import Limit, parse_duration, parse_limit
 
@@ -162,7 +163,34 @@ def _is_key(text: str) -> bool:
     return bool(_KEY_NAME.fullmatch(name)) and (not slash or is_object_name(prefix))
 
 
+def _label_key(text: str) -> str:
+    if not _is_key(text):
+        raise ValueError(f"{quoted(text)} is not a label's key, such as example.com/rack")
+    if text == SUPERPOD_LABEL:
+        raise ValueError(f"{text} names the SuperPod; set it with `label`")
+    if text.startswith("matrix.openfuyao.cn/") or text == "kubernetes.io/hostname":
+        raise ValueError(f"a scenario cannot set the label {text}")
+    return text
+
+
+def _tier_labels(text: str) -> tuple[TierLabel, ...]:
+    parts = [] if text == "none" else [part.strip().partition("=") for part in text.split(",")]
+    if not all(name and _is_key(label) for name, _, label in parts):
+        raise ValueError(f"{quoted(text)} is not a list such as rack=example.com/rack, or none")
+    return tuple(TierLabel(name, label) for name, _, label in parts)
+
+
+class _Commas(Scalar):
+    """Reads a flag's value that has commas, or a list of its parts."""
+
+    def _read(self, value: object) -> Any:
+        return super()._read(
+            ",".join(map(_TEXT._read, value)) if isinstance(value, list) else value
+        )
+
+
 _AMOUNT = _size(0, "amount")
+_TEXT = _text(4000, 0)
 
 
 def _metric_value(text: str) -> int | None:
@@ -177,7 +205,7 @@ Offset = Annotated[float, _offset()]
 Amount = Annotated[int, _AMOUNT]
 Size = Annotated[int, _size(4096, "size")]
 Switch = Annotated[bool, Scalar(_boolean, {"type": "boolean"})]
-Text = Annotated[str, _text(4000, 0)]
+Text = Annotated[str, _TEXT]
 # UBS Engine would cut longer names.
 HostName = Annotated[str, _text(64)]
 MemoryName = Annotated[str, _text(47)]
@@ -204,6 +232,15 @@ Label = Annotated[
 ]
 Key = Annotated[
     str, _checked(_is_key, "a name such as example.com/maintenance", "key", maxLength=317)
+]
+LabelKey = Annotated[str, Scalar(_label_key, {"type": "string", "maxLength": 317})]
+TierLabels = Annotated[
+    tuple[TierLabel, ...],
+    _Commas(
+        _tier_labels,
+        {"type": ["string", "array"], "items": {"type": "string"}},
+        lambda tiers: ",".join(f"{tier.name}={tier.label}" for tier in tiers) or "none",
+    ),
 ]
 NodeLimit = Annotated[
     Limit,

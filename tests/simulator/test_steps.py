@@ -41,6 +41,22 @@ def client(cluster, node):
     return UbseClient(connect=cluster.hardware.engines[node].connect)
 
 
+async def test_tier_labels_are_set_and_undone_and_follow_a_node_that_is_deleted_or_added():
+    timeline = (
+        "{at: 1s, do: label-tier, superPod: 0, key: rack, value: r1},"
+        " {at: 2s, do: delete-node, node: a3, for: 1s},"
+        " {do: label-tier, nodes: [a2, a3], key: rack, value: r2, for: 2s},"
+        " {at: 5s, do: add-node, node: a4, superPod: 0}, {do: label-tier, nodes: a1, key: rack}"
+    )
+    async with playing(timeline) as (simulation, cluster):
+        seen = []
+        for at in (1, 3, 4, 5):
+            await simulation.play_until(at)
+            nodes = sorted(cluster.storage.objects("nodes").items())
+            seen.append(" ".join(n["metadata"]["labels"].get("rack", "-") for _, n in nodes))
+    assert seen == ["r1 r1 r1 -", "r1 r2 r2 -", "r1 r1 r1 -", "- r1 r1 r1 -"]
+
+
 async def test_cuts_of_single_cables_and_isolations_overlap():
     timeline = (
         "{at: 1s, do: cut-link, nodes: [a1, a2], cable: 1, seenBy: a2},"

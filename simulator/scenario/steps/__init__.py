@@ -11,6 +11,7 @@ from simulator.scenario.steps import (
     operator,
     quarantine,
     reboot,
+    tiers,
     training,
 )
 from simulator.scenario.steps.base import Step
@@ -48,6 +49,8 @@ STEPS: dict[str, type[Step]] = {
     "install-crd": operator.InstallCrd,
     "remove-crd": operator.RemoveCrd,
     "set-linkage": operator.SetLinkage,
+    "label-tier": tiers.LabelTier,
+    "set-tiers": tiers.SetTiers,
     "taint": quarantine.Taint,
     "untaint": quarantine.Untaint,
     "cordon": quarantine.Cordon,

@@ -135,8 +135,15 @@ class AddNode(Step):
     memory: Size | None = None
 
     def apply(self, target: Target) -> None:
+        peers = target.fabric.members(target.domain(self.super_pod))
         target.add_node(
-            self.super_pod, self.node, self.host_name, self.label, self.memory, starting=True
+            self.super_pod,
+            self.node,
+            self.host_name,
+            self.label,
+            self.memory,
+            labels=peers[0].labels if peers else None,
+            starting=True,
         )
 
 

@@ -149,12 +149,13 @@ class SetQuarantine(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class SubmitGang(Lasting):
-    """Submits a PodGroup that must stay in one SuperPod, with pods that each fill a node."""
+    """Submits a PodGroup that must stay in one HyperNode, with pods that each fill a node."""
 
     needs = Scope.CONTROL_PLANE
 
     name: Name
     size: Annotated[int, integer(1, 1024)] = documented("Give the number of its pods.")
+    tier: Annotated[int, integer(1, 64)] = documented("This is the highest tier allowed.", 1)
 
     def apply(self, target: Target) -> Undo:
-        return target.control.submit_gang(self.name, self.size)
+        return target.control.submit_gang(self.name, self.size, self.tier)
