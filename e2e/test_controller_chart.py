@@ -10,6 +10,7 @@ from superpod.cli.daemons import controller
 from superpod.runtime.settings import Limit
 from testing.backends.base import CHARTS, ROOT
 from testing.processes import wait_for
+from testing.tiers import RACK, RACKS_AND_ZONES, ZONE
 from testing.volcano import workload_crds
 
 pytestmark = pytest.mark.no_kubelet
@@ -49,6 +50,10 @@ def variables(deployment):
         ("quarantineMax: 0", {"quarantine_max": Limit(0)}),
         ("quarantineMax: 10000000", {"quarantine_max": Limit(10_000_000)}),
         ("quarantineMax: 10%", {"quarantine_max": Limit(10, True)}),
+        ("tierLabels: []", {"tier_labels": None}),
+        ("tierLabels: none", {"tier_labels": ()}),
+        (f"tierLabels: 'rack={RACK},zone={ZONE}'", {"tier_labels": RACKS_AND_ZONES}),
+        (f"tierLabels: [rack={RACK}, zone={ZONE}]", {"tier_labels": RACKS_AND_ZONES}),
         ("extraEnv: [{name: QUARANTINE, value: 'on'}]", {"quarantine": "on"}),
     ],
 )
@@ -73,6 +78,7 @@ def test_the_controller_understands_each_value(cluster, monkeypatch, values, exp
         ("quarantineMax=-1", "quarantineMax"),
         ("quarantineOn=true", "did you mean quarantine?"),
         ("releaseDelay=1m,extraEnv[0].name=RELEASE_DELAY", "also set by the value releaseDelay"),
+        ("tierLabels=example.com/rack", "tierLabels"),
         ("webhook.enable=false", "enable"),
         ("port=8443", "must differ"),
         ("webhook.certificate.existingSecret=mine", "needs caBundle"),

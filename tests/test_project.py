@@ -34,7 +34,8 @@ def test_every_planted_bug_still_has_its_one_place():
 def test_a_scenario_can_expect_every_reason_that_the_controller_gives():
     paths = [*ROOT.glob("superpod/topology/**/*.py"), *ROOT.glob("superpod/controller/plan/*.py")]
     source = "".join(path.read_text() for path in paths)
-    verdicts = re.findall(r'Verdict\(\s*"\w+", "(\w+)"|\("([A-Z]\w+)", "[^"]+"\):', source)
+    headed = r'\("([A-Z]\w+)", "[^"]+"\):|\["([A-Z]\w+)", .+\] = '
+    verdicts = re.findall(rf'Verdict\(\s*"\w+", "(\w+)"|{headed}', source)
     reasons = {*map("".join, verdicts), *re.findall(r'^    "(\w+)": "', source, re.MULTILINE)}
     constants = (ROOT / "superpod/api/superpod.py").read_text().partition("\nSource = ")[2]
     reasons.update(re.findall(r'^[A-Z_]+ = "(\w+)"', constants, re.MULTILINE))

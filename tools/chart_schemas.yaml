@@ -83,6 +83,11 @@ matrixcontroller:
   inUmbrella: *flag
   images: {type: object, required: [matrixcontroller], properties: {matrixcontroller: *image}}
   hypernodeEnabled: {type: [boolean, "null"]}
+  tierLabels:
+    type: [string, array, "null"]
+    pattern: '^(none|[-\w.]+=[-\w./]+(, *[-\w.]+=[-\w./]+)*)?$'
+    maxItems: 8
+    items: {type: string, pattern: '^[-\w.]+=[-\w./]+$'}
   # YAML reads a bare on or off as a boolean.
   quarantine: {type: [string, boolean, "null"], enum: [auto, "on", "off", dry-run, true, false, null]}
   quarantineDelay: &optionalDuration {<<: *duration, type: [string, "null"]}

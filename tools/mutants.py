@@ -27,7 +27,7 @@ MUTANTS = [
     Mutant(
         "add-before-remove",
         "controller/plan/hypernodes.py",
-        "nodes = [member for member in members if member.name not in held_back]",
+        "nodes = [m for m in members if m.name not in held_back]",
         "nodes, waiting = members, False",
     ),
     Mutant(
@@ -81,13 +81,13 @@ MUTANTS = [
     Mutant(
         "child-deleted-under-parent",
         "controller/reconciler.py",
-        "        parents_read = False\n        while",
-        "        parents_read = True\n        while",
+        "self._writer.at_stake(write) - checked",
+        "set[str]()",
     ),
     Mutant(
         "vacant-child-keeps-its-nodes",
         "controller/plan/hypernodes.py",
-        "    return _set_members(snapshot, stored.metadata.name, [])",
+        "    return _set_members(snapshot, name, [])",
         "    return None",
     ),
     Mutant(
@@ -129,8 +129,8 @@ MUTANTS = [
     Mutant(
         "foreign-hypernode-adopted",
         "controller/plan/hypernodes.py",
-        "(wanted and foreign_mark(meta) is None)",
-        "wanted",
+        " and wanted and foreign_mark(meta) is None",
+        " and wanted",
     ),
     Mutant(
         "swap-deletes-and-recreates",

@@ -10,6 +10,12 @@ imagePullSecrets: []
 # null follows the last choice, which the controller stores in the cluster, and is off at first.
 hypernodeEnabled: null
 
+# TIER_LABELS: the tiers above the SuperPod, nearest first, each with the Node label that carries it.
+# It is a list such as [rack=example.com/rack, zone=example.com/zone], or the same as one string with
+# commas. none removes the tiers. null follows the last choice, which the controller stores in the
+# cluster, and is none at first.
+tierLabels: null
+
 # QUARANTINE: taint nodes for faults of the fabric. It is auto, on, dry-run or off. auto is on while
 # HyperNodes are kept, and off removes our taints. null follows the last choice, which the controller
 # stores in the cluster, and is auto at first.

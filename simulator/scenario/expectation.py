@@ -56,6 +56,7 @@ Outcome = Literal[
     "NotApplicable", "LinksUnknown", "UrmaUnknown",
     "Consistent", "LabelDisagrees", "IdsDisagree", "RepeatedSlots", "DisjointPeers", "NoReports",
     "InSync", "CRDMissing", "NameClash", "WriteFailed", "TooLarge", "NodeHeldBack", "ListFailed",
+    "ForeignParent", "LabelMissing", "LabelsDisagree",
 ]  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """Volcano's HyperNode, without the status, which belongs to Volcano."""
 
-from typing import Any
+from typing import Any, Literal
 
 from superpod.api.meta import Model, ObjectMeta
 
@@ -18,6 +18,10 @@ class Selector(Model, frozen=True):
 class HyperNodeMember(Model, frozen=True):
     type: str
     selector: Selector = Selector()
+
+
+def member(kind: Literal["Node", "HyperNode"], name: str) -> HyperNodeMember:
+    return HyperNodeMember(kind, Selector(ExactMatch(name)))
 
 
 class HyperNodeSpec(Model, frozen=True):

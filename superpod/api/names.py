@@ -30,10 +30,15 @@ SCHEDULER_CONFIG = "volcano-system/volcano-scheduler-configmap"
 SUPERPOD_PREFIX = "superpod-"
 HYPERNODE_PREFIX = "hn-t1-"
 DERIVED_ID_PREFIX = "ub-"
+SUPERPOD_TIER_NAME = "superpod"
 
 LABEL_VALUE_PATTERN = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?\Z"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _OBJECT_NAME = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
+
+_GROUP_NAME = re.compile(r"hn-t[2-9]-")
+# Before version 1.14, Volcano's admission refuses a member with a longer name.
+_LONGEST_MEMBER = 63
 
 
 def is_object_name(name: str) -> bool:
@@ -64,6 +69,21 @@ def node_hash(names: Iterable[str]) -> str:
     return digest(",".join(sorted(names)), 8)
 
 
+def _escaped(text: str) -> str:
+    """Return what stands for a label's value in a name. No such value starts with a hyphen."""
+    slug = re.sub("[^a-z0-9]+", "-", text.lower())[:32].strip("-")
+    return f"-{slug}-{digest(text, 16)}"
+
+
+def group_name(tier: int, value: str, suffix: str = "") -> str:
+    """Name the HyperNode of a group of SuperPods. The suffix tells apart those with one value."""
+    ending = f"--{suffix}" if suffix else ""
+    name = f"hn-t{tier}-{value}{ending}"
+    if is_object_name(name) and len(name) <= _LONGEST_MEMBER:
+        return name
+    return f"hn-t{tier}-{_escaped(value + ending)}"
+
+
 class Pair(NamedTuple):
     """The names of one id's SuperPod and HyperNode: the controller's unit of work.
 
@@ -78,9 +98,7 @@ class Pair(NamedTuple):
     def of_id(cls, superpod_id: str) -> Self:
         if is_object_name(superpod_id):
             return cls._of_suffix(superpod_id)
-        # No id starts with a hyphen, so these names cannot meet those of the ids above.
-        slug = re.sub("[^a-z0-9]+", "-", superpod_id.lower())[:32].strip("-")
-        return cls._of_suffix(f"-{slug}-{digest(superpod_id, 16)}")
+        return cls._of_suffix(_escaped(superpod_id))
 
     @classmethod
     def of_superpod(cls, name: str) -> Self:
@@ -97,6 +115,11 @@ class Pair(NamedTuple):
     @classmethod
     def _of_suffix(cls, suffix: str) -> Self:
         return cls(SUPERPOD_PREFIX + suffix, HYPERNODE_PREFIX + suffix)
+
+    @property
+    def is_group(self) -> bool:
+        """Whether this is the name of a HyperNode above tier 1, which has no SuperPod."""
+        return _GROUP_NAME.match(self.hypernode) is not None
 
     @property
     def plain_id(self) -> str | None:

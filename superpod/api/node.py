@@ -1,6 +1,7 @@
 """The few fields of a Node that we read. The rest of its 9 KB is never decoded."""
 
 import re
+from collections.abc import Iterable
 
 import msgspec
 
@@ -40,6 +41,8 @@ class NodeMeta(Model, frozen=True):
     resource_version: str = ""
     labels: NodeLabels = NodeLabels()
     annotations: NodeAnnotations = NodeAnnotations()
+    tier_labels: dict[str, str] | None = None
+    """This is no field of Kubernetes. `with_tier_labels` puts the labels of the tiers here."""
 
     @property
     def key(self) -> str:
@@ -169,6 +172,18 @@ class Node(Model, frozen=True):
 
 class FullMeta(NodeMeta, frozen=True):
     labels: dict[str, str] = {}  # type: ignore[assignment]
+
+
+class LabelledNode(Node, frozen=True):
+    metadata: FullMeta
+
+    def with_tier_labels(self, keys: Iterable[str]) -> Node:
+        """Return the node without any further labels than these, since it can have hundreds."""
+        meta = self.metadata
+        ids = msgspec.convert(meta.labels, NodeLabels)
+        kept = {key: meta.labels[key] for key in keys if key in meta.labels}
+        short = NodeMeta(meta.name, meta.uid, meta.resource_version, ids, meta.annotations, kept)
+        return Node(short, self.status, self.spec)
 
 
 class FullStatus(NodeStatus, frozen=True):

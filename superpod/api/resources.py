@@ -16,7 +16,7 @@ from superpod.api.hypernode import HyperNode
 from superpod.api.lease import Lease, NamespacedLease
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
-from superpod.api.node import FullNode, Node
+from superpod.api.node import FullNode, LabelledNode, Node
 from superpod.api.pod import Pod
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.report_decoding import decode_report
@@ -112,6 +112,7 @@ SUPERPODS = Resource(SuperPod, GROUP, "v1", "SuperPod", "superpods")
 CONFIGS = Resource(SuperPodConfig, GROUP, "v1", "SuperPodConfig", "superpodconfigs")
 HYPERNODES = Resource(HyperNode, "topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes")
 FULL_NODES = Resource(FullNode, "", "v1", "Node", "nodes")
+LABELLED_NODES = Resource(LabelledNode, "", "v1", "Node", "nodes")
 PODS = Resource(Pod, "", "v1", "Pod", "pods")
 CONFIGMAPS = Resource(ConfigMap, "", "v1", "ConfigMap", "configmaps")
 LIMIT_RANGES = Resource(LimitRange, "", "v1", "LimitRange", "limitranges")

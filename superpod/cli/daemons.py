@@ -34,6 +34,7 @@ from superpod.exporter.settings import ExporterSettings
 from superpod.runtime.environment import Environment
 from superpod.runtime.errors import UsageError
 from superpod.runtime.settings import Address, parse_limit
+from superpod.topology.tiers.setting import parse_tier_labels
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
 
 if TYPE_CHECKING:
@@ -136,6 +137,12 @@ def agent(
     "--hypernode-enabled",
     "Keep a Volcano HyperNode for each SuperPod, or remove ours. Without it: the last choice.",
     default=None,
+)
+@option(
+    "--tier-labels",
+    type=Parsed("name=label,...", parse_tier_labels),
+    help="The tiers above the SuperPod, nearest first, each with the Node label that carries it. "
+    "none removes them. Without it: the last choice, else none.",
 )
 @option(
     "--quarantine",

@@ -17,12 +17,13 @@ from superpod.api.node import Node
 from superpod.api.resources import (
     DEFINITIONS,
     HYPERNODES,
+    LABELLED_NODES,
     MATRIXMETRICS,
     NODES,
     SUPERPODS,
 )
 from superpod.api.superpod import SuperPod
-from superpod.controller.plan.snapshot import Claims
+from superpod.controller.plan.snapshot import Claims, Write
 from superpod.controller.plan.superpods import without_figures
 from superpod.controller.quota import Quota
 from superpod.controller.settings import ControllerSettings
@@ -42,6 +43,8 @@ class Changes:
     pairs: set[Pair] = field(default_factory=set)
     routine: set[Pair] = field(default_factory=set)
     """Only the memory figures of these SuperPods have changed, as after our own write of them."""
+    relabelled: set[str] = field(default_factory=set)
+    """The labels of the tiers have changed on these nodes."""
     everything: bool = False
 
 
@@ -54,7 +57,14 @@ class Caches:
         self.quota = Quota(settings.quarantine_max)
         self.claims = Claims()
         self.parents = Claims()
-        self._under_way: dict[str, list[str]] = {}
+        self.deleting = set[str]()
+        """A request to delete each of these HyperNodes is under way."""
+        self.childless = set[Pair]()
+        """These are the HyperNodes above tier 1 that name no child."""
+        self.on_dangling: Callable[[], None] = lambda: None
+        """This is told when a HyperNode is gone although a parent names it."""
+        self._under_way: dict[str, HyperNode] = {}
+        self._label_keys = set[str]()
         self._api = informers.api
 
         informer = partial(informers.watch, on_state=self.note_everything)
@@ -69,8 +79,9 @@ class Caches:
             DEFINITIONS, lambda *_: self.note_everything(), name=HYPERNODES.full_name, optional=True
         )
         self.schema = SchemaGuard(informers, SUPERPODS, self.note_everything)
-        flags = Choices(settings.hypernode_enabled, settings.quarantine)
-        self.choices = StoredChoices(informers, flags, self.hypernodes, self.note_everything)
+        flags = Choices(settings.hypernode_enabled, settings.quarantine, settings.tier_labels)
+        self.choices = StoredChoices(informers, flags, self.hypernodes, self._choices_changed)
+        self._keep_tier_labels()
         self.inputs = Inputs(self.nodes.items, self.reports.items, self.reports.problems)
         self.all = list(informers.all)
         """Those that admission adds later are left out, because no plan may wait for them."""
@@ -116,14 +127,16 @@ class Caches:
         self.on_change()
 
     @contextlib.contextmanager
-    def under_way(self, written: SuperPod | HyperNode) -> Iterator[None]:
-        """While a write may still land, count the nodes that it claims or quarantines."""
-        name = written.metadata.name
+    def under_way(self, write: Write) -> Iterator[None]:
+        """While a write may still land, count the members that it claims or quarantines."""
+        written, name = write.object, write.object.metadata.name
         if isinstance(written, SuperPod):
             self.quota.set_under_way(name, written)
         else:
-            self._under_way[name] = written.node_names
+            self._under_way[name] = written
             self._update_claims(name)
+            if write.verb == "delete":
+                self.deleting.add(name)
         try:
             yield
         finally:
@@ -131,6 +144,7 @@ class Caches:
                 self.quota.set_under_way(name, None)
             else:
                 del self._under_way[name]
+                self.deleting.discard(name)
                 self._update_claims(name)
 
     async def read_back(
@@ -152,14 +166,29 @@ class Caches:
                 other.relist()
 
     def _update_claims(self, name: str) -> None:
-        stored = self.hypernodes.items.get(name)
-        nodes = stored.node_names if stored else []
-        self.claims.set(name, nodes + self._under_way.get(name, []))
+        forms = [h for h in (self.hypernodes.items.get(name), self._under_way.get(name)) if h]
+        self.claims.set(name, (node for form in forms for node in form.node_names))
+        self.parents.set(name, (child for form in forms for child in form.child_names))
+
+    def _choices_changed(self) -> None:
+        self._keep_tier_labels()
+        self.note_everything()
+
+    def _keep_tier_labels(self) -> None:
+        """List the Nodes again if the tiers need a label that their cache does not keep."""
+        keys = {tier.label for tier in self.choices.tier_labels or ()}
+        if not keys <= self._label_keys:
+            self._label_keys = keys
+            self.nodes.resource = LABELLED_NODES.trimmed(lambda node: node.with_tier_labels(keys))
+            self.nodes.relist()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         name, state_changed = _name(old, new), _state(old) != _state(new)
         if state_changed or _relevant(old) != _relevant(new):
             self.changes.nodes.add(name)
+            self.on_change()
+        if (old and old.metadata.tier_labels) != (new and new.metadata.tier_labels):
+            self.changes.relabelled.add(name)
             self.on_change()
         if state_changed:
             self.quota.set_node(name, new)
@@ -174,16 +203,25 @@ class Caches:
         pairs = self.changes.routine if routine else self.changes.pairs
         pairs.add(Pair.of_superpod(_name(old, new)))
         self.quota.set_stored(_name(old, new), new)
+        if new and new.status.parents:
+            self.choices.note_parents(new.status.parents)
         self.on_change()
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
-        self._update_claims(_name(old, new))
-        self.parents.set(_name(old, new), new.child_names if new else ())
+        name = _name(old, new)
+        self._update_claims(name)
         children = {*(old.child_names if old else ())} ^ {*(new.child_names if new else ())}
-        self.changes.pairs.update(map(Pair.of_hypernode, (_name(old, new), *children)))
+        self.changes.pairs.update(map(Pair.of_hypernode, (name, *children)))
+        self.changes.pairs.update(map(Pair.of_hypernode, self.parents.holders(name)))
+        if (pair := Pair.of_hypernode(name)).is_group:
+            # The last HyperNode of a tier may have been waiting for this one.
+            self.changes.pairs.update(self.childless)
+            (self.childless.add if new and not new.child_names else self.childless.discard)(pair)
         if new and is_ours(new.metadata) and holds_nodes(new):
             self.choices.note_hypernodes()
         self.on_change()
+        if new is None and self.parents.holders(name):
+            self.on_dangling()
 
 
 def _relevant(node: Node | None) -> object:

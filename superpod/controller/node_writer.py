@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from superpod.api.event import Notice, ObjectReference
 from superpod.api.names import FAULT_CONDITION, FAULT_TAINT, OUTPUT_LABEL
 from superpod.api.node import Node, NodeCondition
-from superpod.api.resources import NODES
+from superpod.api.resources import NODES, Resource
 from superpod.api.superpod import NODES_LABELLED, NODES_TAINTED, Quarantine
 from superpod.controller.caches import Caches
 from superpod.controller.metrics import ControllerMetrics
@@ -84,16 +84,21 @@ class NodeWriter:
         self._taints.want(name, marks.taint)
         self._conditions.want(name, marks.condition)
 
+    @property
+    def _kind(self) -> Resource[Node]:
+        """The replies go into the cache, so they are read as its own objects are."""
+        return self._caches.nodes.resource
+
     async def _write_label(self, node: Node, label: str | None) -> Node:
-        return await self._api.patch(NODES, node.metadata.name, label_patch(node, label))
+        return await self._api.patch(self._kind, node.metadata.name, label_patch(node, label))
 
     async def _write_condition(self, node: Node, condition: NodeCondition | None) -> Node:
         patch = condition_patch(node, condition)
-        return await self._api.patch_status(NODES, node.metadata.name, patch)
+        return await self._api.patch_status(self._kind, node.metadata.name, patch)
 
     async def _write_taint(self, node: Node, reason: str | None) -> Node:
         name, record = node.metadata.name, self._records.get(node.metadata.name)
-        patched = await self._api.patch(NODES, name, taint_patch(node, reason))
+        patched = await self._api.patch(self._kind, name, taint_patch(node, reason))
         if bool(patched.fault_taint) != bool(node.fault_taint):
             notice = Notice("Normal", "Released", f"removed the taint {FAULT_TAINT} from {name}")
             if record and patched.fault_taint:

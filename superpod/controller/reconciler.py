@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 
+from superpod.api.hypernode import HyperNode
 from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.caches import Caches
@@ -20,6 +21,7 @@ from superpod.controller.plan.snapshot import (
     Write,
 )
 from superpod.controller.settings import ControllerSettings
+from superpod.controller.tiers import Tiers
 from superpod.controller.writer import Writer
 from superpod.kube.informer import State
 from superpod.kube.manager import Manager
@@ -66,6 +68,7 @@ class Reconciler:
         self._writer = Writer(api, caches, metrics, manager.recorder, random)
         self._nodes = NodeWriter(manager, caches, metrics, self._enqueue_nodes)
         self._membership: Membership | None = None
+        self._tiers = Tiers(caches)
         self._unassigned: int | None = None
         self._debouncer = Debouncer(settings.debounce)
         self._queue = WorkQueue[Pair](_TURNS, _LONGEST_TURN)
@@ -79,6 +82,7 @@ class Reconciler:
     async def run(self) -> None:
         self._caches.on_change = self._changed
         self._caches.on_node_state = self._node_state_changed
+        self._caches.on_dangling = self._debouncer.close_now
         try:
             async with asyncio.TaskGroup() as tasks:
                 for _ in range(_WORKERS):
@@ -172,7 +176,8 @@ class Reconciler:
             caches.quota.set_member(name, member=self._membership.id_of(name) is not None)
         for superpod in (*caches.quota.next_in_line(), *caches.quota.to_give_way()):
             self._queue.add(Pair.of_superpod(superpod))
-        self._enqueue(changes.pairs | (update.pairs - update.routine))
+        pairs = changes.pairs | (update.pairs - update.routine)
+        self._enqueue(pairs | self._tiers.update(self._membership, pairs, changes.relabelled))
         for pair in sorted(changes.routine | update.routine):
             self._queue.add(pair, urgent=False)
         self._nodes.follow(names, self._membership)
@@ -222,6 +227,8 @@ class Reconciler:
                 self._is_free,
                 caches.quota.overbooked,
             ),
+            self._tiers.grouping,
+            caches.deleting,
         )
         return plan(snapshot, pair)
 
@@ -245,7 +252,7 @@ class Reconciler:
     async def _reconcile(self, pair: Pair) -> None:
         """Plan and write in turn, until nothing more can be done for now."""
         accepted: Write | None = None
-        parents_read = False
+        checked = set[str]()
         while self._may_write() and (planned := self._plan(pair)):
             if self._membership and planned.marks is not None:
                 self._nodes.mark(self._membership.names_of(pair), planned.marks)
@@ -267,11 +274,12 @@ class Reconciler:
             ):
                 self._memory_may_write_at = monotonic() + _MEMORY_YIELDS_FOR
                 self._queue.hold_routine(_MEMORY_YIELDS_FOR)
-            if write.verb == "delete" and write.resource is HYPERNODES and not parents_read:
-                parents_read = await self._writer.read_parents(write.target)
+            if unchecked := self._writer.at_stake(write) - checked:
+                if await self._writer.read_tree(write.target, unchecked):
+                    checked |= unchecked
                 continue
             accepted = write if await self._send(pair, write) else None
-            parents_read = False
+            checked.clear()
 
     async def _send(self, pair: Pair, write: Write) -> bool:
         stored = self._caches.hypernodes.items.get(pair.hypernode)
@@ -280,6 +288,8 @@ class Reconciler:
             self._memory_written[pair] = monotonic()
         if stored and write.resource is HYPERNODES:
             self._enqueue_nodes(stored.node_names, but=pair)
+        if isinstance(write.object, HyperNode):
+            self._enqueue(self._tiers.waiting_for(write.object, stored))
         return accepted
 
     def _due(self, pair: Pair, write: Write) -> float:
@@ -294,6 +304,8 @@ class Reconciler:
         targets.add(Target(HYPERNODES.kind, pair.hypernode))
         for target in targets - {write.target for write in planned.writes}:
             self._writer.settled(target)
+        if pair.is_group:
+            self._enqueue(self._tiers.note_trouble(pair.hypernode, planned.trouble))
         if pair.superpod not in self._caches.superpods.items:
             self._memory_written.pop(pair, None)
         delays = [self._due(pair, write) - monotonic() for write in planned.writes]

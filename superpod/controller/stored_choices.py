@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
-from superpod.api.config import CONFIG_NAME, Choices, QuarantineMode, SuperPodConfig
+from superpod.api.config import CONFIG_NAME, Choices, QuarantineMode, SuperPodConfig, TierLabel
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import CONFIGS
+from superpod.api.superpod import Parent
 from superpod.kube.informer import Informer, Informers, State
 from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
@@ -40,6 +41,8 @@ class StoredChoices:
         self._on_change = on_change
         self._was_linked = False
         """Linkage is known to have been on, which stands in for a choice that is not stored."""
+        self._seen_tiers: dict[int, TierLabel] = {}
+        """Likewise, these are the tiers that are known to have been set, by their numbers."""
         self._changed = asyncio.Event()
         self._backoff = Backoff(informers.random, _LONGEST_RETRY)
         self._failure_log = FailureLog(log)
@@ -74,6 +77,24 @@ class StoredChoices:
             return "on" if self.linkage else "off"
         return "off" if choice and self._never_linked else None
 
+    @property
+    def tier_labels(self) -> tuple[TierLabel, ...] | None:
+        """The tiers above the SuperPod. None leaves the groups as they are."""
+        flag, stored = self._flags.tier_labels, self._stored.tier_labels
+        if flag is not None:
+            return flag if stored in (None, flag) else None
+        if self.informer.state not in _KNOWN:
+            return None
+        return self._implied_tiers if stored is None else stored
+
+    def note_parents(self, parents: Iterable[Parent]) -> None:
+        """Call this with the parents in a SuperPod's status: somebody once set those tiers."""
+        seen = {p.tier: TierLabel(p.tier_name, p.label) for p in parents} | self._seen_tiers
+        unset = self._flags.tier_labels is None and self._stored.tier_labels is None
+        if unset and seen != self._seen_tiers:
+            self._seen_tiers = seen
+            self._notify()
+
     def note_hypernodes(self) -> None:
         """Call this when a HyperNode of ours holds a node: somebody once turned linkage on."""
         if not self._was_linked and self._stored.hypernode_enabled is None:
@@ -101,6 +122,12 @@ class StoredChoices:
         return config.spec if config else Choices()
 
     @property
+    def _implied_tiers(self) -> tuple[TierLabel, ...] | None:
+        numbers = range(2, len(self._seen_tiers) + 2)
+        whole = self._seen_tiers.keys() == set(numbers)
+        return tuple(self._seen_tiers[n] for n in numbers) if whole and numbers else None
+
+    @property
     def _never_linked(self) -> bool:
         """Whether linkage is None because nobody has chosen, and not for want of information."""
         unset = self._flags.hypernode_enabled is None and self._stored.hypernode_enabled is None
@@ -108,7 +135,9 @@ class StoredChoices:
 
     def _unstored(self) -> dict[str, object]:
         """Return the fields that still have to be stored, by their JSON keys."""
-        implied = Choices(hypernode_enabled=self._was_linked or None)
+        implied = Choices(
+            hypernode_enabled=self._was_linked or None, tier_labels=self._implied_tiers
+        )
         known, stored, flags = map(msgspec.to_builtins, (implied, self._stored, self._flags))
         return {k: v for k, v in (known | stored | flags).items() if stored.get(k) != v}
 
@@ -141,6 +170,8 @@ class StoredChoices:
     def _config_changed(self, _: SuperPodConfig | None, new: SuperPodConfig | None) -> None:
         if new and new.spec.hypernode_enabled is not None:
             self._was_linked = new.spec.hypernode_enabled
+        if new and new.spec.tier_labels is not None:
+            self._seen_tiers = dict(enumerate(new.spec.tier_labels, start=2))
         self._notify()
 
     def _notify(self) -> None:

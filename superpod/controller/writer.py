@@ -7,9 +7,11 @@ from random import Random
 from typing import Any
 
 from superpod.api.event import Notice, ObjectReference
+from superpod.api.hypernode import HyperNode
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import MANAGED_BY_LABEL, MANAGER
 from superpod.api.resources import HYPERNODES, SUPERPODS
+from superpod.api.superpod import SuperPod
 from superpod.controller.caches import Caches
 from superpod.controller.metrics import ControllerMetrics
 from superpod.controller.plan.events import notices
@@ -18,7 +20,7 @@ from superpod.kube.api import Api
 from superpod.kube.events import Recorder
 from superpod.kube.informer import Informer
 from superpod.kube.transport import ApiError, StatusCause
-from superpod.output.wording import moves
+from superpod.output.wording import listing, moves
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic
 from superpod.runtime.logs import FailureLog
@@ -86,28 +88,43 @@ class Writer:
         self._metrics.errors.inc()
         self._failure_log.report(f"writing {target}", cause)
 
-    async def read_parents(self, child: Target) -> bool:
-        """Bring the cache up to date on who names a HyperNode, and tell whether that worked.
+    def at_stake(self, write: Write) -> set[str]:
+        """Name the HyperNodes that this write deletes, or gives a parent."""
+        if not isinstance(write.object, HyperNode):
+            return set()
+        if write.verb == "delete":
+            return {write.target.name}
+        stored = self._caches.hypernodes.items.get(write.target.name)
+        return set(write.object.child_names).difference(stored.child_names if stored else ())
 
-        A watch may lag, and a child that is deleted under its parent crashes Volcano's scheduler.
+    async def read_tree(self, target: Target, names: set[str]) -> bool:
+        """Bring the cache up to date on these HyperNodes and their parents, or note a failure.
+
+        A watch may lag, and Volcano cannot bear a child that is gone or has a second parent.
         """
-        others = {"labelSelector": f"{MANAGED_BY_LABEL}!={MANAGER}"}
+        cache, others = self._caches.hypernodes, {"labelSelector": f"{MANAGED_BY_LABEL}!={MANAGER}"}
         try:
+            for name in sorted(names - {target.name}):
+                cached = cache.items.get(name)
+                if await self._api.get(HYPERNODES, name) is None and cached:
+                    cache.store.assume_gone(cached)
             listed = await self._api.list(HYPERNODES, others)
         except ApiError as error:
-            self.failed(child, f"cannot see who names it: {error}", error.retry_after)
+            self.failed(
+                target, f"cannot see who names {listing(sorted(names))}: {error}", error.retry_after
+            )
             return False
-        parents = [found for found in listed.items.values() if child.name in found.child_names]
-        for parent in parents:
-            self._caches.hypernodes.store.assume(parent)
-        if parents and not self._caches.parents.holders(child.name):
-            self.failed(child, f"{parents[0].metadata.name} may still name it")
-            return False
+        for parent in listed.items.values():
+            for child in names.intersection(parent.child_names):
+                cache.store.assume(parent)
+                if not self._caches.parents.holders(child):
+                    self.failed(target, f"{parent.metadata.name} may still name {child}")
+                    return False
         return True
 
     async def apply(self, write: Write) -> bool:
         """Send the write, and tell whether the server accepted it."""
-        with self._caches.under_way(write.object):
+        with self._caches.under_way(write):
             return await self._apply(write)
 
     async def _apply(self, write: Write) -> bool:
@@ -135,7 +152,7 @@ class Writer:
         self.failures.pop(write.target, None)
         self._forget_refusal(write.target)
         self._count(write, "ok")
-        _log_write(write, before.node_names if before else [])
+        _log_write(write, _members(before) if before else [])
         if write.resource is SUPERPODS and not write.memory_only:
             for notice in notices(before, None if write.verb == "delete" else result):
                 self._record((result or write.object).metadata, notice)
@@ -163,11 +180,15 @@ def _as_refusal(error: ApiError) -> Refusal | None:
     return Refusal(str(error)) if error.denied or error.status == 500 else None
 
 
+def _members(written: SuperPod | HyperNode) -> list[str]:
+    return written.node_names + (written.child_names if isinstance(written, HyperNode) else [])
+
+
 def _log_write(write: Write, before: list[str]) -> None:
     if write.verb == "delete":
         log.info("deleted %s", write.target)
     elif write.verb == "update_status" or write.memory_only:
         log.debug("updated the %s of %s", "memory" if write.memory_only else "status", write.target)
     else:
-        details = "".join(f"; {move}" for move in moves(before, write.object.node_names))
+        details = "".join(f"; {move}" for move in moves(before, _members(write.object)))
         log.info("%sd %s%s", write.verb, write.target, details)

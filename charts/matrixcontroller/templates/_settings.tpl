@@ -21,8 +21,8 @@ The Service cannot have the Deployment's name, which the headless Service for Pr
 {{- toJson $webhook }}
 {{- end }}
 
-{{/* Gives the variables of the quarantine values that are set, as JSON. */}}
-{{- define "matrixcontroller.quarantine" -}}
+{{/* Gives the variables of the values for tiers and quarantine that are set, as JSON. */}}
+{{- define "matrixcontroller.variables" -}}
 {{- $variables := dict }}
 {{- range $key := list "quarantine" "quarantineDelay" "releaseDelay" "quarantineMax" }}
   {{- $value := index $.Values $key }}
@@ -33,6 +33,7 @@ The Service cannot have the Deployment's name, which the headless Service for Pr
     {{- $_ := set $variables (snakecase $key | upper) (toString $value) }}
   {{- end }}
 {{- end }}
+{{- with .Values.tierLabels }}{{ $_ := set $variables "TIER_LABELS" (join "," .) }}{{ end }}
 {{- toJson $variables }}
 {{- end }}
 

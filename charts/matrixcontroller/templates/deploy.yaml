@@ -3,7 +3,7 @@
 {{- if kindIs "bool" .Values.hypernodeEnabled }}
 {{- $HYPERNODE_ENABLED = toString .Values.hypernodeEnabled }}
 {{- end }}
-{{- $quarantine := include "matrixcontroller.quarantine" . | fromJson }}
+{{- $variables := include "matrixcontroller.variables" . | fromJson }}
 {{- $webhook := include "matrixcontroller.webhook" . | fromJson }}
 apiVersion: apps/v1
 kind: Deployment
@@ -41,7 +41,7 @@ spec:
             - {name: CAPACITY_METRICS, value: "true"}
             {{- end }}
             - {{ dict "name" "SCHEDULER_CONFIG" "value" (include "matrixcontroller.schedulerConfig" .) | toJson }}
-            {{- range $name, $value := $quarantine }}
+            {{- range $name, $value := $variables }}
             - {{ dict "name" $name "value" $value | toJson }}
             {{- end }}
             {{- with $webhook }}
@@ -52,7 +52,7 @@ spec:
             {{- fail "extraEnv: set HYPERNODE_ENABLED with the value hypernodeEnabled" }}
             {{- else if eq .name "SCHEDULER_CONFIG" }}
             {{- fail "extraEnv: set SCHEDULER_CONFIG with the value schedulerConfig, which also grants the permission" }}
-            {{- else if hasKey $quarantine .name }}
+            {{- else if hasKey $variables .name }}
             {{- fail (printf "extraEnv: %s is also set by the value %s" .name (lower .name | camelcase | untitle)) }}
             {{- end }}
             - {{ toJson . }}

@@ -24,12 +24,18 @@ def notices(before: SuperPod | None, after: SuperPod | None) -> Iterator[Notice]
         return
     if changes := moves(before.node_names, after.node_names):
         yield Notice("Normal", "MembersChanged", "; ".join(changes))
+    if before.status.conditions and (place := _place(after)) != _place(before):
+        yield Notice("Normal", "ParentsChanged", f"moved from {_place(before)} to {place}")
     yield from _fault_notices(before, after)
     yield from _quarantine_notices(before, after)
     for new in after.status.conditions:
         if _is_news(before.status.condition(new.type), new):
             message = f"{new.type} is {new.status}: {new.message}"
             yield Notice("Normal" if new.status == "True" else "Warning", new.reason, message)
+
+
+def _place(superpod: SuperPod) -> str:
+    return ", ".join(f"{p.tier_name} {p.value}" for p in superpod.status.parents) or "no group"
 
 
 def _fault_notices(before: SuperPod, after: SuperPod) -> Iterator[Notice]:

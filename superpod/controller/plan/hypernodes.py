@@ -1,19 +1,17 @@
-"""Plans the next write to one HyperNode. No write ever puts a node into a second HyperNode."""
+"""Plans the next write to one HyperNode of tier 1. None puts a node into a second HyperNode."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
 
-from superpod.api.hypernode import ExactMatch, HyperNode, HyperNodeMember, HyperNodeSpec, Selector
+from superpod.api.hypernode import HyperNode, HyperNodeSpec, member
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import Pair
+from superpod.api.names import SUPERPOD_TIER_NAME, Pair
 from superpod.api.resources import HYPERNODES
 from superpod.controller.plan.snapshot import Snapshot, Target, Write, with_sources
 from superpod.topology.membership.model import Member
 from superpod.topology.ownership import foreign_mark, is_ours, placeholder
-
-TIER_NAME = "superpod"
 
 
 @dataclass(frozen=True)
@@ -27,14 +25,14 @@ class HyperNodeStep:
 
 def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
     stored = snapshot.hypernodes.get(pair.hypernode)
-    if snapshot.linkage is None or (stored and not _is_managed(snapshot, stored)):
+    if snapshot.linkage is None or (stored and not is_managed(snapshot, stored)):
         return HyperNodeStep()
     if not (snapshot.linkage and pair in snapshot.membership):
         return HyperNodeStep(_retire(snapshot, stored) if stored else None)
 
     present = set(stored.node_names if stored else ())
     members = snapshot.membership.members(pair)
-    wanted = [member.name for member in members]
+    wanted = [m.name for m in members]
     held_back = {
         node: holders
         for node in wanted
@@ -45,7 +43,7 @@ def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
         for holders in held_back.values()
         for holder in holders
     )
-    nodes = [member for member in members if member.name not in held_back]
+    nodes = [m for m in members if m.name not in held_back]
     # Removals never wait, so two HyperNodes cannot wait for each other.
     must_remove = bool(present - {*wanted, placeholder(pair.hypernode)})
     if (waiting and not must_remove) or not (stored or nodes):
@@ -53,11 +51,14 @@ def next_step(snapshot: Snapshot, pair: Pair) -> HyperNodeStep:
     return HyperNodeStep(_set_members(snapshot, pair.hypernode, nodes), held_back, waiting)
 
 
-def _is_managed(snapshot: Snapshot, hypernode: HyperNode) -> bool:
+def is_managed(snapshot: Snapshot, hypernode: HyperNode) -> bool:
     """Tell whether a HyperNode is ours already, or is about to be adopted."""
-    meta = hypernode.metadata
-    wanted = bool(snapshot.linkage) and Pair.of_hypernode(meta.name) in snapshot.membership
-    return is_ours(meta) or (wanted and foreign_mark(meta) is None)
+    meta, grouping = hypernode.metadata, snapshot.grouping
+    if is_ours(meta):
+        return True
+    is_group = grouping is not None and grouping.group(meta.name) is not None
+    wanted = is_group or Pair.of_hypernode(meta.name) in snapshot.membership
+    return bool(snapshot.linkage) and wanted and foreign_mark(meta) is None
 
 
 def _other_holders(snapshot: Snapshot, node: str, name: str) -> list[str]:
@@ -67,29 +68,46 @@ def _other_holders(snapshot: Snapshot, node: str, name: str) -> list[str]:
         holder
         for holder in snapshot.claims.holders(node)
         if holder != name
-        and (
-            holder not in snapshot.hypernodes or _is_managed(snapshot, snapshot.hypernodes[holder])
-        )
+        and (holder not in snapshot.hypernodes or is_managed(snapshot, snapshot.hypernodes[holder]))
     ]
 
 
 def _retire(snapshot: Snapshot, stored: HyperNode) -> Write | None:
     """Delete a HyperNode that is no longer wanted, or empty it if it cannot go yet."""
     # Volcano's scheduler crashes on a child that is deleted while its parent names it.
-    if not (snapshot.parents.holders(stored.metadata.name) or stored.metadata.deletion_timestamp):
+    name = stored.metadata.name
+    if not (snapshot.parents.holders(name) or stored.metadata.deletion_timestamp):
         return Write("delete", HYPERNODES, stored)
+    if goes_with_its_parent(snapshot, name):
+        return None
     # A parent or a finalizer keeps it, and Volcano would go on offering its nodes.
-    return _set_members(snapshot, stored.metadata.name, [])
+    return _set_members(snapshot, name, [])
+
+
+def goes_with_its_parent(snapshot: Snapshot, name: str) -> bool:
+    """Tell whether the whole tree is being deleted, from the top, so that waiting will do."""
+    named = bool(snapshot.parents.holders(name))
+    return named and not snapshot.linkage and not foreign_parents(snapshot, name)
+
+
+def foreign_parents(snapshot: Snapshot, child: str) -> list[str]:
+    holders = filter(None, map(snapshot.hypernodes.get, snapshot.parents.holders(child)))
+    return [holder.metadata.name for holder in holders if not is_managed(snapshot, holder)]
 
 
 def _set_members(snapshot: Snapshot, name: str, members: Sequence[Member]) -> Write | None:
-    nodes = [member.name for member in members] or [placeholder(name)]
-    selectors = tuple(HyperNodeMember("Node", Selector(ExactMatch(node))) for node in nodes)
-    spec = HyperNodeSpec(tier=1, tier_name=TIER_NAME, members=selectors)
+    nodes = [m.name for m in members] or [placeholder(name)]
+    spec = HyperNodeSpec(1, SUPERPOD_TIER_NAME, tuple(member("Node", node) for node in nodes))
     stored = snapshot.hypernodes.get(name)
+    meta = with_sources(stored.metadata if stored else ObjectMeta(name), members)
+    return write_spec(snapshot, meta, spec)
+
+
+def write_spec(snapshot: Snapshot, meta: ObjectMeta, spec: HyperNodeSpec) -> Write | None:
+    """Create or update the HyperNode, unless it is ours and has this spec already."""
+    stored = snapshot.hypernodes.get(meta.name)
     if stored and is_ours(stored.metadata):
         pruned = msgspec.structs.replace(spec, tier_name=None)
         if stored.spec == spec or (stored.spec == pruned and not snapshot.stores_tier_name):
             return None
-    meta = with_sources(stored.metadata if stored else ObjectMeta(name), members)
     return Write("update" if stored else "create", HYPERNODES, HyperNode(meta, spec))

@@ -21,6 +21,7 @@ from superpod.api.superpod import (
     SuperPodSpec,
     SuperPodStatus,
 )
+from superpod.controller.plan import parents
 from superpod.controller.plan.hypernodes import HyperNodeStep, next_step
 from superpod.controller.plan.node_marks import node_marks
 from superpod.controller.plan.snapshot import (
@@ -36,20 +37,20 @@ from superpod.controller.plan.snapshot import (
 from superpod.controller.plan.superpods import render_spec, render_status, without_figures
 from superpod.output.wording import listing
 from superpod.topology.membership.model import Member
-from superpod.topology.ownership import foreign_mark, is_ours
+from superpod.topology.ownership import is_ours
 from superpod.topology.status.size_limit import LIMIT, fit_status
 from superpod.topology.status.verdict import Verdict
 
 
 def plan(snapshot: Snapshot, pair: Pair) -> Plan:
     """Plan the next writes. Once they have all been applied, the plan is empty."""
+    current = snapshot.hypernode_cache is HyperNodeCacheState.CURRENT
+    if pair.is_group:
+        write = parents.next_write(snapshot, pair.hypernode) if current else None
+        return Plan((write,) if write else (), trouble=parents.trouble(snapshot, pair.hypernode))
     members = snapshot.membership.members(pair)
     review_at = _review_at(snapshot, members)
-    step = (
-        next_step(snapshot, pair)
-        if snapshot.hypernode_cache is HyperNodeCacheState.CURRENT
-        else HyperNodeStep()
-    )
+    step = next_step(snapshot, pair) if current else HyperNodeStep()
     writes = [step.write] if step.write else []
     # The SuperPod describes its HyperNode, so it is written second, unless that one is stuck.
     under_way = step.write.target not in snapshot.failures if step.write else step.waiting
@@ -195,14 +196,13 @@ def _hypernode_ready(
         if previous and snapshot.hypernode_cache is HyperNodeCacheState.INTERRUPTED:
             return Verdict(previous.status, previous.reason, previous.message)
         return Verdict("Unknown", "ListFailed", f"cannot list {HYPERNODES.full_name}")
-    hypernode = snapshot.hypernodes.get(name)
-    if hypernode and (mark := foreign_mark(hypernode.metadata)):
-        return Verdict(
-            "False", "NameClash", f"{name} is somebody else's ({mark}) and is left alone"
-        )
     if step.write:
         return Verdict("False", "WriteFailed", snapshot.failures[Target(HYPERNODES.kind, name)])
     if step.held_back:
         stuck = [f"{node} (in {holders[0]})" for node, holders in step.held_back.items()]
         return Verdict("False", "NodeHeldBack", f"still in another HyperNode: {listing(stuck)}")
+    above = snapshot.grouping.parents(pair) if snapshot.grouping else ()
+    for hypernode in (name, *(parent.name for parent in above)):
+        if verdict := parents.trouble(snapshot, hypernode):
+            return verdict
     return Verdict("True", "InSync", f"{name} holds every member")

@@ -1,6 +1,6 @@
 """Defines the planner's input, which is a snapshot, and its output, which is a list of writes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, get_args
@@ -17,6 +17,8 @@ from superpod.topology.index import Index
 from superpod.topology.membership.annotations import reported_annotations
 from superpod.topology.membership.model import Member, Membership
 from superpod.topology.quarantine.records import Policy
+from superpod.topology.status.verdict import Verdict
+from superpod.topology.tiers.grouping import Grouping
 
 Part = Literal["", "status", "stand-in"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -87,6 +89,8 @@ class Plan:
     marks: Mapping[str, Marks] | None = None
     """A member that is left out is to have none. None leaves all members as they are for now."""
     quarantine_due_at: float | None = None
+    trouble: Verdict | None = None
+    """This says what is wrong with a HyperNode above tier 1. The SuperPods below it show that."""
 
 
 class Claims:
@@ -140,6 +144,14 @@ class Snapshot:
     refusals: Mapping[Target, Refusal] = field(default_factory=dict)
     nodes: Mapping[str, Node] = field(default_factory=dict)
     quarantine: Policy = field(default_factory=Policy)
+    grouping: Grouping | None = None
+    """This is None while the tiers are not known, and the groups then stay as they are."""
+    deleting: Collection[str] = ()
+    """A request to delete each of these HyperNodes is under way."""
+
+
+def labelled(meta: ObjectMeta) -> ObjectMeta:
+    return msgspec.structs.replace(meta, labels=meta.labels | {MANAGED_BY_LABEL: MANAGER})
 
 
 def with_annotation(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta:
@@ -147,8 +159,7 @@ def with_annotation(meta: ObjectMeta, annotation: str, value: str) -> ObjectMeta
     annotations = meta.annotations | {annotation: value}
     if not value:
         del annotations[annotation]
-    labels = meta.labels | {MANAGED_BY_LABEL: MANAGER}
-    return msgspec.structs.replace(meta, labels=labels, annotations=annotations)
+    return msgspec.structs.replace(labelled(meta), annotations=annotations)
 
 
 def with_sources(meta: ObjectMeta, members: Iterable[Member]) -> ObjectMeta:

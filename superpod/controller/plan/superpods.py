@@ -11,6 +11,7 @@ from superpod.api.superpod import (
     FABRIC_HEALTHY,
     MEMBERSHIP_CONSISTENT,
     REPORTS_CURRENT,
+    TIERS_CONSISTENT,
     Group,
     GroupNode,
     MemberStatus,
@@ -71,8 +72,12 @@ def render_status(
         REPORTS_CURRENT: reports_current(members),
         FABRIC_HEALTHY: fabric_healthy(fabric, faults),
         MEMBERSHIP_CONSISTENT: membership_consistent(fabric, membership),
-        **further,
     }
+    grouping, was = snapshot.grouping, before.condition(TIERS_CONSISTENT)
+    kept = Verdict(was.status, was.reason, was.message) if was else None
+    if tiers := grouping.verdict(pair) if grouping else kept:
+        verdicts[TIERS_CONSISTENT] = tiers
+    verdicts |= further
     history = fault_history(fabric, faults, before.faults, now)
     quarantine = decide(
         fabric, faults, history, before.quarantine, snapshot.nodes, snapshot.quarantine, now
@@ -84,6 +89,7 @@ def render_status(
         history,
         accepted,
         quarantine.records,
+        grouping.parents(pair) if grouping else before.parents,
     )
     return status, quarantine.due_at
 
