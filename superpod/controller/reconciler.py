@@ -42,6 +42,7 @@ _TURNS, _LONGEST_TURN, _WORKERS = 8, 1.0, 48
 _OUTAGE_GRACE = 30.0
 # A held-back node is added as soon as its removal is done. This is for every other way out.
 _HELD_BACK_POLL = 2.0
+_LEASE_POLL = 0.5
 # Memory figures keep out of the way of any other write for this long, and then get as long again.
 # They are not even planned meanwhile, since that slows every request under way.
 _MEMORY_YIELDS_FOR = 1.0
@@ -280,6 +281,9 @@ class Reconciler:
                 continue
             accepted = write if await self._send(pair, write) else None
             checked.clear()
+        if not self._may_write():
+            # A renewal of the Lease that is answered late lets this replica go on leading.
+            self._retries.set(pair, _LEASE_POLL)
 
     async def _send(self, pair: Pair, write: Write) -> bool:
         stored = self._caches.hypernodes.items.get(pair.hypernode)

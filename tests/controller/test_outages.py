@@ -158,3 +158,21 @@ async def test_the_caches_of_admission_do_not_hold_up_the_first_plan(rig):
     name = rig.controller()
     rig.processes[name].daemon.informers.watch(LIMIT_RANGES, optional=True)
     await rig.reaches({"0": "n1 n2"}, within=2)
+
+
+async def test_a_change_is_not_lost_while_a_renewal_of_the_lease_is_late(rig, monkeypatch):
+    rig.labelled("0", "n1 n2")
+    daemon = rig.processes[rig.controller(leader_elect=True, debounce=0)].daemon
+    await rig.reaches({"0": "n1 n2"})
+    meet_faults, delays = rig.api._meet_faults, [3.5, 60]
+
+    async def slowly(client, route):
+        if (route.plural, route.verb) == ("leases", "get") and delays:
+            await asyncio.sleep(delays.pop())
+        return await meet_faults(client, route)
+
+    monkeypatch.setattr(rig.api, "_meet_faults", slowly)
+    await until(lambda: not daemon.is_leader())
+    rig.label("n2", "1")
+    await until(daemon.is_leader, within=2)
+    await rig.reaches({"0": "n1", "1": "n2"}, within=1)
