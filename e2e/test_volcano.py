@@ -18,6 +18,13 @@ WORKER = {"cpu": "8"}
 FAULT = {"key": "example.org/fault", "effect": "NoSchedule"}
 
 
+@pytest.fixture
+def volcano(volcano):
+    """The objects of the last test could pass for this one's, since the names are the same."""
+    volcano.site.reaches({})
+    return volcano
+
+
 def arrange(volcano, layout, **allocatable):
     """Each node has room for one worker."""
     for label, nodes in layout.items():

@@ -13,7 +13,7 @@ import yaml
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.nodes import node_object
 from simulator.cluster.training.devices import configmap
-from simulator.sandbox.servers import free_port
+from simulator.sandbox.servers import free_port, volcano_flags
 from superpod.api.names import SCHEDULER_CONFIG
 from testing.backends.base import ROOT, UnavailableError
 from testing.backends.kind import KindCluster
@@ -24,7 +24,6 @@ CONFIGURATION = (EXAMPLES / "volcano-scheduler.conf").read_text()
 WITHOUT_PLUGIN = CONFIGURATION.replace("- {name: network-topology-aware}", "")
 PODGROUPS = ("scheduling.volcano.sh", "v1beta1", "default", "podgroups")
 _CRDS = ("jobs", "commands", "numatopologies", "podgroups", "queues", "hypernodes")
-_CONTROLLERS = "job-controller,queue-controller,pg-controller,hyperNode-controller,gc-controller"
 _ADMISSION = (
     ("MutatingWebhookConfiguration", "mutate", ["CREATE"]),
     ("ValidatingWebhookConfiguration", "validate", ["CREATE", "UPDATE"]),
@@ -118,7 +117,7 @@ class Volcano(contextlib.ExitStack):
         else:
             volcano_program("vc-scheduler")
             self.site.install_crds(self.crds())
-            manager = self._run("vc-controller-manager", f"--controllers={_CONTROLLERS}")
+            manager = self._run("vc-controller-manager")
             self.callback(manager.stop)
             self.callback(lambda: self._scheduler and self._scheduler.stop())
         self.configure(CONFIGURATION)
@@ -147,8 +146,7 @@ class Volcano(contextlib.ExitStack):
         else:
             if self._scheduler:
                 self._scheduler.stop()
-            flags = [f"--scheduler-conf={self._configuration}", "--schedule-period=200ms"]
-            self._scheduler = self._run("vc-scheduler", *flags)
+            self._scheduler = self._run("vc-scheduler", "--schedule-period=200ms")
         self._cordon_real_nodes(True)
 
     def admit_jobs(self):
@@ -204,8 +202,14 @@ class Volcano(contextlib.ExitStack):
         }
 
     def placed(self, prefix="worker"):
-        wait_for(lambda: all(self.placement(prefix).values()), what=lambda: self.placement(""))
+        wait_for(lambda: all(self.placement(prefix).values()), what=self.describe)
         return self.placement(prefix)
+
+    def describe(self):
+        """What a test that waited in vain needs to show."""
+        kinds = self.cluster.kubectl("get", "podgroups,hypernodes,nodes,pods", "-A", "-owide")
+        reasons = self.cluster.kubectl("get", "podgroups", "-A", "-ojsonpath={..message}")
+        return f"{kinds}\n{reasons}"
 
     def catch_up(self):
         """Until the scheduler has been through a whole cycle with all that exists now."""
@@ -230,9 +234,9 @@ class Volcano(contextlib.ExitStack):
             self.cluster.kubectl("cordon" if cordoned else "uncordon", node)
 
     def _run(self, name, *flags):
-        """With these flags it listens on no port."""
-        command = [volcano_program(name), f"--kubeconfig={self.cluster.kubeconfig}", *flags]
-        folder = self.site.folder
-        return Process(
-            [*command, "--leader-elect=false"], folder / f"{name}.log", DEBUG_SOCKET_DIR=str(folder)
+        usual, folder = (
+            volcano_flags(self.cluster.kubeconfig, self._configuration),
+            self.site.folder,
         )
+        command = [volcano_program(name), *usual[name], *flags]
+        return Process(command, folder / f"{name}.log", DEBUG_SOCKET_DIR=str(folder))
