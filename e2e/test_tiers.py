@@ -1,5 +1,6 @@
 """The tiers above the SuperPod on a real API server, and where Volcano puts gangs in them."""
 
+import itertools
 import json
 import random
 from collections import Counter
@@ -170,7 +171,7 @@ def test_a_constraint_holds_after_the_last_rack_has_gone(tiered):
 
 
 def settled_sizes(site):
-    """Wait until the HyperNodes are as the statuses say. Count each tier's largest group's nodes."""
+    """Once the HyperNodes are as the statuses say, count the nodes of each tier's largest group."""
 
     def sizes():
         statuses = {name: s.get("status", {}) for name, s in site.all("superpods").items()}
@@ -178,7 +179,7 @@ def settled_sizes(site):
         for name, status in statuses.items():
             chain = [name.replace("superpod", "hn-t1"), *(p["name"] for p in status["parents"])]
             nodes.update(dict.fromkeys(chain, status["nodeCount"]))
-            named |= set(zip(chain, chain[1:], strict=False))
+            named |= set(itertools.pairwise(chain))
         tree = upper_tree(site.all("hypernodes"))
         if named != {(f"hn-{c}", f"hn-{p}") for p in tree for c in tree[p].split()}:
             return None
