@@ -7,7 +7,7 @@ any of that about, so the tree is sound wherever a controller stops.
 
 from superpod.api.hypernode import HyperNode, HyperNodeSpec, member
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import Pair
+from superpod.api.names import Pair, group_name
 from superpod.api.resources import HYPERNODES
 from superpod.controller.plan.hypernodes import (
     foreign_parents,
@@ -18,6 +18,7 @@ from superpod.controller.plan.hypernodes import (
 from superpod.controller.plan.snapshot import Snapshot, Target, Write, labelled
 from superpod.topology.ownership import foreign_mark, is_ours, placeholder
 from superpod.topology.status.verdict import Verdict
+from superpod.topology.tiers.grouping import Grouping
 
 
 def next_write(snapshot: Snapshot, name: str) -> Write | None:
@@ -30,6 +31,8 @@ def next_write(snapshot: Snapshot, name: str) -> Write | None:
         return None
     if (group := grouping.group(name)) is None:
         return _retire(snapshot, stored) if stored else None
+    if stored and (keeper := _keeper_of_tier_name(snapshot, grouping, stored)):
+        return keeper
     present = set(stored.child_names if stored else ())
     children = [c for c in grouping.children(name) if _may_name(snapshot, name, c, c in present)]
     if not (stored or children):
@@ -86,15 +89,45 @@ def _is_last_of_its_tier(snapshot: Snapshot, stored: HyperNode) -> bool:
     if not (snapshot.linkage and snapshot.grouping and stored.spec):
         return False
     tiers, spec = snapshot.grouping.tiers, stored.spec
-    others = [
-        other.spec
-        for name, other in snapshot.hypernodes.items()
-        if other.spec and name != stored.metadata.name and Pair.of_hypernode(name).is_group
-        if is_ours(other.metadata) and _stays(snapshot, other)
-    ]
-    numbers = set(range(2, len(tiers) + 2)) - {other.tier for other in others}
-    names = {tier.name for tier in tiers} - {other.tier_name for other in others}
+    others = _lasting_tiers(snapshot, snapshot.grouping, stored)
+    numbers = set(range(2, len(tiers) + 2)) - {number for number, _ in others}
+    names = {tier.name for tier in tiers} - {name for _, name in others}
     return spec.tier in numbers or spec.tier_name in names
+
+
+def _keeper_of_tier_name(snapshot: Snapshot, grouping: Grouping, stored: HyperNode) -> Write | None:
+    """Create a vacant HyperNode for a tier whose last one is about to get another tier's name.
+
+    That happens if the tiers are renumbered, and the same value occurs in two of them.
+    """
+    numbers = {tier.name: number for number, tier in enumerate(grouping.tiers, start=2)}
+    tier_name = (stored.spec.tier_name if stored.spec else None) or ""
+    if tier_name not in numbers or _lasting_name(grouping, stored) or not is_ours(stored.metadata):
+        return None
+    name = group_name(numbers[tier_name], tier_name, "vacant")
+    others = {other for _, other in _lasting_tiers(snapshot, grouping, stored)}
+    if tier_name in others or name in snapshot.hypernodes:
+        return None
+    return _set_children(snapshot, name, numbers[tier_name], tier_name, [])
+
+
+def _lasting_tiers(
+    snapshot: Snapshot, grouping: Grouping, but: HyperNode
+) -> set[tuple[int, str | None]]:
+    """Collect the number and the name of the tier of each other upper HyperNode of ours."""
+    return {
+        (other.spec.tier, _lasting_name(grouping, other))
+        for name, other in snapshot.hypernodes.items()
+        if other.spec and name != but.metadata.name and Pair.of_hypernode(name).is_group
+        if is_ours(other.metadata) and _stays(snapshot, other)
+    }
+
+
+def _lasting_name(grouping: Grouping, stored: HyperNode) -> str | None:
+    """Return the HyperNode's `tierName`, unless its group is about to change that."""
+    name = stored.spec.tier_name if stored.spec else None
+    group = grouping.group(stored.metadata.name)
+    return name if group is None or group.tier_name == name else None
 
 
 def _set_children(
