@@ -261,6 +261,7 @@ def test_every_other_step_is_taken(sandbox):
     }
     assert {step.split()[0] for step in steps} | elsewhere == STEPS.keys()
     wait_for(lambda: "quarantine: dry-run" in sandbox.run("kubectl get superpodconfigs -oyaml"))
+    wait_for(lambda: "value: r1" in sandbox.run("kubectl get superpod superpod-0 -oyaml"))
 
 
 def test_a_second_sandbox_runs_beside_it_and_leaves_nothing_behind(sandbox, scenario, tmp_path):

@@ -114,6 +114,17 @@ def our_hypernodes(storage: Storage) -> dict[str, Json]:
     return {name: obj for name, obj in storage.objects("hypernodes").items() if is_ours(obj)}
 
 
+def tier_offers(hypernode: Json | None) -> set[int | str]:
+    """Give the number and the name by which a gang can ask for one of our upper HyperNodes."""
+    spec = hypernode["spec"] if hypernode and is_ours(hypernode) else {"tier": 1}
+    return {spec[key] for key in ("tier", "tierName") if key in spec and spec["tier"] > 1}
+
+
+def keeps_tier_name(storage: Storage) -> bool:
+    schema = storage.collections["hypernodes"].schema or {}
+    return "tierName" in schema["properties"]["spec"]["properties"]
+
+
 def parent_object(name: str, children: list[str]) -> Json:
     """Build somebody else's HyperNode of tier 2."""
     members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": c}}} for c in children]

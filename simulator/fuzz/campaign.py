@@ -28,6 +28,7 @@ REQUIRED_MARKS = (
     "releases",
     "heldBack",
     "gangsDuringFaults",
+    "parentsLeft",
 )
 
 

@@ -15,6 +15,12 @@ from simulator.fuzz.quarantine_generators import (
     with_meshes,
     with_random_flags,
 )
+from simulator.fuzz.tier_generators import (
+    TIER_GENERATORS,
+    TREE_GENERATORS,
+    with_small_superpods,
+    with_tiers,
+)
 from simulator.hardware.fabric import LARGEST_MESH
 from simulator.scenario.checks import check
 from simulator.scenario.event_queue import EventQueue
@@ -39,6 +45,8 @@ _WITH_JOBS = 4
 _RACES_ONLY = 16
 # One schedule in this many is about quarantine, and every fourth of those is a rolling reboot.
 _QUARANTINE = 4
+# One schedule in this many has tiers, and every second of those is about nothing else.
+_WITH_TIERS = 4
 _CRDS = (CrdSpec(), CrdSpec(hyper_node="old"), CrdSpec(hyper_node="missing"))
 _GENERAL = GENERATORS | NODE_GENERATORS
 
@@ -75,8 +83,13 @@ def schedule(seed: int) -> Scenario:
         if seed % (4 * _QUARANTINE) == 5:
             return rolling_reboot(cluster, random)
         return with_timeline(cluster, random.randint(10, 30), random, QUARANTINE_GENERATORS)
+    if seed % (2 * _WITH_TIERS) == 2:
+        cluster = with_tiers(with_small_superpods(cluster, random), random)
+        return with_timeline(cluster, random.randint(15, 50), random, TIER_GENERATORS)
     cluster = with_jobs(cluster, random) if seed % _WITH_JOBS == _WITH_JOBS - 1 else cluster
     generators = JOB_GENERATORS if cluster.jobs else _GENERAL
+    if seed % _WITH_TIERS == 2:
+        cluster, generators = with_tiers(cluster, random), _GENERAL | TREE_GENERATORS
     scenario = with_timeline(cluster, random.randint(4, 30), random, generators)
     # Real agents start, and therefore sample, at different moments.
     names = [node.name for *_, nodes in cluster.domains() for node in nodes]

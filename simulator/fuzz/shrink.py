@@ -73,6 +73,10 @@ def _plainer_settings(scenario: Scenario) -> Iterator[Scenario]:
     for job in scenario.jobs:
         yield replace(scenario, jobs=tuple(other for other in scenario.jobs if other is not job))
     yield replace(scenario, crds=CrdSpec())
+    if tiers := scenario.controller.tier_labels:
+        yield replace(
+            scenario, controller=replace(scenario.controller, tier_labels=tiers[:-1] or None)
+        )
     yield replace(scenario, controller=replace(scenario.controller, replicas=1))
 
 

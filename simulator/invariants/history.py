@@ -76,6 +76,7 @@ class History:
     def __init__(self, storage: Storage, fabric: Fabric) -> None:
         self.labels: dict[str, Timeline[str | None]] = {}
         """A node's label is None while there is no Node, and empty while the Node has no label."""
+        self.all_labels: dict[str, Timeline[Json]] = {}
         self.mindcluster: dict[str, Timeline[str | None]] = {}
         self.reports: dict[str, Timeline[ReportSummary]] = {}
         self.ready: dict[str, Timeline[bool]] = {}
@@ -110,6 +111,11 @@ class History:
     def tiers(self) -> Tiers:
         flag = self.tiers_flag.latest
         return self.stored_tiers.latest or () if flag is None else flag
+
+    def tier_choices(self, since: float) -> set[Tiers]:
+        """Collect the tiers that a controller may have gone by since then."""
+        flags, stored = self.tiers_flag.between(since), self.stored_tiers.between(since)
+        return {tiers for tiers in (*flags, *stored) if tiers is not None}
 
     def set_flags(self, flags: Flags) -> None:
         self.linkage_flag.set(flags.hypernode_enabled)
@@ -161,6 +167,8 @@ class History:
             annotations = (change.new or {}).get("metadata", {}).get("annotations", {})
             label = label_of(change.new) if change.new else None
             self.labels.setdefault(name, Timeline(None)).set(label)
+            labels = change.new["metadata"].get("labels", {}) if change.new else {}
+            self.all_labels.setdefault(name, Timeline({})).set(labels)
             self.mindcluster.setdefault(name, Timeline(None)).set(annotations.get("superPodID"))
             self.reports.setdefault(name, Timeline(ReportSummary()))
             self.ready.setdefault(name, Timeline(False)).set(is_ready(change.new))

@@ -12,10 +12,13 @@ from simulator.cluster.objects import (
     conditions_of,
     is_foreign,
     is_vacant,
+    keeps_tier_name,
     members_of,
     our_hypernodes,
 )
 from simulator.hardware.fabric import Server
+from simulator.invariants.differences import differences
+from simulator.invariants.expected_tree import ExpectedTree
 from simulator.invariants.faults import Fault, SettledFaults, open_faults, separate_meshes
 from simulator.invariants.history import History
 from simulator.invariants.membership import ExpectedMembership
@@ -30,6 +33,7 @@ class Oracle:
         self._storage = cluster.storage
         self._history = history
         self._places = ExpectedMembership(cluster, history)
+        self._tree = ExpectedTree(cluster.storage, history)
         self.places = self._places.ids
         self.members: dict[str, list[Server]] = {}
         for name, superpod_id in self.places.items():
@@ -44,7 +48,7 @@ class Oracle:
         yield from self._places.problems()
         for name, node in sorted(self._storage.objects("nodes").items()):
             label = node["metadata"].get("labels", {}).get("matrix.openfuyao.cn/superpod")
-            yield from _differences(name, outputLabel=(label, self.places.get(name)))
+            yield from differences(name, outputLabel=(label, self.places.get(name)))
         superpods, hypernodes = self._storage.objects("superpods"), our_hypernodes(self._storage)
         wanted: set[str] = set()
         for superpod_id, servers in self.members.items():
@@ -58,14 +62,16 @@ class Oracle:
             else:
                 yield f"{pair.superpod} is missing"
         named = {c for h in self._storage.objects("hypernodes").values() for c in children_of(h)}
-        for name in sorted((superpods.keys() | hypernodes.keys()) - wanted):
+        leaves = {name for name in hypernodes if name.startswith("hn-t1-")}
+        for name in sorted((superpods.keys() | leaves) - wanted):
             if name not in named:
                 yield f"{name} should not exist"
             elif not is_vacant(hypernodes[name]):
                 yield f"{name} should be vacant"
+        yield from self._tree.problems()
 
     def _linkage(self, pair: Pair) -> str | None:
-        """Return the reason that the condition HyperNodeReady must give."""
+        """Return the reason that the condition HyperNodeReady must give, but for the tiers."""
         if not self._history.linkage:
             return None
         if "hypernodes" not in self._storage.collections:
@@ -77,9 +83,8 @@ class Oracle:
         if stored is None:
             yield f"{name} is missing"
             return
-        schema = self._storage.collections["hypernodes"].schema or {}
-        named = "tierName" in schema["properties"]["spec"]["properties"]
-        yield from _differences(
+        named = keeps_tier_name(self._storage)
+        yield from differences(
             name,
             members=(members_of(stored), [server.name for server in servers]),
             tier=(stored["spec"]["tier"], 1),
@@ -89,10 +94,12 @@ class Oracle:
     def _superpod(self, superpod_id: str, stored: Json, servers: list[Server]) -> Iterator[str]:
         pair, names = Pair.of_id(superpod_id), [server.name for server in servers]
         spec, (group,) = stored["spec"], stored["spec"]["groups"]
-        reference = pair.hypernode if self._linkage(pair) == "InSync" else None
-        conditions = conditions_of(stored)
+        linkage, conditions = self._linkage(pair), conditions_of(stored)
+        reference = pair.hypernode if linkage == "InSync" else None
+        obstacles = self._tree.obstacles(pair.superpod) if reference else set()
+        ready = conditions.get("HyperNodeReady", {}).get("reason")
         annotations = stored["metadata"].get("annotations", {})
-        yield from _differences(
+        yield from differences(
             pair.superpod,
             members=(members_of(stored), names),
             superPodId=(spec["superPodId"], superpod_id),
@@ -104,8 +111,8 @@ class Oracle:
                 hashlib.sha256(",".join(names).encode()).hexdigest()[:8],
             ),
             HyperNodeReady=(
-                conditions.get("HyperNodeReady", {}).get("reason"),
-                self._linkage(pair),
+                ready,
+                ready if ready in obstacles else min(obstacles, default=linkage),
             ),
         )
         faults, listed = SettledFaults(self._cluster, self._history, servers), open_faults(stored)
@@ -126,7 +133,7 @@ class Oracle:
         if "all members are linked" in conditions.get("FabricHealthy", {}).get("message", ""):
             yield from () if meshed else [f"{pair.superpod} claims links that it cannot have"]
         for node, server in zip(group["nodes"], servers, strict=False):
-            yield from _differences(
+            yield from differences(
                 f"{server.name} in {pair.superpod}",
                 ip=(node.get("ip"), server.ip),
                 memory=(
@@ -192,9 +199,3 @@ def _memory(server: Server) -> Json | None:
     """
     used = {"used": format_bytes(server.memory_used)} if server.domain.meshed else {}
     return None if server.domain.ai else {"total": format_bytes(server.memory_total), **used}
-
-
-def _differences(subject: str, **fields: tuple[object, object]) -> Iterator[str]:
-    for field, (found, wanted) in fields.items():
-        if found != wanted:
-            yield f"{subject}: {field} is {str(found)[:200]}, not {str(wanted)[:200]}"

@@ -3,7 +3,9 @@
 import asyncio
 
 from simulator.cluster.apiserver.storage import Change, Storage
-from simulator.cluster.objects import label_of, members_of
+from simulator.cluster.objects import MANAGED, label_of, members_of
+from simulator.invariants.expected_tree import ExpectedTree
+from simulator.invariants.history import History
 from simulator.invariants.journal import Journal
 from simulator.invariants.outages import Outages
 from superpod.api.names import Pair
@@ -41,3 +43,33 @@ class Promptness:
         if self._outages.quiet_since(labelled_at):
             limit = self._outages.reaction
             self._journal.violate("prompt", f"{node} is not in {name} {limit:.0f}s after its label")
+
+
+class TreePromptness:
+    """Checks that the tree is right whenever it, and the Nodes, have been left alone for so long.
+
+    Without this, a resync would hide that the controller had forgotten to go on with a move.
+    """
+
+    def __init__(
+        self, storage: Storage, history: History, outages: Outages, journal: Journal
+    ) -> None:
+        self._storage = storage
+        self._history = history
+        self._outages = outages
+        self._journal = journal
+        self._timer: asyncio.TimerHandle | None = None
+        storage.observers.append(self._changed)
+
+    def _changed(self, change: Change) -> None:
+        if change.plural in (*MANAGED, "nodes") and self._history.tiers:
+            if self._timer:
+                self._timer.cancel()
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(self._outages.reaction, self._check, monotonic())
+
+    def _check(self, since: float) -> None:
+        if self._outages.quiet_since(since) and (
+            problem := next(ExpectedTree(self._storage, self._history).problems(), None)
+        ):
+            self._journal.violate("prompt", f"after {self._outages.reaction:.0f}s, {problem}")

@@ -27,6 +27,7 @@ MARKS = (
     "releases",
     "heldBack",
     "gangsDuringFaults",
+    "parentsLeft",
 )
 
 

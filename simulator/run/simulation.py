@@ -18,10 +18,12 @@ from simulator.invariants.history import History
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.linkage import Linkage
 from simulator.invariants.outages import Outages
-from simulator.invariants.promptness import Promptness
+from simulator.invariants.parents import ParentsKept
+from simulator.invariants.promptness import Promptness, TreePromptness
 from simulator.invariants.recorder import MARKS, Recorder
 from simulator.invariants.safety import Safety
 from simulator.invariants.taints import TaintSafety
+from simulator.invariants.tree import TreeSafety
 from simulator.run.control_plane import ControlPlane
 from simulator.run.describe import describe, domains_of, nodes_of
 from simulator.run.expectations import unmet
@@ -59,6 +61,9 @@ class Simulation:
         self._faults = NoFalseFaults(cluster, history, self.journal)
         Safety(cluster, scenario, history, outages, self.journal)
         Linkage(cluster, history, outages, self.journal)
+        TreeSafety(cluster.storage, history, outages, self.journal)
+        TreePromptness(cluster.storage, history, outages, self.journal)
+        ParentsKept(cluster.storage, history, outages, self.journal)
         Promptness(cluster.storage, outages, self.journal)
         cluster.on_exit.append(functools.partial(report_crash, self.journal))
         self._replicas = ControllerReplicas(cluster, scenario.controller, self.journal, outages)

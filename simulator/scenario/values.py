@@ -18,6 +18,7 @@ from superpod.api.config import TierLabel
 from superpod.api.names import LABEL_VALUE_PATTERN, SUPERPOD_LABEL, is_object_name
 from superpod.api.quantity import format_bytes
 from superpod.runtime.settings import Limit, parse_duration, parse_limit
+from superpod.topology.tiers.setting import parse_tier_labels
 
 T = TypeVar("T")
 
@@ -173,13 +174,6 @@ def _label_key(text: str) -> str:
     return text
 
 
-def _tier_labels(text: str) -> tuple[TierLabel, ...]:
-    parts = [] if text == "none" else [part.strip().partition("=") for part in text.split(",")]
-    if not all(name and _is_key(label) for name, _, label in parts):
-        raise ValueError(f"{quoted(text)} is not a list such as rack=example.com/rack, or none")
-    return tuple(TierLabel(name, label) for name, _, label in parts)
-
-
 class _Commas(Scalar):
     """Reads a flag's value that has commas, or a list of its parts."""
 
@@ -237,7 +231,7 @@ LabelKey = Annotated[str, Scalar(_label_key, {"type": "string", "maxLength": 317
 TierLabels = Annotated[
     tuple[TierLabel, ...],
     _Commas(
-        _tier_labels,
+        parse_tier_labels,
         {"type": ["string", "array"], "items": {"type": "string"}},
         lambda tiers: ",".join(f"{tier.name}={tier.label}" for tier in tiers) or "none",
     ),
