@@ -118,7 +118,8 @@ def problems(controller):
 
 def expected_problems(count):
     void = len(range(0, count, gangs.VOID_EVERY))
-    return {"ConstraintVoid": void, "GangSplit": 0, "FabricFault": gangs.PODS_PER_NODE}
+    found = {"ConstraintVoid": void, "FabricFault": gangs.PODS_PER_NODE}
+    return found | {"GangSplit": 0, "GangSpread": 0}
 
 
 def idle(figures, site, controller):

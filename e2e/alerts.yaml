@@ -450,7 +450,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, gang_namespace: ml, gang_kind: PodGroup, gang_name: b}
             exp_annotations:
-              summary: "PodGroup ml/b is meant for one SuperPod, and has pods outside it."
+              summary: "PodGroup ml/b has pods outside the SuperPod or tier that they are meant for."
               runbook: docs/guides/alerts.md#superpodgangsplit
       - {alertname: SuperPodGangOnFault, eval_time: 0m}
       - alertname: SuperPodGangOnFault

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import time
 
@@ -380,6 +381,37 @@ def nodes_in_two_hypernodes(site):
 def parent_of_a_deleted_hypernode(site):
     with existing(site, other_hypernode("spine", child("hn-t1-9"))):
         yield "hn-t1-9"
+
+
+@case(
+    "hypernode-two-parents HyperNode/hn-t1-0",
+    "hypernode-cycle HyperNode/loop",
+    "hypernode-invalid HyperNode/pattern",
+)
+def trees_on_which_the_scheduler_stalls(site):
+    parents = {"left": child("hn-t1-0"), "right": child("hn-t1-0"), "loop": child("loop")}
+    parents["pattern"] = {"type": "HyperNode", "selector": {"regexMatch": {"pattern": "^hn-"}}}
+    with existing(site, *itertools.starmap(other_hypernode, parents.items())):
+        yield "it has the parents left, right"
+
+
+@case("tiers-inconsistent SuperPod/superpod-0", "tiers-inconsistent SuperPod/superpod-1")
+def tier_whose_label_no_node_has(site):
+    assert site.controller.stop() == 0
+    start_controller(site, "--tier-labels=rack=example.com/rack")
+    yield "these nodes lack example.com/rack"
+    assert site.controller.stop() == 0
+    start_controller(site, "--tier-labels=none")
+
+
+@case("sub-group-void PodGroup/default/parts", f"gang-spread {GANG}")
+def void_sub_groups_and_npus_without_a_constraint(site):
+    policy = {"name": "part", "subGroupSize": 1, "networkTopology": HARD}
+    with (
+        existing(site, podgroup("parts", 0, subGroupPolicy=[policy])),
+        gang(site, None, ("a1", "b1"), {"huawei.com/Ascend910": "1"}),
+    ):
+        yield "has no matchLabelKeys"
 
 
 @case("hypernode-vacant HyperNode/spine")

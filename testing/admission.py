@@ -154,6 +154,13 @@ CASES = {
         [None, None, SOFT, TIER_1, TIER_2],
         (f"the subGroupPolicy c {NO_TIER}", "the subGroupPolicy d: tier 2 is above"),
     ),
+    "partitions below a tier too high": Case(
+        job(None, TIER_2, task(partitions=TIER_1)), warnings=("{mode: soft} (each partition",)
+    ),
+    "sub-groups without label keys": Case(
+        group(subGroupPolicy=[sub_group("a", TIER_1) | {"matchLabelKeys": []}]),
+        warnings=("the subGroupPolicy a has no matchLabelKeys",),
+    ),
     "no requests": Case(
         job(None, TIER_1, task("a"), task("b", cpu=None)),
         warnings=("outside the constraint: those of task b;",),

@@ -149,6 +149,10 @@ class Volcano(contextlib.ExitStack):
             self._scheduler = self._run("vc-scheduler", "--schedule-period=200ms")
         self._cordon_real_nodes(True)
 
+    def has_exited(self):
+        """Whether the scheduler's process has ended by itself."""
+        return self._scheduler.popen.poll() is not None
+
     def admit_jobs(self):
         """Also run Volcano's admission of Jobs, if its program is there. On kind it runs anyway."""
         program = Path(os.environ.get("VOLCANO_BIN", ""), "vc-webhook-manager").absolute()

@@ -68,12 +68,7 @@ class Pod(pod.Pod, frozen=True):
         return next((c for c in self.status.conditions if c.type == kind), PodCondition(kind))
 
 
-class SubGroupPolicy(volcano.SubGroupPolicy, frozen=True):
-    min_sub_groups: int = 0
-
-
 class PodGroupSpec(volcano.PodGroupSpec, frozen=True):
-    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
     queue: str = DEFAULT_QUEUE
     priority_class_name: str = ""
     min_resources: Quantities = {}

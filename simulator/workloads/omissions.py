@@ -32,8 +32,6 @@ def of_job(job: Document) -> Iterator[str]:
 def of_gang(group: PodGroup, pods: Sequence[Pod], queue: Document | None) -> Iterator[str]:
     if group.spec.priority_class_name or any(pod.spec.priority_class_name for pod in pods):
         yield "priorities: the oldest gang that fits is placed first, and none is preempted"
-    if any(policy.min_sub_groups for policy in group.spec.sub_group_policy):
-        yield "minSubGroups"
     for key in ("capability", "deserved", "guarantee", "affinity"):
         if queue and queue.spec.get(key):
             yield f"the {key} of the queue {queue.metadata.name}"

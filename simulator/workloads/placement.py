@@ -25,7 +25,8 @@ def is_complete(gang: Gang, task_sizes: Mapping[str, int], placed: Collection[st
     tasks = Counter(pod.metadata.annotations.get(TASK, "") for pod in pods)
     # Volcano goes by the tasks' own sizes only if the gang's size covers them all.
     by_task = gang.size < sum(task_sizes.values()) or Counter(task_sizes) <= tasks
-    return len(pods) >= gang.size and by_task
+    by_part = gang.has_enough_sub_groups(lambda part: is_complete(part, {}, placed))
+    return len(pods) >= gang.size and by_task and by_part
 
 
 class Placer:
@@ -33,7 +34,7 @@ class Placer:
 
     def __init__(self, capacity: Capacity, tree: HyperNodeTree) -> None:
         self._capacity = capacity
-        self._tree = tree
+        self.tree = tree
         self._nodes = sorted(capacity.nodes, key=_in_number_order)
         self._shapes: dict[str, Shape] = {}
         self._levels: dict[int, list[list[str]]] = {}
@@ -63,10 +64,6 @@ class Placer:
         self._reserve(plan, -1)
         return {}
 
-    def confining_tier(self, constraint: Constraint) -> int | None:
-        """Return the highest tier that the gang may use, or None if its constraint is void."""
-        return None if self._tree.groups(constraint) is None else self._tree.tier_of(constraint)
-
     def _best(
         self, gang: Gang, pods: list[Pod], within: list[str], enough: Callable[[Plan], bool]
     ) -> Plan:
@@ -90,7 +87,7 @@ class Placer:
 
     def _choices(self, gang: Gang, within: list[str]) -> Iterator[list[list[str]]]:
         """Yield the groups of nodes that the gang may use, tier by tier. Bound pods tie it."""
-        limit, allowed = self.confining_tier(gang.constraint), set(within)
+        limit, allowed = self.tree.confining_tier(gang.constraint), set(within)
         tied = gang.nodes & self._capacity.nodes.keys()
         for tier, groups in self._levels.items():
             if limit is None or tier <= limit:

@@ -209,7 +209,7 @@ def _why_it_waits(cycle: _Cycle, gang: Gang, task_sizes: Mapping[str, int], name
     if not is_complete(gang, task_sizes, names):
         return f"the gang needs {gang.size} pods, and not all of them exist"
     constraints: list[Constraint] = [part.constraint for part in (gang, *gang.sub_groups)]
-    tier, *of_parts = map(cycle.placer.confining_tier, constraints)
+    tier, *of_parts = map(cycle.placer.tree.confining_tier, constraints)
     where = "the nodes have no" if tier is None else f"no HyperNode up to tier {tier} has"
     count = min(len(names), gang.missing) or 1
     cause = f"{where} room for {count} {'more ' if gang.bound else ''}of the gang's pods"

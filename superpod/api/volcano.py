@@ -27,6 +27,7 @@ class SubGroupPolicy(Model, frozen=True):
     label_selector: LabelSelector = LabelSelector()
     match_label_keys: tuple[str, ...] = ()
     network_topology: NetworkTopology | None = None
+    min_sub_groups: int = 0
 
     def sub_group_of(self, labels: Mapping[str, str]) -> str | None:
         """Name the sub-group of a pod. Volcano ignores a policy without `matchLabelKeys`."""
@@ -66,6 +67,7 @@ class Template(Model, frozen=True):
 class PartitionPolicy(Model, frozen=True):
     partition_size: int = 1
     network_topology: NetworkTopology | None = None
+    min_partitions: int = 0
 
 
 class Task(Model, frozen=True):
@@ -86,6 +88,7 @@ class Task(Model, frozen=True):
             LabelSelector({"volcano.sh/task-spec": self.name}),
             ("volcano.sh/partition-id",),
             partitions.network_topology,
+            partitions.min_partitions,
         )
 
 

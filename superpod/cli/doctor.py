@@ -109,7 +109,8 @@ def status(
     "--relabel",
     type=Parsed("node=id", parsers.parse_move),
     multiple=True,
-    help="Only preview this change of a label. NODE= removes it. May be repeated.",
+    help="Only preview this change of a label. NODE:LABEL=VALUE is for that of a tier, and an"
+    " empty value removes it. May be repeated.",
 )
 @option(
     "--drain",
@@ -147,7 +148,7 @@ def doctor(
     from superpod.doctor.relabel import Preview, preview
 
     if len(set(relabel)) > len(dict(relabel)):
-        raise UsageError("--relabel gives one node two ids")
+        raise UsageError("--relabel gives one label of a node two values")
     if relabel and drain:
         raise UsageError("--relabel and --drain are separate previews: give one of them")
 

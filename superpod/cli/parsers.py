@@ -51,10 +51,11 @@ def parse_toleration(text: str) -> Toleration:
 
 
 def parse_move(text: str) -> tuple[str, str]:
-    node, sign, superpod_id = text.partition("=")
-    if not (sign and is_object_name(node)):
-        raise ValueError(f"{text!r} is not NODE=ID")
-    return node, _label_value(superpod_id)
+    target, sign, value = text.partition("=")
+    node, colon, label = target.partition(":")
+    if not (sign and is_object_name(node)) or (colon and not re.fullmatch(_KEY, label)):
+        raise ValueError(f"{text!r} is not NODE=ID or NODE:LABEL=VALUE")
+    return target, _label_value(value)
 
 
 def parse_key(text: str) -> str:

@@ -1,10 +1,7 @@
 """Previews what draining some nodes would do to the gangs that run on them."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from typing import Literal
-
-from msgspec import structs
 
 from superpod.api.job_policies import JobWithPolicies
 from superpod.api.pod import Pod
@@ -15,10 +12,17 @@ from superpod.doctor.record import Record
 from superpod.doctor.room import Attempt, Room
 from superpod.output.wording import counted, listing
 from superpod.runtime.errors import UsageError
+from superpod.scheduling.advice import all_pods
 from superpod.scheduling.gang import Gang
 
 Outcome = Literal["continues", "stops", "stranded", "ends"]
 _ENDING_ACTIONS = {"AbortJob", "TerminateJob", "CompleteJob"}
+_RESTARTS = {
+    "RestartJob": "the whole Job",
+    "RestartTask": "their whole task",
+    "RestartPartition": "their whole partition",
+}
+_TASK, _PARTITION = "volcano.sh/task-spec", "volcano.sh/partition-id"
 
 
 class DrainedGang(Record, frozen=True):
@@ -27,7 +31,7 @@ class DrainedGang(Record, frozen=True):
     """The pods that the drain evicts."""
     outcome: Outcome
     room_in: str | None
-    """Where it can run again. For a stranded gang, that needs a restart of all its pods."""
+    """Where it can run again. For a stranded gang, that needs the restart that its fix names."""
 
 
 class Drain(Record, frozen=True):
@@ -65,19 +69,23 @@ class _GangPreview:
         self._evicted = [pod for pod in gang.bound if pod.spec.node_name in nodes]
         actions = {_action(gang, pod) for pod in self._evicted}
         self._ends = not actions.isdisjoint(_ENDING_ACTIONS)
-        self._restarts = "RestartJob" in actions
-        leaving = gang.bound if self._ends or self._restarts else self._evicted
+        self._restarts = next((what for a, what in _RESTARTS.items() if a in actions), "")
+        leaving = gang.bound if self._ends else _leaving(gang, self._evicted)
+        self._parts = gang.sub_groups_on(nodes)
         room.capacity.release(leaving)
-        self._after = _without_nodes(gang, leaving)
+        self._after = gang.unbound(leaving)
         self._attempt: Attempt | None = None
         self._room_in: str | None = None
+        self._to_restart: list[str] = []
+        """The sub-groups whose restart lets a stranded gang run. If empty, it takes all pods."""
         self._outcome: Outcome = "ends"
 
     def replace_evicted_pods(self) -> None:
         if self._ends:
             return
         attempt = self._attempt = self._room.place(self._after)
-        if not self._after.missing and self._after.bound:
+        whole = self._after.has_enough_sub_groups(lambda part: not part.missing)
+        if not self._after.missing and whole and self._after.bound:
             self._outcome = "continues"
         elif attempt and attempt.pods >= max(1, self._after.missing):
             self._outcome, self._room_in = "stops", attempt.group
@@ -85,15 +93,26 @@ class _GangPreview:
             self._outcome = "stranded"
 
     def try_a_restart(self) -> None:
-        """See whether a stranded gang could run if its other pods left their nodes too."""
-        if self._outcome != "stranded" or not (staying := self._after.bound):
+        """See whether a stranded gang could run if more pods left their nodes.
+
+        Those of the sub-groups that the drain touches are tried first, and then all.
+        """
+        if self._outcome != "stranded":
             return
-        whole = _without_nodes(self._after, staying)
-        self._room.capacity.release(staying)
-        if (attempt := self._room.place(whole)) and attempt.pods >= whole.missing:
-            self._room_in = attempt.group
-        else:
+        in_parts = [pod for part in self._tied_parts() for pod in part.bound]
+        for staying in filter(None, (in_parts, self._after.bound)):
+            again = self._after.unbound(staying)
+            self._room.capacity.release(staying)
+            if (attempt := self._room.place(again)) and attempt.pods >= max(1, again.missing):
+                self._room_in = attempt.group
+                self._to_restart = self._parts if again.bound else []
+                return
             self._room.capacity.hold(staying)
+
+    def _tied_parts(self) -> list[Gang]:
+        """Return the hard sub-groups that lose some pods and keep others."""
+        parts = (part for part in self._after.sub_groups if part.sub_group in self._parts)
+        return [part for part in parts if part.constraint.hard and part.bound]
 
     def result(self) -> DrainedGang:
         pods = sorted(pod.metadata.name for pod in self._evicted)
@@ -101,7 +120,7 @@ class _GangPreview:
 
     def finding(self) -> Finding | None:
         subject, evicts = self._gang.subject, f"the drain evicts {listing(self.result().pods)}"
-        evicts += ", which restarts the whole Job" if self._restarts and not self._ends else ""
+        evicts += f", which restarts {self._restarts}" if self._restarts and not self._ends else ""
         save = "let it end first, or have it save a checkpoint"
         if self._outcome == "continues":
             return None
@@ -113,25 +132,36 @@ class _GangPreview:
         needs = f"it then needs healthy room for {counted(max(1, self._after.missing), 'pod')}"
         if self._attempt is None:
             has = "its constraint allows no other node"
+        elif tied := [part.sub_group for part in self._tied_parts()]:
+            has = f"there is too little where the other pods of {listing(tied)} stay"
         elif self._after.bound:
             has = f"{self._attempt.group}, where its other pods stay, has {self._attempt.pods}"
         else:
             has = f"the most is {self._attempt.pods}, in {self._attempt.group}"
         fix = "let it end first, or make room for it; or else it waits until the node is back"
         if self._room_in:
-            fix = f"after the drain, restart all of its pods: {self._room_in} has room for them"
+            pods = all_pods(self._to_restart)
+            fix = f"after the drain, restart {pods}: {self._room_in} has room for them"
         return finding("gang-will-strand", subject, f"{evicts}; {needs}, and {has}", fix)
 
 
 def _action(gang: Gang, pod: Pod) -> str | None:
-    task = pod.metadata.labels.get("volcano.sh/task-spec", "")
+    task = pod.metadata.labels.get(_TASK, "")
     return gang.job.action_on_eviction(task) if isinstance(gang.job, JobWithPolicies) else None
 
 
-def _without_nodes(gang: Gang, pods: Iterable[Pod]) -> Gang:
-    """Return the gang as it is once these pods have been created again, and wait for nodes."""
-    again = {
-        pod.metadata.name: structs.replace(pod, spec=structs.replace(pod.spec, node_name=""))
-        for pod in pods
+def _leaving(gang: Gang, evicted: list[Pod]) -> list[Pod]:
+    """Return the evicted pods, and those that the Job's policies restart along with them."""
+    scopes = {"RestartJob": (), "RestartTask": (_TASK,), "RestartPartition": (_TASK, _PARTITION)}
+    restarted = {
+        tuple((key, pod.metadata.labels.get(key)) for key in keys)
+        for pod in evicted
+        if (keys := scopes.get(_action(gang, pod) or "")) is not None
     }
-    return replace(gang, pods=[again.get(pod.metadata.name, pod) for pod in gang.pods])
+    names = {pod.metadata.name for pod in evicted}
+    return [
+        pod
+        for pod in gang.bound
+        if pod.metadata.name in names
+        or any(all(pod.metadata.labels.get(k) == v for k, v in scope) for scope in restarted)
+    ]

@@ -59,20 +59,50 @@ class HyperNodeTree:
     def highest_tier(self) -> int | None:
         return max(self._tiers.values(), default=None)
 
+    @cached_property
+    def tiers(self) -> list[int]:
+        return sorted(set(self._tiers.values()))
+
+    @cached_property
+    def tier_names(self) -> dict[str, int]:
+        specs = (hypernode.spec for hypernode in self.hypernodes.values())
+        return {spec.tier_name: spec.tier for spec in specs if spec and spec.tier_name}
+
+    @cached_property
+    def parents(self) -> dict[str, list[str]]:
+        """For each name that is a member of type HyperNode, the HyperNodes that have it."""
+        parents: dict[str, list[str]] = {}
+        for name in sorted(self.hypernodes):
+            for child in dict.fromkeys(self.hypernodes[name].child_names):
+                parents.setdefault(child, []).append(name)
+        return parents
+
+    def top_of(self, name: str, limit: int) -> str:
+        """Name the highest HyperNode up to this tier that holds this one, or else this one."""
+        seen = {name}
+        while above := [p for p in self.parents.get(name, ()) if self._tiers[p] <= limit]:
+            if (name := above[0]) in seen:
+                return min(seen)
+            seen.add(name)
+        return name
+
+    def confining_tier(self, constraint: Constraint) -> int | None:
+        """Return the highest tier that the gang may use, or None if that is the whole cluster."""
+        limit = self.tier_of(constraint) if constraint.hard else None
+        return None if limit is None or limit > (self.highest_tier or 0) else limit
+
     def tier_of(self, constraint: Constraint) -> int | None:
         """Return the tier that the constraint names, by number or else by name."""
         if constraint.tier is not None or not constraint.tier_name:
             return constraint.tier
-        specs = (hypernode.spec for hypernode in self.hypernodes.values())
-        return next((s.tier for s in specs if s and s.tier_name == constraint.tier_name), None)
+        return self.tier_names.get(constraint.tier_name)
 
     def groups(self, constraint: Constraint) -> dict[str, str] | None:
         """Name, for each node, the largest HyperNode that the gang may use as a whole.
 
         None means that the constraint confines nothing, as with a tier above every HyperNode.
         """
-        limit = self.tier_of(constraint)
-        if not constraint.hard or limit is None or limit > (self.highest_tier or 0):
+        if (limit := self.confining_tier(constraint)) is None:
             return None
         groups: dict[str, str] = {}
         seen = set[str]()

@@ -1,10 +1,12 @@
 """Gangs: the pods that the scheduler starts together or not at all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
+
+from msgspec import structs
 
 from superpod.api.meta import WorkloadMeta
 from superpod.api.pod import Pod, PodSpec
@@ -90,6 +92,40 @@ class Gang:
         return max(0, self.size - len(self.bound) - (self.job.status.succeeded if self.job else 0))
 
     @property
+    def has_hard_constraint(self) -> bool:
+        """Whether the gang has one, or any of its sub-groups."""
+        topologies = (policy.network_topology for policy in self.sub_group_policies)
+        return self.constraint.hard or any(Constraint.of(t).hard for t in topologies)
+
+    def under(self, constraint: Constraint) -> Self:
+        return replace(self, constraint=constraint)
+
+    def unbound(self, pods: Iterable[Pod]) -> Self:
+        """Return the gang as it is once these pods have been created again, and wait for nodes."""
+        again = {
+            pod.metadata.name: structs.replace(pod, spec=structs.replace(pod.spec, node_name=""))
+            for pod in pods
+        }
+        return replace(self, pods=[again.get(pod.metadata.name, pod) for pod in self.pods])
+
+    def policy_of(self, pod: Pod) -> SubGroupPolicy | None:
+        """Return the first policy that puts the pod in a sub-group."""
+        labels = pod.metadata.labels
+        return next((p for p in self.sub_group_policies if p.sub_group_of(labels)), None)
+
+    def sub_groups_on(self, nodes: Collection[str]) -> list[str]:
+        """Name the sub-groups with pods on these nodes, unless it has other pods there too."""
+        pods = [pod for pod in self.bound if pod.spec.node_name in nodes]
+        if not all(map(self.policy_of, pods)):
+            return []
+        return [part.sub_group for part in self.sub_groups if not part.nodes.isdisjoint(nodes)]
+
+    def has_enough_sub_groups(self, is_whole: Callable[["Gang"], bool]) -> bool:
+        """Tell whether each policy has its `minSubGroups`, counting those that pass this test."""
+        whole = [self.policy_of(part.pods[0]) for part in self.sub_groups if is_whole(part)]
+        return all(whole.count(p) >= p.min_sub_groups for p in self.sub_group_policies)
+
+    @cached_property
     def sub_groups(self) -> list["Gang"]:
         """The parts with a constraint of their own. A pod follows the first policy that fits."""
         parts = defaultdict[tuple[int, str], list[Pod]](list)
@@ -123,8 +159,9 @@ class Gang:
 
     @cached_property
     def confined_parts(self) -> list["Gang"]:
-        """The gang and its sub-groups, as far as each is meant for one SuperPod."""
-        return [part for part in (self, *self.sub_groups) if part.meant_for_one_superpod]
+        """The gang and its sub-groups, as far as each is meant for one HyperNode of any tier."""
+        parts = (self, *self.sub_groups)
+        return [part for part in parts if part.constraint.hard or part.meant_for_one_superpod]
 
     @property
     def queued_tasks(self) -> Sequence[Task]:

@@ -239,6 +239,35 @@ async def test_sub_groups_that_are_split_share_one_event(cluster):
     assert "lists 1 more" in message
 
 
+async def test_a_gang_is_split_while_its_superpods_have_different_parents(cluster):
+    controller = await started(cluster)
+    cluster.storage.create("hypernodes", parent_hypernode("spine", "hn-t1-0", "hn-t1-1"))
+    add_gang(cluster, "a1 b1", TIER_2)
+    await asyncio.sleep(SETTLED)
+    assert await problems(cluster, controller) == []
+    for children in (["hn-t1-0"], ["hn-t1-0", "hn-t1-1"]):
+        spec = parent_hypernode("spine", *children)["spec"]
+        cluster.storage.patch("hypernodes", "spine", {"spec": spec})
+        await asyncio.sleep(SETTLED)
+        assert len(await problems(cluster, controller)) == 2 - len(children)
+    ((_, reason, message),) = cluster.events("gang")
+    assert (reason, "has pods in hn-t1-1 (b1), spine (a1)" in message) == ("GangSplit", True)
+
+
+async def test_void_sub_groups_and_spread_npus_are_told(cluster):
+    controller = await started(cluster)
+    policy = {"name": "part", "networkTopology": HARD}
+    create(cluster, "podgroups", podgroup("void", 2, subGroupPolicy=[policy]))
+    create(cluster, "podgroups", podgroup("gang", 2))
+    add_pods(cluster, "gang", ["a1", "b1"], {"huawei.com/Ascend910": "8"})
+    await asyncio.sleep(SETTLED)
+    assert await problems(cluster, controller) == [
+        "PodGroup gang GangSpread gang-spread",
+        "PodGroup void ConstraintVoid sub-group-void",
+    ]
+    assert reasons(cluster) == ["GangSpread"]
+
+
 async def test_passing_states_get_no_event_and_no_series(cluster):
     add_gang(cluster, "a1 a2 a3 a4")
     controller = await started(cluster)
@@ -276,7 +305,7 @@ async def test_each_fault_is_told_to_the_running_gangs_that_it_touches(cluster):
         "PodGroup gang FabricFault LinkMissing",
         "PodGroup gang FabricFault UrmaFault",
     ]
-    assert await cluster.metric(controller, "superpod_gangs_with_problem") == [0, 0, 1]
+    assert await cluster.metric(controller, "superpod_gangs_with_problem") == [0, 0, 0, 1]
 
     cluster.fabric.set_urma("a3", "bonding_dev_1", faulty=False)
     cluster.fabric.set_link("a1", "a2", up=True)
@@ -370,7 +399,7 @@ async def test_every_gang_gets_its_event_and_is_counted_but_the_series_are_bound
         add_gang(cluster, "", TIER_2, name=f"gang-{number}")
     await asyncio.sleep(120)
     assert sum(e["reason"] == "ConstraintVoid" for e in cluster.all("events").values()) == 2101
-    assert await cluster.metric(controller, "superpod_gangs_with_problem") == [2101, 0, 0]
+    assert await cluster.metric(controller, "superpod_gangs_with_problem") == [2101, 0, 0, 0]
     named = await problems(cluster, controller)
     assert len(named) == MOST_NAMED
     assert any("oldest" in line for line in named)

@@ -4,6 +4,7 @@ import asyncio
 
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import devices
+from superpod.api.config import TierLabel
 from superpod.doctor.checks import examine
 from superpod.doctor.cluster import EVERYTHING, read_cluster
 from superpod.doctor.installation import read_installation
@@ -11,6 +12,7 @@ from superpod.kube.api import Api
 from testing.rig import STALE_AFTER
 
 HARD = {"mode": "hard", "highestTierAllowed": 1}
+RACK = (TierLabel("rack", "example.com/rack"),)
 GANG, JOB = "PodGroup/default/gang", "Job/default/queued"
 CONFIG = "ConfigMap/volcano-system/volcano-scheduler-configmap"
 SUPERPOD_CRD = "superpods.matrix.openfuyao.cn"

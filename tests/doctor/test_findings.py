@@ -17,6 +17,7 @@ from tests.doctor.cluster import (
     GANG,
     HARD,
     JOB,
+    RACK,
     SCHEDULER,
     SUPERPOD_CRD,
     containers,
@@ -301,6 +302,43 @@ def parent_of_an_emptied_hypernode(rig):
     rig.storage.create("hypernodes", parent_hypernode("spine", "hn-t1-1"))
     for node in ("b1", "b2"):
         label(rig, node, "2")
+
+
+@case("hypernode-two-parents", "HyperNode/hn-t1-0", "the parents left, right")
+def child_of_two_parents(rig):
+    for name in ("left", "right"):
+        rig.storage.create("hypernodes", parent_hypernode(name, "hn-t1-0"))
+    return 0
+
+
+@case("hypernode-cycle", "HyperNode/left", "in the cycle left, right")
+def parents_of_each_other(rig):
+    for name, child in (("left", "right"), ("right", "left")):
+        rig.storage.create("hypernodes", parent_hypernode(name, child))
+    return 0
+
+
+@case("hypernode-invalid", "HyperNode/spine", "tier 1 is not above that of its members hn-t1-0")
+def parent_in_the_tier_of_its_child(rig):
+    rig.storage.create("hypernodes", parent_hypernode("spine", "hn-t1-0", tier=1))
+    return 0
+
+
+@case("tiers-inconsistent", "SuperPod/superpod-0", "these nodes lack example.com/rack")
+def tier_whose_label_no_node_has(rig):
+    restart_controller(rig, tier_labels=RACK)
+
+
+@case("sub-group-void", GANG, "the subGroupPolicy part has no matchLabelKeys")
+def sub_groups_without_label_keys(rig):
+    gang(rig, subGroupPolicy=[{"name": "part", "networkTopology": HARD}])
+    return 0
+
+
+@case("gang-spread", GANG, "its NPUs are in superpod-0 (a1), superpod-1 (b1)")
+def npus_without_a_constraint(rig):
+    gang(rig, ("a1", "b1"), pod=npus(8), networkTopology=None)
+    return 0
 
 
 @case("scheduler-config-invalid", CONFIG, "no action 'alocate'")

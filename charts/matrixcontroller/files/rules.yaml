@@ -148,7 +148,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.gang_kind }} {{ $labels.gang_namespace }}/{{ $labels.gang_name }}
-            is meant for one SuperPod, and has pods outside it.
+            has pods outside the SuperPod or tier that they are meant for.
           runbook: docs/guides/alerts.md#superpodgangsplit
       - alert: SuperPodGangOnFault
         expr: group by (gang_namespace, gang_kind, gang_name, cause) (superpod_gang_problem{reason="FabricFault"})

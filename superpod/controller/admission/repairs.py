@@ -8,10 +8,10 @@ import re
 import msgspec
 
 from superpod.api.names import RESIZE_ANNOTATION
-from superpod.api.volcano import MODE_ANNOTATION, TIER_ANNOTATION, NetworkTopology
-from superpod.controller.admission.parts import Part, parts_of
+from superpod.api.volcano import MODE_ANNOTATION, TIER_ANNOTATION, NetworkTopology, SubGroupPolicy
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
+from superpod.scheduling.parts import Part, parts_of
 from superpod.webhook.review import Verdict
 
 _GENERATED_PREFIX = "podgroup-"
@@ -40,7 +40,8 @@ def repair(gang: Gang, *, has_spec: bool) -> Verdict:
             fields = {"mode": topology.mode} | msgspec.to_builtins(topology)
             # Each change is added after those before it, so its parent must come first.
             verdict.changes |= {_TOP: fields} if has_spec else {"/spec": {}, _TOP: fields}
-    for part in list(parts_of(gang)) or [Part("the constraint", _TOP, constraint)]:
+    whole = Part("the constraint", _TOP, constraint, SubGroupPolicy())
+    for part in list(parts_of(gang)) or [whole]:
         if part.constraint == _NO_TIER:
             verdict.changes[f"{part.path}/highestTierAllowed"] = 1
             verdict.warnings.append(

@@ -1,13 +1,7 @@
 """Tells, by doctor's rules, why a new gang's constraint will not hold. It does no I/O."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
-from superpod.api.meta import WorkloadMeta
-from superpod.api.pod import Pod
-from superpod.controller.admission.parts import Part, parts_of
 from superpod.controller.admission.repairs import annotated
 from superpod.output.text import one_line
 from superpod.scheduling.admission import PodDefaults
@@ -26,13 +20,13 @@ def warnings_for(
     gang: Gang, tree: HyperNodeTree, defaults: PodDefaults | None, of_scheduler: Iterable[Problem]
 ) -> Iterator[str]:
     """Yield each problem with its fix. Without `defaults`, the pods' requests are not judged."""
-    for problem in (*void_constraints(gang, tree), *_of_pods(gang, defaults)):
-        yield _with_fix(problem)
-    if gang.constraint.hard or any(part.constraint.hard for part in parts_of(gang)):
-        yield from map(_with_fix, of_scheduler)
+    found = [*void_constraints(gang, tree), *bypassed(gang)]
+    found += without_requests(gang, defaults) if defaults else ()
+    found += of_scheduler if gang.has_hard_constraint else ()
+    yield from map(_with_fix, found)
     if not gang.constraint.stated:
         try:
-            meant = dataclasses.replace(gang, constraint=Constraint.of(annotated(gang)))
+            meant = gang.under(Constraint.of(annotated(gang)))
         except ValueError as error:
             yield str(error)
         else:
@@ -40,16 +34,6 @@ def warnings_for(
             yield from (
                 _with_fix(p) for p in void_constraints(meant, tree) if p.code == _NO_HYPERNODES
             )
-    for part in parts_of(gang):
-        if not part.constraint.hard:
-            continue
-        alone = _as_gang(gang, part)
-        for problem in void_constraints(alone, tree):
-            # The other fixes are about the constraint of the whole gang.
-            whole = problem.code == _NO_HYPERNODES
-            yield _with_fix(problem) if whole else f"{part.name}: {problem.message}"
-        if not gang.constraint.hard:
-            yield from map(_with_fix, _of_pods(alone, defaults))
 
 
 def printable(warnings: Iterable[str]) -> list[str]:
@@ -63,21 +47,3 @@ def printable(warnings: Iterable[str]) -> list[str]:
 
 def _with_fix(problem: Problem) -> str:
     return f"{problem.message}; {problem.fix}"
-
-
-def _of_pods(gang: Gang, defaults: PodDefaults | None) -> Iterator[Problem]:
-    """Judge the pods that a Job will make. Those of a PodGroup are not known yet."""
-    if defaults is not None:
-        yield from without_requests(gang, defaults)
-    pods = [
-        Pod(WorkloadMeta(f"the pods of task {task.name}"), task.template.spec)
-        for task in gang.queued_tasks
-    ]
-    yield from bypassed(dataclasses.replace(gang, pods=pods))
-
-
-def _as_gang(gang: Gang, part: Part) -> Gang:
-    job = gang.job
-    if job and part.task:
-        job = replace(job, spec=replace(job.spec, tasks=(part.task,)))
-    return dataclasses.replace(gang, constraint=part.constraint, job=job)

@@ -69,7 +69,8 @@ class GangCaches:
         self._members = Claims()
         self._tiers = Counter[tuple[int, str]]()
         self._foreign_leaves = 0
-        self._tree = HyperNodeTree()
+        self._parents: dict[str, HyperNode] = {}
+        self._tree: HyperNodeTree | None = None
         self._readable: list[bool] = []
 
     @contextlib.contextmanager
@@ -119,6 +120,10 @@ class GangCaches:
     def surroundings(self) -> Surroundings:
         defaults = PodDefaults(self._runtimes.items, self._limit_ranges.items)
         known = not (self._runtimes.forbidden or self._limit_ranges.forbidden)
+        if self._tree is None:
+            specs = {str(tier): HyperNodeSpec(*tier) for tier in sorted(self._tiers)}
+            samples = {name: HyperNode(ObjectMeta(name), spec) for name, spec in specs.items()}
+            self._tree = HyperNodeTree(samples | self._parents)
         return Surroundings(
             self._tree,
             defaults if known else None,
@@ -194,16 +199,30 @@ class GangCaches:
         self._nodes_changed((before ^ after).union(*(fault.nodes for fault in ended ^ begun)))
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
-        """The rules only ask which tiers exist, so the tree needs one HyperNode for each."""
+        """The rules need the HyperNodes that have children, and a sample of each other tier."""
         before = set(self._tiers), self._foreign_leaves > 0
         for hypernode, step in ((old, -1), (new, 1)):
             if hypernode and (spec := hypernode.spec):
                 self._tiers += Counter({(spec.tier, spec.tier_name or ""): step})
                 self._foreign_leaves += step * is_foreign_leaf(hypernode)
         if (set(self._tiers), self._foreign_leaves > 0) != before:
-            specs = {str(tier): HyperNodeSpec(*tier) for tier in sorted(self._tiers)}
-            self._tree = HyperNodeTree({n: HyperNode(ObjectMeta(n), s) for n, s in specs.items()})
+            self._tree = None
             self._everything_changed()
+        if moved := _links(old) ^ _links(new):
+            self._tree = None
+            if old:
+                self._parents.pop(old.metadata.name, None)
+            if new and new.child_names:
+                self._parents[new.metadata.name] = new
+            self._nodes_changed(self._nodes_below({child for _, child in moved}))
+
+    def _nodes_below(self, names: set[str]) -> Iterator[str]:
+        pending = list(names)
+        while pending:
+            if hypernode := self._caches.hypernodes.items.get(pending.pop()):
+                yield from hypernode.node_names
+                pending += set(hypernode.child_names) - names
+                names.update(hypernode.child_names)
 
     def _nodes_changed(self, nodes: Iterable[str]) -> None:
         keys = (key for node in nodes for key in self._pods_by_node[node])
@@ -212,6 +231,13 @@ class GangCaches:
 
     def _groups_changed(self, keys: Iterable[str]) -> None:
         self._on_change(map(Subject.of, filter(None, map(self._groups.items.get, keys))))
+
+
+def _links(hypernode: HyperNode | None) -> set[tuple[int, str]]:
+    """Pair the HyperNode's tier with each of its children."""
+    if not (hypernode and hypernode.spec):
+        return set()
+    return {(hypernode.spec.tier, child) for child in hypernode.child_names}
 
 
 def _look_up(informer: Informer[T], keys: Iterable[str]) -> list[T]:

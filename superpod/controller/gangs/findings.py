@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from superpod.api.event import Notice, ObjectReference
+from superpod.api.names import Pair
 from superpod.api.resources import JOBS, PODGROUPS
 from superpod.api.superpod import FaultStatus
-from superpod.scheduling import problems
+from superpod.scheduling import problems, splits
 from superpod.scheduling.admission import PodDefaults
+from superpod.scheduling.advice import all_pods
 from superpod.scheduling.constraint import HyperNodeTree
 from superpod.scheduling.gang import Gang
 from superpod.topology.fabric.meshes import faults_touching
 
-CONSTRAINT_VOID, GANG_SPLIT, FABRIC_FAULT = REASONS = "ConstraintVoid", "GangSplit", "FabricFault"
+REASONS = "ConstraintVoid", "GangSplit", "GangSpread", "FabricFault"
+CONSTRAINT_VOID, GANG_SPLIT, GANG_SPREAD, FABRIC_FAULT = REASONS
 
 # The rule's own advice is to turn HyperNodes on, and gangs are only watched where they are on.
 _FIXES = {"constraint-no-hypernodes": "`superpod doctor` says why there are none"}
@@ -44,10 +47,20 @@ class Surroundings:
     defaults: PodDefaults | None
     """None means that they cannot be read."""
     scheduler_problems: Callable[[], Iterable[problems.Problem]]
-    superpod_of: problems.SuperPodOf
+    superpod_of: splits.PlaceOf
     open_faults: Callable[[str], Iterable[FaultStatus]]
     """Gives those of the SuperPod with this name."""
     has_foreign_leaves: bool
+
+    def groups(self, tier: int) -> splits.PlaceOf:
+        """Name each node's largest HyperNode up to the tier. Only our leaves are known."""
+
+        def group_of(node: str) -> str | None:
+            if superpod := self.superpod_of(node):
+                return self.tree.top_of(Pair.of_superpod(superpod).hypernode, tier)
+            return None if self.has_foreign_leaves else superpod
+
+        return group_of
 
 
 def judge(gang: Gang, around: Surroundings) -> Iterator[Finding]:
@@ -56,16 +69,20 @@ def judge(gang: Gang, around: Surroundings) -> Iterator[Finding]:
     # A template that requests nothing may still get requests from a LimitRange.
     if around.defaults or not gang.queued_tasks:
         void += problems.without_requests(gang, around.defaults or PodDefaults())
-    if gang.constraint.hard or gang.confined_parts:
+    if gang.has_hard_constraint or gang.meant_for_one_superpod:
         void += around.scheduler_problems()
     yield from _one_for_each_code(about, CONSTRAINT_VOID, void)
-    split = problems.split(gang, around.superpod_of, foreign_leaves=around.has_foreign_leaves)
+    split = [*splits.split(gang, around.superpod_of, foreign_leaves=around.has_foreign_leaves)]
+    split += splits.split_above(gang, around.tree, around.groups)
     yield from _one_for_each_code(about, GANG_SPLIT, split)
+    spread = splits.spread(gang, around.superpod_of, around.tree)
+    yield from _one_for_each_code(about, GANG_SPREAD, spread)
     for superpod in filter(None, problems.places(gang, around.superpod_of)):
         for fault in faults_touching(gang.nodes, around.open_faults(superpod)):
             message = (
                 f"it runs on a fault that began at {fault.since:%Y-%m-%dT%H:%M:%SZ} in {superpod}:"
-                f" {fault.message}. Fix: if it stalls or fails, restart it on healthy nodes"
+                f" {fault.message}. Fix: if it stalls or fails, restart"
+                f" {all_pods(gang.sub_groups_on(fault.nodes))} on healthy nodes"
             )
             yield Finding(about, FABRIC_FAULT, fault.reason, message, (fault.nodes, fault.since))
 

@@ -35,6 +35,7 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
         "the fabric": partial(fabric.superpods, cluster),
         "NPU health": partial(health.npus, cluster),
         "quarantine": partial(quarantine.nodes, cluster, installation),
+        "the tiers": partial(hypernodes.tiers, cluster),
         "the HyperNodes": partial(hypernodes.tree, cluster),
         "the scheduler's plugins": partial(scheduler.configuration, cluster, installation),
         "constraints": partial(constraints.ignored, cluster),
@@ -43,6 +44,7 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
         "split gangs": partial(
             placement.split, cluster, upgrade=before_upgrade(cluster, installation)
         ),
+        "gangs without a constraint": partial(placement.spread, cluster),
         "gangs on faults": partial(health.gangs, cluster),
         "pending gangs": partial(waiting.unplaceable, cluster),
     }

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 
 from superpod.doctor.cluster import Cluster
 from superpod.output.wording import listing
+from superpod.scheduling.advice import Fits
+from superpod.scheduling.capacity import Capacity
+from superpod.scheduling.fit import GangFit
+from superpod.scheduling.gang import Gang
 from superpod.topology.fabric.model import Fault
+from superpod.topology.index import Index
 
 
 def cordons(cluster: Cluster, faults: Iterable[Fault]) -> str:
@@ -18,3 +23,21 @@ def cordons(cluster: Cluster, faults: Iterable[Fault]) -> str:
         if all(cluster.takes_pods(node) and node not in cluster.soon_out for node in fault.nodes)
     ]
     return f"cordon {listing(list(dict.fromkeys(choices)), ', and ')}" if choices else ""
+
+
+def fits_when_empty(cluster: Cluster) -> Fits | None:
+    """Return the test of a gang's size, unless the Nodes or the HyperNodes are unknown."""
+    if not (cluster.nodes.found and cluster.hypernodes.found):
+        return None
+    empty = Capacity(cluster.nodes.found, {})
+
+    def fits(gang: Gang) -> bool:
+        shapes = gang.unbound(gang.bound).waiting(cluster.pod_defaults)
+        homes = cluster.hypernode_tree.groups(gang.constraint)
+        groups = Index[str]()
+        for node in empty.nodes if homes is None else homes.keys() & empty.nodes.keys():
+            groups.add(homes[node] if homes else "", node)
+        rooms = GangFit(empty, {name: groups[name] for name in groups}).by_group(shapes)
+        return max(rooms.values(), default=0) >= min(len(shapes), gang.size)
+
+    return fits

@@ -9,6 +9,7 @@ from superpod.doctor.findings import Finding, finding
 from superpod.doctor.npus import npu_health
 from superpod.doctor.touched import touched
 from superpod.output.wording import listing
+from superpod.scheduling.advice import all_pods
 
 
 def npus(cluster: Cluster) -> Iterator[Finding]:
@@ -33,7 +34,8 @@ def npus(cluster: Cluster) -> Iterator[Finding]:
 
 def gangs(cluster: Cluster) -> Iterator[Finding]:
     for gang, faults in touched(cluster):
-        fix = "restart its pods, or let it run until the repair if it can"
+        parts = gang.sub_groups_on({node for fault in faults for node in fault.nodes})
+        fix = f"restart {all_pods(parts)}, or let it run until the repair if it can"
         if first := cordons(cluster, faults):
             fix = f"{first}, so that it does not land there again; then {fix}"
         message = f"it runs on a fault: {listing([fault.message for fault in faults], '; ')}"

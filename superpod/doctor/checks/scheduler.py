@@ -7,10 +7,8 @@ from superpod.api.scheduler import parse_scheduler_config
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.findings import Finding, finding
 from superpod.doctor.installation import Installation
+from superpod.scheduling.configuration import config_faults
 from superpod.scheduling.plugins import edit_command, missing_plugins
-
-_ACTIONS = {"enqueue", "allocate", "backfill", "preempt", "reclaim", "shuffle"}
-_ACTIONS |= {"gangpreempt", "gangreclaim"}
 
 
 def configuration(cluster: Cluster, installation: Installation) -> Iterator[Finding]:
@@ -26,8 +24,7 @@ def configuration(cluster: Cluster, installation: Installation) -> Iterator[Find
             message = f"the scheduler goes on with its old or built-in configuration: {error}"
             yield finding("scheduler-config-invalid", subject, message, edit)
             continue
-        for action in sorted(set(config.action_names) - _ACTIONS):
-            message = f"Volcano 1.15 has no action {action!r}, and then ignores the whole file"
-            yield finding("scheduler-config-invalid", subject, message, edit)
+        for message, change in config_faults(config):
+            yield finding("scheduler-config-invalid", subject, message, f"{change}: {edit}")
         for problem in missing_plugins(config, key, before_1_14=before_1_14):
             yield finding(problem.code, subject, problem.message, problem.fix, problem.severity)
