@@ -3,6 +3,7 @@
 import pytest
 
 from e2e.training import Training
+from simulator.cluster.objects import parent_object
 from simulator.cluster.training import devices
 from testing.deployment import values
 from testing.processes import wait_for
@@ -164,3 +165,56 @@ def test_a_short_fault_changes_nothing_and_a_block_follows_the_size(training, vo
     assert (training.job()["status"], training.records()) == (first["status"], [])
     training.put(devices.device_info("a2", [3], levels={3: "SeparateNPU"}))
     assert training.has_size(2, "Running")["metadata"]["annotations"]["sp-block"] == "16"
+
+
+def in_racks(training, volcano, **racks):
+    """Give the SuperPods parents. Each rack has its SuperPods' ids, and each of them two nodes."""
+    layout = {label: f"{label}1 {label}2" for labels in racks.values() for label in labels}
+    for label, nodes in layout.items():
+        training.rack(label, nodes)
+    volcano.site.reaches(layout)
+    for name, labels in racks.items():
+        parent = parent_object(name, [f"hn-t1-{label}" for label in labels])
+        parent["spec"]["tierName"] = "rack"
+        kind = {"apiVersion": "topology.volcano.sh/v1alpha1", "kind": "HyperNode"}
+        volcano.cluster.apply(kind | parent)
+        training.callback(volcano.cluster.kubectl, "delete", "hypernode", name)
+    volcano.catch_up()
+
+
+@pytest.mark.parametrize("tier", [{"highestTierAllowed": 2}, {"highestTierName": "rack"}], ids=str)
+def test_a_job_is_sized_by_one_hypernode_of_its_tier(training, volcano, tier):
+    def edit(job):
+        job["metadata"]["annotations"]["matrix.openfuyao.cn/elastic-policy"] = "fit"
+        job["spec"]["networkTopology"] = {"mode": "hard", **tier}
+
+    in_racks(training, volcano, left="ab", right="c")
+    training.submit(edit)
+    first = training.has_size(4, "Running")
+    training.break_npus("a1", 3)
+    training.has_size(3, "Running")
+    assert training.nodes() == ["a2", "b1", "b2"]
+    training.break_npus("a1")
+    assert training.has_size(4, "Running")["spec"] == first["spec"]
+    assert training.nodes() == ["a1", "a2", "b1", "b2"]
+
+
+@pytest.mark.parametrize(("least", "shrunk"), [(3, 2), (0, 0)])
+def test_a_job_loses_a_whole_partition_and_regains_it(training, volcano, least, shrunk):
+    def edit(job):
+        job["metadata"]["annotations"]["matrix.openfuyao.cn/elastic-policy"] = "fit"
+        policy = {"totalPartitions": 3, "minPartitions": least, "partitionSize": 2}
+        policy["networkTopology"] = job["spec"]["networkTopology"]
+        job["spec"]["tasks"][0] |= {"replicas": 6, "partitionPolicy": policy}
+        job["spec"] |= {"minAvailable": 6, "networkTopology": {"highestTierAllowed": 2}}
+
+    in_racks(training, volcano, left="abc", right="d")
+    training.submit(edit)
+    first = training.has_size(6, "Running")
+    training.break_npus("a1", 3)
+    policy = training.has_size(4, "Running")["spec"]["tasks"][0]["partitionPolicy"]
+    assert (policy["totalPartitions"], policy["minPartitions"]) == (2, shrunk)
+    assert training.partitions() == [["b1", "b2"], ["c1", "c2"]]
+    training.break_npus("a1")
+    assert training.has_size(6, "Running")["spec"] == first["spec"]
+    assert training.partitions() == [["a1", "a2"], ["b1", "b2"], ["c1", "c2"]]

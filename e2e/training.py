@@ -110,6 +110,13 @@ class Training(contextlib.ExitStack):
         ).items
         return sorted(pod.spec.node_name or "" for pod in pods)
 
+    def partitions(self):
+        """The nodes of each."""
+        found = {}
+        for pod in self.cluster.get("pods", "-ndefault", f"-l{jobs.PARTITION}"):
+            found.setdefault(jobs.partition_of(pod), []).append(jobs.node_of(pod))
+        return sorted(map(sorted, found.values()))
+
     def says(self, reason):
         return wait_for(lambda: dict(self.site.events("train")).get(reason))
 

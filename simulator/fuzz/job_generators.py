@@ -11,9 +11,10 @@ from simulator.scenario.steps import control_plane, fabric, training
 
 def with_jobs(scenario: Scenario, random: Random) -> Scenario:
     """Give the scenario SuperPods so full of Jobs that most faults force a resize."""
-    sizes = [random.randint(2, 4) for _ in range(random.randint(1, 2))]
-    jobs: list[JobSpec] = []
-    for room in sizes:
+    spanning = random.random() < 0.35
+    sizes = [random.randint(2, 4 - spanning) for _ in range(random.randint(1, 2) + spanning)]
+    jobs = [_spanning_job(sizes, random)] if spanning else []
+    for room in [min(2, sum(sizes) - jobs[0].replicas)] if spanning else sizes:
         while room and (not jobs or random.random() < 0.8):
             replicas = random.choice([room, room, random.randint(1, room)])
             room -= replicas
@@ -37,6 +38,22 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
     )
     specs = (SuperPodSpec(super_pod_id=i + 1, nodes=n, npus=8) for i, n in enumerate(sizes))
     return replace(scenario, super_pods=tuple(specs), jobs=tuple(jobs), elastic=elastic)
+
+
+def _spanning_job(sizes: list[int], random: Random) -> JobSpec:
+    """Make a Job that fills the first two SuperPods, most often with partitions."""
+    each = random.choice([None, 2, 2, min(sizes)])
+    replicas = sum(size - size % (each or 1) for size in sizes[:2])
+    return JobSpec(
+        name="job1",
+        replicas=replicas,
+        min_replicas=random.choice([1, 1, random.randint(1, replicas)]),
+        policy=random.choice(["halve", "fit"]),
+        one_super_pod=False,
+        tier=random.choice(["2", "rack", None if each else "2"]),
+        partition_size=each,
+        partition_tier=random.choice(["1", "1", "superpod", "rack"]) if each else "1",
+    )
 
 
 def _seldom_forever(generator: StepGenerator, length: float) -> float | None:

@@ -17,9 +17,11 @@ def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
     yield replicas, spec.npus
     if replicas == 1:
         yield from ((1, npus) for npus in (8, 4, 2, 1) if npus < spec.npus)
-    while replicas > spec.min_replicas:
-        replicas = max(spec.min_replicas, replicas // 2 if spec.policy == "halve" else replicas - 1)
-        yield replicas, spec.npus
+    each = spec.partition_size or 1
+    parts, fewest = replicas // each, math.ceil(spec.min_replicas / each)
+    while parts > fewest:
+        parts = max(fewest, parts // 2 if spec.policy == "halve" else parts - 1)
+        yield parts * each, spec.npus
 
 
 class JobSizeOracle:
@@ -74,7 +76,10 @@ class JobSizeOracle:
         groups = capacity.free_placements(
             self._cluster, self._job, size, usable, leaving=self._pods
         )
-        return any(len(group) - claimed >= size[0] for group in groups)
+        return any(
+            capacity.assign(self._cluster, self._job, size[0], group, claimed=claimed)
+            for group in groups
+        )
 
     def _pods_to_drain(self) -> list[Json]:
         """List the pods that are only cut off and have spare nodes, for which we only warn."""
@@ -107,7 +112,10 @@ class JobSizeOracle:
         groups = capacity.free_placements(
             self._cluster, job, size, usable, leaving=leaving, beside=staying
         )
-        return any(len(group) >= size[0] - len(staying) for group in groups)
+        return any(
+            capacity.assign(self._cluster, job, size[0], group, staying) is not None
+            for group in groups
+        )
 
     def _is_on(self, pod: Json, usable: capacity.UsableChips) -> bool:
         server = self._cluster.fabric.servers.get(jobs.node_of(pod))

@@ -116,4 +116,11 @@ def _job_name(pod: Json) -> str:
 def _within_bounds(job: Json, spec: JobSpec) -> bool:
     size = jobs.size_of(job)
     least = (job["spec"]["minAvailable"], job["spec"]["tasks"][0]["minAvailable"])
+    if spec.partition_size:
+        policy = jobs.partitions_of(job)
+        counts = {
+            policy[key] * policy["partitionSize"] for key in ("totalPartitions", "minPartitions")
+        }
+        if counts != {size[0]}:
+            return False
     return size in allowed_sizes(spec) and least == (size[0], size[0])

@@ -87,6 +87,8 @@ def _check_jobs(scenario: Scenario) -> None:
             raise ScenarioError(f"there is already a job named {quoted(job.name)}", job)
         if job.min_replicas > job.replicas:
             raise ScenarioError(f"minReplicas is more than its {job.replicas} replicas", job)
+        if job.replicas % (job.partition_size or 1):
+            raise ScenarioError(f"partitionSize does not divide its {job.replicas} replicas", job)
         if job.npus > most:
             raise ScenarioError(f"no node has {job.npus} NPUs; set npus on a SuperPod", job)
 

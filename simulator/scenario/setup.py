@@ -121,13 +121,25 @@ class JobSpec(Record):
     policy: Choice[Literal["halve", "fit"]] = "halve"
     fault_scheduling: Choice[Literal["grace", "force"]] = "grace"
     one_super_pod: Switch = documented("The Job has a hard constraint to tier 1.", True)
+    tier: Label | None = documented(
+        "The Job has a hard constraint to this tier instead. Give its number or its name.", None
+    )
+    partition_size: Annotated[int, integer(1, 1024)] | None = documented(
+        "The Job has partitions of this many pods.", None
+    )
+    partition_tier: Label = documented("Each partition has a hard constraint to this tier.", "1")
 
     def manifest(self) -> Json:
         resources = {"requests": {NPU: self.npus}, "limits": {NPU: self.npus}}
         worker = {"name": "worker", "image": "worker", "resources": resources}
         template = {"spec": {"containers": [worker], "restartPolicy": "Never"}}
         task = {"name": "worker", "replicas": self.replicas, "minAvailable": self.replicas}
-        hard = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+        policy: Json = {}
+        if self.partition_size:
+            total = self.replicas // self.partition_size
+            counts = {"totalPartitions": total, "minPartitions": total}
+            size = {"partitionSize": self.partition_size}
+            policy = {"partitionPolicy": counts | size | _hard_constraint(self.partition_tier)}
         return {
             "apiVersion": "batch.volcano.sh/v1alpha1",
             "kind": "Job",
@@ -143,10 +155,15 @@ class JobSpec(Record):
             "spec": {
                 "schedulerName": "volcano",
                 "minAvailable": self.replicas,
-                "tasks": [task | {"template": template}],
-                **(hard if self.one_super_pod else {}),
+                "tasks": [task | policy | {"template": template}],
+                **(_hard_constraint(self.tier or "1") if self.tier or self.one_super_pod else {}),
             },
         }
+
+
+def _hard_constraint(tier: str) -> Json:
+    limit = {"highestTierAllowed": int(tier)} if tier.isdecimal() else {"highestTierName": tier}
+    return {"networkTopology": {"mode": "hard", **limit}}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,6 +65,7 @@ class Template(Model, frozen=True):
 
 
 class PartitionPolicy(Model, frozen=True):
+    total_partitions: int = 0
     partition_size: int = 1
     network_topology: NetworkTopology | None = None
     min_partitions: int = 0

@@ -173,7 +173,11 @@ async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(cluster
     ("edit", "reason", "advice"),
     [
         (lambda j: j["spec"]["tasks"].append({"name": "b"}), "NotResizable", "2 tasks"),
-        (lambda j: j["spec"]["tasks"][0].update(partitionPolicy={}), "NotResizable", "Remove that"),
+        (
+            lambda j: j["spec"]["tasks"][0].update(partitionPolicy={}),
+            "NotResizable",
+            "not 0 partitions",
+        ),
         (
             lambda j: j["metadata"].update(
                 ownerReferences=[{"kind": "JobFlow", "name": "f", "controller": True}]

@@ -233,6 +233,7 @@ def test_stored_files_of_version_1_open_whole():
     [
         ("jobs: [{name: a, replicas: 1, npus: 9}]", "no node has 9 NPUs"),
         ("jobs: [{name: a, replicas: 1, minReplicas: 2}]", "more than its 1 replicas"),
+        ("jobs: [{name: a, replicas: 3, partitionSize: 2}]", "does not divide its 3 replicas"),
         ("jobs: [{name: a, replicas: 1}, {name: a, replicas: 2}]", "already a job named 'a'"),
         ("timeline: [{do: fail-npu, node: node1, npu: 8}]", "node1 has 8 NPUs; they count from 0"),
         ("timeline: [{do: delete-job, job: a}]", "there is no job 'a'; list it under jobs"),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import is_closed, members_of
-from simulator.cluster.training.jobs import Size, chips_of, node_of
+from simulator.cluster.training.jobs import Size, chips_of, node_of, partition_of, partitions_of
 from simulator.hardware.fabric import Fabric, Server
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -47,7 +47,7 @@ def free_placements(
     The chips of the pods in `leaving` count as free. If there are pods in `beside`, only their
     groups are listed.
     """
-    groups, taken = _groups(cluster, job), defaultdict[str, set[int]](set)
+    groups, taken = _groups(cluster, job["spec"]), defaultdict[str, set[int]](set)
     homes = {groups.get(node_of(pod)) for pod in beside}
     freed = {pod["metadata"]["uid"] for pod in leaving}
     for pod in cluster.storage.objects("pods").values():
@@ -61,6 +61,37 @@ def free_placements(
             free = sorted(usable(server, replicas) - taken[name])
             found[group] += [(name, free[n * npus :][:npus]) for n in range(len(free) // npus)]
     return list(found.values())
+
+
+def assign(
+    cluster: InMemoryCluster,
+    job: Json,
+    replicas: int,
+    room: list[Placement],
+    staying: Collection[Json] = (),
+    claimed: int = 0,
+) -> dict[int, list[Placement]] | None:
+    """Share out the room among the pods that the Job lacks, by partition. None means too little.
+
+    A Job without partitions counts as one. In each group, `claimed` placements are left unused.
+    """
+    policy = partitions_of(job)
+    groups, size = _groups(cluster, policy), policy.get("partitionSize", replicas)
+    free, homes = defaultdict[str | None, list[Placement]](list), defaultdict[int, list[str]](list)
+    for placement in room:
+        free[groups.get(placement[0])].append(placement)
+    free.pop(None, None)
+    for pod in staying:
+        homes[partition_of(pod)].append(node_of(pod))
+    chosen = {}
+    for number in sorted(range(replicas // size), key=lambda number: not homes[number]):
+        if lacking := size - len(homes[number]):
+            allowed = {groups.get(node) for node in homes[number]} or free.keys()
+            enough = (f for g, f in free.items() if g in allowed and len(f) - claimed >= lacking)
+            if (smallest := min(enough, key=len, default=None)) is None:
+                return None
+            chosen[number], smallest[:] = smallest[:lacking], smallest[lacking:]
+    return chosen
 
 
 def within_affinity(job: Json, usable: UsableChips) -> UsableChips:
@@ -79,9 +110,21 @@ def on_open_nodes(cluster: InMemoryCluster, usable: UsableChips) -> UsableChips:
     return lambda server, replicas: set() if server.name in closed else usable(server, replicas)
 
 
-def _groups(cluster: InMemoryCluster, job: Json) -> dict[str, str]:
-    """Map each node that the Job may use to its SuperPod, or to "" if the Job may span them."""
-    if "networkTopology" not in job["spec"]:
+def _groups(cluster: InMemoryCluster, holder: Json) -> dict[str, str]:
+    """Map each node that a Job or a partition may use to the group that it must stay within."""
+    topology, hypernodes = holder.get("networkTopology", {}), cluster.storage.objects("hypernodes")
+    tiers = {name: hypernode["spec"]["tier"] for name, hypernode in hypernodes.items()}
+    named = {h["spec"].get("tierName"): h["spec"]["tier"] for h in hypernodes.values()}
+    named |= {"superpod": 1, None: None}
+    limit = topology.get("highestTierAllowed", named.get(topology.get("highestTierName")))
+    if topology.get("mode") != "hard" or limit is None or limit > max([1, *tiers.values()]):
         return dict.fromkeys(cluster.fabric.servers, "")
-    superpods = cluster.storage.objects("superpods")
-    return {node: name for name, superpod in superpods.items() for node in members_of(superpod)}
+    if limit <= 1:
+        superpods = cluster.storage.objects("superpods")
+        return {node: name for name, s in superpods.items() for node in members_of(s)}
+    groups: dict[str, str] = {}
+    for name in sorted((name for name in tiers if tiers[name] <= limit), key=tiers.__getitem__):
+        members = members_of(hypernodes[name])
+        groups |= {node: name for node, group in groups.items() if group in members}
+        groups |= dict.fromkeys(members, name)
+    return groups

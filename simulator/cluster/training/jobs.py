@@ -6,6 +6,7 @@ from simulator.cluster.nodes import NPU
 
 NAMESPACE = "default"
 CHIPS = "huawei.com/AscendReal"
+PARTITION = "volcano.sh/partition-id"
 PLUGIN_OBJECTS = (("services", ""), ("secrets", "-ssh"))
 """Volcano's `svc` and `ssh` plugins make these. Each is a plural and a suffix to the Job's name."""
 SETTINGS = ("configmaps", "-settings")
@@ -31,11 +32,22 @@ def owned_by(job: Json, suffix: str = "") -> Json:
 
 def pod_object(job: Json, index: int) -> Json:
     task, labels = job["spec"]["tasks"][0], {"volcano.sh/job-name": job["metadata"]["name"]}
+    if partitions := partitions_of(job):
+        labels[PARTITION] = str(index // partitions.get("partitionSize", 1))
     return {
         "metadata": owned_by(job, f"-{task['name']}-{index}") | {"labels": labels},
         "spec": task["template"]["spec"],
         "status": {"phase": "Pending"},
     }
+
+
+def partitions_of(job: Json) -> Json:
+    policy: Json = job["spec"]["tasks"][0].get("partitionPolicy", {})
+    return policy
+
+
+def partition_of(pod: Json) -> int:
+    return int(pod["metadata"].get("labels", {}).get(PARTITION, 0))
 
 
 def size_of(job: Json) -> Size:

@@ -18,7 +18,7 @@ from superpod.runtime.environment import monotonic
 _PERIOD = 1.0
 _STOPPING_TIME = 5.0
 _STOPPED = ("Deleting", "Aborting", "Aborted")
-_INPUTS = ("jobs", "pods", "nodes", "configmaps", "superpods", "matrixmetrics")
+_INPUTS = ("jobs", "pods", "nodes", "configmaps", "superpods", "hypernodes", "matrixmetrics")
 
 
 class Volcano:
@@ -136,18 +136,25 @@ class Volcano:
         if not waiting or len(pods) < job["spec"].get("minAvailable", 0):
             return
         usable = capacity.on_open_nodes(self._cluster, capacity.schedulable_chips)
+        bound = jobs.bound_pods(self._storage, job)
         groups = capacity.free_placements(
             self._cluster,
             job,
             jobs.size_of(job),
             capacity.within_affinity(job, usable),
-            beside=jobs.bound_pods(self._storage, job),
+            beside=bound,
         )
-        placements = min((g for g in groups if len(g) >= len(waiting)), key=len, default=[])
-        for pod, (node, chips) in zip(waiting, placements, strict=False):
+        count = jobs.size_of(job)[0] if jobs.partitions_of(job) else len(bound) + len(waiting)
+        tries = (
+            capacity.assign(self._cluster, job, count, g, bound) for g in sorted(groups, key=len)
+        )
+        if not (placements := next(filter(None, tries), None)):
+            return
+        for pod in waiting:
+            node, chips = placements[jobs.partition_of(pod)].pop(0)
             meta = pod["metadata"] | {"annotations": {jobs.CHIPS: chip_names(chips)}}
-            bound = pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": node}}
-            running = self._storage.update("pods", bound, "volcano") | {
+            placed = pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": node}}
+            running = self._storage.update("pods", placed, "volcano") | {
                 "status": {"phase": "Running"}
             }
             self._storage.update("pods", running, "kubelet", status=True)

@@ -1,5 +1,6 @@
 """Reads from a Job whether it may be resized, and to which sizes."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from superpod.elastic.jobs.marks import (
     VERSION_1_FINALIZER,
 )
 from superpod.elastic.jobs.node_affinity import avoided, owners_terms
+from superpod.elastic.jobs.partitions import Partitions, partitions_of
 from superpod.elastic.jobs.record import Record
 from superpod.elastic.jobs.sizes import Size, npu_resource, size_of
 from superpod.scheduling.admission import PodDefaults
@@ -42,6 +44,7 @@ class Policy:
     avoided: Sequence[str] = ()
     """The nodes that the Job's present pods may not use, although a replacement's may."""
     blocks: Blocks = field(default_factory=Blocks)
+    partitions: Partitions = field(default_factory=Partitions)
     has_peers: bool = False
     """The gang has further pods already, so even a single one needs the NPUs' network."""
 
@@ -103,8 +106,14 @@ def policy_of(
     try:
         first = msgspec.convert(record.original, Job) if record else job
         blocks = blocks_of(job, size, first, original)
+        partitions = partitions_of(job.spec.tasks[0])
     except ValueError as error:
         return not_resizable(str(error))
+    if blocks.superpod_pods > 1 and partitions.constraint.hard:
+        return not_resizable(
+            "both its partitionPolicy and Ascend's blocks say which pods stay together. Keep one"
+        )
+    blocks = replace(blocks, level=math.lcm(blocks.level, partitions.pods))
     gang = Gang.of_job(job)
     shape = gang.shape_of(job.spec.tasks[0], defaults)
     nodes = avoided(annotations)
@@ -119,6 +128,7 @@ def policy_of(
         replace(shape, node_terms=owners_terms(shape.node_terms, nodes)),
         nodes,
         blocks,
+        partitions,
     )
 
 
@@ -155,8 +165,6 @@ def _obstacle(job: Job) -> str | None:
         )
     if len(tasks) != 1:
         return f"it has {len(tasks)} tasks. Put all its workers in one task"
-    if tasks[0].partition_policy is not None:
-        return "its partitionPolicy fixes the number of replicas. Remove that policy"
     if not 1 <= tasks[0].replicas <= MOST_REPLICAS:
         return f"it has {tasks[0].replicas} replicas. Give it from 1 to {MOST_REPLICAS}"
     return None

@@ -69,9 +69,14 @@ class Record(Model, frozen=True):
         )
 
 
+class _PartitionBounds(Model, frozen=True):
+    min_partitions: int | None = None
+
+
 class _TaskBounds(Model, frozen=True):
     replicas: int
     min_available: int | None = None
+    partition_policy: _PartitionBounds | None = None
 
 
 class _Bounds(Model, frozen=True):

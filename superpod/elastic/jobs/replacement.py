@@ -21,8 +21,8 @@ def with_replacement(
 ) -> tuple[Record, Json]:
     """Return the record of that resize, and the manifest, which avoids the nodes in `cut`.
 
-    The manifest starts from the live Job, so that its owner's edits are kept. Its `minAvailable`
-    and `minSuccess` are those of the original, cut to the new size.
+    The manifest starts from the live Job, so that its owner's edits are kept. Its `minAvailable`,
+    `minSuccess` and `minPartitions` are those of the original, cut to the new size.
     """
     original, new, size = _with_edits(record.original, live, policy), manifest_of(live), resize.size
     task, first_task = new["spec"]["tasks"][0], original["spec"]["tasks"][0]
@@ -31,6 +31,10 @@ def with_replacement(
         target.pop(key, None)
         if source.get(key) is not None:
             target[key] = min(source[key], size.replicas)
+    if partitions := task.get("partitionPolicy"):
+        total = partitions["totalPartitions"] = size.replicas // policy.partitions.pods
+        if least := (first_task.get("partitionPolicy") or {}).get("minPartitions"):
+            partitions["minPartitions"] = min(least, total)
     if first_task["replicas"] == 1:
         _set_npus(task["template"]["spec"], policy.resource, size.npus)
     for volume in new["spec"].get("volumes") or ():

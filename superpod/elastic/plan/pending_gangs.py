@@ -1,18 +1,26 @@
 """The other gangs that wait for NPUs. They would be served first from what a resize frees."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from superpod.api.pod import Pod
+from superpod.elastic.jobs.partitions import partitions_of
 from superpod.elastic.jobs.policy import Policy, is_active
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.snapshot import Snapshot
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
+from superpod.scheduling.requests import requests_of
 from superpod.scheduling.shape import Shape
 
 
-def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Policy]]:
-    """Yield the key of each, and what it needs. If its pods differ, only the largest count."""
+def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Policy, Sequence[Pod]]]:
+    """Yield the key of each, what it needs, and the pods that tie it to a place.
+
+    If its pods differ, only the largest count.
+    """
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
         has_peers = any(pod.spec.node_name for pod in gang.pods)
@@ -22,7 +30,11 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
                 (gang.shape_of(task, snapshot.pod_defaults), min(task.replicas, gang.missing))
                 for task in job.spec.tasks
             ]
-            yield from _needs(key, kinds, resource, gang.constraint, has_peers=has_peers)
+            if needs := _needs(kinds, resource, gang.constraint, has_peers=has_peers):
+                if len(job.spec.tasks) == 1:
+                    with contextlib.suppress(ValueError):
+                        needs = replace(needs, partitions=partitions_of(job.spec.tasks[0]))
+                yield key, needs, [pod for pod in gang.bound if requests_of(pod.spec)[resource]]
     groups, begun = defaultdict(list), set()
     for pod in snapshot.pods_of.get(None, ()):
         if pod.metadata.deletion_timestamp:
@@ -34,18 +46,19 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
     for key, shapes in groups.items():
         largest = max(shapes, key=lambda shape: shape.requests[resource])
         count = sum(shape.requests == largest.requests for shape in shapes)
-        yield from _needs(key, [(largest, count)], resource, Constraint(), has_peers=key in begun)
+        if needs := _needs([(largest, count)], resource, Constraint(), has_peers=key in begun):
+            yield key, needs, ()
 
 
 def _needs(
-    key: str,
     kinds: Iterable[tuple[Shape, int]],
     resource: str,
     constraint: Constraint,
     *,
     has_peers: bool = False,
-) -> Iterator[tuple[str, Policy]]:
+) -> Policy | None:
     if asking := [(shape, count) for shape, count in kinds if count and shape.requests[resource]]:
         shape, count = max(asking, key=lambda kind: (kind[0].requests[resource], kind[1]))
         size = Size(count, shape.requests[resource] // 1000)
-        yield key, Policy(size, size, [size], resource, constraint, shape, has_peers=has_peers)
+        return Policy(size, size, [size], resource, constraint, shape, has_peers=has_peers)
+    return None

@@ -18,6 +18,7 @@ from superpod.elastic.plan.snapshot import Decision, Snapshot
 from superpod.elastic.plan.stabilization import Stabilization
 from superpod.output.wording import listing
 from superpod.scheduling.capacity import Slots
+from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
 
 
@@ -183,11 +184,12 @@ def _shrink(capacity: PoolCapacity, candidate: _Candidate, *, stranded: bool) ->
         # Only a replacement may use the nodes that this Job avoids.
         barred = policy.avoided and capacity.spare_for(policy, (), policy.size.replicas) is None
     if fit is None:
-        where = "any one SuperPod" if policy.constraint.one_superpod else "any one HyperNode"
-        where = "the pool" if capacity.groups_of(policy.constraint) is None else where
+        where = _one_group(capacity, policy.constraint) or "the pool"
+        each = _one_group(capacity, policy.partitions.constraint)
+        each = each and f", with each partition in {each}"
         message = (
             f"{cause}. Not even {sizes[-1]} fit on the healthy nodes of {where}"
-            " (label nodeDEnable=on), so the Job is left as it is."
+            f" (label nodeDEnable=on){each}, so the Job is left as it is."
         )
         return candidate.decide(Notice("Warning", "NoCapacity", message))
     size, slots = fit
@@ -199,6 +201,14 @@ def _shrink(capacity: PoolCapacity, candidate: _Candidate, *, stranded: bool) ->
     capacity.release(candidate.pods)
     capacity.reserve(policy.shape(size), slots)
     return candidate.decide(size=size, cause=cause)
+
+
+def _one_group(capacity: PoolCapacity, constraint: Constraint) -> str:
+    """Say what the constraint confines pods to, or return the empty string if to nothing."""
+    if capacity.groups_of(constraint) is None:
+        return ""
+    tier = constraint.tier_name if constraint.tier is None else constraint.tier
+    return "any one SuperPod" if constraint.one_superpod else f"any one HyperNode up to tier {tier}"
 
 
 def _cause(candidate: _Candidate) -> str:
@@ -244,13 +254,15 @@ def _gang_that_would_take(
 ) -> str | None:
     """Name a waiting gang that fits only without this Job, whose pods are already released."""
     tried = []
-    for key, needs in pending_gangs(snapshot, candidate.policy.resource):
-        if key == candidate.job.metadata.key or key in snapshot.resizes or needs in tried:
+    for key, needs, staying in pending_gangs(snapshot, candidate.policy.resource):
+        if key == candidate.job.metadata.key or key in snapshot.resizes:
             continue
-        tried.append(needs)
-        if capacity.first_fit(needs, needs.sizes, Assumption.UNKNOWN_IS_HEALTHY):
+        if (needs, staying) in tried:
+            continue
+        tried.append((needs, staying))
+        if capacity.spare_for(needs, staying, needs.size.replicas):
             capacity.hold(candidate.pods)
-            fits_anyway = capacity.first_fit(needs, needs.sizes, Assumption.UNKNOWN_IS_HEALTHY)
+            fits_anyway = capacity.spare_for(needs, staying, needs.size.replicas)
             capacity.release(candidate.pods)
             if not fits_anyway:
                 return key

@@ -1,6 +1,6 @@
 """Which sizes of a Job fit on the healthy part of the pool."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 
@@ -9,6 +9,7 @@ from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.plan.packing import Units, pack
 from superpod.elastic.plan.snapshot import Pool
 from superpod.scheduling.capacity import Capacity, Slots, as_ready, without_quarantine
 from superpod.scheduling.constraint import Constraint
@@ -28,7 +29,7 @@ class Assumption(Enum):
 
 
 class PoolCapacity(Capacity):
-    """Adds health, topology constraints and blocks to the scheduler's view of capacity."""
+    """Adds health, topology constraints, blocks and partitions to the scheduler's capacity."""
 
     def __init__(self, pool: Pool, used: Mapping[str, Amounts]) -> None:
         super().__init__(pool.nodes, used)
@@ -41,10 +42,10 @@ class PoolCapacity(Capacity):
         """Yield the sizes that fit, each with the groups that could hold it, smallest first."""
         rooms: dict[tuple[int, bool, int], list[tuple[int, Slots]]] = {}
         for size in sizes:
-            together = policy.blocks.pods_together(size)
-            if (key := (size.npus, size.replicas > 1, together)) not in rooms:
+            units = self._units(policy, size)
+            if (key := (size.npus, size.replicas > 1, units.pods)) not in rooms:
                 by_group = self._slots_by_group(policy, size, assumption).values()
-                groups = [self._whole_blocks(room, together) for room in by_group]
+                groups = [units.whole(room) for room in by_group]
                 rooms[key] = sorted(((sum(g.values()), g) for g in groups), key=lambda r: r[0])
             if found := [group for total, group in rooms[key] if total >= size.replicas]:
                 yield size, found
@@ -54,8 +55,7 @@ class PoolCapacity(Capacity):
     ) -> tuple[Size, Slots] | None:
         """Return the first of the sizes that fits, and where its pods could go."""
         for size, groups in self.fitting(policy, sizes, assumption):
-            together = policy.blocks.pods_together(size)
-            return size, self._whole_blocks(groups[0], together, size.replicas)
+            return size, self._units(policy, size).whole(groups[0], size.replicas)
         return None
 
     def spare_for(
@@ -82,14 +82,23 @@ class PoolCapacity(Capacity):
         size, resource = policy.size, policy.resource
         if not resource or resource in self._pool.offered_outside:
             return False
-        pods = Counter[str | None]()
+        rooms = defaultdict[str | None, Slots](dict)
         for name, node in self._pool.nodes.items():
             # A device plugin that is starting shows no chips, and so the node may have any number.
             chips = installed(node, resource) or size.replicas * size.npus
-            pods[self._group(policy.constraint, name)] += chips // size.npus
-        # A node whose group is not known might belong to any of them.
-        unknown = pods.pop(None, 0)
-        return max(pods.values(), default=0) + unknown < size.replicas
+            known = self._group(policy.partitions.constraint, name) is not None
+            rooms[self._group(policy.constraint, name) if known else None][name] = (
+                chips // size.npus
+            )
+        # A node whose group is not known might belong to any of them, and complete a partition.
+        unknown = sum(rooms.pop(None, {}).values())
+        units = (
+            Units()
+            if unknown or not policy.partitions.constraint.hard
+            else self._units(policy, size)
+        )
+        most = max((sum(units.whole(room).values()) for room in rooms.values()), default=0)
+        return most + unknown < size.replicas
 
     def groups_of(self, constraint: Constraint) -> Mapping[str, str] | None:
         """Name each node's group, of which the Job may use one. None lets it use the whole pool."""
@@ -104,37 +113,26 @@ class PoolCapacity(Capacity):
         groups = self.groups_of(constraint)
         return "" if groups is None else groups.get(node)
 
+    def _units(self, policy: Policy, size: Size) -> Units:
+        """Return the Job's partitions if a constraint confines them, or else its blocks."""
+        if (groups := self.groups_of(policy.partitions.constraint)) is not None:
+            return Units(policy.partitions.pods, groups.get)
+        if (together := policy.blocks.pods_together(size)) > 1:
+            return Units(together, lambda node: self._pool.superpod_of.get(node, ""))
+        return Units()
+
     def _fill(
         self, policy: Policy, staying: Collection[Pod], room: Slots, count: int
     ) -> Slots | None:
-        """Place `count` more pods in the room, or return None if they do not fit.
-
-        A block that has lost a pod is completed in its own SuperPod, or moves as a whole.
-        """
+        """Place `count` more pods in the room, or return None if they do not fit."""
         if sum(room.values()) < count:
             return None
-        together = policy.blocks.pods_together(policy.size)
-        if together == 1 or count <= 0:
-            return _pack(room, count)
-        held = Counter(pod.spec.node_name for pod in staying)
-        slots = self._whole_blocks(held + Counter(room), together)
-        if sum(slots.values()) < (len(staying) + count) // together * together:
-            return None
-        return _pack(dict(Counter(slots) - held), count)
-
-    def _whole_blocks(self, room: Slots, together: int, most: int | None = None) -> Slots:
-        """Return the part of the room that blocks of that many pods can use, each in a SuperPod."""
-        if together == 1:
-            return room if most is None else _pack(room, most)
-        parts, usable = defaultdict[str, Slots](dict), Slots()
-        for name, slots in room.items():
-            parts[self._pool.superpod_of.get(name, "")][name] = slots
-        for part in sorted(parts.values(), key=lambda part: (sum(part.values()), min(part))):
-            count = sum(part.values()) // together * together
-            usable |= _pack(
-                part, count if most is None else min(count, most - sum(usable.values()))
-            )
-        return usable
+        units = self._units(policy, policy.size)
+        if self.groups_of(policy.partitions.constraint) is not None:
+            return units.complete_partitions(room, staying, count)
+        if units.pods == 1 or count <= 0:
+            return pack(room, count)
+        return units.complete_blocks(room, staying, count)
 
     def _slots_by_group(
         self, policy: Policy, size: Size, assumption: Assumption
@@ -180,13 +178,3 @@ class PoolCapacity(Capacity):
         regained = len(self._pool.states[name].recovering - {WHOLE_NODE}) * 1000
         free[resource] += -excess if repaired else min(regained, -excess)
         return free
-
-
-def _pack(room: Slots, count: int) -> Slots:
-    """Place that many pods on the fullest nodes first, which leaves the most for the next Job."""
-    packed = {}
-    for name in sorted(room, key=lambda name: (room[name], name)):
-        if count > 0:
-            packed[name] = min(count, room[name])
-            count -= room[name]
-    return packed

@@ -1,0 +1,71 @@
+"""Chooses nodes for pods out of the room that there is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from superpod.api.pod import Pod
+from superpod.elastic.jobs.partitions import Partitions
+from superpod.scheduling.capacity import Slots
+
+
+def pack(room: Slots, count: int) -> Slots:
+    """Place that many pods on the fullest nodes first, which leaves the most for the next Job."""
+    packed = {}
+    for name in sorted(room, key=lambda name: (room[name], name)):
+        if count > 0:
+            packed[name] = min(count, room[name])
+            count -= room[name]
+    return packed
+
+
+@dataclass(frozen=True)
+class Units:
+    """Describes blocks or partitions: sets of pods that must each stay in one group of nodes."""
+
+    pods: int = 1
+    group_of: Callable[[str], str | None] = lambda _: ""
+    """Names a node's group. A node without one is of no use."""
+
+    def whole(self, room: Slots, most: int | None = None) -> Slots:
+        """Return the part of the room that whole units can use, for at most that many pods."""
+        usable, left = Slots(), sum(room.values()) if most is None else most
+        parts = self._by_group(room).values()
+        for part in sorted(parts, key=lambda part: (sum(part.values()), min(part))):
+            total = sum(part.values())
+            count = min(left, total // self.pods * self.pods)
+            usable |= part if count == total else pack(part, count)
+            left -= count
+        return usable
+
+    def complete_blocks(self, room: Slots, staying: Collection[Pod], count: int) -> Slots | None:
+        """Place `count` more pods. A block is completed in its own group, or moves as a whole."""
+        held = Counter(pod.spec.node_name for pod in staying)
+        slots = self.whole(held + Counter(room))
+        if sum(slots.values()) < (len(staying) + count) // self.pods * self.pods:
+            return None
+        return pack(dict(Counter(slots) - held), count)
+
+    def complete_partitions(
+        self, room: Slots, staying: Collection[Pod], count: int
+    ) -> Slots | None:
+        """Place `count` more pods. Volcano completes a partition only where its pods are."""
+        parts, chosen, unbegun = self._by_group(room), Counter[str](), 0
+        for pods in Partitions(self.pods).incomplete(staying, count):
+            if not pods:
+                unbegun += self.pods
+                continue
+            home, *others = {self.group_of(pod.spec.node_name) for pod in pods}
+            slots = pack(Counter(parts.get(home or "", {})) - chosen, self.pods - len(pods))
+            if others or sum(slots.values()) < self.pods - len(pods):
+                return None
+            chosen.update(slots)
+        slots = self.whole(Counter(room) - chosen, unbegun)
+        return dict(chosen + Counter(slots)) if sum(slots.values()) == unbegun else None
+
+    def _by_group(self, room: Slots) -> dict[str, Slots]:
+        parts = defaultdict[str, Slots](dict)
+        for name, slots in room.items():
+            if (group := self.group_of(name)) is not None:
+                parts[group][name] = slots
+        return parts
