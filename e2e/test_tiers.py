@@ -177,8 +177,9 @@ def settled_sizes(site):
         statuses = {name: s.get("status", {}) for name, s in site.all("superpods").items()}
         nodes, named = Counter(), set()
         for name, status in statuses.items():
-            chain = [name.replace("superpod", "hn-t1"), *(p["name"] for p in status["parents"])]
-            nodes.update(dict.fromkeys(chain, status["nodeCount"]))
+            parents = [parent["name"] for parent in status.get("parents", ())]
+            chain = [name.replace("superpod", "hn-t1"), *parents]
+            nodes.update(dict.fromkeys(chain, status.get("nodeCount", 0)))
             named |= set(itertools.pairwise(chain))
         tree = upper_tree(site.all("hypernodes"))
         if named != {(f"hn-{c}", f"hn-{p}") for p in tree for c in tree[p].split()}:
@@ -207,7 +208,8 @@ def test_random_relabels_under_running_gangs_never_crash_or_stall_the_scheduler(
     states = 0
 
     for number in range(1, 201):
-        letter, other = choose.sample(sorted(members), 2)
+        letter = choose.choice([letter for letter in members if members[letter]])
+        other = choose.choice(sorted(members.keys() - {letter}))
         rack, zone = f"r{choose.randrange(4)}", f"z{choose.randrange(3)}"
         kind = choose.choice(["superpod", "superpod", "one node", "lost", "membership"])
         if kind == "membership":
