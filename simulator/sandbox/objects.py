@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from simulator.cluster.apiserver.collection import Json
-from simulator.serve.nodes import ignoring
+from simulator.serve.nodes import ignoring, retry_conflicts
 from superpod.api import resources
 from superpod.api.meta import Model, WorkloadMeta
 from superpod.api.resources import Resource
@@ -43,7 +43,6 @@ _KINDS: dict[str, Resource[Any]] = {
         ),
     )
 }
-_CONFLICT_RETRIES = 10
 
 
 class Objects:
@@ -79,14 +78,11 @@ class Objects:
             await self.edit(plural, key_of(obj), lambda stored: stored.update(content))
 
     async def edit(self, plural: str, key: str, change: Callable[[Json], None], *part: str) -> None:
-        for attempts_left in reversed(range(_CONFLICT_RETRIES)):
+        async def attempt() -> None:
             change(obj := await self.get(plural, key))
-            try:
-                await self.api.exchange("PUT", _path(plural, key, *part), {}, obj)
-                return
-            except ApiError as error:
-                if not (error.status == 409 and attempts_left):
-                    raise
+            await self.api.exchange("PUT", _path(plural, key, *part), {}, obj)
+
+        await retry_conflicts(attempt)
 
     async def delete(self, plural: str, key: str) -> None:
         await self.api.exchange("DELETE", _path(plural, key), {})

@@ -3,7 +3,7 @@
 import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -66,16 +66,13 @@ class ClusterNodes:
         return True
 
     async def edit(self, name: str, change: Callable[[Json], None], *subresource: str) -> None:
-        for attempts_left in reversed(range(_CONFLICT_RETRIES)):
-            if not (node := await self.own(name)):
-                return
-            change(node)
-            try:
-                await self._send("PUT", NODES, name, *subresource, body=node)
-                return
-            except ApiError as error:
-                if not (error.outdated and attempts_left):
-                    raise
+        async def attempt() -> None:
+            if node := await self.own(name):
+                change(node)
+                with ignoring(404):
+                    await self._send("PUT", NODES, name, *subresource, body=node)
+
+        await retry_conflicts(attempt)
 
     async def set_ready(self, name: str, *, ready: bool) -> None:
         """Set the Node's condition and its taint, since a test cluster may have no controller."""
@@ -140,3 +137,11 @@ def ignoring(*statuses: int) -> Iterator[None]:
 
 def _is_owned(obj: Json, uid: str | None) -> bool:
     return any(owner["uid"] == uid for owner in obj["metadata"].get("ownerReferences", ()))
+
+
+async def retry_conflicts(attempt: Callable[[], Awaitable[None]]) -> None:
+    """Repeat a read and its write while somebody else's write comes between them."""
+    for _ in range(_CONFLICT_RETRIES):
+        with ignoring(409):
+            return await attempt()
+    return await attempt()
