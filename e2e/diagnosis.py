@@ -1,4 +1,4 @@
-"""Asking `superpod doctor`."""
+"""Asking `superpod doctor` and `superpod why`."""
 
 import json
 
@@ -6,7 +6,8 @@ from testing.processes import wait_for
 
 
 def doctor(site, *args, **options):
-    result = site.command("doctor", "-ojson", *args, **options)
+    """Most sites have no scheduler, so by default no gang counts as having waited too long."""
+    result = site.command("doctor", "-ojson", "--pending-after=24h", *args, **options)
     findings = json.loads(result.stdout)["findings"]
     assert result.returncode == any(finding["severity"] == "error" for finding in findings)
     assert all(list(f) == ["code", "severity", "object", "message", "fix"] for f in findings)
@@ -24,3 +25,13 @@ def finds(site, expected, *args, **options):
 
     wait_for(found, within=30, what=lambda: last)
     return " | ".join(finding["message"] for finding in last)
+
+
+def why(site, name, *args, namespace="default", **options):
+    result = site.command("why", name, "-n", namespace, "-ojson", *args, **options)
+    answer = json.loads(result.stdout or "null")
+    assert answer, result.stderr
+    assert result.returncode == (not answer["ok"])
+    assert answer["causes"] or answer["state"] != "waiting"
+    assert all(list(c) == ["code", "message", "fix"] and all(c.values()) for c in answer["causes"])
+    return answer

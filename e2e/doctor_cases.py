@@ -558,8 +558,8 @@ def master_and_workers_that_each_need_a_node(site):
         yield "4 pods in one SuperPod; superpod-0 has the most, 3"
 
 
-@case()
-def scheduler_that_mounts_a_second_configmap(site):
+@case("scheduler-missing Deployment/volcano-system/extra")
+def scheduler_that_is_not_ready_and_mounts_a_second_configmap(site):
     meta = {"name": "extra", "namespace": "volcano-system"}
     labels = {"labels": {"app": "volcano-scheduler"}}
     names = ("extra", "volcano-scheduler-configmap")
@@ -571,5 +571,5 @@ def scheduler_that_mounts_a_second_configmap(site):
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": meta | labels, "spec": spec},
         namespace="volcano-system",
     )
-    yield ""
+    yield "has no ready replica"
     site.kubectl("delete", "-nvolcano-system", "deployment/extra", "configmap/extra")

@@ -79,7 +79,7 @@ def test_the_advice_for_a_waiting_gang_follows_the_cause(site):
 
     assert "even if empty" in advice(4, "40")[0]
     site.kubectl("cordon", "a3")
-    assert "cordoned" in advice(3, "40")[0]
+    assert "uncordon a3" in advice(3, "40")[0]
     site.kubectl("uncordon", "a3")
     with gang(site, requests={"example.org/absent": "1"}):
         assert [f["fix"].partition(":")[0] for f in doctor(site)] == [
@@ -98,7 +98,8 @@ def test_a_stale_report(site):
 def test_what_a_user_may_not_read_is_said_to_be_unchecked(site):
     user = {"token": site.issue_token("exporter")}
     kubeconfig = site.cluster.write_kubeconfig(site.folder / "limited", user)
-    findings = doctor(site, kubeconfig=kubeconfig)
+    nothing, *findings = doctor(site, kubeconfig=kubeconfig)
+    assert (nothing["code"], nothing["severity"]) == ("nothing-checked", "error")
     assert {finding["code"] for finding in findings} == {"check-skipped"}
     assert all("403" in finding["message"] for finding in findings)
     result = site.command("status", kubeconfig=kubeconfig)
@@ -218,4 +219,5 @@ def test_every_code_has_a_case():
     covered = {found.split()[0] for _, expected in CASES.values() for found in expected}
     covered |= {found.split()[0] for found in released.FINDINGS}
     covered |= {"gang-will-stop", "gang-will-strand"}
+    covered |= {"gang-waiting", "nothing-checked"}  # see test_why.py
     assert covered | {"report-stale", "check-skipped", "crd-foreign", "crd-missing"} == set(CODES)

@@ -102,8 +102,13 @@ def test_it_follows_gangs_a_cut_link_and_its_repair_without_a_reload(site, ui, v
     page.keyboard.press("Escape")
     add_gang(site, "large", [""] * 40)
     expect(page.locator("#waiting")).to_contain_text("it needs room for 40 pods in one SuperPod")
-    found = json.loads(site.command("doctor", "-ojson").stdout)["findings"]
-    expect(page.locator("#findings li b")).to_have_text([finding["object"] for finding in found])
+
+    def as_doctor():
+        """Nothing schedules here, which becomes a further finding after a while."""
+        found = json.loads(site.command("doctor", "-ojson").stdout)["findings"]
+        return page.locator("#findings li b").all_text_contents() == [f["object"] for f in found]
+
+    wait_for(as_doctor)
 
     site.hardware.fabric.set_link("a2", "a3", up=True)
     expect(mark(page, "a3")).to_have_class("node free")

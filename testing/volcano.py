@@ -198,6 +198,10 @@ class Volcano(contextlib.ExitStack):
         )
         wait_for(lambda: self.cluster.kubectl(*trial, check=False).count("minAvailable") == 2)
 
+    def stop_scheduler(self):
+        """Until the next `configure`. It only works for processes."""
+        self._scheduler.stop()
+
     def placement(self, prefix="worker"):
         """The node of each pod, or None."""
         pods = self.site.core.list_namespaced_pod("default").items

@@ -8,7 +8,7 @@ from superpod.api import pod, resources, volcano
 from superpod.api.hypernode import HyperNode
 from superpod.api.meta import Model, WorkloadMeta, to_time
 from superpod.api.quantity import Quantities
-from superpod.api.resources import Resource, T
+from superpod.api.resources import Resource
 
 SCHEDULER = "volcano"
 DEFAULT_QUEUE = "default"
@@ -97,14 +97,10 @@ class Command(Model, frozen=True):
     target: Json = {}
 
 
-def _read_as(kind: type[T], other: Resource[Any]) -> Resource[T]:
-    return Resource(kind, other.group, other.version, other.kind, other.plural)
-
-
-PODS = _read_as(Pod, resources.PODS)
-PODGROUPS = _read_as(PodGroup, resources.PODGROUPS)
-JOBS = _read_as(Document, resources.JOBS)
-HYPERNODES = _read_as(CountedHyperNode, resources.HYPERNODES)
+PODS = resources.PODS.read_as(Pod)
+PODGROUPS = resources.PODGROUPS.read_as(PodGroup)
+JOBS = resources.JOBS.read_as(Document)
+HYPERNODES = resources.HYPERNODES.read_as(CountedHyperNode)
 QUEUES = Resource(Document, PODGROUPS.group, PODGROUPS.version, "Queue", "queues")
 COMMANDS = Resource(Command, "bus.volcano.sh", "v1alpha1", "Command", "commands")
 SCHEDULER_CONFIGS = replace(resources.CONFIGMAPS, namespace=VOLCANO_NAMESPACE)

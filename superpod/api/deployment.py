@@ -20,6 +20,7 @@ class _Template(Model, frozen=True):
 
 
 class _Spec(Model, frozen=True):
+    replicas: int = 1
     template: _Template = _Template()
 
 

@@ -1,7 +1,6 @@
 """A Volcano Job with its policies, which say what Volcano does when one of its pods is evicted."""
 
 from superpod.api.meta import Model
-from superpod.api.resources import JOBS, Resource
 from superpod.api.volcano import Job, JobSpec, Task
 
 
@@ -30,6 +29,3 @@ class JobWithPolicies(Job, frozen=True):
         return next(
             (p.action for p in policies if {p.event, *p.events} & {"PodEvicted", "*"}), None
         )
-
-
-JOBS_WITH_POLICIES = Resource(JobWithPolicies, JOBS.group, JOBS.version, JOBS.kind, JOBS.plural)

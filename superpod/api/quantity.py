@@ -22,6 +22,14 @@ def format_bytes(count: int) -> str:
     return f"{count}{_BINARY_SUFFIXES[power]}"
 
 
+def format_amount(resource: str, amount: int) -> str:
+    """Write thousandths of a resource as a quantity, exactly."""
+    if amount % 1000:
+        return f"{amount}m"
+    in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+    return format_bytes(amount // 1000) if in_bytes else str(amount // 1000)
+
+
 _FACTORS = {
     **{
         suffix: Fraction(1000) ** (power - 3)

@@ -1,5 +1,6 @@
 """The kinds that we read and write: where each lives, and how it is encoded."""
 
+import builtins
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -45,6 +46,10 @@ class Resource(Generic[T]):
         earlier = self.trim
         both: Callable[[Any], Any] = (lambda obj: trim(earlier(obj))) if earlier else trim
         return cast(Resource[U], replace(self, trim=both))
+
+    def read_as(self, other: "builtins.type[U]") -> "Resource[U]":
+        """Return this kind for a reader that needs other fields."""
+        return Resource(other, self.group, self.version, self.kind, self.plural, self.namespace)
 
     @property
     def api_version(self) -> str:

@@ -1,6 +1,7 @@
 """`superpod status` and `doctor`."""
 
 import contextlib
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -11,9 +12,9 @@ from msgspec.structs import replace
 from superpod.api.pod import Toleration
 from superpod.cli import parsers
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
-from superpod.cli.options import NAME, PERIOD, Parsed, option, output
+from superpod.cli.options import DURATION, NAME, NAMESPACE, PERIOD, Parsed, option, output
 from superpod.controller.settings import ControllerSettings
-from superpod.doctor.findings import CODES
+from superpod.doctor.findings import CODES, PENDING_AFTER
 from superpod.runtime.errors import UsageError
 
 if TYPE_CHECKING:
@@ -27,6 +28,12 @@ stale_after_option = option(
     default=ControllerSettings.stale_after,
     help="A report is stale at this age. Give the controller's value.",
 )
+pending_after_option = option(
+    "--pending-after",
+    type=DURATION,
+    default=PENDING_AFTER,
+    help="A gang counts as stuck once it has waited this long.",
+)
 scheduler_config_option = option(
     "--scheduler-config",
     type=Parsed("namespace/name", parsers.parse_key),
@@ -35,7 +42,7 @@ scheduler_config_option = option(
 
 
 @contextlib.contextmanager
-def _all_or_nothing() -> Iterator[None]:
+def all_or_nothing() -> Iterator[None]:
     from superpod.doctor.cluster import UnreadableError
 
     try:
@@ -88,7 +95,7 @@ def status(
     )
     if seen.superpods.absent:
         raise click.ClickException("the SuperPod CRD is not installed; see `superpod doctor`")
-    with _all_or_nothing():
+    with all_or_nothing():
         result = status.status(seen, name, shape)
     notes = [] if name else list(text.footnotes(result))
     offered = {resource for n in seen.nodes.items.values() for resource in n.status.allocatable}
@@ -105,6 +112,7 @@ def status(
 
 
 @click.command()
+@click.option("-n", "--namespace", type=NAMESPACE, help="Only check what concerns its gangs.")
 @option(
     "--relabel",
     type=Parsed("node=id", parsers.parse_move),
@@ -126,14 +134,17 @@ def status(
     multiple=True,
     help="Leave out the findings with this code. May be repeated.",
 )
+@pending_after_option
 @scheduler_config_option
 @stale_after_option
 @cluster_options
 @output("table", "json")
 def doctor(
+    namespace: str | None,
     relabel: tuple[tuple[str, str], ...],
     drain: tuple[str, ...],
     ignore: tuple[str, ...],
+    pending_after: float,
     scheduler_config: str | None,
     stale_after: float,
     kubeconfig: str | None,
@@ -142,7 +153,7 @@ def doctor(
 ) -> int:
     """Find what makes placement wrong or a hard constraint void. It changes nothing."""
     from superpod.doctor import checks, text
-    from superpod.doctor.cluster import EVERYTHING, read_cluster
+    from superpod.doctor.cluster import EVERYTHING, read_cluster, require_namespace
     from superpod.doctor.drain import preview_drain
     from superpod.doctor.installation import read_installation
     from superpod.doctor.relabel import Preview, preview
@@ -151,10 +162,15 @@ def doctor(
         raise UsageError("--relabel gives one label of a node two values")
     if relabel and drain:
         raise UsageError("--relabel and --drain are separate previews: give one of them")
+    if namespace and (relabel or drain):
+        raise UsageError("a preview covers all namespaces: leave out --namespace")
 
     async def look(api: "Api") -> "tuple[Cluster, Installation | None]":
+        if namespace:
+            await require_namespace(api, namespace)
         parts = None if relabel or drain else await read_installation(api, scheduler_config)
-        return await read_cluster(api, stale_after, *EVERYTHING), parts
+        found = await read_cluster(api, stale_after, *EVERYTHING, namespace=namespace)
+        return dataclasses.replace(found, pending_after=pending_after), parts
 
     seen, installation = with_cluster(kubeconfig, context, look)
     if installation:
@@ -162,13 +178,13 @@ def doctor(
         result: object = {"findings": findings}
         shown = text.findings_text(findings)
     elif drain:
-        with _all_or_nothing():
+        with all_or_nothing():
             drained = preview_drain(seen, drain)
         findings = [f for f in drained.findings if f.code not in ignore]
         result = drained = replace(drained, findings=findings)
         shown = text.drain_text(drained)
     else:
-        with _all_or_nothing():
+        with all_or_nothing():
             move = preview(seen, dict(relabel))
         findings = [f for f in move.findings if f.code not in ignore]
         result = move = Preview(move.changes, findings)

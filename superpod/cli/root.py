@@ -27,6 +27,7 @@ _COMMANDS = _LazyCommands(
         "exporter": "superpod.cli.daemons:exporter",
         "status": "superpod.cli.doctor:status",
         "doctor": "superpod.cli.doctor:doctor",
+        "why": "superpod.cli.why:why",
         "ui": "superpod.cli.ui:ui",
         "release": "superpod.cli.release:release",
         "ubse": "superpod.cli.ubse:ubse",

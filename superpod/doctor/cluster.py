@@ -7,20 +7,22 @@ from functools import cached_property
 from typing import Any, Generic
 
 from superpod.api import resources as kinds
+from superpod.api import waiting
 from superpod.api.configmap import ConfigMap
 from superpod.api.hypernode import HyperNode
-from superpod.api.job_policies import JOBS_WITH_POLICIES
 from superpod.api.matrixmetric import MatrixMetric
+from superpod.api.meta import WorkloadMeta
 from superpod.api.mindcluster import NPU_RESOURCES, Health, read_health
 from superpod.api.names import Pair
 from superpod.api.npu_node import DEVICE_INFOS, NODE_INFOS, NPU_NODES, NpuNode, health_data
-from superpod.api.pod import NOT_ENDED, Pod
+from superpod.api.pod import NOT_ENDED
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.resources import Resource, T
 from superpod.api.superpod import HYPERNODE_READY, SuperPod, SuperPodStatus
-from superpod.api.volcano import Job, PodGroup
+from superpod.doctor.findings import PENDING_AFTER
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
+from superpod.runtime.errors import UsageError
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.constraint import Constraint, HyperNodeTree
@@ -36,19 +38,37 @@ KINDS: dict[str, Resource[Any]] = {
     "reports": kinds.MATRIXMETRICS,
     "superpods": kinds.SUPERPODS,
     "hypernodes": kinds.HYPERNODES,
-    "pods": kinds.PODS,
-    "podgroups": kinds.PODGROUPS,
-    "jobs": JOBS_WITH_POLICIES,
+    "pods": waiting.PODS,
+    "podgroups": waiting.PODGROUPS,
+    "jobs": waiting.JOBS,
+    "queues": waiting.QUEUES,
+    "claims": waiting.CLAIMS,
+    "group_events": waiting.EVENTS,
+    "job_events": waiting.EVENTS,
     "runtime_classes": kinds.RUNTIME_CLASSES,
     "limit_ranges": kinds.LIMIT_RANGES,
     "node_infos": NODE_INFOS,
     "device_infos": DEVICE_INFOS,
 }
 """The kind that each field of `Cluster` holds."""
-SELECTORS = {"pods": {"fieldSelector": NOT_ENDED}}
+SELECTORS = {
+    "pods": {"fieldSelector": NOT_ENDED},
+    "group_events": {"fieldSelector": "involvedObject.kind=PodGroup"},
+    "job_events": {"fieldSelector": f"involvedObject.apiVersion={waiting.JOBS.api_version}"},
+}
 NPU_HEALTH = ("node_infos", "device_infos")
 GANGS = ("pods", "podgroups", "jobs")
-EVERYTHING = ("hypernodes", *GANGS, "runtime_classes", "limit_ranges", *NPU_HEALTH)
+_OF_A_GANG = ("jobs", "limit_ranges", "claims", "group_events", "job_events")
+"""A gang is judged by these fields only as far as they are in its own namespace."""
+EVERYTHING = (
+    "hypernodes",
+    "pods",
+    "podgroups",
+    "queues",
+    "runtime_classes",
+    *_OF_A_GANG,
+    *NPU_HEALTH,
+)
 
 
 class UnreadableError(Exception):
@@ -69,6 +89,8 @@ class Read(Generic[T]):
     absent: bool = False
     """Whether the kind's CRD is not installed, so that there are no such objects."""
     failure: str | None = None
+    elsewhere: str | None = None
+    """Why those of other namespaces could not be read, if `found` has only one's."""
 
     @property
     def items(self) -> dict[str, T]:
@@ -88,17 +110,26 @@ class Cluster:
     now: float
     """The time of reading, by the API server's clock."""
     stale_after: float
-    nodes: Read[NpuNode]
-    reports: Read[MatrixMetric]
-    superpods: Read[SuperPod]
+    nodes: Read[NpuNode] = field(default=Read("nodes", failure="not asked for"))
+    reports: Read[MatrixMetric] = field(default=Read("matrixmetrics", failure="not asked for"))
+    superpods: Read[SuperPod] = field(default=Read("superpods", failure="not asked for"))
     hypernodes: Read[HyperNode] = field(default=Read("hypernodes", failure="not asked for"))
-    pods: Read[Pod] = field(default=Read("pods", failure="not asked for"))
-    podgroups: Read[PodGroup] = field(default=Read("podgroups", failure="not asked for"))
-    jobs: Read[Job] = field(default=Read("jobs", failure="not asked for"))
+    pods: Read[waiting.Pod] = field(default=Read("pods", failure="not asked for"))
+    podgroups: Read[waiting.PodGroup] = field(default=Read("podgroups", failure="not asked for"))
+    jobs: Read[waiting.Job] = field(default=Read("jobs", failure="not asked for"))
     runtime_classes: Read[RuntimeClass] = field(default=Read("runtimeclasses"))
     limit_ranges: Read[LimitRange] = field(default=Read("limitranges"))
     node_infos: Read[ConfigMap] = field(default=Read("configmaps"))
     device_infos: Read[ConfigMap] = field(default=Read("configmaps"))
+    queues: Read[waiting.Queue] = field(default=Read("queues", failure="not asked for"))
+    claims: Read[waiting.Claim] = field(default=Read("claims", failure="not asked for"))
+    group_events: Read[waiting.RecordedEvent] = field(default=Read("events"))
+    job_events: Read[waiting.RecordedEvent] = field(default=Read("events"))
+    pending_after: float = PENDING_AFTER
+    namespace: str | None = None
+    """If set, only the gangs of this namespace are judged."""
+    only: str | None = None
+    """If set, only the gang with this subject is judged."""
 
     @cached_property
     def membership(self) -> Membership:
@@ -111,7 +142,41 @@ class Cluster:
     def gangs(self) -> list[Gang]:
         """The gangs that have not ended. Without the right to read pods, they have none."""
         groups = self.podgroups.items.values()
-        return find_gangs(groups, self.jobs.found.values(), self.pods.found.values())
+        found = find_gangs(groups, self.jobs.found.values(), self.pods.found.values())
+        return list(filter(self._is_judged, found))
+
+    @cached_property
+    def orphans(self) -> list[Gang]:
+        """The pods that wait for a PodGroup which does not exist, as a gang for each name."""
+        waiting_for: dict[str, list[waiting.Pod]] = {}
+        for pod in self.pods.found.values():
+            if not pod.spec.node_name and pod.group and pod.group not in self.podgroups.items:
+                owners = (owner.api_version for owner in pod.metadata.owner_references)
+                if waiting.JOBS.api_version not in owners:
+                    waiting_for.setdefault(pod.group, []).append(pod)
+        found = []
+        for key, pods in waiting_for.items():
+            namespace, _, name = key.partition("/")
+            found.append(Gang("PodGroup", WorkloadMeta(name, namespace), Constraint(), 0, pods))
+        return list(filter(self._is_judged, found))
+
+    def _is_judged(self, gang: Gang) -> bool:
+        return self.namespace in (None, gang.metadata.namespace) and self.only in (
+            None,
+            gang.subject,
+        )
+
+    def events_about(self, uid: str) -> list[waiting.RecordedEvent]:
+        """Return those about one PodGroup or Job, the latest first."""
+        return self._events.get(uid, [])
+
+    @cached_property
+    def _events(self) -> dict[str, list[waiting.RecordedEvent]]:
+        events = (*self.group_events.found.values(), *self.job_events.found.values())
+        by_uid: dict[str, list[waiting.RecordedEvent]] = {}
+        for event in sorted(events, key=lambda event: event.last_timestamp or "", reverse=True):
+            by_uid.setdefault(event.involved_object.uid, []).append(event)
+        return by_uid
 
     @cached_property
     def hypernode_tree(self) -> HyperNodeTree:
@@ -260,10 +325,21 @@ async def read(api: Api, resource: Resource[T], **selector: str) -> Read[T]:
     return Read(what, listed.items, listed.problems)
 
 
-async def read_cluster(api: Api, stale_after: float, *extras: str) -> Cluster:
+async def read_cluster(
+    api: Api, stale_after: float, *extras: str, namespace: str | None = None
+) -> Cluster:
     """Read Nodes, reports and SuperPods, and the further fields of `Cluster` named in `extras`."""
-    reads = await _read_fields(api, "nodes", "reports", "superpods", *extras)
-    return Cluster(api.now(), stale_after, **reads)
+    reads = await read_fields(api, "nodes", "reports", "superpods", *extras, namespace=namespace)
+    return Cluster(api.now(), stale_after, namespace=namespace, **reads)
+
+
+async def require_namespace(api: Api, name: str) -> None:
+    """Refuse a namespace that is known not to exist, since a list in it is merely empty."""
+    try:
+        await api.read(f"/api/v1/namespaces/{name}")
+    except ApiError as error:
+        if error.namespace_is_gone:
+            raise UsageError(f"there is no namespace {name}") from None
 
 
 async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluster:
@@ -271,10 +347,22 @@ async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluste
     cluster = await read_cluster(api, stale_after, *NPU_HEALTH, *(GANGS if fits else ()))
     with contextlib.suppress(UnreadableError):
         if not fits and cluster.has_faults:
-            return replace(cluster, **await _read_fields(api, *GANGS))
+            return replace(cluster, **await read_fields(api, *GANGS))
     return cluster
 
 
-async def _read_fields(api: Api, *names: str) -> dict[str, Any]:
-    reads = await asyncio.gather(*(read(api, KINDS[n], **SELECTORS.get(n, {})) for n in names))
+async def read_fields(api: Api, *names: str, namespace: str | None = None) -> dict[str, Any]:
+    """Read these fields of `Cluster`, for judging the gangs of one namespace or of all."""
+    reads = await asyncio.gather(*(_read_field(api, name, namespace) for name in names))
     return dict(zip(names, reads, strict=True))
+
+
+async def _read_field(api: Api, name: str, namespace: str | None) -> Read[Any]:
+    kind, selector = KINDS[name], SELECTORS.get(name, {})
+    local = replace(kind, namespace=namespace)
+    found = await read(api, local if name in _OF_A_GANG else kind, **selector)
+    # The pods and gangs of other namespaces take room and quota, but may be hidden from us.
+    if found.failure and namespace and name in ("pods", "podgroups"):
+        own = await read(api, local, **selector)
+        return own if own.failure else replace(own, what=found.what, elsewhere=found.failure)
+    return found

@@ -7,6 +7,9 @@ import msgspec
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.problems import Problem, Severity
 
+PENDING_AFTER = 30.0
+"""The seconds after which a gang that has room and still waits is a finding."""
+
 # Whatever makes placement wrong, or a hard constraint void, is an error.
 CODES: dict[str, Severity] = {
     "crd-missing": "error",
@@ -47,6 +50,7 @@ CODES: dict[str, Severity] = {
     "hypernode-cycle": "error",
     "hypernode-invalid": "error",
     "hypernode-vacant": "warning",
+    "scheduler-missing": "error",
     "scheduler-config-invalid": "error",
     "scheduler-plugin-missing": "error",
     "constraint-in-annotations": "error",
@@ -60,8 +64,10 @@ CODES: dict[str, Severity] = {
     "gang-spread": "warning",
     "gang-on-fault": "warning",
     "gang-unplaceable": "warning",
+    "gang-waiting": "warning",
     "gang-will-strand": "error",
     "gang-will-stop": "warning",
+    "nothing-checked": "error",
     "check-skipped": "warning",
 }
 

@@ -25,6 +25,7 @@ class Installation:
     """The definition of each kind, by its plural name."""
     leases: Read[NamespacedLease]
     controllers: Read[Deployment]
+    schedulers: Read[Deployment]
     scheduler_configs: Read[ConfigMap]
 
 
@@ -46,19 +47,22 @@ async def read_installation(api: Api, scheduler_config: str | None) -> Installat
         kind.plural: await read(api, kinds.DEFINITIONS, **_named(kind.full_name))
         for kind in (kinds.MATRIXMETRICS, kinds.SUPERPODS, kinds.CONFIGS, kinds.HYPERNODES)
     }
+    schedulers = await read(api, _DEPLOYMENTS, labelSelector="app=volcano-scheduler")
     return Installation(
         crds,
         await read(api, kinds.ALL_LEASES, **_named(CONTROLLER_LEASE)),
         await read(api, _DEPLOYMENTS, **_named("kube-matrix-controller")),
-        await _scheduler_configs(api, scheduler_config),
+        schedulers,
+        await _scheduler_configs(api, scheduler_config, schedulers),
     )
 
 
-async def _scheduler_configs(api: Api, key: str | None) -> Read[ConfigMap]:
+async def _scheduler_configs(
+    api: Api, key: str | None, schedulers: Read[Deployment]
+) -> Read[ConfigMap]:
     """Read the named ConfigMap, else those that Volcano's scheduler mounts, else the usual one."""
     keys = [key] if key else []
     if not keys:
-        schedulers = await read(api, _DEPLOYMENTS, labelSelector="app=volcano-scheduler")
         keys = [key for deployment in schedulers.found.values() for key in deployment.config_maps]
     found: dict[str, ConfigMap] = {}
     keys = keys or [SCHEDULER_CONFIG]

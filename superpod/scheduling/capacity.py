@@ -10,13 +10,11 @@ from msgspec.structs import replace
 from superpod.api.node import FullNode, NodeCondition
 from superpod.api.pod import Occupant, Pod
 from superpod.scheduling.requests import Amounts, amounts, footprint_of
-from superpod.scheduling.shape import Shape
+from superpod.scheduling.shape import OUTAGE_TAINTS, Shape
 
 N = TypeVar("N", bound=FullNode)
 Slots = dict[str, int]
 """A number of pods for each node."""
-
-_OUTAGE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class Capacity:
@@ -27,6 +25,12 @@ class Capacity:
         self.free = {name: amounts(node.status.allocatable) for name, node in nodes.items()}
         for name, free in self.free.items():
             free.subtract(used.get(name))
+
+    def free_on(self, names: Iterable[str]) -> Amounts:
+        total = Amounts()
+        for name in names:
+            total.update(self.free[name])
+        return +total
 
     def slots(self, shape: Shape, names: Iterable[str]) -> int:
         """Count how many more pods of that shape these nodes can take together."""
@@ -80,7 +84,7 @@ class Occupancy:
 
 def as_ready(node: N) -> N:
     """Return the node as it will be once it is Ready again."""
-    taints = tuple(taint for taint in node.spec.taints if taint.key not in _OUTAGE_TAINTS)
+    taints = tuple(taint for taint in node.spec.taints if taint.key not in OUTAGE_TAINTS)
     status = replace(node.status, conditions=(NodeCondition("Ready", "True"),))
     return replace(node, status=status, spec=replace(node.spec, taints=taints))
 

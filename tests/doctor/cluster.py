@@ -1,6 +1,8 @@
 """Ways to fill, to break and to examine the cluster of the fixture `healthy`."""
 
 import asyncio
+import math
+from dataclasses import replace
 
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import devices
@@ -20,12 +22,17 @@ SCHEDULER = """actions: enqueue, allocate
 tiers: [{plugins: [{name: gang}, {name: predicates}, {name: network-topology-aware}]}]"""
 
 
-async def seen(rig):
-    return await read_cluster(Api(rig.api.connect("cli")), STALE_AFTER, *EVERYTHING)
+async def seen(rig, pending_after=math.inf, namespace=None):
+    """No scheduler runs here, so unless a test says otherwise, no gang has waited too long."""
+    api = Api(rig.api.connect("cli"))
+    cluster = await read_cluster(api, STALE_AFTER, *EVERYTHING, namespace=namespace)
+    return replace(cluster, pending_after=pending_after)
 
 
-async def findings(rig):
-    return examine(await seen(rig), await read_installation(Api(rig.api.connect("cli")), None))
+async def findings(rig, **how):
+    return examine(
+        await seen(rig, **how), await read_installation(Api(rig.api.connect("cli")), None)
+    )
 
 
 def create(rig, plural, name, metadata=None, **fields):

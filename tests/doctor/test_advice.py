@@ -97,7 +97,8 @@ async def test_the_advice_for_a_waiting_gang_follows_the_quarantine(healthy):
     repair = "make it smaller, or repair this: no URMA device of a3 works"
     assert await fixes(healthy, "gang-unplaceable", 120) == [repair]
     create(healthy, "pods", "other", spec=containers(1) | {"nodeName": "a1"})
-    assert await fixes(healthy, "gang-unplaceable") == [f"{repair}; other pods must end too"]
+    both = f"{repair}; wait for these pods to end too: default/other"
+    assert await fixes(healthy, "gang-unplaceable") == [both]
     healthy.storage.delete("pods", "default/other", grace=0)
     kill_urma(healthy, "a3", faulty=False)
     (fix,) = await fixes(healthy, "gang-unplaceable", 90)

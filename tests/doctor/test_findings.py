@@ -412,6 +412,13 @@ def overhead_of_a_runtime_class(rig):
     queued_job(rig, 4, containers(4) | {"runtimeClassName": "vm"})
 
 
+@case("nothing-checked", "Cluster")
+def user_without_permissions(rig):
+    for plural in ("superpods", "pods"):
+        rig.api.inject(ApiFault("status", "cli", plural, ["list"], status=403))
+    return 0
+
+
 @case("check-skipped", "limitranges", "not checked: requests")
 def template_whose_defaults_cannot_be_read(rig):
     rig.api.inject(ApiFault("status", "cli", "limitranges", ["list"], status=403))
@@ -429,7 +436,8 @@ async def test_a_cause_gives_its_finding(healthy, cause, code, subject, phrase):
 
 def test_every_code_has_a_case():
     of_a_drain = {"gang-will-stop", "gang-will-strand"}  # see test_drain.py
-    assert {param.values[1] for param in CASES} | of_a_drain == set(CODES)
+    of_waiting = {"gang-waiting", "scheduler-missing"}  # see test_why.py
+    assert {param.values[1] for param in CASES} | of_a_drain | of_waiting == set(CODES)
 
 
 async def test_a_limit_of_the_whole_pod_is_a_request(healthy):

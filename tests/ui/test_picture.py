@@ -7,6 +7,7 @@ import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.nodes import set_ready
+from superpod.doctor.findings import PENDING_AFTER
 from superpod.ui.pages import Pages, View
 from superpod.ui.selection import one_superpod, search
 from testing.rig import until
@@ -71,7 +72,7 @@ async def test_faults_show_with_their_history_and_the_findings_are_doctors(healt
     assert [first.state.links()(*pair) for pair in ((0, 1), (1, 2))] == ["up", "missing"]
     assert [mark.fault for mark in first.marks] == ["", "faulty", "faulty"]
     assert list(signs(shown).values()).count("quarantined") == 1
-    assert shown.findings == await findings(healthy) != []
+    assert shown.findings == await findings(healthy, pending_after=PENDING_AFTER) != []
     assert "b1: NPU 3 failed" in text(shown)
     assert re.search(r"default/gang 0 of 3 pods placed.* it needs room for 3 pods", text(shown))
     assert "no link between a1 and a2" in text(shown, superpod="superpod-0")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-_TERM = re.compile(r"([\w./-]+)(?:(!?=)([\w.-]*))?")
+_TERM = re.compile(r"([\w./-]+)(?:(!?=)([\w./-]*))?")
 
 
 @dataclass(frozen=True)

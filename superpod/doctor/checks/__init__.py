@@ -1,11 +1,11 @@
 """The checks of `superpod doctor`.
 
 A check is a function that yields findings. To add one, write it in the module of its topic, list
-it in `examine`, and add its code to `findings.CODES`. A check that cannot read what it needs is
-reported as the finding `check-skipped`.
+it in one of the groups of `examine`, and add its code to `findings.CODES`. A check that cannot read
+what it needs is reported as the finding `check-skipped`.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from superpod.doctor.checks import (
@@ -27,7 +27,17 @@ Check = Callable[[], Iterable[Finding] | None]
 
 
 def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
-    checks: dict[str, Check] = {
+    """Run all checks, or those that concern the gangs of the one namespace that was read."""
+    checks = {} if cluster.namespace else of_superpod(cluster, installation)
+    checks |= of_volcano(cluster, installation)
+    checks |= of_requests(cluster) | of_places(cluster, installation)
+    checks["the scheduler"] = partial(waiting.scheduler_runs, installation)
+    checks["pending gangs"] = partial(waiting.gangs, cluster, installation)
+    return in_order([*run_checks(checks), *_nothing_checked(cluster)])
+
+
+def of_superpod(cluster: Cluster, installation: Installation) -> dict[str, Check]:
+    return {
         "the CRDs": partial(daemons.crds, cluster, installation),
         "the controller": partial(daemons.controller, cluster, installation),
         "membership": partial(fabric.unassigned, cluster),
@@ -36,19 +46,50 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
         "NPU health": partial(health.npus, cluster),
         "quarantine": partial(quarantine.nodes, cluster, installation),
         "the tiers": partial(hypernodes.tiers, cluster),
+    }
+
+
+def of_volcano(cluster: Cluster, installation: Installation) -> dict[str, Check]:
+    """Return the checks of what every gang relies on."""
+    return {
         "the HyperNodes": partial(hypernodes.tree, cluster),
         "the scheduler's plugins": partial(scheduler.configuration, cluster, installation),
+    }
+
+
+def of_requests(cluster: Cluster) -> dict[str, Check]:
+    """Return the checks of what each gang asks for."""
+    return {
         "constraints": partial(constraints.ignored, cluster),
         "requests": partial(constraints.without_requests, cluster),
         "gang membership": partial(constraints.bypassed, cluster),
+    }
+
+
+def of_places(cluster: Cluster, installation: Installation) -> dict[str, Check]:
+    """Return the checks of where each gang runs."""
+    return {
         "split gangs": partial(
             placement.split, cluster, upgrade=before_upgrade(cluster, installation)
         ),
         "gangs without a constraint": partial(placement.spread, cluster),
         "gangs on faults": partial(health.gangs, cluster),
-        "pending gangs": partial(waiting.unplaceable, cluster),
     }
-    return run_checks(checks)
+
+
+def _nothing_checked(cluster: Cluster) -> Iterator[Finding]:
+    """A run that has seen neither gangs nor SuperPods must not pass for a clean one."""
+    subject = f"Namespace/{cluster.namespace}" if cluster.namespace else "Cluster"
+    hidden = cluster.podgroups.failure or cluster.pods.failure
+    if cluster.namespace and cluster.podgroups.absent:
+        message = "it can have no gangs, because the CRD of PodGroup is not installed"
+        yield finding("nothing-checked", subject, message, "install Volcano")
+    elif cluster.namespace and hidden:
+        fix = f"have the role superpod-workload-reader bound to you in {cluster.namespace}"
+        yield finding("nothing-checked", subject, "its gangs could not be read", fix)
+    elif hidden and (cluster.superpods.failure or cluster.nodes.failure):
+        fix = "check your own namespace with -n, or have the role superpod-reader bound to you"
+        yield finding("nothing-checked", subject, "neither SuperPods nor gangs could be read", fix)
 
 
 def run_checks(checks: Mapping[str, Check]) -> list[Finding]:

@@ -1,15 +1,16 @@
 """Advice that several checks give, and that each must leave out once it has been followed."""
 
+import functools
 from collections.abc import Iterable
 
 from superpod.doctor.cluster import Cluster
 from superpod.output.wording import listing
 from superpod.scheduling.advice import Fits
 from superpod.scheduling.capacity import Capacity
-from superpod.scheduling.fit import GangFit
+from superpod.scheduling.demand import Demand
+from superpod.scheduling.fit import Domains, Offer, can_start
 from superpod.scheduling.gang import Gang
 from superpod.topology.fabric.model import Fault
-from superpod.topology.index import Index
 
 
 def cordons(cluster: Cluster, faults: Iterable[Fault]) -> str:
@@ -29,15 +30,11 @@ def fits_when_empty(cluster: Cluster) -> Fits | None:
     """Return the test of a gang's size, unless the Nodes or the HyperNodes are unknown."""
     if not (cluster.nodes.found and cluster.hypernodes.found):
         return None
-    empty = Capacity(cluster.nodes.found, {})
+    domains = Domains(cluster.hypernode_tree)
+    empty = functools.cache(lambda: Offer(Capacity(cluster.nodes.found, {})))
 
     def fits(gang: Gang) -> bool:
-        shapes = gang.unbound(gang.bound).waiting(cluster.pod_defaults)
-        homes = cluster.hypernode_tree.groups(gang.constraint)
-        groups = Index[str]()
-        for node in empty.nodes if homes is None else homes.keys() & empty.nodes.keys():
-            groups.add(homes[node] if homes else "", node)
-        rooms = GangFit(empty, {name: groups[name] for name in groups}).by_group(shapes)
-        return max(rooms.values(), default=0) >= min(len(shapes), gang.size)
+        demand = Demand.of(gang.unbound(gang.bound), cluster.pod_defaults, gang.size)
+        return can_start(domains, empty(), demand)
 
     return fits

@@ -1,0 +1,182 @@
+"""Finds the gang that a name stands for, and reads no more of the cluster than its case needs."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from superpod.api import waiting
+from superpod.api.npu_node import DEVICE_INFO_PREFIX, NODE_INFO_PREFIX
+from superpod.api.resources import Resource, T
+from superpod.doctor import why
+from superpod.doctor.cluster import (
+    KINDS,
+    NPU_HEALTH,
+    SELECTORS,
+    Cluster,
+    Read,
+    read,
+    read_fields,
+    what_is,
+)
+from superpod.doctor.installation import read_installation
+from superpod.doctor.waiting.case import Case
+from superpod.kube.api import Api
+from superpod.runtime.errors import UsageError
+from superpod.scheduling.gang import Gang
+
+_KINDS: dict[str, Resource[Any]] = {
+    "job": waiting.JOBS,
+    "podgroup": waiting.PODGROUPS,
+    "pod": waiting.PODS,
+}
+_SHORT = {"vcjob": "job", "vj": "job", "pg": "podgroup", "po": "pod"}
+_ALWAYS = ("hypernodes", "superpods", "runtime_classes", "limit_ranges")
+_IF_IT_WAITS = ("nodes", "pods", "podgroups", "queues", "claims", "group_events", "job_events")
+_IF_IT_RUNS = ("superpods", "reports", *NPU_HEALTH)
+_PREFIXES = {
+    "nodes": "",
+    "reports": "",
+    "node_infos": NODE_INFO_PREFIX,
+    "device_infos": DEVICE_INFO_PREFIX,
+}
+# Beyond this many nodes, a list of all costs less than four requests for each.
+_FEW_NODES = 48
+_PARALLEL = 8
+
+
+def parse_name(text: str) -> tuple[list[str], str | None, str]:
+    """Split NAME, KIND/NAME or doctor's KIND/NAMESPACE/NAME into kinds, namespace and name."""
+    *before, name = text.split("/")
+    kind = before[0].lower().partition(".")[0].removesuffix("s") if before else ""
+    kind = _SHORT.get(kind, kind)
+    if len(before) > 2 or (before and kind not in _KINDS):
+        raise UsageError(f"{text!r} is not NAME, job/NAME, podgroup/NAME or pod/NAME")
+    return [kind] if before else list(_KINDS), before[1] if before[1:] else None, name
+
+
+class Inquiry:
+    """Answers one question of `superpod why`. Raises `UnreadableError` if it can tell nothing."""
+
+    def __init__(
+        self, api: Api, namespace: str, empty: Cluster, scheduler_config: str | None
+    ) -> None:
+        self._api, self._namespace = api, namespace
+        self._cluster, self._scheduler_config = (
+            replace(empty, namespace=namespace),
+            scheduler_config,
+        )
+        self._reads: dict[str, Any] = {}
+
+    async def answer(self, kinds: list[str], name: str) -> why.Answer:
+        found = await self._find(kinds, name)
+        if isinstance(found, waiting.Pod):
+            if not found.group:
+                return await self._about_lone_pod(found)
+            name = found.group.partition("/")[2]
+        if isinstance(found, waiting.Job):
+            jobs = Read(what_is(waiting.JOBS), {found.metadata.key: found})
+            # Old releases of Volcano gave the PodGroup the Job's own name.
+            groups = await self._get(waiting.PODGROUPS, [f"{name}-{found.metadata.uid}", name])
+        else:
+            groups = await self._get(waiting.PODGROUPS, [name])
+            owners = [o for g in groups.items.values() for o in g.metadata.owner_references]
+            names = [o.name for o in owners if o.api_version == waiting.JOBS.api_version]
+            jobs = await self._get(waiting.JOBS, names)
+        groups.require()
+        for job in jobs.found.values():
+            if job.finished:
+                return why.about_ended(f"Job/{job.metadata.key}", job.status.state.phase)
+        self._reads = {"podgroups": groups, "jobs": jobs}
+        return await self._about_gang(name, found.metadata.uid)
+
+    async def _about_gang(self, name: str, uid: str) -> why.Answer:
+        phases = [group.status.phase for group in self._reads["podgroups"].found.values()]
+        runs = bool(phases) and set(phases) <= {"Running", "Completed"}
+        installation, _, _ = await asyncio.gather(
+            read_installation(self._api, self._scheduler_config),
+            self._read(*_ALWAYS),
+            self._read_own_pods() if runs else self._read(*_IF_IT_WAITS),
+        )
+        self._reads["pods"].require()
+        if (gang := self._gang(name, uid)) is None:
+            return why.about_ended(f"PodGroup/{self._namespace}/{name}", "Completed")
+        case = Case(self._seen(), gang)
+        if runs and not (case.waits or case.unbound) and await self._read_own_superpods(gang.nodes):
+            cluster = replace(self._seen(), only=gang.subject)
+            answer = why.about_gang(cluster, installation, gang)
+            if not (answer.causes or answer.not_checked or cluster.has_faults):
+                return answer
+        # Advice takes account of the whole cluster.
+        await self._read(*(_IF_IT_WAITS if runs else ()), *(_IF_IT_RUNS if gang.nodes else ()))
+        cluster = replace(self._seen(), only=gang.subject)
+        return why.about_gang(cluster, installation, self._gang(name, uid) or gang)
+
+    def _seen(self) -> Cluster:
+        return replace(self._cluster, now=self._api.now(), **self._reads)
+
+    def _gang(self, name: str, uid: str) -> Gang | None:
+        cluster = self._seen()
+        gangs = [*cluster.gangs, *cluster.orphans]
+        of_job = (gang for gang in gangs if gang.job and gang.job.metadata.uid == uid)
+        named = (g for g in gangs if (g.kind, g.metadata.name) == (waiting.PODGROUPS.kind, name))
+        return next(of_job, None) or next(named, None)
+
+    async def _find(self, kinds: list[str], name: str) -> Any:
+        reads = await asyncio.gather(*(self._get(_KINDS[kind], [name]) for kind in kinds))
+        for found in (found for one in reads for found in one.found.values()):
+            return found
+        for one in reads:
+            one.require()
+        what = " or ".join(_KINDS[kind].kind for kind in kinds).replace("Job", "Volcano Job")
+        raise UsageError(f"the namespace {self._namespace} has no {what} named {name}")
+
+    async def _about_lone_pod(self, pod: waiting.Pod) -> why.Answer:
+        kind = replace(waiting.EVENTS, namespace=self._namespace)
+        events = await read(self._api, kind, fieldSelector=f"involvedObject.uid={pod.metadata.uid}")
+        said = [e for e in events.found.values() if e.reason == "FailedScheduling"]
+        said.sort(key=lambda event: event.last_timestamp or "")
+        return why.about_lone_pod(pod, said[-1].message if said else "")
+
+    async def _read(self, *fields: str) -> None:
+        found = await read_fields(self._api, *fields, namespace=self._namespace)
+        self._reads.update(found)
+
+    async def _read_own_pods(self) -> None:
+        """A Job's pods have a label. Others have only an annotation, which selects nothing."""
+        jobs = self._reads["jobs"].found.values()
+        selector = ",".join(f"volcano.sh/job-name={job.metadata.name}" for job in jobs)
+        kind = replace(waiting.PODS, namespace=self._namespace)
+        self._reads["pods"] = await read(
+            self._api, kind, **SELECTORS["pods"], labelSelector=selector
+        )
+
+    async def _read_own_superpods(self, nodes: Collection[str]) -> bool:
+        """Read only the SuperPods that the gang runs in, and tell whether that could be done."""
+        superpods = self._reads["superpods"]
+        own = {n: s for n, s in superpods.found.items() if not set(s.node_names).isdisjoint(nodes)}
+        members = {node for superpod in own.values() for node in superpod.node_names}
+        if len(members) > _FEW_NODES or not members.issuperset(nodes):
+            return False
+        self._reads["superpods"] = replace(superpods, found=own)
+        for field, prefix in _PREFIXES.items():
+            names = [prefix + node for node in sorted(nodes if prefix else members)]
+            self._reads[field] = await self._get(KINDS[field], names, namespaced=False)
+        return True
+
+    async def _get(
+        self, kind: Resource[T], names: list[str], *, namespaced: bool = True
+    ) -> Read[T]:
+        """Read some objects by name. Those that do not exist are left out."""
+        kind = replace(kind, namespace=self._namespace) if namespaced else kind
+        found, problems = dict[str, T](), dict[str, str]()
+        for start in range(0, len(names), _PARALLEL):
+            selectors = (f"metadata.name={name}" for name in names[start : start + _PARALLEL])
+            for one in await asyncio.gather(
+                *(read(self._api, kind, fieldSelector=s) for s in selectors)
+            ):
+                if one.failure or one.absent:
+                    return one
+                found |= one.found
+                problems |= one.problems
+        return Read(what_is(kind), found, problems)

@@ -1,0 +1,115 @@
+"""Causes in the gang's own objects: too few pods, scheduling gates and volume claims."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from superpod.api import waiting
+from superpod.api.pod import GROUP_ANNOTATION
+from superpod.doctor.waiting.case import Case
+from superpod.doctor.waiting.causes import Cause, Step, fix_of, kubectl, patch
+from superpod.output.wording import counted, listing
+from superpod.scheduling.demand import task_of
+
+_CONTROLLER_LOGS = "kubectl logs -n volcano-system -l app=volcano-controller"
+
+
+def no_podgroup(case: Case) -> Cause:
+    meta = case.gang.metadata
+    if not case.job:
+        message = (
+            f"{listing([p.metadata.name for p in case.unbound])} name the PodGroup {meta.name}"
+        )
+        fix = f"create the PodGroup {meta.name} in {meta.namespace}, with its minMember"
+        return Cause("podgroup-missing", f"{message}, which does not exist", fix)
+    return _job_controller(case, "podgroup-missing", "Volcano has made no PodGroup for the Job")
+
+
+def too_few(case: Case) -> Iterator[Cause]:
+    gang, group = case.gang, case.group
+    have = gang.size - case.missing + len(case.unbound)
+    if case.job:
+        replicas = sum(task.replicas for task in case.job.spec.tasks)
+        if gang.size > replicas:
+            lower = patch(waiting.JOBS, case.job.metadata, spec={"minAvailable": replicas})
+            message = (
+                f"its minAvailable is {gang.size}, and its tasks have {counted(replicas, 'pod')}"
+            )
+            yield Cause("pods-missing", message, fix_of(Step("add replicas, or lower it", lower)))
+        elif have < gang.size and case.admitted and (case.overdue or case.job_failure):
+            message = f"it needs {counted(gang.size, 'pod')}, and Volcano has made {have}"
+            yield _job_controller(case, "pods-missing", message)
+    # An operator may hold back the pods until the queue has admitted the PodGroup.
+    elif group and (gang.pods or case.admitted or not group.spec.min_resources):
+        if have < gang.size:
+            yield _below_min_member(case, have)
+        else:
+            yield from _short_parts(case, group)
+
+
+def _below_min_member(case: Case, have: int) -> Cause:
+    gang = case.gang
+    annotation = f"{GROUP_ANNOTATION}={gang.metadata.name}"
+    add = f"create {gang.size - have} more with the annotation {annotation}"
+    lower = patch(waiting.PODGROUPS, gang.metadata, spec={"minMember": have})
+    step = Step(f"{add}, or lower minMember", lower) if have else Step(f"{add}, or delete it")
+    message = f"its minMember is {gang.size}, and it has {counted(have, 'pod')}"
+    return Cause("pods-missing", message, fix_of(step))
+
+
+def _short_parts(case: Case, group: waiting.PodGroup) -> Iterator[Cause]:
+    gang, sizes = case.gang, group.spec.min_task_member
+    lacking = Counter(sizes) - Counter(map(task_of, gang.live))
+    if lacking and gang.size >= sum(sizes.values()) and not group.status.succeeded:
+        short = listing([f"{counted(n, 'more pod')} of the task {t}" for t, n in lacking.items()])
+        yield Cause("pods-missing", f"its minTaskMember needs {short}", "create them, or lower it")
+    small = [part for part in gang.sub_groups if len(part.live) < part.size]
+    if len(gang.live) - sum(len(part.live) for part in small) < gang.size and small:
+        short = listing([f"{part.sub_group} has {len(part.live)} of {part.size}" for part in small])
+        message = f"sub-groups have fewer pods than their subGroupSize: {short}"
+        yield Cause("pods-missing", message, "create the other pods, or lower subGroupSize")
+    for policy in group.spec.sub_group_policy:
+        names = {policy.sub_group_of(pod.metadata.labels) for pod in gang.live} - {None}
+        if len(names) < policy.min_sub_groups:
+            message = (
+                f"its policy {policy.name} needs {counted(policy.min_sub_groups, 'sub-group')}"
+            )
+            fix = "create the pods of the others, or lower minSubGroups"
+            yield Cause("pods-missing", f"{message}, and has {len(names)}", fix)
+
+
+def _job_controller(case: Case, code: str, message: str) -> Cause:
+    if failure := case.job_failure:
+        fix = "remove the cause of that error, and Volcano tries again"
+        return Cause(code, f"{message}; its controller says: {failure}", fix)
+    look = Step("start Volcano's controller, or see in its log why not", _CONTROLLER_LOGS)
+    return Cause(code, message, fix_of(look))
+
+
+def gates(case: Case) -> Iterator[Cause]:
+    gated = [pod.metadata.name for pod in case.unbound if pod.spec.scheduling_gates]
+    if gated and len(case.unbound) - len(gated) < max(1, case.missing):
+        change = '{"spec":{"schedulingGates":null}}'
+        lift = kubectl("patch", "pod", "-n", case.gang.metadata.namespace, *gated, "-p", change)
+        step = Step("wait for whatever set the gates, such as Kueue, or remove them", lift)
+        yield Cause("pods-gated", f"scheduling gates hold back {listing(gated)}", fix_of(step))
+
+
+def claims(case: Case) -> Iterator[Cause]:
+    cluster, namespace = case.cluster, case.gang.metadata.namespace
+    specs = [cluster.pods.items[pod.metadata.key].spec for pod in case.unbound]
+    names = {name for spec in specs for name in spec.claims}
+    if case.job and case.gang.queued_tasks:
+        names.update(name for task in case.job.spec.tasks for name in task.template.spec.claims)
+        names.update(volume.volume_claim_name for volume in case.job.spec.volumes)
+    for name in sorted(names - {""}):
+        claim, it = cluster.claims.items.get(f"{namespace}/{name}"), f"PersistentVolumeClaim {name}"
+        if claim is None:
+            fix = f"create the {it} in {namespace}"
+            yield Cause("claim-missing", f"its pods mount the {it}, which does not exist", fix)
+        # A claim with a class may be meant to stay Pending until the pod has a node.
+        elif claim.status.phase != "Bound" and (
+            not claim.spec.storage_class_name or "unbound immediate" in case.volcano_says
+        ):
+            look = kubectl("describe", "pvc", name, "-n", namespace)
+            step = Step("provide a volume for it, or see why its class makes none", look)
+            yield Cause("claim-unbound", f"the {it} is bound to no volume", fix_of(step))

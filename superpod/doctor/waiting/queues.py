@@ -1,0 +1,218 @@
+"""Causes in Volcano's queues: one that is missing, closed, at its quota or beyond its share."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
+
+from superpod.api.quantity import format_amount
+from superpod.api.waiting import DEFAULT_QUEUE, QUEUES, Queue
+from superpod.doctor.cluster import Cluster
+from superpod.doctor.waiting.case import Case
+from superpod.doctor.waiting.causes import Cause, Step, compact, fix_of, kubectl, patch
+from superpod.output.wording import listing
+from superpod.scheduling.requests import Amounts, amounts, footprint_of
+
+_OVERCOMMIT = 1.2
+"""By default the plugin `overcommit` admits gangs up to this multiple of the cluster."""
+_WEIGHTS = (*range(1, 20), 20, 50, 100, 1000)
+
+
+class Queues:
+    """Judges gangs against the queues, as the scheduler's configured plugins do."""
+
+    def __init__(self, cluster: Cluster, plugins: Set[str]) -> None:
+        self._cluster, self._plugins = cluster, plugins
+
+    def causes(self, case: Case) -> Iterator[Cause]:
+        queues, name = self._cluster.queues, case.queue
+        if queues.failure and "quota insufficient" in case.refusal:
+            fix = "wait for other gangs of the queue to end, or have its capability raised"
+            yield Cause("queue-full", f"its queue {name} has refused it: {case.refusal}", fix)
+        if name not in queues.items:
+            # The scheduler makes the default queue itself when it starts.
+            if name != DEFAULT_QUEUE:
+                yield _missing(name, queues.items)
+        elif self._plugins & {"proportion", "capacity"}:
+            line = self._ancestry(name)
+            yield from _closed(line)
+            for queue in line if "capacity" in self._plugins else line[:1]:
+                yield from self._full(case, queue)
+
+    def _ancestry(self, name: str) -> list[Queue]:
+        line: list[Queue] = []
+        while (queue := self._cluster.queues.items.get(name)) and queue not in line:
+            line.append(queue)
+            name = queue.spec.parent
+        return line
+
+    def _full(self, case: Case, queue: Queue) -> Iterator[Cause]:
+        needs, taken = case.demand.requests, amounts(queue.status.allocated)
+        promised = dict[str, Amounts]()
+        if case.group and case.group.spec.min_resources and not case.admitted:
+            needs |= amounts(case.group.spec.min_resources)
+            promised = self._promised[queue.metadata.name]
+        taken, limits = sum(promised.values(), taken), _limits(queue)
+        over = sorted(n for n in needs if n in limits and needs[n] + taken[n] > limits[n])
+        if not over:
+            return
+        name, wanted = queue.metadata.name, needs + taken
+        message = (
+            f"it needs {_shown(needs, over)}, and its queue {name} allows {_shown(limits, over)}"
+        )
+        if any(taken[n] for n in over):
+            message += f", of which {_shown(taken, over)} is taken"
+        if promised:
+            message += f", counting what is promised to {listing(sorted(promised))}"
+        capability = {n: format_amount(n, wanted[n]) for n in over}
+        alone = all(needs[n] <= limits[n] for n in over)
+        other = "wait for other gangs of the queue to end" if alone else "make it smaller"
+        command = patch(QUEUES, queue.metadata, spec={"capability": capability})
+        yield Cause("queue-full", message, fix_of(Step(f"{other}, or raise the quota", command)))
+
+    def last_resort(self, case: Case) -> Iterator[Cause]:
+        """Find what holds back a gang that has room, and is within its queue's capability."""
+        if (short := self._overcommitted(case)) or "overused" in case.refusal:
+            ahead = sorted(key for promised in self._promised.values() for key in promised)
+            message = f"the scheduler has too little {listing(short) or 'room'} left to admit it"
+            fix = "wait for other gangs to end, or lower its minResources"
+            if ahead:
+                message += f"; it keeps room for {listing(ahead)}"
+                fix = f"wait until {listing(ahead)} can run, or delete what never will"
+            yield Cause("cluster-overcommitted", message, fix)
+        elif "quota insufficient" in case.refusal and (favoured := self._guaranteed(case.queue)):
+            message = f"what is guaranteed to {listing(favoured)} leaves its queue too little"
+            fix = "wait for other gangs of its queue to end, or lower those guarantees"
+            yield Cause("queue-full", message, fix)
+        elif "proportion" in self._plugins and case.admitted and case.unbound:
+            queue = self._cluster.queues.found.get(case.queue)
+            if queue and not self._cluster.nodes.failure:
+                yield from self._beyond_share(case, queue)
+
+    def _overcommitted(self, case: Case) -> list[str]:
+        """Name the resources that admitted gangs have used up. Volcano's Events can lag."""
+        cluster = self._cluster
+        if (
+            case.admitted
+            or not case.group
+            or "overcommit" not in self._plugins
+            or cluster.nodes.failure
+        ):
+            return []
+        needs = amounts(case.group.spec.min_resources)
+        promised = [one for of_queue in self._promised.values() for one in of_queue.values()]
+        taken = (*promised, *cluster.used.values())
+        return sorted(
+            name
+            for name in needs
+            if needs[name] + sum(one[name] for one in taken) > _OVERCOMMIT * self._total[name]
+        )
+
+    def _guaranteed(self, other_than: str) -> list[str]:
+        queues = self._cluster.queues.found
+        return sorted(n for n in queues.keys() - {other_than} if queues[n].spec.guarantee.resource)
+
+    def _beyond_share(self, case: Case, queue: Queue) -> Iterator[Cause]:
+        name, needs = queue.metadata.name, case.demand.requests
+        wanted = needs + amounts(queue.status.allocated)
+
+        def shares(weight: int) -> Amounts:
+            return Amounts({n: self._share(name, weight, n) for n in needs})
+
+        now = shares(queue.spec.weight)
+        if not (over := sorted(n for n in needs if wanted[n] > now[n])):
+            return
+        others = sorted(self._requested.keys() - {name})
+        message = (
+            f"with it, its queue {name} would use {_shown(wanted, over)}, and has a share of"
+            f" {_shown(now, over)} beside {listing(others) or 'what other queues are guaranteed'}"
+        )
+        step = Step("lower what the other queues are guaranteed, or make it smaller")
+        for weight in (queue.spec.weight * factor for factor in _WEIGHTS):
+            if all(wanted[n] <= share for n, share in shares(weight).items()):
+                command = patch(QUEUES, queue.metadata, spec={"weight": weight})
+                step = Step("wait for their gangs to end, or raise the queue's weight", command)
+                break
+        yield Cause("queue-share", message, fix_of(step))
+
+    def _share(self, name: str, weight: int, resource: str) -> int:
+        """Divide the cluster by weight, and pass on what a queue does not want or may not have."""
+        queues, left = self._cluster.queues.items, self._total[resource]
+        kept = {n: amounts(q.spec.guarantee.resource)[resource] for n, q in queues.items()}
+        weights = {n: max(1, queues[n].spec.weight) for n in self._requested} | {name: weight}
+        wants = {
+            n: min(
+                self._requested[n][resource],
+                _limits(queues[n]).get(resource, left),
+                max(0, left - sum(kept.values())) + kept[n],
+            )
+            for n in weights
+        }
+        for other in sorted(weights, key=lambda n: wants[n] / weights[n]):
+            share = max(
+                kept[other], min(wants[other], left * weights[other] // sum(weights.values()))
+            )
+            if other == name:
+                break
+            left -= share
+            del weights[other]
+        return share
+
+    @cached_property
+    def _total(self) -> Amounts:
+        total = Amounts()
+        for node in self._cluster.nodes.items.values():
+            total.update(amounts(node.status.allocatable))
+        return total
+
+    @cached_property
+    def _requested(self) -> dict[str, Amounts]:
+        """What the pods of each queue ask for, whether or not they have a node."""
+        cluster, requested = self._cluster, defaultdict[str, Amounts](Amounts)
+        for pod in cluster.pods.items.values():
+            group = cluster.podgroups.items.get(pod.group or "")
+            if group and group.queue in cluster.queues.items:
+                requested[group.queue].update(footprint_of(pod))
+        return requested
+
+    @cached_property
+    def _promised(self) -> dict[str, dict[str, Amounts]]:
+        """For each queue, the `minResources` of the gangs that it has admitted and that wait."""
+        promised = defaultdict[str, dict[str, Amounts]](dict)
+        for key, group in self._cluster.podgroups.items.items():
+            if group.status.phase == "Inqueue" and group.spec.min_resources:
+                promised[group.queue][key] = amounts(group.spec.min_resources)
+        return promised
+
+
+def _missing(name: str, queues: Mapping[str, Queue]) -> Cause:
+    queue = {"apiVersion": QUEUES.api_version, "kind": QUEUES.kind, "metadata": {"name": name}}
+    create = f"echo {shlex.quote(compact(queue | {'spec': {'weight': 1}}))} | "
+    others = listing(sorted(queues.keys() - {"root"}), " or ")
+    words = f"submit it to {others}, or create the queue" if others else "create the queue"
+    step = Step(words, create + kubectl("create", "-f", "-"))
+    return Cause("queue-missing", f"its queue {name} does not exist", fix_of(step))
+
+
+def _closed(line: list[Queue]) -> Iterator[Cause]:
+    """Volcano closes a queue again for as long as its parent is closed."""
+    name, state = line[0].metadata.name, line[0].status.state
+    if state == "Open":
+        return
+    closed = [queue for queue in line[::-1] if queue.status.state != "Open"]
+    command = " && ".join(patch(QUEUES, q.metadata, status={"state": "Open"}) for q in closed)
+    message = (
+        f"its queue {name} is {state or 'not open yet, which is up to the Volcano controller'}"
+    )
+    step = Step(f"open {listing([queue.metadata.name for queue in closed], ' and ')}", command)
+    yield Cause("queue-closed", message, fix_of(step))
+
+
+def _limits(queue: Queue) -> dict[str, int]:
+    """A capability of zero forbids a resource, except for cpu and memory, where it is no limit."""
+    limits = amounts(queue.spec.capability)
+    return {n: limits[n] for n in queue.spec.capability if limits[n] or n not in ("cpu", "memory")}
+
+
+def _shown(found: Mapping[str, int], names: list[str]) -> str:
+    return ",".join(f"{name}={format_amount(name, found[name])}" for name in names)

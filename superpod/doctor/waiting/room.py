@@ -1,0 +1,288 @@
+"""Finds out whether a gang has room, and if not, the smallest change that would give it some."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from superpod.api.names import Pair
+from superpod.api.pod import Pod
+from superpod.api.quantity import format_amount
+from superpod.api.waiting import PODGROUPS
+from superpod.doctor.cluster import Cluster
+from superpod.doctor.waiting import obstacles
+from superpod.doctor.waiting.case import Case
+from superpod.doctor.waiting.causes import Cause, Step, fix_of, kubectl, patch
+from superpod.output.wording import counted, listing
+from superpod.scheduling.capacity import Capacity
+from superpod.scheduling.constraint import Constraint
+from superpod.scheduling.demand import Demand
+from superpod.scheduling.fit import (
+    Domains,
+    Offer,
+    Trial,
+    best_trial,
+    bound,
+    can_start,
+    trials_that_fit,
+)
+from superpod.scheduling.requests import Amounts, footprint_of, usage_by_node
+from superpod.topology.ownership import is_ours
+
+_DOMAINS_COMPARED = 8
+_PODS_NAMED = 16
+_SOFT = Constraint("soft")
+
+
+class Room:
+    """Answers for many gangs against one cluster, and counts each shape of pod only once."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    @cached_property
+    def _domains(self) -> Domains:
+        return Domains(self._cluster.hypernode_tree)
+
+    @cached_property
+    def _now(self) -> Offer:
+        return Offer(self._cluster.capacity())
+
+    @cached_property
+    def _changes(self) -> list[Offer]:
+        """What might be different, the least drastic first."""
+        cluster, now = self._cluster, self._now.capacity
+        lasting = usage_by_node(pod for pod in cluster.pods.items.values() if not pod.is_workload)
+        empty = Capacity(cluster.nodes.items, lasting)
+        return [
+            Offer(now, obstacles.PASSING),
+            Offer(empty, emptied=True),
+            Offer(empty, obstacles.PASSING, emptied=True),
+            Offer(now, obstacles.ALL),
+            Offer(empty, obstacles.ALL, emptied=True),
+        ]
+
+    def causes(self, case: Case) -> Iterator[Cause]:
+        self._cluster.nodes.require()
+        demand = case.demand
+        if not demand.pods:
+            return
+        if self._fits(demand):
+            yield from self._split(case)
+            return
+        self._cluster.require_pod_defaults(case.gang)
+        whole = self._domains.as_counted(demand)
+        best = best_trial(self._domains, self._now, whole)
+        message = self._shortage(best)
+        if whole is not demand:
+            message += f"; Volcano looks for room for all of its pods, not only for {demand.needed}"
+        code, detail, fix = self._remedy(case, best)
+        yield Cause(code, message + detail, fix)
+
+    def _fits(self, demand: Demand) -> bool:
+        return can_start(self._domains, self._now, demand)
+
+    def _domain(self, constraint: Constraint) -> str:
+        tier = self._cluster.hypernode_tree.tier_of(constraint)
+        return "SuperPod" if (tier or 0) <= 1 else f"HyperNode up to tier {tier}"
+
+    def _name(self, domain: str) -> str:
+        hypernode = self._cluster.hypernodes.items.get(domain)
+        ours = hypernode is not None and is_ours(hypernode.metadata)
+        return (ours and Pair.of_hypernode(domain).superpod) or domain or "the cluster"
+
+    def _shortage(self, best: Trial) -> str:
+        demand, name, placed = best.demand, self._name(best.domain), len(best.placed)
+        confined = self._domains.confines(demand.constraint)
+        inside = f" in one {self._domain(demand.constraint)}" if confined else ""
+        if part := self._partition(best):
+            count = min(len(demand.parts), -(-demand.needed // part.pods))
+            parts = f"{counted(count, 'partition')} of {counted(part.pods, 'pod')}{inside}"
+            each = f"each in one {self._domain(part.constraint)}"
+            fit = f"{best.parts} {'fits' if best.parts == 1 else 'fit'}"
+            return f"it needs room for {parts}, {each}; {fit}" + f" in {name}" * bool(best.domain)
+        needs = f"it needs room for {counted(demand.needed, 'pod')}{inside}"
+        allowed = self._domains.allowed(demand)
+        if not confined:
+            return f"{needs}; the cluster has room for {placed}"
+        if not allowed:
+            return f"{needs}, and there is none with nodes"
+        kinds = demand.all_kinds
+        total = sum(bound(self._now, kinds, nodes) for nodes in allowed.values())
+        in_all = f", of {total} in all" * (
+            len(allowed) > 1 and (len(kinds) == 1 or total < demand.needed)
+        )
+        return f"{needs}; {name} has the most, {placed}{in_all}"
+
+    def _partition(self, best: Trial) -> Demand | None:
+        """Return one of the gang's confined sub-groups, if they are alike and do not all fit."""
+        parts = best.demand.parts
+        alike = len({(part.pods, part.constraint) for part in parts}) == 1
+        return (
+            parts[0]
+            if alike and best.parts < len(parts) and self._domains.confines(parts[0].constraint)
+            else None
+        )
+
+    def _remedy(self, case: Case, best: Trial) -> tuple[str, str, str]:
+        """Return the code, the rest of the message, and the fix."""
+        demand, restart = best.demand, self._restart(case)
+        for offer in self._changes:
+            trials = trials_that_fit(self._domains, self._now, offer, demand)
+            if found := list(itertools.islice(trials, _DOMAINS_COMPARED)):
+                code, detail, steps = self._steps(min(found, key=self._cost))
+                other = f"{restart.words}; or else " if restart else ""
+                return code, detail, other + fix_of(*steps)
+        if restart:
+            return "gang-tied", "; it stays where its other pods run", fix_of(restart)
+        return self._oversized_pod(demand) or ("gang-too-large", "", self._too_large(case, best))
+
+    def _cost(self, trial: Trial) -> tuple[int, int]:
+        return sum(map(len, trial.obstacles().values())), len(self._in_the_way(trial))
+
+    def _steps(self, trial: Trial) -> tuple[str, str, list[Step]]:
+        codes, detail, steps = [], "", []
+        found = trial.obstacles()
+        for obstacle in sorted(found, key=lambda o: (obstacles.ALL.index(o.kind), o.key)):
+            code, name, step = obstacles.describe(self._cluster, obstacle, found[obstacle])
+            detail += f"; {name} keeps it off {listing(found[obstacle])}"
+            codes.append(code)
+            steps.append(step)
+        if pods := self._in_the_way(trial):
+            steps.append(Step(f"wait for these pods to end{' too' * bool(steps)}: {_named(pods)}"))
+        if codes:
+            return codes[0], detail, steps
+        usable = {n for kind in trial.demand.all_kinds for n in trial.offers[-1].slots(kind.shape)}
+        if trial.demand.requests <= self._now.capacity.free_on(usable):
+            return "room-fragmented", "; enough is free, but it is scattered", steps
+        return (
+            "room-taken",
+            "; other pods have the rest",
+            steps or [Step("wait for other pods to end")],
+        )
+
+    def _in_the_way(self, trial: Trial) -> list[Pod]:
+        """Choose few pods whose end makes the room that the trial has counted on."""
+        own, chosen = {pod.metadata.key for pod in trial.demand.bound}, []
+        for node, shapes in trial.taken.items():
+            free, wanted = trial.left_on(node, self._now), {n for s in shapes for n in s.footprint}
+            lack = +Amounts({name: -free[name] for name in wanted})
+            # A node has one of each host port, which `free` does not count.
+            lack -= Amounts({name: 1000 for shape in shapes for name in shape.ports})
+            others = [p for p in self._workloads[node] if p.metadata.key not in own] if lack else []
+            while lack and others:
+                pod = max(others, key=lambda pod, lack=lack: _relief(pod, lack))  # type: ignore[misc]
+                others.remove(pod)
+                chosen.append(pod)
+                lack -= footprint_of(pod)
+        return chosen
+
+    @cached_property
+    def _workloads(self) -> dict[str, list[Pod]]:
+        by_node = defaultdict[str, list[Pod]](list)
+        for pod in self._cluster.pods.items.values():
+            if pod.is_workload:
+                by_node[pod.spec.node_name].append(pod)
+        return by_node
+
+    def _restart(self, case: Case) -> Step | None:
+        """Advise a gang that is tied to its running pods to start afresh, if it would fit then."""
+        gang = case.gang
+        if not gang.bound:
+            return None
+        afresh = Demand.of(gang.unbound(gang.bound), self._cluster.pod_defaults, len(gang.live))
+        if not (trial := best_trial(self._domains, self._now, afresh)).enough:
+            return None
+        words = f"restart all of its pods, as {self._name(trial.domain)} has room for them"
+        if not gang.job:
+            return Step(words)
+        selector = f"volcano.sh/job-name={gang.job.metadata.name}"
+        return Step(words, kubectl("delete", "pod", "-n", gang.metadata.namespace, "-l", selector))
+
+    def _split(self, case: Case) -> Iterator[Cause]:
+        for part in (case.demand, *case.demand.parts):
+            ties = self._domains.ties(part)
+            if case.overdue and (len(ties) > 1 or None in ties):
+                names = sorted(self._name(tie) if tie else "no HyperNode" for tie in ties)
+                message = f"its running pods are in {listing(names)}, so Volcano adds none to them"
+                step = self._restart(case) or Step("restart all of its pods")
+                yield Cause("gang-tied", message, fix_of(step))
+                return
+
+    def _oversized_pod(self, demand: Demand) -> tuple[str, str, str] | None:
+        empty = self._changes[-1].capacity.free.values()
+        for shape in (kind.shape for kind in demand.all_kinds):
+            if any(map(shape.times_within, empty)):
+                continue
+            most = {name: max((free[name] for free in empty), default=0) for name in shape.requests}
+            if lacking := sorted(name for name in most if most[name] <= 0):
+                fix = f"no node offers {listing(lacking)}: check the name, and the device plugin"
+                return "resource-missing", "", fix
+            over = [name for name in sorted(most) if shape.requests[name] > most[name]]
+            asked, offered = (
+                ",".join(f"{name}={format_amount(name, found[name])}" for name in over or most)
+                for found in (shape.requests, most)
+            )
+            fix = (
+                f"request at most {offered}"
+                if over
+                else "request less, or add a node that has it all"
+            )
+            return "pod-too-large", f"; no node is large enough for a pod with {asked}", fix
+        return None
+
+    def _too_large(self, case: Case, best: Trial) -> str:
+        demand, part = best.demand, self._partition(best)
+        if part:
+            words, fit = "its partitions would not fit even if the nodes were empty", best.parts
+        elif self._domains.confines(demand.constraint):
+            words = f"no {self._domain(demand.constraint)} would hold it even if empty"
+            fit = len(best.placed) + len(demand.bound)
+        else:
+            words, fit = (
+                "the cluster would not hold it even if empty",
+                len(best.placed) + len(demand.bound),
+            )
+        words += (
+            ": make it smaller"
+            + f", with {counted(fit, 'partition' if part else 'pod')}" * bool(fit)
+        )
+        for looser, topology in self._looser(demand):
+            if self._fits(looser):
+                said = ", ".join(f"{key}: {value}" for key, value in topology.items() if value)
+                if looser.parts != demand.parts:
+                    return f"{words}, or create it again with {said} for its partitions"
+                if case.gang.metadata.owner_references or case.job or demand.bound:
+                    return f"{words}, or create it again with {said}"
+                command = patch(PODGROUPS, case.gang.metadata, spec={"networkTopology": topology})
+                return fix_of(Step(f"{words}, or use {said}", command))
+        return words
+
+    def _looser(self, demand: Demand) -> Iterator[tuple[Demand, dict[str, object]]]:
+        """Yield the gang under each wider constraint, and the fields that ask for it."""
+        wider: list[tuple[Constraint, dict[str, object]]] = [
+            (Constraint("hard", tier), {"highestTierAllowed": tier, "highestTierName": None})
+            for tier in self._cluster.hypernode_tree.tiers[1:]
+        ]
+        wider.append((_SOFT, {"mode": "soft"}))
+        for constraint, fields in wider if self._domains.confines(demand.constraint) else ():
+            yield replace(demand, constraint=constraint), fields
+        for constraint, fields in wider if demand.parts else ():
+            parts = [replace(part, constraint=constraint) for part in demand.parts]
+            yield replace(demand, parts=parts), fields
+
+
+def _relief(pod: Pod, lack: Amounts) -> tuple[float, bool]:
+    """Rank a pod by how much of what is lacking it holds, and then by whether it is ending."""
+    held = footprint_of(pod)
+    share = sum(min(1, held[name] / amount) for name, amount in lack.items())
+    return share, bool(pod.metadata.deletion_timestamp)
+
+
+def _named(pods: list[Pod]) -> str:
+    """Name each pod. Of many, name the gangs that they belong to."""
+    if len(pods) <= _PODS_NAMED:
+        return ", ".join(sorted(pod.metadata.key for pod in pods))
+    owners = Counter(pod.group or pod.metadata.key for pod in pods)
+    return listing([f"{n} of {name}" if n > 1 else name for name, n in owners.most_common()])

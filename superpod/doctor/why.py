@@ -1,0 +1,137 @@
+"""`superpod why`: why one gang waits, or what is wrong with where it runs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+from superpod.api.pod import Pod
+from superpod.doctor import checks
+from superpod.doctor.cluster import Cluster, UnreadableError
+from superpod.doctor.findings import Finding
+from superpod.doctor.installation import Installation
+from superpod.doctor.record import Record
+from superpod.doctor.waiting.case import Case
+from superpod.doctor.waiting.causes import Cause, split_fix
+from superpod.doctor.waiting.diagnosis import Diagnoser
+from superpod.output.tables import paragraph
+from superpod.output.text import one_line
+from superpod.output.wording import counted, listing
+from superpod.scheduling.gang import Gang
+from superpod.scheduling.problems import places
+
+State = Literal["waiting", "running", "ended"]
+
+
+class Answer(Record, frozen=True):
+    object: str
+    state: State
+    summary: str
+    causes: list[Cause]
+    volcano_says: str = ""
+    not_checked: list[Cause] = []
+    """What could not be read. The code of each is `check-skipped`."""
+    ok: bool = False
+    """Whether nothing waits, and no cause is one of doctor's errors."""
+
+
+def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answer:
+    """Explain the one gang that the cluster was read for."""
+    case = Case(cluster, gang)
+    restarts = gang.job is not None and gang.job.status.state.phase == "Restarting"
+    waits = case.waits or bool(case.unbound)
+    topics = checks.of_requests(cluster) | (
+        checks.of_places(cluster, installation) if gang.nodes else {}
+    )
+    if waits or gang.constraint.hard:
+        topics |= checks.of_volcano(cluster, installation)
+    causes: list[Cause] = []
+    if waits and not restarts:
+        causes, unread = Diagnoser(cluster, installation).diagnose(case)
+        topics |= {topic: partial(_raise, error) for topic, error in unread}
+    elif restarts:
+        causes = [Cause("gang-new", "Volcano is restarting the Job", "ask again in a moment")]
+    found = checks.run_checks(topics)
+    skipped = [f for f in found if f.code == "check-skipped"]
+    shown = [
+        f for f in found if f not in skipped and (f.object == gang.subject or f.severity == "error")
+    ]
+    ruled = [_cause(f, gang.subject) for f in shown]
+    return Answer(
+        gang.subject,
+        "waiting" if case.waits or restarts else "running",
+        _summary(cluster, case),
+        ruled + causes if causes and causes[0].code == "unexplained" else causes + ruled,
+        case.volcano_says if waits else "",
+        [Cause(f.code, f.message, f.fix) for f in skipped],
+        ok=not causes and all(f.severity != "error" for f in shown),
+    )
+
+
+def about_ended(subject: str, phase: str) -> Answer:
+    return Answer(subject, "ended", f"It has ended, in the phase {phase}.", [], ok=True)
+
+
+def about_lone_pod(pod: Pod, said: str) -> Answer:
+    subject, scheduler = f"Pod/{pod.metadata.key}", pod.spec.scheduler_name or "its scheduler"
+    if pod.ended:
+        return about_ended(subject, pod.status.phase)
+    if pod.spec.node_name:
+        return Answer(
+            subject,
+            "running",
+            f"It is in no gang, and has the node {pod.spec.node_name}.",
+            [],
+            ok=True,
+        )
+    fix = "change what the scheduler names" if said else f"see that {scheduler} runs"
+    if scheduler == "volcano":
+        fix = "see that Volcano's controller runs, which makes a PodGroup for such a pod"
+    cause = Cause(
+        "unexplained", f"{scheduler} " + (f"last said: {said}" if said else "gives no reason"), fix
+    )
+    return Answer(subject, "waiting", "It is in no gang, and has no node.", [cause])
+
+
+def _raise(error: UnreadableError) -> None:
+    raise error
+
+
+def _cause(found: Finding, subject: str) -> Cause:
+    about = "" if found.object == subject else f"{found.object}: "
+    return Cause(found.code, about + found.message, found.fix)
+
+
+def _summary(cluster: Cluster, case: Case) -> str:
+    gang, where = case.gang, listing(sorted(case.gang.nodes))
+    if gang.nodes and not (cluster.nodes.failure or cluster.superpods.failure):
+        names = sorted(places(gang, cluster.stored_superpod_of))
+        where += f" ({listing([name or 'no SuperPod' for name in names])})" * bool(names)
+    placed = f"{counted(len(gang.bound), 'pod')} on {where}" if gang.bound else "no pod on a node"
+    if case.waits:
+        needs = f"It needs {counted(gang.size, 'pod')}, and" if gang.size else "It"
+        return f"{needs} has {placed}."
+    more = f", and {len(case.unbound)} more without a node" * bool(case.unbound)
+    return f"It has {placed}{more}."
+
+
+def as_text(answer: Answer) -> str:
+    head = f"{answer.object} {'has' if answer.state == 'ended' else 'is'} {answer.state}."
+    blocks = [paragraph(f"{head} {answer.summary}")]
+    blocks += ["\n".join(_lines(cause)) for cause in (*answer.causes, *answer.not_checked)]
+    if answer.volcano_says and not any(answer.volcano_says in c.message for c in answer.causes):
+        blocks.append(paragraph(f"Volcano says: {answer.volcano_says}"))
+    if answer.state == "running" and not answer.causes:
+        blocks.append(
+            "No problem was found" + " in what could be read" * bool(answer.not_checked) + "."
+        )
+    return "\n\n".join(blocks)
+
+
+def _lines(cause: Cause) -> Iterator[str]:
+    """A command gets a line of its own, which is never wrapped, so that it can be copied."""
+    words, command = split_fix(cause.fix)
+    yield cause.code
+    yield paragraph(cause.message, 7)
+    yield paragraph(words + ":" * bool(command), 7, "  fix")
+    if command:
+        yield " " * 7 + one_line(command)
