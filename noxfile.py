@@ -84,9 +84,11 @@ def e2e(session):
     session.env["CHROMIUM_BIN"] = str(programs.chromium(cache))
 
     lacking = set(FEATURES) - OFFERED[backend]
-    if not os.environ.get(volcano := "VOLCANO_CHART" if backend == "kind" else "VOLCANO_BIN"):
-        session.warn(f"{volcano} is not set, so the tests with a running Volcano are left out")
-        lacking.add("volcano")
+    volcano = "VOLCANO_CHART" if backend == "kind" else "VOLCANO_BIN"
+    for name, variable in {"Volcano": volcano, "Kueue": "KUEUE_BIN", "Slurm": "SLURM_ROOT"}.items():
+        if name.lower() not in lacking and not os.environ.get(variable):
+            session.warn(f"{variable} is not set, so the tests with a running {name} are left out")
+            lacking.add(name.lower())
     pytest = ["pytest", "-v", "--forbid-skips", f"--backend={backend}"]
     pytest += ["-m", " and ".join(f"not {feature}" for feature in sorted(lacking))]
     if backend == "local":

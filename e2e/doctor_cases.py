@@ -11,6 +11,7 @@ from simulator.cluster.training import devices
 from superpod.api.lease import micro_time
 from superpod.api.names import FAULT_TAINT
 from testing.deployment import ACCOUNTS
+from testing.exports import kueue_crds, kueue_objects
 from testing.processes import wait_for
 from testing.rig import hypernode
 from testing.volcano import CONFIGURATION, add_node, pod, podgroup
@@ -573,3 +574,12 @@ def scheduler_that_is_not_ready_and_mounts_a_second_configmap(site):
     )
     yield "has no ready replica"
     site.kubectl("delete", "-nvolcano-system", "deployment/extra", "configmap/extra")
+
+
+@case("kueue-ignores-taints Topology/racks", "kueue-misses-nodes Topology/racks")
+def kueue_topology_without_hosts(site):
+    definitions = "\n---\n".join(map(json.dumps, kueue_crds()))
+    site.install_crds(definitions)
+    site.cluster.apply(*kueue_objects("racks", ["rack", "matrix.openfuyao.cn/superpod"]))
+    yield "5 nodes without the label rack"
+    site.kubectl("delete", "-f-", stdin=definitions)

@@ -30,6 +30,7 @@ ROOT = Path(__file__).parents[1]
 PROGRAMS = {"superpod": product, "superpod-sim": simulator}
 # The manual writes these words in capitals where readers must fill in their own.
 PLACEHOLDERS = {"CALL": "local-node", "CONFIGMAP": "record", "NODE=ID": "node1=0"}
+PLACEHOLDERS["$(sinfo --version)"] = "slurm 25.05.1"
 # These commands need no cluster or hardware, and end by themselves within seconds.
 RUNNABLE = re.compile(
     r"superpod (crds|rankgraph (?!.*--job)|cpupin (topology|plan|hook .*--domain-file))"

@@ -28,6 +28,7 @@ _COMMANDS = _LazyCommands(
         "status": "superpod.cli.doctor:status",
         "doctor": "superpod.cli.doctor:doctor",
         "why": "superpod.cli.why:why",
+        "export": "superpod.cli.export:export",
         "ui": "superpod.cli.ui:ui",
         "release": "superpod.cli.release:release",
         "ubse": "superpod.cli.ubse:ubse",

@@ -53,6 +53,8 @@ CODES: dict[str, Severity] = {
     "scheduler-missing": "error",
     "scheduler-config-invalid": "error",
     "scheduler-plugin-missing": "error",
+    "kueue-ignores-taints": "error",
+    "kueue-misses-nodes": "warning",
     "constraint-in-annotations": "error",
     "constraint-no-tier": "error",
     "constraint-tier-too-high": "error",

@@ -1,12 +1,13 @@
 """How our CRDs, our controller and Volcano's scheduler are installed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from superpod.api import resources as kinds
 from superpod.api.configmap import ConfigMap
 from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.deployment import Deployment
+from superpod.api.kueue import Kueue
 from superpod.api.lease import NamespacedLease
 from superpod.api.names import CONTROLLER_LEASE, SCHEDULER_CONFIG
 from superpod.api.resources import Resource
@@ -14,6 +15,7 @@ from superpod.api.scheduler import config_key
 from superpod.api.superpod import NODES_LABELLED
 from superpod.doctor.cluster import Cluster, Read, read
 from superpod.kube.api import Api
+from superpod.kube.kueue import read_kueue
 from superpod.kube.transport import ApiError
 
 _DEPLOYMENTS = Resource(Deployment, "apps", "v1", "Deployment", "deployments")
@@ -27,6 +29,7 @@ class Installation:
     controllers: Read[Deployment]
     schedulers: Read[Deployment]
     scheduler_configs: Read[ConfigMap]
+    kueue: Kueue = field(default_factory=Kueue)
 
 
 def before_upgrade(cluster: Cluster, installation: Installation) -> bool:
@@ -54,6 +57,7 @@ async def read_installation(api: Api, scheduler_config: str | None) -> Installat
         await read(api, _DEPLOYMENTS, **_named("kube-matrix-controller")),
         schedulers,
         await _scheduler_configs(api, scheduler_config, schedulers),
+        kueue=await read_kueue(api),
     )
 
 

@@ -6,9 +6,11 @@ FEATURES = {
     "control_plane": "an API server that tests may restart and audit",
     "no_kubelet": "a cluster without real nodes or controllers",
     "volcano": "Volcano's scheduler and controllers",
+    "kueue": "Kueue's manager",
+    "slurm": "Slurm's controller",
 }
 OFFERED = {
-    "local": {"control_plane", "no_kubelet", "volcano"},
+    "local": {"control_plane", "no_kubelet", "volcano", "kueue", "slurm"},
     "node": {"control_plane", "kubelet", "own_kubelet", "volcano"},
     "kind": {"kubelet", "volcano"},
 }

@@ -48,6 +48,9 @@ def assert_refused(result, cause):
     ("args", "variables", "cause"),
     [
         ("controler", {}, "Did you mean 'controller'"),
+        ("export slurm --slurm-version new", {}, "not a version such as 25.05"),
+        ("export slurm -o yaml", {"SLURM_VERSION": "slurm-wlm 24.11.5"}, "from version 25.05"),
+        ("export slurm --node-names label:", {}, "not short, full, node or label:KEY"),
         ("controller --debunce 5s", {}, "--debounce"),
         ("controller --debounce 5", {}, "--debounce: '5' is not a duration"),
         ("controller --resync 0s", {}, "--resync: '0s' is less than 1ms"),

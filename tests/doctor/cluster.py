@@ -11,7 +11,8 @@ from superpod.doctor.checks import examine
 from superpod.doctor.cluster import EVERYTHING, read_cluster
 from superpod.doctor.installation import read_installation
 from superpod.kube.api import Api
-from testing.rig import STALE_AFTER
+from testing.exports import kueue_crds, kueue_objects
+from testing.rig import CRDS, STALE_AFTER
 
 HARD = {"mode": "hard", "highestTierAllowed": 1}
 RACK = (TierLabel("rack", "example.com/rack"),)
@@ -56,6 +57,14 @@ def gang(rig, nodes=("", ""), cpu=8, pod=None, labels=None, name="gang", owner=N
 def queued_job(rig, replicas, pod):
     task = {"name": "w", "replicas": replicas, "template": {"spec": pod}}
     create(rig, "jobs", "queued", spec={"networkTopology": HARD, "tasks": [task]})
+
+
+def install_kueue(rig, levels, version="v1beta2", **flavor):
+    """Its two kinds, with a Topology and a ResourceFlavor that are both named t."""
+    objects = kueue_objects("t", levels, version, **flavor)
+    for definition, obj in zip(kueue_crds(version), objects, strict=True):
+        rig.storage.create(CRDS, definition)
+        rig.storage.create(definition["spec"]["names"]["plural"], obj)
 
 
 def cordon(rig, node):

@@ -25,6 +25,7 @@ from tests.doctor.cluster import (
     exempt,
     findings,
     gang,
+    install_kueue,
     kill_urma,
     npus,
     queued_job,
@@ -417,6 +418,12 @@ def user_without_permissions(rig):
     for plural in ("superpods", "pods"):
         rig.api.inject(ApiFault("status", "cli", plural, ["list"], status=403))
     return 0
+
+
+@case("kueue-ignores-taints", "Topology/t", "sees no taints")
+@case("kueue-misses-nodes", "Topology/t", "5 nodes without the label rack")
+def kueue_topology_without_hosts(rig):
+    install_kueue(rig, ["rack", "matrix.openfuyao.cn/superpod"])
 
 
 @case("check-skipped", "limitranges", "not checked: requests")

@@ -14,6 +14,7 @@ from superpod.doctor.checks import (
     fabric,
     health,
     hypernodes,
+    kueue,
     placement,
     quarantine,
     scheduler,
@@ -46,6 +47,7 @@ def of_superpod(cluster: Cluster, installation: Installation) -> dict[str, Check
         "NPU health": partial(health.npus, cluster),
         "quarantine": partial(quarantine.nodes, cluster, installation),
         "the tiers": partial(hypernodes.tiers, cluster),
+        "Kueue's topologies": partial(kueue.topologies, cluster, installation.kueue),
     }
 
 
