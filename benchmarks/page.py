@@ -10,12 +10,14 @@ from benchmarks.capacity import PODS, PODS_PER_NODE, untainted, worker
 from benchmarks.control_plane import real_site, start_controller
 from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.pod import GROUP_ANNOTATION
+from superpod.api.resources import NODES
 from testing.browser import chromium, start_ui
 from testing.processes import wait_for
 from testing.volcano import podgroup, workload_crds
 
 PODGROUPS = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups"
 HARD = {"mode": "hard", "highestTierAllowed": 1}
+TIERS = "--tier-labels=rack=example.com/rack,zone=example.com/zone"
 GANG_NODES, WAITING, CHANGES = 4, 20, 5
 _PAINTED = """() => new Promise((done) =>
     requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"""
@@ -43,22 +45,32 @@ def workloads(nodes):
 
 
 def measure(figures, folder, nodes):
-    for size in (8, 384):
-        (folder / str(size)).mkdir()
-        measure_size(figures, folder / str(size), nodes, size)
+    for number, (size, tiers) in enumerate([(8, False), (384, False), (8, True)]):
+        (folder / str(number)).mkdir()
+        measure_size(figures, folder / str(number), nodes, size, tiers)
 
 
-def measure_size(figures, folder, nodes, size):
+def in_tiers(nodes, size):
+    """A rack has 4 SuperPods, and a zone has 16 racks."""
+    for index in range(nodes):
+        labels = {"example.com/rack": index // size // 4, "example.com/zone": index // size // 64}
+        patch = {"metadata": {"labels": {key: str(n) for key, n in labels.items()}}}
+        yield "PATCH", NODES.path(fleet.name_of(index)), patch
+
+
+def measure_size(figures, folder, nodes, size, tiers):
     with real_site(folder) as site:
         site.install_crds(workload_crds())
         creations = (fleet.creation(index, size, nodes) for index in range(nodes))
         fleet.send(site.cluster, itertools.chain.from_iterable(creations))
         fleet.send(site.cluster, itertools.chain(untainted(nodes), workloads(nodes)))
-        controller = start_controller(site, math.ceil(nodes / size))
+        fleet.send(site.cluster, in_tiers(nodes, size) if tiers else ())
+        controller = start_controller(site, math.ceil(nodes / size), *[TIERS] * tiers)
         wait_for(lambda: len(" ".join(site.layout().values()).split()) == nodes, within=600)
         until_idle(controller, period=6)
         pods = len(site.kubectl("get", "pods", "-ndefault", "-oname").split())
-        figures.heading(f"The page of {nodes} nodes in SuperPods of {size}, with {pods} Pods")
+        layout = f"SuperPods of {size}{', racks and zones' * tiers}"
+        figures.heading(f"The page of {nodes} nodes in {layout}, with {pods} Pods")
         site.daemons.append(
             start_ui(site.cluster.kubeconfig, folder / "ui.log", "--stale-after=24h")
         )

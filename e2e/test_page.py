@@ -15,6 +15,7 @@ pytestmark = pytest.mark.no_kubelet
 expect.set_options(timeout=60_000)
 
 HARD = {"mode": "hard", "highestTierAllowed": 1}
+CONTROLLER = "--hypernode-enabled", "--quarantine-delay=1s", "--release-delay=1s"
 MARKUP = '"><img src=x onerror=alert(1)><!-- cards -->{{ 7*7 }}'
 _AS_IF_RELOADED = """async () => {
     const request = new XMLHttpRequest();
@@ -39,7 +40,7 @@ def site(module_site):
         # The API server adds a not-ready taint, which a node controller would remove.
         site.core.patch_node(node, [{"op": "add", "path": "/spec/taints", "value": []}])
         site.start("agent", node=node)
-    site.start("controller", "--hypernode-enabled", "--quarantine-delay=1s", "--release-delay=1s")
+    site.controller = site.start("controller", *CONTROLLER)
     site.shows("superpod-0", FabricHealthy="Healthy")
     yield site
     remove_workloads(site)
@@ -156,6 +157,49 @@ def test_npu_faults_show_and_text_from_the_cluster_stays_text(site, ui, visit):
         expect(page.locator("#live img")).to_have_count(0)
         page.reload()
     site.kubectl("delete", "configmap", "-nkube-system", "mindx-dl-deviceinfo-a2")
+    remove_workloads(site)
+
+
+def test_it_follows_the_tiers_and_shows_partitions(site, ui, visit):
+    def put(rack, *nodes):
+        site.kubectl("label", "nodes", *nodes, "--overwrite", f"example.com/rack={rack}")
+
+    def restart_controller(tiers):
+        assert site.controller.stop() == 0
+        site.controller = site.start("controller", *CONTROLLER, f"--tier-labels={tiers}")
+
+    page = visit(ui.url)
+    put("r1", "a1", "a2", "a3")
+    restart_controller("rack=example.com/rack")
+    expect(page.locator("#tier-hn-t2-r1 .card h3")).to_have_text(["superpod-0"])
+    expect(page.locator("#cards > .card .pill")).to_have_attribute("title", re.compile("LabelMiss"))
+
+    page.get_by_role("link", name="superpod-1").focus()
+    put("r1", "-lunifiedbus.com/superpod=1")
+    expect(page.locator("#tier-hn-t2-r1 .card h3")).to_have_text(["superpod-0", "superpod-1"])
+    expect(page.locator(":focus")).to_have_text("superpod-1")
+    policy = {"name": "w", "subGroupSize": 1, "matchLabelKeys": ["part"]}
+    add_gang(site, "wide", ["a1", "b1"], networkTopology=None, subGroupPolicy=[policy])
+    for number in "01":
+        site.kubectl("label", "pod", f"wide-{number}", "-ndefault", f"part={number}")
+    expect(page.locator(".partitions li")).to_have_text(
+        ["w-0 1 pod in superpod-0", "w-1 1 pod in superpod-1"]
+    )
+    expect(page.locator("#running")).to_contain_text("all in rack r1")
+
+    put("r2", "a1", "a2", "a3")
+    expect(page.locator(".tier-name a")).to_have_text(["rack r1", "rack r2"])
+    wait_for(lambda: page.evaluate(_AS_IF_RELOADED))
+    page.set_viewport_size({"width": 500, "height": 600})
+    for key, reached in [("ArrowDown", "superpod-0"), ("Shift+Tab", "rack r2")]:
+        page.keyboard.press(key)
+        expect(page.locator(":focus")).to_have_text(reached)
+    page.keyboard.press("Enter")
+    expect(page.locator(".card h3")).to_have_text(["superpod-0"])
+
+    restart_controller("none")
+    page.keyboard.press("Escape")
+    expect(page.locator("#cards > .card h3")).to_have_text(["superpod-0", "superpod-1"])
     remove_workloads(site)
 
 

@@ -69,6 +69,17 @@ def all_or_nothing() -> Iterator[None]:
     type=Parsed("labels", parsers.parse_labels),
     help="Those pods need nodes with these labels: KEY=VALUE,...",
 )
+@option(
+    "--partition-size",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Also show how many partitions of N such pods fit, and where.",
+)
+@option(
+    "--partition-tier",
+    metavar="TIER",
+    help="Each partition stays in one group of this tier, by number or name. Without it: 1.",
+)
 @stale_after_option
 @cluster_options
 @output("table", "json")
@@ -77,18 +88,26 @@ def status(
     fits: dict[str, int] | None,
     tolerate: tuple[Toleration, ...],
     node_selector: dict[str, str] | None,
+    partition_size: int | None,
+    partition_tier: str | None,
     stale_after: float,
     kubeconfig: str | None,
     context: str | None,
     output: str,
 ) -> None:
-    """Show the SuperPods, or the one with this NAME, id or node: its nodes, links and faults."""
+    """Show the SuperPods, one group of them, or the one with this NAME, id or node in detail."""
     from superpod.doctor import status, text
     from superpod.doctor.cluster import read_for_status
+    from superpod.doctor.tiers import Partitioning
     from superpod.scheduling.shape import Shape
 
     if not fits and (tolerate or node_selector):
         raise UsageError("--tolerate and --node-selector describe the pods of --fits")
+    if partition_size and not fits:
+        raise UsageError("--partition-size needs --fits, which says what each pod requests")
+    if partition_tier and not partition_size:
+        raise UsageError("--partition-tier needs --partition-size")
+    parts = Partitioning(partition_size, partition_tier or "1") if partition_size else None
     shape = Shape(Counter(fits), tolerate, node_selector or {}) if fits else None
     seen = with_cluster(
         kubeconfig, context, lambda api: read_for_status(api, stale_after, fits=bool(fits))
@@ -96,17 +115,16 @@ def status(
     if seen.superpods.absent:
         raise click.ClickException("the SuperPod CRD is not installed; see `superpod doctor`")
     with all_or_nothing():
-        result = status.status(seen, name, shape)
-    notes = [] if name else list(text.footnotes(result))
+        result = status.status(seen, name, shape, parts)
+    one = result.is_one_superpod(name)
+    notes = [] if one else list(text.footnotes(result, whole=not name))
     offered = {resource for n in seen.nodes.items.values() for resource in n.status.allocatable}
     notes += [f"No node offers {resource}." for resource in fits or () if resource not in offered]
     notes += text.omissions(result)
     if output == "json":
         echo_json(result)
         return
-    click.echo(text.details(result, seen.now) if name else text.overview(result))
-    if not name and (troubles := text.troubles(result, seen.now)):
-        click.echo(f"\n{troubles}")
+    click.echo(text.details(result, seen.now) if one else text.listed(result, seen.now))
     if notes:
         click.echo("\n".join(["", *notes]), err=True)
 

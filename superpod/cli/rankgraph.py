@@ -125,7 +125,7 @@ def print_layers(result: "GraphWithNotes", rank: int | None, endpoints: bool, ou
     if rank is None and endpoints:
         raise UsageError("--endpoints needs --rank")
     if rank is None:
-        whole = results.overview(result.graph, result.notes)
+        whole = results.overview(result)
         echo_json(whole) if output == "json" else click.echo(text.overview_text(whole))
     else:
         own = results.rank_layers(result.graph, rank, endpoints=endpoints)

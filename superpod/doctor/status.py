@@ -1,25 +1,49 @@
-"""The state of each SuperPod. These types are also the JSON of `superpod status`."""
+"""The state of each SuperPod. These types are also the JSON of `superpod status`.
+
+A field that is `UNSET` has no key. So tiers and partitions appear only where there are any.
+"""
 
 from collections.abc import Callable, Sequence
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from superpod.api.matrixmetric import PEERLESS_MODES
 from superpod.api.meta import Condition
 from superpod.api.names import Pair
 from superpod.api.node import FullNode
-from superpod.api.superpod import LINK_DEGRADED, NOT_APPLICABLE, FaultStatus, SuperPod
+from superpod.api.superpod import (
+    LINK_DEGRADED,
+    NOT_APPLICABLE,
+    TIERS_CONSISTENT,
+    FaultStatus,
+    Parent,
+    SuperPod,
+)
 from superpod.doctor.cluster import Cluster, UnreadableError, open_faults
 from superpod.doctor.npus import NpuHealth, npu_health
 from superpod.doctor.quarantine import NodeQuarantine, quarantine
 from superpod.doctor.record import Record
+from superpod.doctor.tiers import (
+    Counts,
+    GroupState,
+    Partitioning,
+    PartitionRoom,
+    TierState,
+    TierSums,
+    tier_number,
+)
 from superpod.doctor.touched import touched
 from superpod.output.drawing import LinkState
 from superpod.output.wording import natural
 from superpod.runtime.errors import UsageError
 from superpod.scheduling.capacity import Capacity
+from superpod.scheduling.gang import Gang
 from superpod.scheduling.shape import Shape
 from superpod.topology.fabric.meshes import largest_mesh
-from superpod.topology.fabric.model import Fabric
+from superpod.topology.fabric.model import Fabric, Fault
 from superpod.topology.server import Server
+from superpod.topology.tiers.tree import TierTree
 
 
 class Bytes(Record, frozen=True):
@@ -54,6 +78,13 @@ class SuperPodState(Record, frozen=True):
     faults: tuple[FaultStatus, ...]
     fits: int | None
     nodes: list[NodeState]
+    parents: tuple[Parent, ...] | UnsetType = UNSET
+    partitions: int | UnsetType = UNSET
+
+    @property
+    def tier_problem(self) -> Condition | None:
+        """The condition which says that the members' tier labels are missing or disagree."""
+        return next((c for c in self.unwell if c.type == TIERS_CONSISTENT), None)
 
     @property
     def unwell(self) -> list[Condition]:
@@ -91,6 +122,8 @@ class GangFault(Record, frozen=True):
     reason: str
     nodes: Sequence[str]
     message: str
+    partitions: list[str] | UnsetType = UNSET
+    """The gang's partitions that have pods on these nodes."""
 
 
 class TouchedGang(Record, frozen=True):
@@ -107,17 +140,41 @@ class Status(Record, frozen=True):
     touched_gangs: list[TouchedGang]
     not_shown: dict[str, str]
     """Why one of the last two lists may be incomplete, by its key."""
+    tiers: list[TierState] | UnsetType = UNSET
+    groups: list[GroupState] | UnsetType = UNSET
+    partitions: PartitionRoom | UnsetType = UNSET
+
+    def is_one_superpod(self, name: str | None) -> bool:
+        """Tell whether the name that was asked for led to a SuperPod, and not to a group."""
+        return name is not None and not self.groups
 
 
-def status(cluster: Cluster, name: str | None, shape: Shape | None) -> Status:
-    """Describe every SuperPod, or the one that has this name, this id or this member."""
+def status(
+    cluster: Cluster, name: str | None, shape: Shape | None, parts: Partitioning | None = None
+) -> Status:
+    """Describe every SuperPod, those of a group, or the one with this name, id or member."""
     superpods = cluster.superpods.items
-    chosen = sorted(superpods, key=natural) if name is None else [_chosen(cluster, name)]
+    whole = TierTree.of(superpods.values())
+    tree = whole if name is None else _subtree(whole, _chosen(cluster, whole, name))
+    chosen = sorted(tree.parents, key=natural)
     capacity = cluster.healthy_capacity() if shape else None
     states = [_superpod(cluster, superpods[key], capacity, shape) for key in chosen]
     largest = max((state.fits or 0 for state in states), default=0) if shape else None
     unassigned = cluster.nodes.items.keys() - cluster.stored_places.keys()
-    nodes = set(cluster.nodes.items if name is None else superpods[chosen[0]].node_names)
+    counts = {s.name: Counts(s.node_count, s.usable_nodes, s.fits) for s in states}
+    asked = (parts.size, tier_number(whole, parts.tier)) if parts else (None, 1)
+    sums = TierSums(tree, counts, *asked)
+    tiered = whole.groups or any(s.status.condition(TIERS_CONSISTENT) for s in superpods.values())
+    states = [
+        replace(
+            state,
+            parents=whole.parents_of(state.name) if tiered else UNSET,
+            partitions=sums.partitions(state.name),
+        )
+        for state in states
+    ]
+    members = (node for key in chosen for node in superpods[key].node_names)
+    nodes = set(cluster.nodes.items if name is None else members)
     out = [entry for entry in quarantine(cluster).values() if entry.node in nodes]
     npus = [health for health in npu_health(cluster) if health.node in nodes]
     gangs, not_shown = [], {}
@@ -137,24 +194,50 @@ def status(cluster: Cluster, name: str | None, shape: Shape | None) -> Status:
         sorted(npus, key=lambda health: natural(health.node)),
         sorted(gangs, key=lambda gang: gang.object),
         not_shown,
+        sums.tiers() if tiered else UNSET,
+        sums.groups() if tiered else UNSET,
+        sums.partition_room(),
     )
 
 
 def _touched_gangs(cluster: Cluster, nodes: set[str]) -> list[TouchedGang]:
     found = []
     for gang, faults in touched(cluster):
-        if here := [GangFault(f.reason, f.nodes, f.message) for f in faults if f.nodes[0] in nodes]:
+        if here := _gang_faults(gang, [f for f in faults if f.nodes[0] in nodes]):
             found.append(TouchedGang(gang.subject, here))
     return found
 
 
-def _chosen(cluster: Cluster, name: str) -> str:
+def _gang_faults(gang: Gang, faults: list[Fault]) -> list[GangFault]:
+    parts = sorted(gang.sub_groups, key=lambda part: natural(part.sub_group))
+    return [
+        GangFault(
+            fault.reason,
+            fault.nodes,
+            fault.message,
+            [p.sub_group for p in parts if p.nodes.intersection(fault.nodes)] if parts else UNSET,
+        )
+        for fault in faults
+    ]
+
+
+def _subtree(tree: TierTree, top: str) -> TierTree:
+    """Keep a group with all that is below it, or one SuperPod."""
+    tier = tree.groups[top].tier if top in tree.groups else 1
+    chains = {name: tree.parents_of(name) for name in tree.superpods_in(top)}
+    return TierTree({name: tuple(p for p in chains[name] if p.tier <= tier) for name in chains})
+
+
+def _chosen(cluster: Cluster, tree: TierTree, name: str) -> str:
     for candidate in (name, Pair.of_id(name).superpod, cluster.stored_places.get(name, "")):
         if candidate in cluster.superpods.items:
             return candidate
+    if tree.superpods_in(name):
+        return name
     if name in cluster.nodes.items:
         raise UsageError(f"the node {name} is in no SuperPod; `superpod doctor` says why")
-    raise UsageError(f"there is no SuperPod or node named {name!r}; `status` lists them")
+    kinds = "SuperPod, group" if tree.groups else "SuperPod"
+    raise UsageError(f"there is no {kinds} or node named {name!r}; `status` lists them")
 
 
 def _superpod(

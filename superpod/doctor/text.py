@@ -4,13 +4,15 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec import UNSET
+
 from superpod.api.matrixmetric import PEERLESS_MODES
 from superpod.doctor.drain import Drain
 from superpod.doctor.findings import Finding
 from superpod.doctor.quarantine import NodeQuarantine
 from superpod.doctor.record import timestamp
 from superpod.doctor.relabel import Preview
-from superpod.doctor.status import Bytes, NodeState, Status, SuperPodState
+from superpod.doctor.status import Bytes, GangFault, NodeState, Status, SuperPodState
 from superpod.output.tables import paragraph, screen_width, table
 from superpod.output.wording import counted, listing
 
@@ -46,14 +48,45 @@ def _summary(superpod: SuperPodState) -> list[object]:
         ),
         _count(superpod.urma_faults, [n.urma_faults is not None for n in nodes if n.mode != "ai"]),
         *([] if superpod.fits is None else [superpod.fits]),
+        *([] if superpod.partitions is UNSET else [superpod.partitions]),
         (", " if screen_width() else ",").join(unwell) or ("OK" if superpod.conditions else None),
     ]
 
 
+def _room_headings(status: Status) -> list[str]:
+    return ["FITS"] * (status.largest_gang is not None) + ["PARTITIONS"] * bool(status.partitions)
+
+
 def overview(status: Status) -> str:
-    fits = [] if status.largest_gang is None else ["FITS"]
+    fits = _room_headings(status)
     headings = ["NAME", "NODES", "USABLE", "MEMORY", "CUT", "FAULTS", *fits, "CONDITIONS"]
     return table(headings, map(_summary, status.super_pods))
+
+
+def listed(status: Status, now: float) -> str:
+    """Print every table about several SuperPods."""
+    return "\n\n".join(filter(None, [overview(status), _tiers(status), troubles(status, now)]))
+
+
+def _tiers(status: Status) -> str:
+    """Print the tree of groups, and the SuperPods whose tier labels are wrong, if there are any."""
+    room, groups = _room_headings(status), status.groups or []
+    superpods = {superpod.name for superpod in status.super_pods}
+    depths: dict[str | None, int] = {None: -1}
+    rows: list[list[object]] = []
+    for group in groups:
+        depths[group.name] = depths[group.parent] + 1
+        place = "  " * depths[group.name] + group.name, group.tier_name, group.value
+        counts = group.node_count, group.usable_nodes, *(group.fits, group.partitions)[: len(room)]
+        rows.append([*place, *counts, [child for child in group.children if child in superpods]])
+    problems = [
+        [superpod.name, f"{problem.reason}: {problem.message}"]
+        for superpod in status.super_pods
+        if (problem := superpod.tier_problem)
+    ]
+    headings = ["GROUP", "TIER", "VALUE", "NODES", "USABLE", *room, "SUPERPODS"]
+    tables = (headings, rows), (["SUPERPOD", "TIER LABELS"], problems)
+    return "\n\n".join(table(*both) for both in tables if both[1])
 
 
 def troubles(status: Status, now: float) -> str:
@@ -67,11 +100,17 @@ def troubles(status: Status, now: float) -> str:
             for h in status.npu_health
         ],
         ("GANG", "RUNS ON"): [
-            [gang.object, listing([fault.message for fault in gang.faults], "; ")]
+            [gang.object, listing([_gang_fault(fault) for fault in gang.faults], "; ")]
             for gang in status.touched_gangs
         ],
     }
     return "\n\n".join(table(headings, rows) for headings, rows in tables.items() if rows)
+
+
+def _gang_fault(fault: GangFault) -> str:
+    if not (parts := fault.partitions):
+        return fault.message
+    return f"{fault.message} (partition{'s' * (len(parts) > 1)} {listing(parts)})"
 
 
 def _quarantine(entry: NodeQuarantine, now: float) -> list[object]:
@@ -97,16 +136,32 @@ def omissions(status: Status) -> list[str]:
     ]
 
 
-def footnotes(status: Status) -> Iterator[str]:
+def footnotes(status: Status, *, whole: bool = True) -> Iterator[str]:
+    """Sum up the tables. They show only one group unless they are `whole`."""
     if not status.super_pods:
         yield "There are no SuperPods. `superpod doctor` says why."
     elif status.largest_gang is not None:
         best = max(status.super_pods, key=lambda superpod: superpod.fits or 0)
         total = sum(superpod.fits or 0 for superpod in status.super_pods)
         where = f", in {best.name}" if best.fits else ""
-        yield paragraph(f"Largest gang: {best.fits}{where}. Room in all SuperPods: {total}.")
-    if status.unassigned_nodes:
+        which = "all" if whole else "these"
+        yield paragraph(f"Largest gang: {best.fits}{where}. Room in {which} SuperPods: {total}.")
+        yield from map(paragraph, _room_by_tier(status))
+    if whole and status.unassigned_nodes:
         yield paragraph(f"In no SuperPod: {listing(status.unassigned_nodes)}")
+
+
+def _room_by_tier(status: Status) -> Iterator[str]:
+    for tier in status.tiers or ():
+        where = f", in {tier.largest_gang_in}" if tier.largest_gang_in else ""
+        yield f"Largest gang in one {tier.name}: {tier.largest_gang}{where}."
+    if room := status.partitions:
+        places = listing([f"{count} in {name}" for name, count in room.places.items()])
+        where = f" ({places})" if places else ""
+        yield f"Partitions of {counted(room.size, 'pod')} that fit: {room.count}{where}."
+        for tier in status.tiers or ():
+            where = f", in {tier.most_partitions_in}" if tier.most_partitions_in else ""
+            yield f"Most partitions in one {tier.name}: {tier.most_partitions}{where}."
 
 
 def details(status: Status, now: float) -> str:
@@ -114,6 +169,7 @@ def details(status: Status, now: float) -> str:
     conditions = [
         paragraph(f"{c.status}: {c.message}", 22, c.type[:21]) for c in superpod.conditions
     ]
+    parents = [[p.name, p.tier_name, f"{p.label}={p.value}"] for p in superpod.parents or ()]
     fits = [] if superpod.fits is None else ["FITS"]
     rows = [
         [
@@ -126,6 +182,7 @@ def details(status: Status, now: float) -> str:
     nodes = table(["#", "NODE", "STATE", "SOURCE", "SLOT", "MEMORY", "URMA", *fits], rows)
     parts = [
         overview(status),
+        table(["IN GROUP", "TIER", "LABEL"], parents) if parents else "",
         "\n".join(conditions),
         _faults(superpod),
         troubles(status, now),

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections import OrderedDict
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ from superpod.output.drawing import LARGEST_RING
 from superpod.output.markup import environment
 from superpod.ui.picture import USES, Group, Picture, count_uses
 from superpod.ui.selection import one_superpod, search
+from superpod.ui.tiers import Box, leaves, nest
 from superpod.ui.watch import Outage
 
 _MOST_RINGS = 6
 _MOST_LARGE_TILES = 400
 _REMEMBERED = 16
 # Escaping leaves no "<" in text from outside, so only the template can write this.
-_CARDS = "<!-- cards -->"
+_CARD = re.compile(r"<!-- (card-\w+) -->")
 
 
 class View(NamedTuple):
@@ -34,12 +36,17 @@ class _Page(NamedTuple):
     cards: dict[str, str]
     version: str
 
+    def filled(self, cards: dict[str, str]) -> str:
+        return _CARD.sub(lambda place: cards[place[1]], self.frame)
+
 
 class Pages:
     def __init__(self, cluster_name: str) -> None:
         self._templates = environment("superpod.ui", "files")
         self._templates.globals |= {"USES": USES, "cluster_name": cluster_name, "link": _link}
         self._templates.filters |= {"uses": count_uses, "memory": memory_text, "iso": _iso}
+        self._templates.filters["key"] = _key
+        self._templates.tests["box"] = lambda item: isinstance(item, Box)
         self._templates.filters["chain"] = itertools.chain.from_iterable
         self._shown: tuple[Picture | None, Outage | None] = None, None
         self._current: dict[View, _Page] = {}
@@ -52,9 +59,8 @@ class Pages:
 
     def whole(self, picture: Picture | None, outage: Outage | None, view: View) -> str:
         page = self._page(picture, outage, view)
-        body = page.frame.replace(_CARDS, "".join(page.cards.values()))
         shell = self._templates.get_template("page.html").render(view=view, version=page.version)
-        return shell.replace("<!-- live -->", body)
+        return shell.replace("<!-- live -->", page.filled(page.cards))
 
     def update(
         self, picture: Picture | None, outage: Outage | None, view: View, had: str
@@ -64,11 +70,11 @@ class Pages:
         if page.version == had:
             return had, None
         old = self._sent.get(had, {})
-        cards = (
-            f'<li id="{key}" data-same></li>' if old.get(key) == card else card
+        cards = {
+            key: f'<li id="{key}" data-same></li>' if old.get(key) == card else card
             for key, card in page.cards.items()
-        )
-        return page.version, page.frame.replace(_CARDS, "".join(cards))
+        }
+        return page.version, page.filled(cards)
 
     def _page(self, picture: Picture | None, outage: Outage | None, view: View) -> _Page:
         same = self._shown[0] is picture and self._shown[1] == outage
@@ -92,22 +98,25 @@ class Pages:
             groups = list(shown.groups.values())
             self._cards = {name: c for name, c in self._cards.items() if name in whole.groups}
         style = _style(groups)
-        if style == "dense":
-            groups.sort(key=lambda group: not group.troubled)
-        cards = {_key(group.name): self._card(group, style) for group in groups}
+        tree = nest(whole, groups, troubled_first=style == "dense") if whole and groups else []
+        cards = {_key(group.name): self._card(group, style, path) for group, path in leaves(tree)}
         frame = self._templates.get_template("live.html").render(
-            picture=shown, outage=outage, view=view, style=style
+            picture=shown, outage=outage, view=view, style=style, tree=tree
         )
         digest = hashlib.sha256("".join([frame, *cards.values()]).encode())
         return _Page(frame, cards, digest.hexdigest()[:20])
 
-    def _card(self, group: Group, style: str) -> str:
-        """Render a card, unless all that it shows is as before. Only a ring shows the links."""
+    def _card(self, group: Group, style: str, path: str) -> str:
+        """Render a card, unless all that it shows is as before. Only a ring shows the links.
+
+        Its markup names the boxes around it, because a browser cannot reuse it in another box.
+        """
         links = style == "rings" and group.state
-        shown = style, group.marks, group.problems, group.fabric_is_healthy, links
+        shown = style, group.marks, group.problems, group.fabric_is_healthy, links, path
         if group.name not in self._cards or self._cards[group.name][0] != shown:
             parts: Any = self._templates.get_template("parts.html").module
-            self._cards[group.name] = shown, str(parts.card(_key(group.name), group, style))
+            card = parts.card(_key(group.name), group, style, path)
+            self._cards[group.name] = shown, str(card)
         return self._cards[group.name][1]
 
 

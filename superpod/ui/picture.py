@@ -8,17 +8,19 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from superpod.api.names import Pair
-from superpod.api.superpod import FABRIC_HEALTHY, FaultStatus
+from superpod.api.superpod import FABRIC_HEALTHY, FaultStatus, Parent
 from superpod.doctor.checks import examine
 from superpod.doctor.cluster import Cluster, Read, UnreadableError
 from superpod.doctor.findings import Finding
 from superpod.doctor.installation import Installation
 from superpod.doctor.quarantine import NodeQuarantine
 from superpod.doctor.status import Status, SuperPodState, node_state, status
+from superpod.doctor.tiers import GroupState
 from superpod.output.drawing import Mark, NodeUse, Tag
 from superpod.output.wording import natural
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.problems import places
+from superpod.topology.tiers.tree import TierTree
 
 USES: dict[NodeUse, str] = {
     "gang": "in gangs",
@@ -42,6 +44,14 @@ class Trouble(NamedTuple):
     since: datetime | None = None
 
 
+class PartitionView(NamedTuple):
+    name: str
+    size: int
+    placed: int
+    nodes: frozenset[str]
+    superpods: tuple[str, ...]
+
+
 class GangView(NamedTuple):
     subject: str
     """This is the name that findings use."""
@@ -55,6 +65,9 @@ class GangView(NamedTuple):
     nodes: frozenset[str]
     superpods: tuple[str, ...]
     findings: Sequence[Finding]
+    within: Parent | None
+    """This is the lowest group that holds all of its SuperPods, if it has several."""
+    partitions: Sequence[PartitionView]
 
 
 class Group(NamedTuple):
@@ -64,6 +77,10 @@ class Group(NamedTuple):
     state: SuperPodState | None
     marks: tuple[Mark, ...]
     troubles: Sequence[Trouble]
+
+    @property
+    def parents(self) -> Sequence[Parent]:
+        return (self.state and self.state.parents) or ()
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -98,6 +115,8 @@ class Picture:
     unread: dict[str, str] = field(default_factory=dict)
     """Why `superpods`, `use`, `gangs`, `jobs` or `npus` cannot be shown, by that word."""
     has_volcano: bool = True
+    tiers: Sequence[GroupState] = ()
+    """These are the groups above the SuperPods, each before its children."""
 
 
 class Tags:
@@ -132,8 +151,8 @@ def picture(cluster: Cluster, installation: Installation, tags: Tags) -> Picture
         unread["npus"] = hidden
     gangs = [] if "gangs" in unread else _gangs(cluster, findings, tags)
     groups = {group.name: group for group in _groups(cluster, found, gangs)}
-    has_volcano = not cluster.podgroups.absent
-    return Picture(cluster.now, findings, groups, gangs, found.quarantine, unread, has_volcano)
+    rest = found.quarantine, unread, not cluster.podgroups.absent, found.groups or ()
+    return Picture(cluster.now, findings, groups, gangs, *rest)
 
 
 def _unread(cluster: Cluster) -> Iterator[tuple[str, str]]:
@@ -155,7 +174,11 @@ def _gangs(cluster: Cluster, findings: list[Finding], tags: Tags) -> list[GangVi
     about: dict[str, list[Finding]] = {}
     for found in findings:
         about.setdefault(found.object, []).append(found)
-    assigned = tags.assign(cluster.gangs)
+    assigned, tree = tags.assign(cluster.gangs), TierTree.of(cluster.superpods.items.values())
+
+    def superpods(gang: Gang) -> tuple[str, ...]:
+        return tuple(sorted(places(gang, cluster.stored_superpod_of), key=natural))
+
     return [
         GangView(
             gang.subject,
@@ -166,11 +189,22 @@ def _gangs(cluster: Cluster, findings: list[Finding], tags: Tags) -> list[GangVi
             gang.missing,
             gang.metadata.creation_timestamp,
             frozenset(gang.nodes),
-            tuple(sorted(places(gang, cluster.stored_superpod_of), key=natural)),
+            used := superpods(gang),
             about.get(gang.subject, ()),
+            _lowest_group(tree, used),
+            [
+                PartitionView(p.sub_group, p.size, len(p.bound), frozenset(p.nodes), superpods(p))
+                for p in sorted(gang.sub_groups, key=lambda part: natural(part.sub_group))
+            ],
         )
         for gang in sorted(cluster.gangs, key=lambda gang: natural(_name(gang)))
     ]
+
+
+def _lowest_group(tree: TierTree, superpods: Sequence[str]) -> Parent | None:
+    chains = [tree.parents_of(name) for name in superpods]
+    shared = (p for p in chains[0] if all(p in chain for chain in chains)) if chains[1:] else ()
+    return next(iter(shared), None)
 
 
 def _troubles(cluster: Cluster, found: Status) -> Iterator[Trouble]:
@@ -189,9 +223,13 @@ def _troubles(cluster: Cluster, found: Status) -> Iterator[Trouble]:
 
 def _groups(cluster: Cluster, found: Status, gangs: list[GangView]) -> Iterator[Group]:
     gangs_on: dict[str, list[GangView]] = {}
+    parts_on: dict[tuple[str, str], list[str]] = {}
     for gang in gangs:
         for node in gang.nodes:
             gangs_on.setdefault(node, []).append(gang)
+        for part in gang.partitions:
+            for node in part.nodes:
+                parts_on.setdefault((gang.subject, node), []).append(f"partition {part.name}")
     troubles_in: dict[str | None, list[Trouble]] = {}
     troubles_on: dict[str, list[Trouble]] = {}
     for trouble in _troubles(cluster, found):
@@ -214,7 +252,9 @@ def _groups(cluster: Cluster, found: Status, gangs: list[GangView]) -> Iterator[
             use = "unknown"
         else:
             use = "gang" if here else "busy" if name in occupied else "free"
-        notes = [USES[use]] * (use != "gang") + [f"gang {gang.name}" for gang in here]
+        notes = [USES[use]] * (use != "gang")
+        for gang in here:
+            notes.append(", ".join([f"gang {gang.name}", *parts_on.get((gang.subject, name), ())]))
         notes += [trouble.message for trouble in troubles]
         tags = tuple(gang.tag for gang in here if gang.tag)
         return Mark(name, use, tags, "faulty" if troubles else "", tuple(notes))

@@ -15,11 +15,12 @@ def one_superpod(whole: Picture, name: str) -> Picture:
 
 
 def search(whole: Picture, text: str) -> Picture:
-    """Keep the SuperPods, nodes and gangs with this name, or else with this text in their name."""
+    """Keep the SuperPods, groups, nodes and gangs with this name, or else with this text in it."""
     text = text.casefold()
     names = {*whole.groups, *(gang.name for gang in whole.gangs)}
     names.update(mark.name for group in whole.groups.values() for mark in group.marks)
     names.update(found.code for found in whole.findings)
+    names.update(name for group in whole.groups.values() for name in _names(group))
     exact = text in map(str.casefold, names)
 
     def matches(name: str) -> bool:
@@ -28,11 +29,18 @@ def search(whole: Picture, text: str) -> Picture:
     nodes = {node for gang in whole.gangs if matches(gang.name) for node in gang.nodes}
     groups = []
     for group in whole.groups.values():
-        nodes.update(m.name for m in group.marks if matches(group.name) or matches(m.name))
-        if matches(group.name) or any(mark.name in nodes for mark in group.marks):
+        named = any(map(matches, _names(group)))
+        nodes.update(m.name for m in group.marks if named or matches(m.name))
+        if named or any(mark.name in nodes for mark in group.marks):
             marks = tuple(mark._replace(faded=mark.name not in nodes) for mark in group.marks)
             groups.append(group._replace(marks=marks))
     return _narrowed(whole, groups, nodes, matches)
+
+
+def _names(group: Group) -> list[str]:
+    """List what finds a whole SuperPod: its name, and `hn-t2-a`, `a` or `rack a` for its groups."""
+    above = ((p.name, p.value, f"{p.tier_name} {p.value}") for p in group.parents)
+    return [group.name, *(name for names in above for name in names)]
 
 
 def _narrowed(
@@ -42,6 +50,7 @@ def _narrowed(
     subjects = {gang.subject for gang in gangs} | {f"Node/{node}" for node in nodes}
     for pair in (Pair.of_superpod(group.name) for group in groups if group.state):
         subjects |= {f"SuperPod/{pair.superpod}", f"HyperNode/{pair.hypernode}"}
+    subjects |= {f"HyperNode/{parent.name}" for group in groups for parent in group.parents}
     # A check that was skipped might have found something about any of these.
     findings = [
         found

@@ -7,19 +7,20 @@ from dataclasses import replace
 import msgspec
 
 from superpod.api import resources as kinds
-from superpod.api.pod import Pod
 from superpod.api.resources import Resource, T
-from superpod.api.volcano import Task
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
+from superpod.output.wording import natural
 from superpod.rankgraph.live.from_membership import graph_from_membership
 from superpod.rankgraph.live.missing_ranks import left_out_pods, missing_ranks, why_left_out
 from superpod.rankgraph.live.pod_ranks import ranks_of
 from superpod.rankgraph.model.addresses import canonical_address
 from superpod.rankgraph.model.graph import GraphWithNotes
+from superpod.rankgraph.model.server_builder import grouped
 from superpod.rankgraph.model.values import Rank, RankGraphError
 from superpod.scheduling.gang import Gang
 from superpod.topology.membership.model import Inputs, Membership
+from superpod.topology.tiers.tree import TierTree
 
 # Up to this many nodes, a read for each is cheaper than a list of a large cluster.
 _FEW_NODES = 32
@@ -36,7 +37,8 @@ async def job_graph(
 
     It raises `ApiError`, `NotRunningError` and `RankGraphError`.
     """
-    pods, tasks = await _gang(api, key)
+    gang = await _gang(api, key)
+    pods, tasks = gang.pods, gang.job.spec.tasks if gang.job else ()
     present = [pod for pod in pods if not why_left_out(pod)]
     ranks, more = ranks_of(present, [task.name for task in tasks], npu_resources)
     if missing := missing_ranks(pods, tasks, npu_resources):
@@ -51,10 +53,16 @@ async def job_graph(
     nodes = await _get_named(api, kinds.NODES, wanted)
     reports = await _get_named(api, kinds.MATRIXMETRICS, wanted)
     membership = Membership.of(Inputs(nodes, reports, {}), superpods, (), api.now(), stale_after)
-    result = graph_from_membership(
-        [_with_node_details(rank, membership) for rank in ranks], membership
-    )
-    return GraphWithNotes(result.graph, [*notes, *more, *result.notes], missing)
+    ranks = [_with_node_details(rank, membership) for rank in ranks]
+    result = graph_from_membership(ranks, membership, TierTree.of(superpods))
+    notes += [*more, *result.notes]
+    return GraphWithNotes(result.graph, notes, missing, _partitions(gang, ranks))
+
+
+def _partitions(gang: Gang, ranks: list[Rank]) -> dict[str, list[int]]:
+    part_of = {pod.metadata.name: part.sub_group for part in gang.sub_groups for pod in part.pods}
+    found = grouped(ranks, lambda rank: part_of.get(rank.pod or ""))
+    return {name: found[name] for name in sorted(found, key=natural) if name}
 
 
 def _with_node_details(rank: Rank, membership: Membership) -> Rank:
@@ -63,8 +71,8 @@ def _with_node_details(rank: Rank, membership: Membership) -> Rank:
     return msgspec.structs.replace(rank, super_pod_id=membership.id_of(node), host_ip=address)
 
 
-async def _gang(api: Api, key: str) -> tuple[list[Pod], tuple[Task, ...]]:
-    """Its pods in every state, and its tasks."""
+async def _gang(api: Api, key: str) -> Gang:
+    """Read the gang, with its pods in every state."""
     namespace, _, name = key.partition("/")
     jobs = replace(kinds.JOBS, namespace=namespace)
     job = await api.get(jobs, name)
@@ -91,7 +99,7 @@ async def _gang(api: Api, key: str) -> tuple[list[Pod], tuple[Task, ...]]:
             f" {len(gang.bound)}{f' (phase {phase})' if phase else ''}"
             + "".join(f"; {cause}" for cause in left_out_pods(own))
         )
-    return own, job.spec.tasks if job else ()
+    return gang
 
 
 async def _get_named(api: Api, resource: Resource[T], names: list[str]) -> dict[str, T]:

@@ -1,4 +1,4 @@
-"""This module builds a graph from the SuperPods and the reported links of the ranks' nodes."""
+"""This module builds a graph from the SuperPods, tiers and links of the ranks' nodes."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,14 +7,24 @@ from superpod.api.names import Pair
 from superpod.output.wording import listing
 from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.server_builder import ServerBuilder
-from superpod.rankgraph.model.values import Interface, Location, Protocol, Rank, TopoType
+from superpod.rankgraph.model.values import (
+    MOST_LAYERS,
+    Interface,
+    Location,
+    Protocol,
+    Rank,
+    TopoType,
+)
 from superpod.topology.fabric.model import Fabric
 from superpod.topology.membership.model import Membership
+from superpod.topology.tiers.tree import TierTree
 
 _UB = (Protocol.UB_CTP,)
 
 
-def graph_from_membership(ranks: Sequence[Rank], membership: Membership) -> GraphWithNotes:
+def graph_from_membership(
+    ranks: Sequence[Rank], membership: Membership, tree: TierTree | None = None
+) -> GraphWithNotes:
     """Build the graph of ranks whose `server_id` is the name of their node."""
     builder, notes = ServerBuilder(ranks), list[str]()
     if len(builder.servers) == 1:
@@ -41,8 +51,36 @@ def graph_from_membership(ranks: Sequence[Rank], membership: Membership) -> Grap
     for name in outside:
         builder.add_instance(1, builder.servers[name], TopoType.CUSTOM, f"({name})")
     if parts + len(outside) > 1:
-        builder.add_network(2)
+        notes += _add_tiers(builder, membership, tree or TierTree())
     return GraphWithNotes(builder.build(), notes)
+
+
+def _add_tiers(builder: ServerBuilder, membership: Membership, tree: TierTree) -> list[str]:
+    """Add a layer with the number of each tier, up to the first that holds all ranks."""
+    pairs = {node: membership.pair_of(node) for node in builder.servers}
+    superpods = {node: pair.superpod for node, pair in pairs.items() if pair}
+    highest = max((p.tier for s in superpods.values() for p in tree.parents_of(s)), default=1)
+    top, notes = min(highest + 1, MOST_LAYERS - 1), list[str]()
+    for tier in range(2, top):
+        names = {node: f"({node})" for node in pairs}
+        for node, superpod in superpods.items():
+            group = tree.groups.get(name := tree.group_of(superpod, tier))
+            names[node] = name if group and group.tier == tier else f"({name})"
+        instances: dict[str, list[int]] = {}
+        for node, members in builder.servers.items():
+            instances.setdefault(names[node], []).extend(members)
+        for name, members in instances.items():
+            builder.add_network(tier, members, name)
+        if alone := [name[1:-1] for name in instances if name not in tree.groups]:
+            notes.append(
+                f"In no group of tier {tier}, so each counts as one by itself: {listing(alone)}."
+            )
+        if len(instances) == 1:
+            return notes
+    builder.add_network(top)
+    if highest >= top:
+        notes.append(f"A graph has {MOST_LAYERS} layers, so tiers from {top} up count as one.")
+    return notes
 
 
 def _domains(nodes: list[str], fabric: Fabric) -> list[list[str]]:

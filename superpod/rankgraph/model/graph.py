@@ -128,6 +128,8 @@ class GraphWithNotes:
     """These sentences say what had to be assumed or left out."""
     missing: list[str] = field(default_factory=list)
     """These name the gang's absent pods, because of which our ranks may differ from the job's."""
+    partitions: dict[str, list[int]] = field(default_factory=dict)
+    """These are the ranks of each of the gang's partitions, by its name."""
 
 
 @dataclass(frozen=True)

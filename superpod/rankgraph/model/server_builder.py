@@ -1,4 +1,4 @@
-"""This module builds graphs whose layers are the server, the SuperPod and the cluster.
+"""This module builds graphs whose layers are the server, the SuperPod, any tiers and the cluster.
 
 A rank table 1.x, a running job and a scenario all give such a graph.
 """
@@ -45,21 +45,22 @@ class ServerBuilder(Builder):
         """Record pairs of servers in one SuperPod that have no working link."""
         self._cuts += cuts
 
-    def add_network(self, layer: int) -> None:
-        """Add the RoCE network that joins all ranks."""
-        self.add_instance(layer, range(len(self._ranks)), TopoType.CLOS, "cluster")
+    def add_network(self, layer: int, ranks: Sequence[int] = (), name: str = "cluster") -> None:
+        """Add the part of the RoCE network that joins these ranks, or else all of it."""
+        ranks = ranks or range(len(self._ranks))
+        self.add_instance(layer, ranks, TopoType.CLOS, name)
         ends = (
             Interface(n, _ROCE, address or None)
-            for n, rank in enumerate(self._ranks)
-            for address in (rank.device_ip or "").split(",")
+            for n in ranks
+            for address in (self._ranks[n].device_ip or "").split(",")
         )
         self.add_fabric(layer, ends, _NETWORK)
 
 
 def network_layer(graph: RankGraph) -> int | None:
-    """Return the layer at which RoCE joins all ranks, if there is one."""
-    top = graph.layers()[-1]
-    return top if any(hub.name == _NETWORK for hub in graph._layers[top].hubs(0)) else None
+    """Return the lowest layer whose links are RoCE, if there is one."""
+    hubs = ((number, hub) for number, layer in graph._layers.items() for hub in layer.hubs(0))
+    return next((number for number, hub in hubs if hub.name == _NETWORK), None)
 
 
 def table_v1_graph(ranks: Sequence[Rank]) -> RankGraph:

@@ -57,6 +57,8 @@ def rank_table(graph: RankGraph) -> tuple[dict[str, Any], list[str]]:
     notes = [f"{finding.path} {finding.message}." for finding in findings]
     if graph.cut_links:
         notes.append("A rank table cannot say that a link is cut.")
+    if graph.layers()[-1] > 2:
+        notes.append("A rank table 1.2 cannot hold the tiers above the SuperPods.")
     return table, notes
 
 

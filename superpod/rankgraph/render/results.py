@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from superpod.rankgraph.model.graph import RankGraph
+from superpod.rankgraph.model.graph import GraphWithNotes, RankGraph
 from superpod.rankgraph.model.server_builder import network_layer
 from superpod.rankgraph.model.values import Endpoint, Instance, Rank, TopoType
 from superpod.rankgraph.ring.crossings import crossing_count, crossing_pairs, superpods
@@ -55,6 +55,16 @@ class Crossings(_Result, frozen=True):
     """Only the first `LISTED_PAIRS` are listed."""
 
 
+class Partition(_Result, frozen=True):
+    """Says where one of a gang's partitions runs."""
+
+    name: str
+    ranks: list[int]
+    layer: int
+    instance: str
+    """This is the lowest instance that holds all of its ranks, from the SuperPods upwards."""
+
+
 class Overview(_Result, frozen=True):
     """Answers `show` without a rank."""
 
@@ -65,6 +75,7 @@ class Overview(_Result, frozen=True):
     ring: Ring | None
     ranks: tuple[Rank, ...]
     notes: list[str]
+    partitions: list[Partition] = []
 
 
 def rank_layers(graph: RankGraph, rank: int, *, endpoints: bool) -> RankLayers:
@@ -91,8 +102,8 @@ def rank_layers(graph: RankGraph, rank: int, *, endpoints: bool) -> RankLayers:
     return RankLayers(rank, layers)
 
 
-def overview(graph: RankGraph, notes: list[str]) -> Overview:
-    crossings = ring = None
+def overview(result: GraphWithNotes) -> Overview:
+    graph, crossings, ring = result.graph, None, None
     if graph._dialect == "servers":
         pairs = list(itertools.islice(crossing_pairs(graph), LISTED_PAIRS))
         count, parts = crossing_count(graph), superpods(graph)
@@ -101,4 +112,14 @@ def overview(graph: RankGraph, notes: list[str]) -> Overview:
         )
         ring = suggest_ring(graph)
     layers = [LayerInstances(layer, graph.instances(layer)) for layer in graph.layers()]
-    return Overview(len(graph.ranks), layers, graph.cut_links, crossings, ring, graph.ranks, notes)
+    partitions = [_partition(graph, *part) for part in result.partitions.items()]
+    whole = len(graph.ranks), layers, graph.cut_links, crossings, ring, graph.ranks
+    return Overview(*whole, result.notes, partitions)
+
+
+def _partition(graph: RankGraph, name: str, ranks: list[int]) -> Partition:
+    for layer in graph.layers()[1:] or [0]:
+        instances = graph._layers[layer].instance_of
+        if all(instances[rank] is instances[ranks[0]] for rank in ranks):
+            break
+    return Partition(name, ranks, layer, instances[ranks[0]].name)

@@ -98,6 +98,8 @@ def overview_text(result: Overview) -> str:
         facts.append(("Ring:", _ring(result.ring)))
     lines = [paragraph(text, 11, heading) for heading, text in facts]
     grid = table(("LAYER", "INSTANCE", "TYPE", "SIZE", "RANKS"), rows)
+    if parts := [(p.name, p.layer, p.instance, number_ranges(p.ranks)) for p in result.partitions]:
+        grid += "\n\n" + table(("PARTITION", "LAYER", "INSTANCE", "RANKS"), parts)
     return "\n".join([grid, "", *lines]) if lines else grid
 
 

@@ -22,8 +22,13 @@ class Ring(msgspec.Struct, frozen=True):
 
 
 def suggest_ring(graph: RankGraph) -> Ring:
-    """Walk through the servers of each SuperPod, and join those walks into one ring."""
+    """Walk through the servers of each SuperPod, and join those walks into one ring.
+
+    The SuperPods of one group are taken in a row, so that the ring enters each group only once.
+    """
+    above = [layer.instance_of for n, layer in reversed(graph._layers.items()) if n > 1]
     parts, search = superpods(graph), WalkSearch()
+    parts.sort(key=lambda part: [groups[part.ranks[0]].ranks[0] for groups in above])
     cut: dict[str, set[str]] = {}
     for one, other in graph.cut_links:
         cut.setdefault(one, set()).add(other)

@@ -63,9 +63,12 @@ function show(answer) {
   clockOffset = 1000 * answer.getResponseHeader("superpod-now") - Date.now();
   if (answer.status === 200) {
     const focused = document.activeElement;
+    const card = focused.closest(".card")?.id;
     showTimes(answer.response);
     morph(document.getElementById("live"), answer.response.getElementById("live"));
-    if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+    // A card that has moved to another group is a new element.
+    const kept = focused.isConnected ? focused : card && document.querySelector(`#${card} a`);
+    if (kept && kept !== document.activeElement) kept.focus({ preventScroll: true });
   }
   version = answer.getResponseHeader("superpod-version");
   showTimes(document);
@@ -112,6 +115,19 @@ addEventListener("popstate", () => {
   poll();
 });
 
+// Cards in different groups need not line up, so take the nearest one that lies wholly above or below.
+function nearestVertically(link, others) {
+  const box = (element) => element.closest(".card").getBoundingClientRect();
+  const from = box(link);
+  const distance = (to) => {
+    const gap = Math.max(to.top - from.bottom, from.top - to.bottom);
+    return gap < 0 ? Infinity : gap + Math.abs(to.left - from.left) / 10;
+  };
+  const distances = others.map((other) => distance(box(other)));
+  const least = Math.min(...distances);
+  return least < Infinity ? others[distances.indexOf(least)] : undefined;
+}
+
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target === search) return;
   const links = [...document.querySelectorAll(".card h3 a")];
@@ -122,10 +138,9 @@ addEventListener("keydown", (event) => {
   } else if (event.key === "Escape" && location.search) {
     document.getElementById("home").click();
   } else if (at >= 0 && event.key.startsWith("Arrow")) {
-    const left = (link) => link.closest(".card").offsetLeft;
     const ahead = ["ArrowRight", "ArrowDown"].includes(event.key) ? links.slice(at + 1) : links.slice(0, at).reverse();
     const sideways = ["ArrowLeft", "ArrowRight"].includes(event.key);
-    ahead.find((link) => sideways || left(link) === left(event.target))?.focus();
+    (sideways ? ahead[0] : nearestVertically(event.target, ahead))?.focus();
   } else {
     return;
   }
