@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from simulator.cluster.apiserver.crds import crd
 from superpod.rankgraph import load
+from testing.ascend import ascend_job, ascend_pod
 from testing.processes import wait_for
-from testing.volcano import add_node, pod, podgroup, remove_workloads, workload_crds
+from testing.volcano import EXAMPLES, add_node, pod, podgroup, remove_workloads, workload_crds
 
 pytestmark = pytest.mark.no_kubelet
 NPUS = {"huawei.com/Ascend910": "2"}
@@ -93,7 +95,7 @@ def test_a_job_has_the_pods_of_its_uid_and_must_be_running(site):
     def member(task, uid, node):
         return owned(pod(f"train-{task}", NPUS, f"train-{uid}", nodeName=node), uid, task)
 
-    assert refusal("train") == (2, "there is no Volcano Job or PodGroup default/train")
+    assert refusal("train") == (2, "there is no Volcano Job, AscendJob or PodGroup default/train")
     kind = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job"}
     spec = {"minAvailable": 2, "tasks": [{"name": "z"}, {"name": "a"}]}
     job = kind | {"metadata": {"name": "train"}, "spec": spec}
@@ -108,6 +110,22 @@ def test_a_job_has_the_pods_of_its_uid_and_must_be_running(site):
     for name in ("train", f"train-{uid}"):
         ranks = ask(site, "show", job=name)["ranks"]
         assert [rank["serverId"] for rank in ranks] == ["a3", "a3", "a1", "a1"]
+
+
+def test_an_ascendjob_on_a5_npus_is_exported_as_a_table_2_0(site, tmp_path):
+    site.install_crds(json.dumps(crd("ascendjobs")))
+    place = "mindxdl.gitee.com", "v1", "default", "ascendjobs"
+    manifest = ascend_job()
+    manifest["metadata"]["name"] = "a5"
+    job = site.custom.create_namespaced_custom_object(*place, manifest)
+    site.cluster.apply(ascend_pod(job, "master", 0, "a1", 0), ascend_pod(job, "worker", 0, "a2", 1))
+    result = site.command("rankgraph", "export", "--job=default/a5", str(tmp_path / "hccl.json"))
+    assert result.returncode == 0, result.stderr
+    topo = EXAMPLES / "rankgraph/ub-topo.json"
+    assert load(tmp_path / "hccl.json", topo).as_rank(0).instance_sizes(0) == [2, 2]
+    links = ask(site, "links", "--layer=1", "0", "3", f"--topo={topo}", job="a5")["links"]
+    assert {link["dst"]["address"] for link in links} == {"198.51.100.4"}
+    site.kubectl("delete", "crd", "ascendjobs.mindxdl.gitee.com")
 
 
 def test_a_wide_gang_on_labelled_nodes_without_reports(site):

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from superpod.api.ascend import AscendJob
 from superpod.api.config import SuperPodConfig
 from superpod.api.configmap import ConfigMap
 from superpod.api.crd_schema import Definition
@@ -124,3 +125,4 @@ LIMIT_RANGES = Resource(LimitRange, "", "v1", "LimitRange", "limitranges")
 RUNTIME_CLASSES = Resource(RuntimeClass, "node.k8s.io", "v1", "RuntimeClass", "runtimeclasses")
 PODGROUPS = Resource(PodGroup, "scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
 JOBS = Resource(Job, "batch.volcano.sh", "v1alpha1", "Job", "jobs")
+ASCEND_JOBS = Resource(AscendJob, "mindxdl.gitee.com", "v1", "AscendJob", "ascendjobs")

@@ -23,14 +23,14 @@ _NPU_RESOURCES = [f"huawei.com/{name}" for name in ("Ascend910", "Ascend310", "A
 
 _files = options(
     option("--rank-table", metavar="FILE", help="Version 1.0, 1.2 or 2.0; - for standard input."),
-    option("--topo", metavar="FILE", help="The topo file of a rank table 2.0."),
+    option("--topo", metavar="FILE", help="The topo file of a rank table 2.0, or of A5 NPUs."),
 )
 _source = options(
     _files,
     option(
         "--job",
         metavar="NAMESPACE/NAME",
-        help="In place of files: a running Volcano Job or PodGroup.",
+        help="In place of files: a running Volcano Job, AscendJob or PodGroup.",
     ),
     option(
         "--npu-resource",
@@ -85,6 +85,7 @@ def _graph(
     """Load the graph from the source that the flags name, which is a file or a running gang."""
     from superpod.rankgraph import load
     from superpod.rankgraph.live import cluster
+    from superpod.rankgraph.live.running_gang import NotRunningError
     from superpod.rankgraph.model.graph import GraphWithNotes
 
     if rank_table and job:
@@ -103,9 +104,9 @@ def _graph(
             return with_cluster(
                 kubeconfig,
                 context,
-                lambda api: cluster.job_graph(api, key, npu_resource, stale_after),
+                lambda api: cluster.job_graph(api, key, npu_resource, stale_after, topo),
             )
-        except cluster.NotRunningError as error:
+        except NotRunningError as error:
             raise click.ClickException(str(error)) from None
     if not rank_table:
         raise UsageError("give --rank-table FILE or --job NAMESPACE/NAME")
@@ -155,11 +156,11 @@ def write_export(
     exporting.check_export(result, file, format, filter(None, inputs))
     if file != "-":
         try:
-            notes = exporting.export(result.graph, file, format)
+            notes = exporting.export_result(result, file, format)
         except exporting.WriteError as error:
             raise click.ClickException(str(error)) from None
     elif format:
-        pieces, notes = exporting.render(result.graph, format)
+        pieces, notes = exporting.render(result, format)
         with click.open_file("-", "wb") as stdout:
             stdout.writelines(piece.encode() for piece in pieces)
             stdout.flush()
@@ -223,6 +224,6 @@ def validate(rank_table: str | None, topo: str | None, output: str) -> int:
 @format_option
 @_source
 def export(file: str, format: str | None, **source: Any) -> None:
-    """Write a picture (SVG), GraphML or a rank table 1.2 to FILE, or to standard output."""
+    """Write a picture (SVG), GraphML or a rank table to FILE, or to standard output."""
     with as_usage_error():
         write_export(_graph(**source), file, format, source["rank_table"], source["topo"])

@@ -23,9 +23,10 @@ from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.pod import Pod
 from superpod.kube.api import Api
 from superpod.rankgraph import Rank, RankGraphError, load, suggest_ring
-from superpod.rankgraph.live.cluster import NotRunningError, job_graph
+from superpod.rankgraph.live.cluster import job_graph
 from superpod.rankgraph.live.from_membership import graph_from_membership
 from superpod.rankgraph.live.pod_ranks import ranks_of
+from superpod.rankgraph.live.running_gang import NotRunningError
 from superpod.rankgraph.render.rank_table import rank_table
 from superpod.topology.membership.model import Inputs, Membership
 

@@ -11,7 +11,8 @@ from superpod.api.volcano import Job, PodGroup
 from superpod.cli.rankgraph import write_export
 from superpod.kube.api import Listed
 from superpod.rankgraph import load
-from superpod.rankgraph.live.cluster import NotRunningError, job_graph
+from superpod.rankgraph.live.cluster import job_graph
+from superpod.rankgraph.live.running_gang import NotRunningError
 from superpod.runtime.errors import UsageError
 
 NPU = "huawei.com/Ascend910"
@@ -32,7 +33,7 @@ def worker(n, phase="Running", node=True, deleted=None, index=None, name=None, t
 
 
 def graph(*pods, kind="Job", replicas=3, least=1):
-    metadata = {"name": "j", "uid": "u"}
+    metadata = {"name": "j", "namespace": "ns", "uid": "u"}
     tasks = [{"name": "w", "replicas": replicas}, {"name": "launcher", "replicas": 1}]
     spec = {"minAvailable": least, "minMember": least, "tasks": tasks}
     gang = msgspec.convert({"metadata": metadata, "spec": spec}, Job if kind == "Job" else PodGroup)

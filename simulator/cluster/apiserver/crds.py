@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from superpod.api.crd_schema import our_crds
-from superpod.api.resources import JOBS, PODGROUPS, Resource
+from superpod.api.resources import ASCEND_JOBS, JOBS, PODGROUPS, Resource
 
 
 def build_crd(kind: Resource[Any], scope: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def _all() -> dict[str, dict[str, Any]]:
         "utf-8"
     )
     crds = [*yaml.safe_load_all(our_crds()), yaml.safe_load(hypernodes)]
-    crds += [_without_schema(JOBS), _without_schema(PODGROUPS)]
+    crds += [_without_schema(JOBS), _without_schema(PODGROUPS), _without_schema(ASCEND_JOBS)]
     return {crd["spec"]["names"]["plural"]: crd for crd in crds}
 
 

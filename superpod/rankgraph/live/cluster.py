@@ -1,8 +1,7 @@
-"""This module reads a running Volcano Job or PodGroup from the cluster, and builds its graph."""
+"""This module reads a running gang and its nodes from the cluster, and builds its graph."""
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import replace
 
 import msgspec
 
@@ -11,13 +10,16 @@ from superpod.api.resources import Resource, T
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
 from superpod.output.wording import natural
+from superpod.rankgraph.formats.loader import load
 from superpod.rankgraph.live.from_membership import graph_from_membership
+from superpod.rankgraph.live.levels import GangLevels
 from superpod.rankgraph.live.missing_ranks import left_out_pods, missing_ranks, why_left_out
 from superpod.rankgraph.live.pod_ranks import ranks_of
+from superpod.rankgraph.live.running_gang import running_gang
 from superpod.rankgraph.model.addresses import canonical_address
 from superpod.rankgraph.model.graph import GraphWithNotes
-from superpod.rankgraph.model.server_builder import grouped
-from superpod.rankgraph.model.values import Rank, RankGraphError
+from superpod.rankgraph.model.server_builder import Protocols, grouped
+from superpod.rankgraph.model.values import Protocol, Rank
 from superpod.scheduling.gang import Gang
 from superpod.topology.membership.model import Inputs, Membership
 from superpod.topology.tiers.tree import TierTree
@@ -26,25 +28,39 @@ from superpod.topology.tiers.tree import TierTree
 _FEW_NODES = 32
 
 
-class NotRunningError(Exception):
-    """The gang exists, but has no ranks yet, or none any more."""
-
-
 async def job_graph(
-    api: Api, key: str, npu_resources: Collection[str], stale_after: float
+    api: Api, key: str, npu_resources: Collection[str], stale_after: float, topo: str | None = None
 ) -> GraphWithNotes:
-    """Build the graph of the gang NAMESPACE/NAME.
+    """Build the graph of the gang NAMESPACE/NAME. `topo` is the topo file of its A5 NPUs.
 
     It raises `ApiError`, `NotRunningError` and `RankGraphError`.
     """
-    gang = await _gang(api, key)
-    pods, tasks = gang.pods, gang.job.spec.tasks if gang.job else ()
+    gang, tasks, labels, notes = await running_gang(api, key)
+    pods = gang.pods
     present = [pod for pod in pods if not why_left_out(pod)]
     ranks, more = ranks_of(present, [task.name for task in tasks], npu_resources)
     if missing := missing_ranks(pods, tasks, npu_resources):
-        notes = [f"Ranks are renumbered and may differ from the job's own: {'; '.join(missing)}."]
+        notes += [f"Ranks are renumbered and may differ from the job's own: {'; '.join(missing)}."]
     else:
-        notes = [f"Left out, which changes no rank: {cause}." for cause in left_out_pods(pods)]
+        notes += [f"Left out, which changes no rank: {cause}." for cause in left_out_pods(pods)]
+    levels = GangLevels.of(ranks, present, labels)
+    if levels and topo:
+        result = GraphWithNotes(load(levels.table(), topo))
+    elif levels:
+        protocols = Protocols(Protocol.UB_CTP, levels.protocol)
+        result = await _graph_of_nodes(api, levels.described(), stale_after, protocols)
+        result.notes.append("These are A5 NPUs: --topo gives HCCL's own layers, ports and planes.")
+    else:
+        result = await _graph_of_nodes(api, ranks, stale_after, Protocols())
+        result.notes += ["The topo file was not read, as only A5 NPUs have one."] * bool(topo)
+    notes += [*more, *result.notes]
+    table = levels.table if levels else None
+    return GraphWithNotes(result.graph, notes, missing, _partitions(gang, ranks), table)
+
+
+async def _graph_of_nodes(
+    api: Api, ranks: list[Rank], stale_after: float, protocols: Protocols
+) -> GraphWithNotes:
     names = sorted({rank.server_id or "" for rank in ranks})
     superpods = (await _list_all(api, kinds.SUPERPODS)).values()
     # The other members are read too, since a node's SuperPod and links follow from their reports.
@@ -54,9 +70,7 @@ async def job_graph(
     reports = await _get_named(api, kinds.MATRIXMETRICS, wanted)
     membership = Membership.of(Inputs(nodes, reports, {}), superpods, (), api.now(), stale_after)
     ranks = [_with_node_details(rank, membership) for rank in ranks]
-    result = graph_from_membership(ranks, membership, TierTree.of(superpods))
-    notes += [*more, *result.notes]
-    return GraphWithNotes(result.graph, notes, missing, _partitions(gang, ranks))
+    return graph_from_membership(ranks, membership, TierTree.of(superpods), protocols)
 
 
 def _partitions(gang: Gang, ranks: list[Rank]) -> dict[str, list[int]]:
@@ -69,37 +83,6 @@ def _with_node_details(rank: Rank, membership: Membership) -> Rank:
     server = membership.directory.servers.get(node := rank.server_id or "")
     address = canonical_address(server.ip or "", "IPV4") if server else None
     return msgspec.structs.replace(rank, super_pod_id=membership.id_of(node), host_ip=address)
-
-
-async def _gang(api: Api, key: str) -> Gang:
-    """Read the gang, with its pods in every state."""
-    namespace, _, name = key.partition("/")
-    jobs = replace(kinds.JOBS, namespace=namespace)
-    job = await api.get(jobs, name)
-    group = None if job else await api.get(replace(kinds.PODGROUPS, namespace=namespace), name)
-    if job is None and group is None:
-        raise RankGraphError(f"there is no Volcano Job or PodGroup {key}")
-    pods = list((await api.list(replace(kinds.PODS, namespace=namespace))).items.values())
-    if job:
-        # By UID, because the pods of an earlier Job of this name may still be there.
-        own = [
-            p for p in pods if any(o.uid == job.metadata.uid for o in p.metadata.owner_references)
-        ]
-        gang, phase = Gang.of_job(job, own), job.status.state.phase
-    elif group:
-        own, phase = [pod for pod in pods if pod.group == key], group.status.phase
-        # A Job's gang has the same ranks under either name.
-        for owner in group.metadata.owner_references:
-            parent = await api.get(jobs, owner.name) if owner.kind == "Job" else None
-            job = parent if parent and parent.metadata.uid == owner.uid else job
-        gang = Gang.of_podgroup(group, own, job)
-    if len(gang.bound) < (least := max(gang.size, 1)):
-        raise NotRunningError(
-            f"{gang.kind} {key} is not running: it needs {least} pods on nodes, and has"
-            f" {len(gang.bound)}{f' (phase {phase})' if phase else ''}"
-            + "".join(f"; {cause}" for cause in left_out_pods(own))
-        )
-    return gang
 
 
 async def _get_named(api: Api, resource: Resource[T], names: list[str]) -> dict[str, T]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from superpod.api.names import Pair
 from superpod.output.wording import listing
 from superpod.rankgraph.model.graph import GraphWithNotes
-from superpod.rankgraph.model.server_builder import ServerBuilder
+from superpod.rankgraph.model.server_builder import Protocols, ServerBuilder
 from superpod.rankgraph.model.values import (
     MOST_LAYERS,
     Interface,
@@ -23,10 +23,13 @@ _UB = (Protocol.UB_CTP,)
 
 
 def graph_from_membership(
-    ranks: Sequence[Rank], membership: Membership, tree: TierTree | None = None
+    ranks: Sequence[Rank],
+    membership: Membership,
+    tree: TierTree | None = None,
+    protocols: Protocols | None = None,
 ) -> GraphWithNotes:
     """Build the graph of ranks whose `server_id` is the name of their node."""
-    builder, notes = ServerBuilder(ranks), list[str]()
+    builder, notes = ServerBuilder(ranks, protocols), list[str]()
     if len(builder.servers) == 1:
         return GraphWithNotes(builder.build())
     by_id: dict[str, list[str]] = {}

@@ -7,6 +7,7 @@ use.
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from superpod.api.ascend import REPLICA_INDEX_LABEL
 from superpod.api.meta import WorkloadMeta
 from superpod.api.pod import Pod
 from superpod.api.volcano import Task
@@ -44,10 +45,12 @@ def missing_ranks(
     with_ranks |= {name for name, pod in templates.items() if has_npus(pod, resources)}
     if not with_ranks:
         ranked, with_ranks = list(pods), {*map(task_of, pods), *templates}
-    present = [pod for pod in pods if not why_left_out(pod)]
+    # An AscendJob's leader without NPUs has the same hccl/rankIndex as its first worker.
+    present = [pod for pod in pods if not why_left_out(pod) and task_of(pod) in with_ranks]
     taken = {_position(pod) for pod in present} - {None}
     causes = left_out_pods([pod for pod in ranked if _position(pod) not in taken])
 
+    causes += _doubled(present)
     causes += _missing_indices("hccl/rankIndex", [(rank_index(pod), pod) for pod in pods])
     replicas = {task.name: task.replicas for task in tasks}
     for name in sorted(filter(None, with_ranks)):
@@ -58,12 +61,21 @@ def missing_ranks(
     return causes
 
 
+def _doubled(pods: Sequence[Pod]) -> Iterator[str]:
+    """Describe the pods of an AscendJob that run beside the pod which they are to replace."""
+    first: dict[tuple[str | None, str], str] = {}
+    for pod in sorted(pods, key=lambda pod: pod.metadata.name):
+        name, index = pod.metadata.name, pod.metadata.labels.get(REPLICA_INDEX_LABEL)
+        if index and (other := first.setdefault((task_of(pod), index), name)) != name:
+            yield f"pods {other} and {name} have the same index"
+
+
 def _task_index(pod: Pod) -> int | None:
     """Return a pod's index in its task, from its metadata or from its name, JOB-TASK-INDEX."""
     meta = pod.metadata
     named = re.search(rf"-{re.escape(task_of(pod) or '')}-([0-9]+)$", meta.name)
     stated = meta.annotations.get(_TASK_INDEX) or meta.labels.get(_TASK_INDEX)
-    return parse_number(stated or (named and named[1]))
+    return parse_number(stated or meta.labels.get(REPLICA_INDEX_LABEL) or (named and named[1]))
 
 
 def _position(pod: Pod) -> int | tuple[str | None, int] | None:

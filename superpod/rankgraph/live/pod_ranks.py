@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
+from superpod.api.ascend import REPLICA_TYPE_LABEL
 from superpod.api.pod import Pod
 from superpod.output.wording import listing
 from superpod.rankgraph.model.addresses import canonical_address, join_addresses, split_addresses
@@ -17,14 +18,42 @@ _TASK = "volcano.sh/task-spec"
 _ALLOCATED = "huawei.com/AscendReal"
 _VIRTUAL_CHIP = "127.0.0.1"
 _CONFIGURATIONS = [
-    f"ascend.kubectl.kubernetes.io/ascend-{chip}-configuration" for chip in ("910", "310P")
+    f"ascend.kubectl.kubernetes.io/ascend-{chip}-configuration" for chip in ("910", "310P", "npu")
 ]
+_A5_CONFIGURATION = _CONFIGURATIONS[-1]
+
+
+class LevelAddress(msgspec.Struct):
+    addr_type: str = ""
+    addr: str = ""
+    ports: list[str] | None = None
+    plane_id: str = ""
+
+
+class Level(msgspec.Struct):
+    """Places an A5 NPU in one network, in the form of an item of a table 2.0's `level_list`."""
+
+    net_layer: int = 0
+    net_instance_id: str = ""
+    net_type: str = ""
+    net_attr: str = ""
+    rank_addr_list: list[LevelAddress] | None = None
+
+
+Levels = dict[int, dict[str, Level]]
+"""These are an NPU's networks, by their level and then by their kind, such as `UB` or `ROCE`."""
+
+
+class _Networks(msgspec.Struct):
+    level: int = 0
+    info: dict[str, Level] | None = None
 
 
 class _Device(msgspec.Struct):
     device_id: int
     device_ip: str | None = None
     super_device_id: str | int | None = None
+    levels: list[_Networks] | None = msgspec.field(default=None, name="levelList")
 
 
 class _Configuration(msgspec.Struct):
@@ -81,7 +110,19 @@ def rank_index(pod: Pod) -> int | None:
 
 
 def task_of(pod: Pod) -> str | None:
-    return pod.metadata.annotations.get(_TASK) or pod.metadata.labels.get(_TASK)
+    labels = pod.metadata.labels
+    return (
+        pod.metadata.annotations.get(_TASK) or labels.get(_TASK) or labels.get(REPLICA_TYPE_LABEL)
+    )
+
+
+def levels_of(pod: Pod) -> dict[int | None, Levels] | None:
+    """Return the levels of each of a pod's NPUs by its id, or None if they are not A5 NPUs."""
+    found: dict[int | None, Levels] = {
+        device.device_id: {networks.level: networks.info or {} for networks in device.levels or ()}
+        for device in _configured(pod, [])
+    }
+    return found if any(found.values()) or pod.metadata.annotations.get(_A5_CONFIGURATION) else None
 
 
 def has_npus(pod: Pod, npu_resources: Collection[str]) -> bool:
@@ -104,16 +145,9 @@ def _devices(pod: Pod, npu_resources: Collection[str], unreadable: list[str]) ->
 
     Annotations that cannot be parsed are added to `unreadable`.
     """
-    annotations = pod.metadata.annotations
-    for key in filter(annotations.get, _CONFIGURATIONS):
-        try:
-            listed = msgspec.json.decode(annotations[key], type=_Configuration, strict=False)
-        except (ValueError, RecursionError):
-            unreadable.append(f"{key} of {pod.metadata.name}")
-            continue
-        if devices := {device.device_id: device for device in listed.devices}:
-            return [_rank(devices[device_id]) for device_id in sorted(devices)]
-    if names := annotations.get(_ALLOCATED, "").strip():
+    if devices := _configured(pod, unreadable):
+        return list(map(_rank, devices))
+    if names := pod.metadata.annotations.get(_ALLOCATED, "").strip():
         # A virtual chip, such as Ascend910-2c-100-0, also ends in the physical id.
         ids = [
             parse_number(name.strip().rpartition("-")[2]) for name in names.strip(",").split(",")
@@ -125,6 +159,20 @@ def _devices(pod: Pod, npu_resources: Collection[str], unreadable: list[str]) ->
     return [Rank()] * min(
         sum(requests[name] for name in set(npu_resources)) // 1000, MOST_RANKS + 1
     )
+
+
+def _configured(pod: Pod, unreadable: list[str]) -> list[_Device]:
+    """Return the NPUs in the device plugin's annotation, in the order of their ids."""
+    annotations = pod.metadata.annotations
+    for key in filter(annotations.get, _CONFIGURATIONS):
+        try:
+            listed = msgspec.json.decode(annotations[key], type=_Configuration, strict=False)
+        except (ValueError, RecursionError):
+            unreadable.append(f"{key} of {pod.metadata.name}")
+            continue
+        if devices := {device.device_id: device for device in listed.devices}:
+            return [devices[device_id] for device_id in sorted(devices)]
+    return []
 
 
 def _rank(device: _Device) -> Rank:

@@ -1,8 +1,8 @@
 """This module defines the rank graph, and the queries that a rank can make of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import networkx as nx
 
@@ -130,6 +130,8 @@ class GraphWithNotes:
     """These name the gang's absent pods, because of which our ranks may differ from the job's."""
     partitions: dict[str, list[int]] = field(default_factory=dict)
     """These are the ranks of each of the gang's partitions, by its name."""
+    table_v2: Callable[[], dict[str, Any]] | None = None
+    """This makes the rank table of a gang on A5 NPUs, or raises `RankGraphError`."""
 
 
 @dataclass(frozen=True)

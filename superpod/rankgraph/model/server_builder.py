@@ -5,13 +5,21 @@ A rank table 1.x, a running job and a scenario all give such a graph.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from superpod.rankgraph.model.builder import Builder
 from superpod.rankgraph.model.graph import RankGraph
 from superpod.rankgraph.model.values import Interface, Protocol, Rank, TopoType
 
-_HCCS, _ROCE = (Protocol.HCCS,), (Protocol.ROCE,)
-_NETWORK = "RoCE"
+_HCCS = (Protocol.HCCS,)
+_NETWORKS = {Protocol.ROCE: "RoCE", Protocol.UBOE: "UBoE", Protocol.UB_RTP: "UBG"}
+
+
+class Protocols(NamedTuple):
+    """Names the protocols within a server and between SuperPods. A5 NPUs have others."""
+
+    server: Protocol = Protocol.HCCS
+    network: Protocol = Protocol.ROCE
 
 
 def grouped(ranks: Sequence[Rank], key: Callable[[Rank], str | None]) -> dict[str, list[int]]:
@@ -31,7 +39,8 @@ class ServerBuilder(Builder):
 
     _dialect = "servers"
 
-    def __init__(self, ranks: Sequence[Rank]) -> None:
+    def __init__(self, ranks: Sequence[Rank], protocols: Protocols | None = None) -> None:
+        inner, self._network = protocols or Protocols()
         hardware = " ".join({rank.hardware_type or "" for rank in ranks})
         mixed = {"A2", "A3"} <= set(re.findall(r"[A-Z0-9]+", hardware.upper()))
         super().__init__(ranks, heterog_mode=int(mixed))
@@ -39,28 +48,28 @@ class ServerBuilder(Builder):
         for name, members in self.servers.items():
             a3 = ranks[members[0]].super_device_id is not None
             self.add_instance(0, members, TopoType.A3_SERVER if a3 else TopoType.MESH_1D, name)
-            self.add_mesh(0, (Interface(n, _HCCS, _id(ranks[n].device_id)) for n in members))
+            self.add_mesh(0, (Interface(n, (inner,), _id(ranks[n].device_id)) for n in members))
 
     def add_cuts(self, cuts: Iterable[tuple[str, str]]) -> None:
         """Record pairs of servers in one SuperPod that have no working link."""
         self._cuts += cuts
 
     def add_network(self, layer: int, ranks: Sequence[int] = (), name: str = "cluster") -> None:
-        """Add the part of the RoCE network that joins these ranks, or else all of it."""
+        """Add the part of the outer network that joins these ranks, or else all of it."""
         ranks = ranks or range(len(self._ranks))
         self.add_instance(layer, ranks, TopoType.CLOS, name)
         ends = (
-            Interface(n, _ROCE, address or None)
+            Interface(n, (self._network,), address or None)
             for n in ranks
             for address in (self._ranks[n].device_ip or "").split(",")
         )
-        self.add_fabric(layer, ends, _NETWORK)
+        self.add_fabric(layer, ends, _NETWORKS[self._network])
 
 
 def network_layer(graph: RankGraph) -> int | None:
-    """Return the lowest layer whose links are RoCE, if there is one."""
+    """Return the lowest layer of the outer network, which is mostly RoCE, if there is one."""
     hubs = ((number, hub) for number, layer in graph._layers.items() for hub in layer.hubs(0))
-    return next((number for number, hub in hubs if hub.name == _NETWORK), None)
+    return next((number for number, hub in hubs if hub.name in _NETWORKS.values()), None)
 
 
 def table_v1_graph(ranks: Sequence[Rank]) -> RankGraph:

@@ -44,10 +44,17 @@ def check_export(
 
 def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = None) -> list[str]:
     """Write the whole file or nothing, and return notes on what the format could not hold."""
+    return export_result(GraphWithNotes(graph), path, format)
+
+
+def export_result(
+    result: GraphWithNotes, path: str | os.PathLike[str], format: str | None
+) -> list[str]:
+    """Do as `export`, but write the table 2.0 of a gang that has one."""
     target = Path(path)
     if not (format := _format_of(target, format)):
         raise RankGraphError(f"end {target} in {', '.join(_SUFFIXES)}, or give --format")
-    pieces, notes = render(graph, format)
+    pieces, notes = render(result, format)
     try:
         _write(target, pieces)
     except OSError as error:
@@ -56,14 +63,14 @@ def export(graph: RankGraph, path: str | os.PathLike[str], format: str | None = 
     return notes
 
 
-def render(graph: RankGraph, format: str) -> tuple[Iterable[str], list[str]]:
+def render(result: GraphWithNotes, format: str) -> tuple[Iterable[str], list[str]]:
     """Return the pieces of the document, and notes on what the format could not hold."""
     if format == "svg":
-        return svg(graph), []
+        return svg(result.graph), []
     if format == "graphml":
-        return graphml(graph), []
+        return graphml(result.graph), []
     if format == "rank-table":
-        table, notes = rank_table(graph)
+        table, notes = (result.table_v2(), []) if result.table_v2 else rank_table(result.graph)
         return [printable_json(json.dumps(table, indent=2, ensure_ascii=False)), "\n"], notes
     raise RankGraphError(f"the formats are {', '.join(_SUFFIXES.values())}, not {format!r}")
 

@@ -60,8 +60,8 @@ class Partition(_Result, frozen=True):
 
     name: str
     ranks: list[int]
-    layer: int
-    instance: str
+    layer: int | None
+    instance: str | None
     """This is the lowest instance that holds all of its ranks, from the SuperPods upwards."""
 
 
@@ -120,6 +120,6 @@ def overview(result: GraphWithNotes) -> Overview:
 def _partition(graph: RankGraph, name: str, ranks: list[int]) -> Partition:
     for layer in graph.layers()[1:] or [0]:
         instances = graph._layers[layer].instance_of
-        if all(instances[rank] is instances[ranks[0]] for rank in ranks):
-            break
-    return Partition(name, ranks, layer, instances[ranks[0]].name)
+        if (home := instances.get(ranks[0])) and all(instances.get(rank) is home for rank in ranks):
+            return Partition(name, ranks, layer, home.name)
+    return Partition(name, ranks, None, None)

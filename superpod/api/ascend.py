@@ -1,0 +1,58 @@
+"""MindCluster's AscendJob, as far as we read it. Its CRD is optional."""
+
+from superpod.api.meta import Model, WorkloadMeta
+from superpod.api.volcano import Task, Template
+
+REPLICA_TYPE_LABEL = "training.kubeflow.org/replica-type"
+REPLICA_INDEX_LABEL = "training.kubeflow.org/replica-index"
+
+
+class ReplicaSpec(Model, frozen=True):
+    replicas: int = 1
+    template: Template = Template()
+
+
+class SchedulingPolicy(Model, frozen=True):
+    min_available: int | None = None
+
+
+class RunPolicy(Model, frozen=True):
+    scheduling_policy: SchedulingPolicy = SchedulingPolicy()
+
+
+class AscendJobSpec(Model, frozen=True):
+    replica_specs: dict[str, ReplicaSpec] = {}
+    """The keys are `Worker`, and the leader's type: `Master`, `Scheduler` or `Chief`."""
+    run_policy: RunPolicy = RunPolicy()
+
+
+class AscendJobCondition(Model, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
+class AscendJobStatus(Model, frozen=True):
+    conditions: tuple[AscendJobCondition, ...] | None = None
+
+
+class AscendJob(Model, frozen=True):
+    metadata: WorkloadMeta
+    spec: AscendJobSpec = AscendJobSpec()
+    status: AscendJobStatus = AscendJobStatus()
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        """The replica types under the names that their pods carry, with the leader first."""
+        specs = self.spec.replica_specs.items()
+        tasks = (Task(kind.lower(), spec.replicas, spec.template) for kind, spec in specs)
+        return tuple(sorted(tasks, key=lambda task: task.name == "worker"))
+
+    @property
+    def min_available(self) -> int:
+        stated = self.spec.run_policy.scheduling_policy.min_available
+        return sum(task.replicas for task in self.tasks) if stated is None else stated
+
+    @property
+    def phase(self) -> str:
+        """The latest condition that holds, such as `Running` or `Failed`."""
+        return ["", *(c.type for c in self.status.conditions or () if c.status == "True")][-1]
