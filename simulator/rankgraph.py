@@ -1,6 +1,6 @@
 """Builds the rank graph of a gang on a scenario's nodes, from what their agents would report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Address
 
 import msgspec
@@ -8,8 +8,9 @@ import msgspec
 from simulator.cluster.nodes import node_object
 from simulator.hardware.fabric import Fabric, Server
 from simulator.scenario.errors import ScenarioError
-from simulator.scenario.event_queue import EventQueue
+from simulator.scenario.event_queue import EventQueue, StepEvent
 from simulator.scenario.model import Scenario
+from simulator.scenario.steps.tiers import LabelTier, SetTiers
 from simulator.scenario.target import Scope, Target
 from superpod.api.matrixmetric import (
     DeviceHealth,
@@ -22,6 +23,7 @@ from superpod.api.matrixmetric import (
     UrmaHealth,
 )
 from superpod.api.meta import to_time
+from superpod.api.names import Pair
 from superpod.api.node import Node
 from superpod.output.wording import listing
 from superpod.rankgraph import Rank, RankGraphError
@@ -29,6 +31,8 @@ from superpod.rankgraph.live.from_membership import graph_from_membership
 from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.values import MOST_RANKS
 from superpod.topology.membership.model import Inputs, Membership
+from superpod.topology.tiers.grouping import Grouping
+from superpod.topology.tiers.tree import TierTree
 
 # This range is reserved for benchmarks, so that an exported table points at no real device.
 _FIRST_ADDRESS = IPv4Address("198.18.0.1")
@@ -45,6 +49,8 @@ class _LabelledHardware(Target):
         super().__init__(scenario)
         self.labels: dict[str, str | None] = {}
         self.npu_counts: dict[str, int] = {}
+        self._tiers = scenario.controller.tier_labels or ()
+        self._grouping = Grouping()
 
     def node_added(self, server: Server, label: str | None) -> None:
         self.labels[server.name] = label
@@ -52,6 +58,22 @@ class _LabelledHardware(Target):
 
     def label(self, name: str, value: str | None) -> None:
         self.labels[name] = value
+
+    def follow_tiers(self, event: StepEvent, _skipped: str | None) -> None:
+        """Regroup after each change, because a SuperPod keeps its group when it loses a label."""
+        if isinstance(event.step, SetTiers) and event.step.tier_labels is not None:
+            self._tiers = event.step.tier_labels
+        if isinstance(event.step, LabelTier | SetTiers):
+            self.regroup(_membership(self))
+
+    def regroup(self, membership: Membership) -> TierTree:
+        labels: dict[Pair, dict[str, Mapping[str, str]]] = {p: {} for p in self._grouping.pairs()}
+        for domain in self.fabric.domains.values():
+            for server in self.fabric.members(domain):
+                if pair := membership.pair_of(server.name):
+                    labels.setdefault(pair, {})[server.name] = server.labels
+        self._grouping.update(self._tiers, labels)
+        return TierTree({pair.superpod: self._grouping.parents(pair) for pair in labels})
 
 
 def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -> GraphWithNotes:
@@ -61,7 +83,9 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
     """
     target = _LabelledHardware(scenario)
     target.build()
-    queue = EventQueue(target)
+    if scenario.controller.tier_labels:
+        target.regroup(_membership(target))
+    queue = EventQueue(target, target.follow_tiers)
     for moment, step in scenario.timed_steps():
         queue.add(moment, step)
     queue.advance(scenario.end if at is None else at)
@@ -98,7 +122,7 @@ def scenario_graph(scenario: Scenario, at: float | None, nodes: Sequence[str]) -
             )
             for device in range(counts[server.name])
         ]
-    result = graph_from_membership(ranks, membership)
+    result = graph_from_membership(ranks, membership, target.regroup(membership))
     return GraphWithNotes(result.graph, [*notes, *result.notes])
 
 

@@ -22,6 +22,7 @@ SERVER_MISSING = "ServerMissing"
 FAULT_REASONS = (LINK_MISSING, NODE_OFFLINE, URMA_FAULT, LINK_DEGRADED, SERVER_MISSING)
 """The gravest comes first."""
 NOT_APPLICABLE = "NotApplicable"
+FOREIGN_PARENT = "ForeignParent"
 
 
 class Memory(Model, frozen=True, gc=False):

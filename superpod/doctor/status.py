@@ -13,6 +13,7 @@ from superpod.api.meta import Condition
 from superpod.api.names import Pair
 from superpod.api.node import FullNode
 from superpod.api.superpod import (
+    FOREIGN_PARENT,
     LINK_DEGRADED,
     NOT_APPLICABLE,
     TIERS_CONSISTENT,
@@ -162,8 +163,9 @@ def status(
     largest = max((state.fits or 0 for state in states), default=0) if shape else None
     unassigned = cluster.nodes.items.keys() - cluster.stored_places.keys()
     counts = {s.name: Counts(s.node_count, s.usable_nodes, s.fits) for s in states}
-    asked = (parts.size, tier_number(whole, parts.tier)) if parts else (None, 1)
-    sums = TierSums(tree, counts, *asked)
+    size, tier = (parts.size, tier_number(whole, parts.tier)) if parts else (None, 1)
+    apart = {s.name for s in states if any(c.reason == FOREIGN_PARENT for c in s.conditions)}
+    sums = TierSums(tree, counts, size, tier, apart)
     tiered = whole.groups or any(s.status.condition(TIERS_CONSISTENT) for s in superpods.values())
     states = [
         replace(

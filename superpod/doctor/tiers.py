@@ -1,6 +1,6 @@
 """Adds up the SuperPods along the tree of tiers, and counts the partitions that fit in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,6 +67,8 @@ class TierSums:
     counts: Mapping[str, Counts]
     partition_size: int | None = None
     partition_tier: int = 1
+    apart: Collection[str] = ()
+    """These SuperPods cannot join their groups' HyperNodes, so their room counts only alone."""
 
     def groups(self) -> list[GroupState]:
         """List the groups, each before its children."""
@@ -97,16 +99,27 @@ class TierSums:
             return UNSET
         if name in self.counts or self.tree.groups[name].tier <= self.partition_tier:
             return (self._sum(name).fits or 0) // self.partition_size
-        return sum(self.partitions(child) or 0 for child in self.tree.children(name))
+        return sum(
+            self.partitions(child) or 0
+            for child in self.tree.children(name)
+            if child not in self.apart
+        )
 
     def _places(self, tier: int) -> list[str]:
         """List where a gang with this highest tier may run. A SuperPod without a group counts."""
-        return list(dict.fromkeys(self.tree.group_of(name, tier) for name in self.counts))
+        groups = (
+            name if name in self.apart else self.tree.group_of(name, tier) for name in self.counts
+        )
+        return list(dict.fromkeys(groups))
 
     def _sum(self, name: str) -> Counts:
-        parts = [self.counts[superpod] for superpod in self.tree.superpods_in(name)]
-        fits = [part.fits for part in parts if part.fits is not None]
-        nodes, usable = sum(p.nodes for p in parts), sum(p.usable for p in parts)
+        parts = {superpod: self.counts[superpod] for superpod in self.tree.superpods_in(name)}
+        fits = [
+            0 if superpod in self.apart and superpod != name else part.fits
+            for superpod, part in parts.items()
+            if part.fits is not None
+        ]
+        nodes, usable = sum(p.nodes for p in parts.values()), sum(p.usable for p in parts.values())
         return Counts(nodes, usable, sum(fits) if fits else None)
 
     def _below(self, name: str, parent: str | None) -> Iterator[GroupState]:

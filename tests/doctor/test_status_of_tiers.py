@@ -11,6 +11,7 @@ from superpod.doctor.status import status
 from superpod.doctor.tiers import Partitioning
 from superpod.runtime.errors import UsageError
 from superpod.scheduling.shape import Shape
+from testing.rig import parent_hypernode
 from tests.doctor.cluster import cordon, restart_controller, seen
 from tests.doctor.tiers import TIERS, label, make_tiers, partitioned
 
@@ -100,6 +101,15 @@ async def test_what_fits_in_each_tier_and_in_partitions(healthy):
         cordon(healthy, node)
     rack, _ = (await answer(healthy)).tiers
     assert (rack.largest_gang, rack.largest_gang_in) == (1, "superpod-3")
+
+
+async def test_a_superpod_under_somebody_elses_parent_adds_no_room_to_its_groups(healthy):
+    healthy.storage.create("hypernodes", parent_hypernode("theirs", "hn-t1-1"))
+    await make_tiers(healthy)
+    await healthy.shows("1", "HyperNodeReady", "False", "ForeignParent")
+    result = await answer(healthy, None, 2)
+    assert [(group.fits, group.partitions) for group in result.groups] == [(8, 3), (3, 1), (4, 2)]
+    assert result.partitions.count == 4
 
 
 async def test_no_group_or_partition_gets_both_ends_of_a_cut_link(healthy):

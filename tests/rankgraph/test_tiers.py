@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from simulator.rankgraph import scenario_graph
+from simulator.scenario.loading import parse
 from superpod.api.node import Node, NodeLabels, NodeMeta
 from superpod.api.superpod import Parent
 from superpod.kube.api import Api
@@ -77,6 +79,23 @@ def test_the_ring_enters_each_group_once_and_the_exports_work():
     assert load(table).as_rank(0).instance_sizes(1) == [1] * 6
     assert notes == ["A rank table 1.2 cannot hold the tiers above the SuperPods."]
     assert "Layer 3: 2 instances" in "".join(svg(graph))
+
+
+def test_a_scenario_has_the_tiers_of_the_moment():
+    scenario = b"""
+    version: 1
+    controller: {tierLabels: rack=x.io/rack}
+    superPods:
+      - {superPodId: 0, nodes: 1, labels: {x.io/rack: a}}
+      - {superPodId: 1, nodes: 1, labels: {x.io/rack: b}}
+    timeline:
+      - {at: 1m, do: label-tier, key: x.io/rack, value: a, nodes: [node2]}
+      - {at: 2m, do: label-tier, key: x.io/rack, nodes: [node2]}
+      - {at: 3m, do: set-tiers, tierLabels: none}
+    """
+    graphs = (scenario_graph(parse(scenario, "test"), at, ()).graph for at in (0, 150, None))
+    names = [[instance.name for instance in graph.instances(2)] for graph in graphs]
+    assert names == [["hn-t2-a", "hn-t2-b"], ["hn-t2-a"], ["cluster"]]
 
 
 async def test_a_running_gang_has_the_clusters_tiers_and_its_own_partitions(healthy):  # noqa: F811

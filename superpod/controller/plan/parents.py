@@ -9,6 +9,7 @@ from superpod.api.hypernode import HyperNode, HyperNodeSpec, member
 from superpod.api.meta import ObjectMeta
 from superpod.api.names import Pair, group_name
 from superpod.api.resources import HYPERNODES
+from superpod.api.superpod import FOREIGN_PARENT
 from superpod.controller.plan.hypernodes import (
     foreign_parents,
     goes_with_its_parent,
@@ -53,7 +54,7 @@ def trouble(snapshot: Snapshot, name: str) -> Verdict | None:
     parent = grouping.parent_of(name)
     if parent and (others := foreign_parents(snapshot, name)):
         message = f"{name} cannot join {parent}, because somebody else's {others[0]} names it"
-        return Verdict("False", "ForeignParent", message)
+        return Verdict("False", FOREIGN_PARENT, message)
     return None
 
 
