@@ -91,6 +91,16 @@ def _set_tiers(generator: StepGenerator) -> DelayedSteps:
     return _now(tiers.SetTiers(tier_labels=generator.pick(None, None, *_SETTINGS, *_ODD_SETTINGS)))
 
 
+def _renumber(generator: StepGenerator) -> DelayedSteps:
+    """The tiers get other numbers, perhaps while each has one group, and all have one value."""
+    everyone = tuple(generator.fabric.servers)
+    alike = _now(*(tiers.LabelTier(key=t.label, value="1", nodes=everyone) for t in _VALUES))
+    orders = (tuple(generator.random.sample(list(_VALUES), generator.pick(2, 3))) for _ in range(2))
+    return generator.pick([], alike) + [
+        (30.0, tiers.SetTiers(tier_labels=order)) for order in orders
+    ]
+
+
 def _change(generator: StepGenerator) -> DelayedSteps:
     changes = (_relabel_superpod, _relabel_superpod, _relabel_group, _swap, _empty_superpod)
     return generator.pick(*changes, _set_tiers)(generator)
@@ -179,10 +189,11 @@ TREE_GENERATORS: Generators = {
     _swap: 2,
     _empty_superpod: 2,
     _set_tiers: 2,
-    _interfere: 3,
+    _renumber: 1,
+    _interfere: 4,
     _kill_in_a_change: 4,
     _race: 4,
-    _move_behind_its_back: 1.5,
+    _move_behind_its_back: 2,
     _submit_gang: 0.5,
 }
 
