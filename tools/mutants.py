@@ -476,8 +476,8 @@ MUTANTS = [
     Mutant(
         "last-of-a-tier-renamed",
         "controller/plan/parents.py",
-        "if tier_name in others or name in snapshot.hypernodes:",
-        "if True:",
+        "return None if held or keeper in snapshot.hypernodes else keeper",
+        "return None",
     ),
     Mutant(
         "last-two-of-a-tier-deleted",

@@ -308,6 +308,8 @@ class Reconciler:
         targets.add(Target(HYPERNODES.kind, pair.hypernode))
         for target in targets - {write.target for write in planned.writes}:
             self._writer.settled(target)
+        if planned.keeper:
+            self._enqueue({Pair.of_hypernode(planned.keeper)})
         if pair.is_group:
             self._enqueue(self._tiers.note_trouble(pair.hypernode, planned.trouble))
         if pair.superpod not in self._caches.superpods.items:

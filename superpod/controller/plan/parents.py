@@ -31,14 +31,30 @@ def next_write(snapshot: Snapshot, name: str) -> Write | None:
     if grouping is None:
         return None
     if (group := grouping.group(name)) is None:
-        return _retire(snapshot, stored) if stored else None
-    if stored and (keeper := _keeper_of_tier_name(snapshot, grouping, stored)):
-        return keeper
+        return _retire(snapshot, stored) if stored else _create_keeper(snapshot, grouping, name)
+    if awaited_keeper(snapshot, name):
+        return None
     present = set(stored.child_names if stored else ())
     children = [c for c in grouping.children(name) if _may_name(snapshot, name, c, c in present)]
     if not (stored or children):
         return None
     return _set_children(snapshot, name, group.tier, group.tier_name, children)
+
+
+def awaited_keeper(snapshot: Snapshot, name: str) -> str | None:
+    """Name the vacant HyperNode that must hold this one's `tierName` before it takes another.
+
+    The last of a tier takes another if the tiers are renumbered, and its value occurs in two.
+    """
+    grouping, stored = snapshot.grouping, snapshot.hypernodes.get(name)
+    if not (snapshot.linkage and grouping and stored and stored.spec and is_ours(stored.metadata)):
+        return None
+    tier_name = stored.spec.tier_name or ""
+    if _lasting_name(grouping, stored) or tier_name not in (keepers := _keepers(grouping)):
+        return None
+    _, keeper = keepers[tier_name]
+    held = any(other == tier_name for _, other in _lasting_tiers(snapshot, grouping, stored))
+    return None if held or keeper in snapshot.hypernodes else keeper
 
 
 def trouble(snapshot: Snapshot, name: str) -> Verdict | None:
@@ -96,20 +112,17 @@ def _is_last_of_its_tier(snapshot: Snapshot, stored: HyperNode) -> bool:
     return spec.tier in numbers or spec.tier_name in names
 
 
-def _keeper_of_tier_name(snapshot: Snapshot, grouping: Grouping, stored: HyperNode) -> Write | None:
-    """Create a vacant HyperNode for a tier whose last one is about to get another tier's name.
+def _create_keeper(snapshot: Snapshot, grouping: Grouping, name: str) -> Write | None:
+    for tier_name, (number, keeper) in _keepers(grouping).items():
+        if keeper == name and any(awaited_keeper(snapshot, h) == name for h in snapshot.hypernodes):
+            return _set_children(snapshot, name, number, tier_name, [])
+    return None
 
-    That happens if the tiers are renumbered, and the same value occurs in two of them.
-    """
-    numbers = {tier.name: number for number, tier in enumerate(grouping.tiers, start=2)}
-    tier_name = (stored.spec.tier_name if stored.spec else None) or ""
-    if tier_name not in numbers or _lasting_name(grouping, stored) or not is_ours(stored.metadata):
-        return None
-    name = group_name(numbers[tier_name], tier_name, "vacant")
-    others = {other for _, other in _lasting_tiers(snapshot, grouping, stored)}
-    if tier_name in others or name in snapshot.hypernodes:
-        return None
-    return _set_children(snapshot, name, numbers[tier_name], tier_name, [])
+
+def _keepers(grouping: Grouping) -> dict[str, tuple[int, str]]:
+    """Map each tier's name to its number, and to the name that its keeper would have."""
+    numbered = enumerate(grouping.tiers, start=2)
+    return {t.name: (number, group_name(number, t.name, "vacant")) for number, t in numbered}
 
 
 def _lasting_tiers(

@@ -47,7 +47,9 @@ def plan(snapshot: Snapshot, pair: Pair) -> Plan:
     current = snapshot.hypernode_cache is HyperNodeCacheState.CURRENT
     if pair.is_group:
         write = parents.next_write(snapshot, pair.hypernode) if current else None
-        return Plan((write,) if write else (), trouble=parents.trouble(snapshot, pair.hypernode))
+        keeper = parents.awaited_keeper(snapshot, pair.hypernode) if current else None
+        trouble = parents.trouble(snapshot, pair.hypernode)
+        return Plan((write,) if write else (), bool(keeper), trouble=trouble, keeper=keeper)
     members = snapshot.membership.members(pair)
     review_at = _review_at(snapshot, members)
     step = next_step(snapshot, pair) if current else HyperNodeStep()

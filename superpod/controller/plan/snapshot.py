@@ -83,7 +83,7 @@ class Plan:
     writes: tuple[Write, ...] = ()
     """The most urgent comes first. Plan again after each, since it changes the object's version."""
     waiting: bool = False
-    """This is true while a node has yet to leave another HyperNode."""
+    """This is true while a node has yet to leave another HyperNode, or `keeper` to be created."""
     review_at: float | None = None
     """At this time a report goes stale or a hold ends, so the plan may change."""
     marks: Mapping[str, Marks] | None = None
@@ -91,6 +91,8 @@ class Plan:
     quarantine_due_at: float | None = None
     trouble: Verdict | None = None
     """This says what is wrong with a HyperNode above tier 1. The SuperPods below it show that."""
+    keeper: str | None = None
+    """This HyperNode has to be created first, by a plan of its own."""
 
 
 class Claims:
