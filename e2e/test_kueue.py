@@ -19,8 +19,10 @@ from e2e.guides import (
     wait_until_quarantined,
 )
 from e2e.kueue import running_kueue
+from superpod.api.kueue import Kueue
 from superpod.api.names import OUTPUT_LABEL
-from testing.exports import RACK, ZONE, kueue_objects
+from superpod.export.kueue import export_kueue
+from testing.exports import RACK, ZONE, kueue_objects, source
 from testing.processes import wait_for
 
 pytestmark = [pytest.mark.kueue, pytest.mark.timeout(900)]
@@ -90,6 +92,8 @@ def test_a_job_is_admitted_into_one_superpod_and_keeps_off_a_quarantined_node(si
     assert site.command("export", "kueue").stdout == GUIDE.block("yaml", "kind: Topology")
     assert GUIDE.run(site, "superpod export").stderr == ""
     assert GUIDE.run(site, "superpod export").stdout.count("unchanged") == 2
+    older = export_kueue(source(1), Kueue("v1beta1"), "older").text
+    site.kubectl("create", "--dry-run=server", "--validate=strict", "-f-", stdin=older)
     GUIDE.run(site, "kind: ClusterQueue")
     assert [f for f in doctor(site) if f["severity"] == "error" or "kueue" in f["code"]] == []
 

@@ -195,6 +195,20 @@ def test_slurm_reads_every_name_as_we_meant_it(versions, plugin, output):
         assert sorted(sorted(slurm.allocate("-N3")) for _ in groups) == sorted(map(sorted, groups))
 
 
+def test_nodes_outside_the_superpods_get_jobs_as_the_guide_says(versions):
+    cluster, root = source(2, 2), versions[max(versions)]
+    forms = {"block": ("", ""), "tree": ("Topology=others", GUIDE.block("yaml", "others"))}
+    for plugin, (setting, appended) in forms.items():
+        files = {
+            "topology.yaml": export_slurm(cluster, SlurmOptions(plugin, "yaml")).text + appended
+        }
+        with Slurm(
+            root, nodes(1, 6), files, f"PartitionName=cpu Nodes=node[5-6] {setting}"
+        ) as slurm:
+            assert slurm.allocate("-w", "node[5-6]") == set()
+            assert slurm.allocate("-pcpu", "-N2") == nodes(5, 6)
+
+
 def test_the_printed_command_takes_a_quarantined_node_out(versions):
     cluster = source(
         2, 2, nodes={"node2": {"taints": [{"key": FAULT_TAINT, "effect": "NoSchedule"}]}}

@@ -31,6 +31,15 @@ async def test_a_superpod_whose_nodes_disagree_is_exported_with_a_warning(rig):
     assert export_slurm(await read(rig, 1), SlurmOptions("tree")).warnings == []
 
 
+async def test_a_node_in_no_superpod_is_named(rig):
+    rig.labelled("0", "a1")
+    rig.labelled(None, "cpu1")
+    rig.controller()
+    await rig.reaches({"0": "a1"})
+    (warning,) = export_slurm(await read(rig), SlurmOptions("tree")).warnings
+    assert warning.endswith("in no SuperPod: cpu1")
+
+
 async def test_without_superpods_nothing_is_exported(rig):
     with pytest.raises(ExportError, match="no SuperPod with nodes"):
         await read(rig)

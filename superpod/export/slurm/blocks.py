@@ -64,7 +64,7 @@ def plan_blocks(
     if refused := list(_spans(refused_jobs([counts.get(b or "", 0) for b in order], sizes))):
         warnings.append(
             f"a job of {listing(refused)} nodes needs more blocks than Slurm allows it, and runs "
-            "only with --segment"
+            "only with --segment; --plugin tree takes jobs of every size"
         )
     return Blocks(order, sizes, warnings)
 

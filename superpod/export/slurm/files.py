@@ -9,6 +9,7 @@ from superpod.export.result import Export, as_yaml
 from superpod.export.slurm.blocks import Version, plan_blocks
 from superpod.export.slurm.names import group_name, hostlist, node_names
 from superpod.export.source import Source
+from superpod.output.wording import listing, natural
 from superpod.runtime.errors import UsageError
 from superpod.topology.tiers.tree import TierTree
 
@@ -59,6 +60,9 @@ def export_slurm(source: Source, options: SlurmOptions) -> Export:
         body = {"block_sizes": blocks.sizes, "blocks": entries}
         last_lines = [f"BlockSizes={','.join(map(str, blocks.sizes))}"]
         warnings += blocks.warnings
+    others = (n for n, node in source.nodes.items() if not (n in names or node.control_plane))
+    if left := sorted(others, key=natural):
+        warnings.append(f"the file leaves out the Nodes that are in no SuperPod: {listing(left)}")
     if out := hostlist(names[n.metadata.name] for n in source.all_members if n.fault_taint):
         drain = f"scontrol update NodeName={shlex.quote(out)} State=DRAIN Reason=fabric-fault"
         warnings.append(f"Slurm does not see quarantine; take those nodes out with: {drain}")
