@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from superpod.api.scheduler import parse_scheduler_config
+from superpod.api.scheduler import decode_scheduler_config
 
 T = TypeVar("T")
 
@@ -200,7 +200,7 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Readi
 def read_grace(data: Mapping[str, str]) -> int | None:
     """Return `grace-over-time` from the scheduler's ConfigMap, if it is there and in range."""
     try:
-        configurations = parse_scheduler_config(data).configurations or ()
+        configurations = decode_scheduler_config(data).configurations or ()
     except ValueError:
         return None
     arguments = (c.arguments or {} for c in configurations if c.name == "init-params")

@@ -80,16 +80,21 @@ def config_key(data: Mapping[str, str]) -> str | None:
     return _KEY if _KEY in data else next((k for k in sorted(data) if k.endswith(".conf")), None)
 
 
-def parse_scheduler_config(data: Mapping[str, str]) -> SchedulerConfig:
-    """Parse the configuration in the ConfigMap's data. Raises `ValueError` as Volcano would."""
+def decode_scheduler_config(data: Mapping[str, str]) -> SchedulerConfig:
+    """Decode the configuration in the ConfigMap's data, valid or not. Raises `ValueError`."""
     if (key := config_key(data)) is None:
         raise ValueError(f"there is no key {_KEY}")
     try:
-        config = msgspec.convert(first_document(data[key]) or {}, SchedulerConfig)
+        return msgspec.convert(first_document(data[key]) or {}, SchedulerConfig)
     except msgspec.ValidationError as error:
         raise ValueError(f"{key}: {error}") from None
     except ValueError as error:
         raise ValueError(f"{key} is {error}") from None
+
+
+def parse_scheduler_config(data: Mapping[str, str]) -> SchedulerConfig:
+    """Parse the configuration in the ConfigMap's data. Raises `ValueError` as Volcano would."""
+    config, key = decode_scheduler_config(data), config_key(data)
     if not config.actions:
         raise ValueError(f"{key} has no actions")
     if "" in config.action_names:
