@@ -36,7 +36,9 @@ def settle(volcano, layout, labels):
     for label, nodes in layout.items():
         for node in nodes:
             site.core.patch_node(node, {"metadata": {"labels": labels[label]}})
-    site.reaches({label: " ".join(nodes) for label, nodes in layout.items()})
+    members = {label: " ".join(nodes) for label, nodes in layout.items()}
+    wait_for(lambda: site.layout() == members, what=site.layout)
+    wait_for(lambda: site.hypernodes().items() >= members.items(), what=site.hypernodes)
 
     def followed():
         stored, hypernodes = site.all("superpods"), site.all("hypernodes")
@@ -46,8 +48,8 @@ def settle(volcano, layout, labels):
             if {parent["label"]: parent["value"] for parent in parents} != wanted:
                 return False
             for child, parent in itertools.pairwise(chain):
-                members = hypernodes[parent]["spec"]["members"] if parent in hypernodes else ()
-                if child not in [member["selector"]["exactMatch"]["name"] for member in members]:
+                named = hypernodes[parent]["spec"]["members"] if parent in hypernodes else ()
+                if child not in [member["selector"]["exactMatch"]["name"] for member in named]:
                     return False
         return True
 
