@@ -15,11 +15,12 @@ SCENARIO = """\
 version: 1
 agent: {interval: 500ms, topologyInterval: 1s}
 superPods:
-  - {superPodId: 0, nodes: [a1, a2, a3]}
+  - {superPodId: 0, nodes: [a1, a2, a3], labels: {rack: r1}}
   - {superPodId: 1, nodes: [b1, b2], labelled: false}
 timeline:
   - {at: 0s, do: borrow, node: a1, from: a2, size: 2Gi}
   - {at: 1s, do: label, node: a3, value: 7}
+  - {do: label-tier, nodes: a2, key: rack, value: r2}
   - {do: lose-node, node: a3}
   - {do: remove-node, node: b2}
   - {do: add-node, node: b3, superPod: 1}
@@ -79,6 +80,7 @@ def test_a_real_controller_sees_the_scenario_and_nothing_is_left(site, serve, so
     simulator.logs("skipping remove-crd")
     made = nodes(site)
     assert {n.metadata.labels[MARK] for n in made.values()} == {"true"}
+    assert [made[n].metadata.labels.get("rack") for n in ("a1", "a2", "b1")] == ["r1", "r2", None]
     assert (taints(made["a1"]), taints(made["a3"])) == ([], ["node.kubernetes.io/not-ready"])
     assert [conditions(made[name])["Ready"] for name in ("a1", "a3")] == ["True", "False"]
 
