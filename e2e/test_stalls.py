@@ -4,12 +4,13 @@ import pytest
 
 from e2e.diagnosis import doctor
 from e2e.doctor_cases import child, configure, other_hypernode
-from e2e.gangs import TIER_2, arrange, found, group, homes, policy, waits, workers
+from e2e.gangs import TIER_2, WORKER, arrange, found, group, homes, policy, waits, workers
 from testing.processes import wait_for
 from testing.scheduler_configs import FATAL, HARMLESS, REFUSED, SWITCHES, WITHOUT_ALLOCATE
-from testing.volcano import CONFIGURATION, pod, remove_workloads
+from testing.volcano import CONFIGURATION, add_node, pod, remove_workloads
 
 pytestmark = [pytest.mark.volcano, pytest.mark.no_kubelet]
+FAULT = {"key": "example.org/fault", "effect": "NoSchedule"}
 PATTERN = {"type": "HyperNode", "selector": {"regexMatch": {"pattern": "^hn-t1-"}}}
 
 
@@ -133,16 +134,26 @@ def test_without_allocate_only_pods_that_request_nothing_are_placed(volcano):
     ],
 )
 def test_a_switch_that_lets_a_gang_start_where_it_does_not_fit(volcano, switch, podgroup, placed):
+    # Volcano does not even try a HyperNode that has too few free resources in all.
+    add_node(volcano.site, "a3", "a", [FAULT], **WORKER)
+    arrange(volcano)
     volcano.cluster.apply(podgroup, *workers(3, 3))
     assert waits(volcano)
     use(volcano, SWITCHES[switch], "scheduler-plugin-missing")
     wait_for(lambda: sum(map(bool, volcano.placement().values())) == placed)
 
 
-@pytest.mark.parametrize("switch", ["enablePredicate", "TaintTolerationEnable"])
-def test_a_switch_that_makes_it_ignore_taints(volcano, switch):
+def test_without_its_predicates_it_binds_no_pod(volcano):
+    use(volcano, SWITCHES["enablePredicate"], "scheduler-plugin-missing")
+    volcano.cluster.apply(group(1), *workers(1))
+    log = volcano.site.folder / "vc-scheduler.log"
+    wait_for(lambda: log.read_text().count("failed for pod default/worker-00") > 10)
+    assert volcano.placement() == {"worker-00": None}
+
+
+def test_a_switch_that_makes_it_ignore_taints(volcano):
     volcano.site.kubectl("taint", "nodes", "a1", "b1", "example.org/fault:NoSchedule")
-    use(volcano, SWITCHES[switch], "scheduler-plugin-missing")
+    use(volcano, SWITCHES["TaintTolerationEnable"], "scheduler-plugin-missing")
     volcano.cluster.apply(group(2), *workers(2))
     assert homes(volcano) in ("aa", "bb")
 

@@ -13,6 +13,12 @@ _NEEDED = {
     "predicates": "taints and selectors are ignored",
 }
 _TAINTS = "predicate.TaintTolerationEnable"
+_EFFECTS = {
+    "enabledSubJobReady": "the pods of a sub-group are placed one by one",
+    "enablePredicate": "the scheduler binds no pod",
+    _TAINTS: "taints are ignored, also that of quarantine",
+}
+"""These switches do something other than the absence of their plugin."""
 
 
 def edit_command(config_map: str) -> str:
@@ -26,6 +32,7 @@ def missing_plugins(
     for name, effect in _NEEDED.items():
         if found := _why_not(config, name):
             cause, change = found
+            effect = next((own for key, own in _EFFECTS.items() if key in cause), effect)
             # Those versions enforce the constraint in their allocate action.
             mild = before_1_14 and name == _TOPOLOGY
             effect = "Volcano 1.14 and later will ignore hard constraints" if mild else effect

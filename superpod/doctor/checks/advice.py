@@ -31,7 +31,9 @@ def fits_when_empty(cluster: Cluster) -> Fits | None:
     if not (cluster.nodes.found and cluster.hypernodes.found):
         return None
     domains = Domains(cluster.hypernode_tree)
-    empty = functools.cache(lambda: Offer(Capacity(cluster.nodes.found, {})))
+    # A constraint is for good, so the nodes that are only out for now count too.
+    passing = ("quarantine", "cordon", "not-ready")
+    empty = functools.cache(lambda: Offer(Capacity(cluster.nodes.found, {}), passing))
 
     def fits(gang: Gang) -> bool:
         demand = Demand.of(gang.unbound(gang.bound), cluster.pod_defaults, gang.size)
