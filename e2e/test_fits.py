@@ -104,16 +104,38 @@ def job_pods(site):
     return {pod.metadata.uid: pod for pod in pods}
 
 
+def remind_of_the_job(site):
+    """Have Volcano look at the Job again if it has no PodGroup.
+
+    A restart deletes the PodGroup, and Volcano's Job controller does not watch for that. If its
+    cache still shows the old one as Pending, it waits for that one for ever.
+    """
+    if not site.custom.list_namespaced_custom_object(*PODGROUPS)["items"]:
+        target = {
+            "apiVersion": "batch.volcano.sh/v1alpha1",
+            "kind": "Job",
+            "name": "job",
+            "uid": "",
+        }
+        command = {"apiVersion": "bus.volcano.sh/v1alpha1", "kind": "Command", "action": "SyncJob"}
+        command |= {"metadata": {"generateName": "job-"}, "target": target}
+        site.custom.create_namespaced_custom_object(
+            "bus.volcano.sh", "v1alpha1", "default", "commands", command
+        )
+
+
 def evict(volcano, names, *, all_go):
     """Delete these pods of the Job, and return the nodes of all once Volcano has had its turn."""
     site, before = volcano.site, job_pods(volcano.site)
     leaving = {uid for uid, pod in before.items() if all_go or pod.metadata.name in names}
     for name in names:
         site.kubectl("delete", "pod", name, "-ndefault", "--force", "--ignore-not-found")
-    wait_for(
-        lambda: len(job_pods(site).keys() - leaving) == len(before),
-        what=lambda: site.kubectl("get", "vcjob,pg,pods", "-ndefault", "-oyaml"),
-    )
+
+    def made_again():
+        remind_of_the_job(site)
+        return len(job_pods(site).keys() - leaving) == len(before)
+
+    wait_for(made_again, what=lambda: site.kubectl("get", "vcjob,pg,pods", "-ndefault", "-oyaml"))
     volcano.catch_up()
     volcano.catch_up()
     return list(volcano.placement("job").values())

@@ -30,9 +30,10 @@ from e2e.gangs import (
     workers,
 )
 from simulator.cluster.training import devices
+from superpod.doctor.findings import CODES
 from testing import released
 from testing.processes import wait_for
-from testing.volcano import add_node, remove_workloads
+from testing.volcano import CONFIGURATION, add_node, remove_workloads
 
 CASES = {}
 SOFT = {"mode": "soft"}
@@ -126,8 +127,8 @@ def test_every_code_about_a_gang_has_a_case():
     shown = {found for _, expected in doctor_cases.CASES.values() for found in expected}
     about_gangs = (found.split() for found in shown | released.FINDINGS)
     codes = {code for code, subject in about_gangs if subject.startswith(("PodGroup/", "Job/"))}
-    codes |= {"gang-will-stop", "gang-will-strand"}
-    assert codes - {"gang-unplaceable"} == {code for code, _, _ in CASES.values()}
+    codes |= {code for code in CODES if code.startswith(("gang-", "constraint-", "sub-group-"))}
+    assert codes - {"gang-unplaceable", "gang-waiting"} == {code for code, _, _ in CASES.values()}
 
 
 @case("constraint-in-annotations", "annotations", topology=None, annotations=ANNOTATIONS)
@@ -280,6 +281,7 @@ def partition_that_a_relabel_splits(owner, volcano, undo):
     if undo:
         owner.site.label(node, before[0])
         arrange(volcano)
+        volcano.configure(CONFIGURATION)
         assert owner.create_again(owner.pods[:1]) == before
     else:
         assert owner.restart() == "cc" + before[2:]
@@ -289,10 +291,12 @@ def partition_that_a_relabel_splits(owner, volcano, undo):
 def nodes_that_move_together(owner, volcano):
     arrange(volcano, a=2)
     owner.submit(group(2), workers(2))
-    assert "move all of its nodes together" in owner.fix("--relabel=a1=x")
-    assert owner.site.command("doctor", "--relabel=a1=x", "--relabel=a2=x").returncode == 0
+    assert "nodes together and then restart Volcano's scheduler" in owner.fix("--relabel=a1=x")
+    (left,) = doctor(owner.site, "--relabel=a1=x", "--relabel=a2=x")
+    assert (left["severity"], left["fix"]) == ("warning", "afterwards, restart Volcano's scheduler")
     owner.site.kubectl("label", "nodes", "a1", "a2", "--overwrite", "unifiedbus.com/superpod=x")
     arrange(volcano)
+    volcano.configure(CONFIGURATION)
     assert owner.create_again(owner.pods[:1]) == "aa"
 
 

@@ -1,6 +1,7 @@
 """Previews what a change of Node labels would do to objects and running gangs."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -14,8 +15,10 @@ from superpod.api.npu_node import NpuNode
 from superpod.api.superpod import Parent
 from superpod.doctor.checks import fabric, hypernodes, placement
 from superpod.doctor.cluster import Cluster
-from superpod.doctor.findings import Finding, in_order
+from superpod.doctor.findings import Finding, finding, in_order
 from superpod.runtime.errors import UsageError
+from superpod.scheduling.constraint import Constraint
+from superpod.scheduling.splits import UNTIE
 from superpod.topology.ownership import foreign_mark, is_ours
 from superpod.topology.tiers.grouping import Grouping
 from superpod.topology.tiers.tree import TierTree
@@ -50,11 +53,12 @@ def preview(before: Cluster, labels: Mapping[str, str]) -> Preview:
         structs.replace(
             found,
             message=found.message.replace("has pods", "would have pods"),
-            fix="wait until it has ended, or move all of its nodes together",
+            fix=f"wait until it has ended, or move all of its nodes together and then {UNTIE}",
         )
         for found in placement.split(after)
         if _what_is_split(found) not in already
     ]
+    findings += _moved_whole(before, after)
     for pair in new.pairs():
         was, now = old.verdict(pair), new.verdict(pair)
         if now and now.status == "False" and now != was:
@@ -66,6 +70,28 @@ def preview(before: Cluster, labels: Mapping[str, str]) -> Preview:
         if (found.code, found.object) not in known:
             findings.append(structs.replace(found, severity="warning"))
     return Preview(changes, in_order(findings))
+
+
+def _moved_whole(before: Cluster, after: Cluster) -> Iterator[Finding]:
+    """Find the hard gangs that stay together, but in another HyperNode.
+
+    Their nodes leave the old one before they join the new one, and Volcano may look in between.
+    """
+    trees = before.hypernode_tree, after.hypernode_tree
+    groups = functools.cache(lambda constraint: [tree.groups(constraint) or {} for tree in trees])
+    for gang in before.gangs:
+        for part in gang.confined_parts:
+            # Volcano ties a gang to the lowest HyperNode that holds it.
+            in_one = len(set(map(before.superpod_of, part.nodes))) == 1
+            limit = Constraint("hard", 1) if in_one and part.constraint.hard else part.constraint
+            old, new = ({homes.get(node) for node in part.nodes} for homes in groups(limit))
+            if len(old) == len(new) == 1 and old != new and None not in old | new:
+                message = (
+                    f"its pods in {old.pop()} would move to {new.pop()} together, after which"
+                    " Volcano may place none that replaces one of them"
+                )
+                fix = f"afterwards, {UNTIE}"
+                yield finding("gang-will-strand", gang.subject, message, fix, "warning")
 
 
 def _what_is_split(found: Finding) -> tuple[str, str]:

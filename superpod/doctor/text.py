@@ -259,8 +259,10 @@ def preview_text(preview: Preview) -> str:
     changes = (
         table(["OBJECT", "WOULD", "ADD", "REMOVE"], rows) if rows else "No object would change."
     )
-    rest = findings_text(preview.findings) if preview.findings else "No gang would be split."
-    return f"{changes}\n\n{rest}"
+    blocks = [changes, findings_text(preview.findings)] if preview.findings else [changes]
+    if all(found.code != "gang-split" for found in preview.findings):
+        blocks.insert(1, "No gang would be split.")
+    return "\n\n".join(blocks)
 
 
 def drain_text(drain: Drain) -> str:

@@ -55,7 +55,10 @@ def config_faults(config: SchedulerConfig) -> Iterator[tuple[str, str]]:
     if "allocate" not in config.action_names and set(config.action_names) <= _ACTIONS:
         yield "without the action allocate, the scheduler places no gang", "add it to the actions"
     for plugin in config.plugins:
-        for cause, change in _fatal_arguments(plugin):
+        fatal = list(_fatal_arguments(plugin))
+        if plugin.name == "rescheduling" and "shuffle" in config.action_names:
+            fatal += _fatal_thresholds((plugin.arguments or {}).get("strategies"))
+        for cause, change in fatal:
             yield f"the scheduler exits, because in the plugin {plugin.name} {cause}", change
 
 
@@ -75,3 +78,16 @@ def _fatal_arguments(plugin: Plugin) -> Iterator[tuple[str, str]]:
     modes = [key for key in _GPU_MODES if plugin.switch(key)]
     if plugin.name == "deviceshare" and modes[1:]:
         yield f"both {modes[0]} and {modes[1]} are on", "keep one of them"
+
+
+def _fatal_thresholds(strategies: object) -> Iterator[tuple[str, str]]:
+    for strategy in strategies if isinstance(strategies, list) else ():
+        match strategy:
+            case {"name": "lowNodeUtilization", "params": dict(params)}:
+                limits = (params.get(key) for key in ("thresholds", "targetThresholds"))
+                values = (v for found in limits if isinstance(found, dict) for v in found.values())
+                if any(type(value) is not int for value in values):
+                    yield (
+                        "one of the strategies has a threshold that is no whole number",
+                        "round it",
+                    )

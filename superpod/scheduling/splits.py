@@ -11,6 +11,8 @@ from superpod.scheduling.gang import Gang
 from superpod.scheduling.problems import Problem, places
 from superpod.scheduling.requests import requests_of
 
+UNTIE = "restart Volcano's scheduler"
+"""Once it has seen a gang in no single HyperNode, it places no further pod for it until then."""
 PlaceOf = Callable[[str], str | None]
 """Names a node's SuperPod or HyperNode. It gives "" for a node in none, and None if unknown."""
 
@@ -68,10 +70,11 @@ def spread(
     with_npus = [pod for pod in gang.bound if requests_of(pod.spec).keys() & NPU_RESOURCES]
     found = places(replace(gang, pods=with_npus), superpod_of)
     if len(found.keys() - {""}) > 1:
+        first = "turn on the controller's HYPERNODE_ENABLED, and " * (tree.highest_tier is None)
         yield Problem(
             "gang-spread",
             f"it has no topology constraint, and its NPUs are in {_where(found, 'no SuperPod')}",
-            advice.for_gang(gang, Constraint("hard"), tree, fits),
+            first + advice.for_gang(gang, Constraint("hard"), tree, fits),
             "warning",
         )
 
@@ -97,4 +100,4 @@ def _rejoin(part: Gang) -> str:
     restart = f"restart {_its_pods(part)} at once"
     if not part.constraint.stated:
         return f"move its constraint to spec.networkTopology, then {restart}"
-    return f"{restart}; or, if a Node's label is wrong, put that right"
+    return f"{restart}; or, if a Node's label is wrong, put that right and {UNTIE}"

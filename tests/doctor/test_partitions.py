@@ -131,6 +131,13 @@ async def test_a_relabel_that_splits_a_second_partition_is_an_error(healthy):
     ]
 
 
+async def test_a_partition_that_moves_whole_needs_a_restart_of_the_scheduler(healthy):
+    partitioned(healthy, "a1 a2 b1 b2")
+    (found,) = preview(await seen(healthy), {"b1": "7", "b2": "7"}).findings
+    assert (found.code, found.severity) == ("gang-will-strand", "warning")
+    assert found.message.startswith("its pods in hn-t1-1 would move to hn-t1-7 together")
+
+
 async def test_a_preview_of_a_tier_label_shows_what_then_happens(racks):
     gang(racks, ("a1", "b1"), networkTopology=TIER_2)
     cluster = await seen(racks)
