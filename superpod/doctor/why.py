@@ -17,7 +17,7 @@ from superpod.output.tables import paragraph
 from superpod.output.text import one_line
 from superpod.output.wording import counted, listing
 from superpod.scheduling.gang import Gang
-from superpod.scheduling.problems import places
+from superpod.scheduling.splits import places
 
 State = Literal["waiting", "running", "ended"]
 

@@ -122,6 +122,8 @@ class Gang:
 
     def has_enough_sub_groups(self, is_whole: Callable[["Gang"], bool]) -> bool:
         """Tell whether each policy has its `minSubGroups`, counting those that pass this test."""
+        if not any(policy.min_sub_groups for policy in self.sub_group_policies):
+            return True
         whole = [self.policy_of(part.pods[0]) for part in self.sub_groups if is_whole(part)]
         return all(whole.count(p) >= p.min_sub_groups for p in self.sub_group_policies)
 

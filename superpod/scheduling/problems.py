@@ -1,8 +1,7 @@
 """What makes a gang's constraint void. Doctor, admission and the controller all judge by these."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -153,12 +152,3 @@ def bypassed(gang: Gang) -> Iterator[Problem]:
 
 def _again(gang: Gang) -> str:
     return f"create the {'Job' if gang.job else 'pods'} again"
-
-
-def places(gang: Gang, place_of: Callable[[str], str | None]) -> dict[str, list[str]]:
-    """Group the gang's nodes by their place. Those that are in none are under the empty name."""
-    found = defaultdict[str, list[str]](list)
-    for node in sorted(gang.nodes):
-        if (place := place_of(node)) is not None:
-            found[place].append(node)
-    return dict(found)

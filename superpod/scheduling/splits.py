@@ -1,5 +1,6 @@
 """Finds the running gangs whose pods lie further apart than they are meant to."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from superpod.output.wording import listing
 from superpod.scheduling import advice
 from superpod.scheduling.constraint import Constraint, HyperNodeTree
 from superpod.scheduling.gang import Gang
-from superpod.scheduling.problems import Problem, places
+from superpod.scheduling.problems import Problem
 from superpod.scheduling.requests import requests_of
 
 UNTIE = "restart Volcano's scheduler"
@@ -77,6 +78,15 @@ def spread(
             first + advice.for_gang(gang, Constraint("hard"), tree, fits),
             "warning",
         )
+
+
+def places(gang: Gang, place_of: PlaceOf) -> dict[str, list[str]]:
+    """Group the gang's nodes by their place. Those that are in none are under the empty name."""
+    found = defaultdict[str, list[str]](list)
+    for node in sorted(gang.nodes):
+        if (place := place_of(node)) is not None:
+            found[place].append(node)
+    return dict(found)
 
 
 def _is_whole(found: dict[str, list[str]]) -> bool:

@@ -19,7 +19,7 @@ from superpod.doctor.tiers import GroupState
 from superpod.output.drawing import Mark, NodeUse, Tag
 from superpod.output.wording import natural
 from superpod.scheduling.gang import Gang
-from superpod.scheduling.problems import places
+from superpod.scheduling.splits import places
 from superpod.topology.tiers.tree import TierTree
 
 USES: dict[NodeUse, str] = {

@@ -77,7 +77,7 @@ def judge(gang: Gang, around: Surroundings) -> Iterator[Finding]:
     yield from _one_for_each_code(about, GANG_SPLIT, split)
     spread = splits.spread(gang, around.superpod_of, around.tree)
     yield from _one_for_each_code(about, GANG_SPREAD, spread)
-    for superpod in filter(None, problems.places(gang, around.superpod_of)):
+    for superpod in filter(None, splits.places(gang, around.superpod_of)):
         for fault in faults_touching(gang.nodes, around.open_faults(superpod)):
             message = (
                 f"it runs on a fault that began at {fault.since:%Y-%m-%dT%H:%M:%SZ} in {superpod}:"
