@@ -46,7 +46,9 @@ FATAL = {
         ("deviceshare", 'deviceshare.GPUSharingEnable: true, deviceshare.VGPUEnable: "true"'),
     ]
 }
-_STRATEGIES = "strategies: [{name: lowNodeUtilization, params: {thresholds: {cpu: 20.5}}}]"
+_STRATEGIES = (
+    "interval: 1s, strategies: [{name: lowNodeUtilization, params: {thresholds: {cpu: 20.5}}}]"
+)
 FATAL["strategies"] = _edited("backfill", "shuffle", _with_arguments("rescheduling", _STRATEGIES))
 SWITCHES = {
     switch: _edited(f"name: {plugin}", f"name: {plugin}, {switch}: false")
