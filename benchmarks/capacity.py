@@ -1,4 +1,4 @@
-"""What it costs to look at Pods: --capacity-metrics, `elastic`, `status` and `doctor`."""
+"""What it costs to look at Pods: --capacity-metrics, `elastic`, `status`, `doctor` and `why`."""
 
 import itertools
 import json
@@ -11,7 +11,7 @@ from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.resources import NODES
 from testing.deployment import values
 from testing.processes import SUPERPOD, wait_for
-from testing.volcano import pod, workload_crds
+from testing.volcano import pod, podgroup, workload_crds
 
 PODS_PER_NODE, CHANGES = 4, 1000
 # With HyperNodes the controller watches Pods anyway.
@@ -66,6 +66,27 @@ def measure(figures, folder, nodes):
         assert json.loads(site.command(*COMMANDS[1], "-ojson").stdout)["largestGang"] == 8
         for command in COMMANDS:
             one_shot(figures, site, command)
+        explaining(figures, site, nodes)
+
+
+def explaining(figures, site, nodes):
+    """One gang runs. The other needs whole nodes, so every Pod of the cluster matters to it."""
+    linking = start_controller(site, nodes // 8)
+    wait_for(lambda: len(site.hypernodes()) == nodes // 8, within=600)
+    linking.stop()
+    hard = {"mode": "hard", "highestTierAllowed": 1}
+    site.cluster.apply(
+        podgroup("running", 8, networkTopology=hard) | {"status": {"phase": "Running"}},
+        *(
+            pod(f"running-{n}", {"cpu": "1"}, "running", nodeName=fleet.name_of(n))
+            for n in range(8)
+        ),
+        podgroup("waiting", 8, networkTopology=hard),
+        *(pod(f"waiting-{n}", {"cpu": "190"}, "waiting") for n in range(8)),
+    )
+    assert "room-fragmented" in site.command("why", "waiting", "-ndefault").stdout
+    for name in ("running", "waiting"):
+        one_shot(figures, site, ["why", name, "--namespace=default"])
 
 
 def watching(figures, site, name, daemon):
@@ -86,6 +107,5 @@ def one_shot(figures, site, command):
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     assert child.returncode in (0, 1)
-    figures.note(
-        f"{' '.join(command).partition('=')[0]}: CPU", usage.ru_utime + usage.ru_stime, "s"
-    )
+    name = " ".join(command).partition("=")[0].removesuffix(" --namespace")
+    figures.note(f"{name}: CPU", usage.ru_utime + usage.ru_stime, "s")

@@ -2,11 +2,14 @@
 
 import json
 import re
+from subprocess import CompletedProcess
 
 import pytest
+from click.testing import CliRunner
 
 from e2e.diagnosis import doctor, why
 from e2e.doctor_cases import HARD, configure, set_urma, tainted
+from superpod.cli.root import superpod
 from superpod.doctor.waiting.causes import split_fix
 from testing.processes import wait_for
 from testing.rig import parent_hypernode
@@ -19,7 +22,14 @@ WHOLE = {"cpu": "8"}
 
 @pytest.fixture(scope="module", autouse=True)
 def installed(running_volcano):
+    def command(*args):
+        """In this process, because the tests ask hundreds of times."""
+        args = [*args, f"--kubeconfig={site.cluster.kubeconfig}"]
+        result = CliRunner().invoke(superpod, args, catch_exceptions=False, standalone_mode=False)
+        return CompletedProcess(args, result.return_value, result.stdout, result.stderr)
+
     site = running_volcano.site
+    site.command = command
     site.kubectl("create", "namespace", "volcano-system", check=False)
     configure(site, CONFIGURATION)
     assert site.daemons[-1].stop() == 0
@@ -49,12 +59,15 @@ def superpods(site, *sizes):
 
 def gang(site, count, size=None, name="gang", requests=WHOLE, group=None, **spec):
     pods = [pod(f"{name}-{n}", requests, name, **spec) for n in range(count)]
-    site.cluster.apply(podgroup(name, size or count, **{"networkTopology": HARD} | (group or {})))
-    site.cluster.apply(*pods)
+    # The PodGroup comes last, so that the scheduler never sees only some of the pods.
+    spec = {"networkTopology": HARD} | (group or {})
+    site.cluster.apply(*pods, podgroup(name, size or count, **spec))
 
 
 def job(site, count, name="gang", task=None, **spec):
     template = {"spec": pod("", WHOLE, terminationGracePeriodSeconds=0)["spec"]}
+    # Volcano derives a Job's minResources from its requests alone.
+    template["spec"]["containers"][0]["resources"]["requests"] = WHOLE
     tasks = [{"name": "w", "replicas": count, "minAvailable": count, "template": template}]
     tasks[0] |= task or {}
     spec = {"schedulerName": "volcano", "minAvailable": count, "networkTopology": HARD} | spec
@@ -99,7 +112,8 @@ def stuck(volcano, code, phrase, *, name="gang", cycle=True):
         volcano.catch_up()
     nodes = volcano.placement(name).values()
     assert last["state"] == "waiting"
-    assert not (nodes and all(nodes))
+    short_of_pods = code in ("pods-terminating", "cluster-overcommitted")
+    assert short_of_pods or not (nodes and all(nodes))
     (cause,) = last["causes"]
 
     def agreed():
@@ -124,6 +138,14 @@ def runs(volcano, count, name="gang"):
     wait_for(lambda: len(placed()) == count, within=120, what=lambda: why(volcano.site, name))
     wait_for(lambda: why(volcano.site, name)["state"] == "running")
     return sorted(placed())
+
+
+def start(site):
+    """Do what kubelets would. Volcano treats a gang differently once its pods are Running."""
+    for found in site.core.list_namespaced_pod("default").items:
+        running = {"status": {"phase": "Running"}}
+        site.core.patch_namespaced_pod_status(found.metadata.name, "default", running)
+    wait_for(lambda: site.cluster.get("pg", "-ndefault")[0]["status"].get("running"))
 
 
 def end(site, fix):
@@ -168,7 +190,7 @@ def test_a_queues_share(volcano, site):
     gang(site, 3, group={"queue": "team"})
     run(
         site,
-        stuck(volcano, "queue-share", "would use cpu=24, and has a share of cpu=16 beside other"),
+        stuck(volcano, "queue-share", "would use cpu=24, and has a share of cpu=16"),
     )
     runs(volcano, 3)
 
@@ -212,6 +234,39 @@ def test_pods_that_a_resource_quota_refuses(volcano, site):
         stuck(volcano, "pods-missing", "exceeded quota: few", cycle=False)
     finally:
         site.kubectl("delete", "quota", "few", "-ndefault")
+    runs(volcano, 2)
+
+
+def test_a_min_available_that_counts_a_task_which_starts_later(volcano, site):
+    superpods(site, 2)
+    job(site, 1, "plain")
+    spec = site.cluster.get("vcjob", "plain", "-ndefault")["spec"]
+    remove(site, "plain")
+    spec["tasks"].append(spec["tasks"][0] | {"name": "later", "dependsOn": {"name": ["w"]}})
+    kind = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "gang"}}
+    site.cluster.apply(kind | {"spec": spec | {"minAvailable": 2}})
+    run(site, stuck(volcano, "pods-missing", "without later, whose dependsOn"))
+    runs(volcano, 1)
+
+
+def test_a_pod_whose_deletion_no_kubelet_confirms(volcano, site):
+    superpods(site, 2)
+    job(site, 2)
+    runs(volcano, 2)
+    start(site)
+    site.kubectl("delete", "pod", "gang-w-0", "-ndefault", "--grace-period=1", "--wait=false")
+    run(site, stuck(volcano, "pods-terminating", "gang-w-0"))
+    runs(volcano, 2)
+
+
+def test_a_job_that_loses_a_pod_before_it_has_started(volcano, site):
+    superpods(site, 2)
+    job(site, 2)
+    runs(volcano, 2)
+    site.kubectl("delete", "pod", "gang-w-0", "-ndefault", "--grace-period=1", "--wait=false")
+    wait_for(lambda: site.cluster.get("pg", "-ndefault")[0]["status"]["phase"] == "Pending")
+    site.kubectl("delete", "pod", "gang-w-0", "-ndefault", "--force")
+    run(site, stuck(volcano, "cluster-overcommitted", "must be admitted again"))
     runs(volcano, 2)
 
 
@@ -423,6 +478,7 @@ def test_three_partitions_of_six_on_superpods_of_eight_eight_and_four(volcano, s
 def lose_a_node(volcano):
     job(volcano.site, 4)
     assert runs(volcano, 4) == ["a1", "a2", "a3", "a4"]
+    start(volcano.site)
     volcano.site.kubectl("cordon", "a4")
     (name,) = [name for name, node in volcano.placement("gang").items() if node == "a4"]
     volcano.site.kubectl("delete", "pod", name, "-ndefault", "--force")
@@ -445,6 +501,24 @@ def test_a_gang_that_its_running_pods_tie_to_a_superpod_which_has_shrunk(volcano
     site.reaches({"0": "a1 a2 a3", "1": "b1 b2 b3 b4"})
     run(site, stuck(volcano, "gang-tied", "it stays where its other pods run"))
     assert runs(volcano, 4) == ["b1", "b2", "b3", "b4"]
+
+
+def test_a_partition_that_is_tied_to_a_superpod_which_has_shrunk(volcano, site):
+    superpods(site, 2, 2)
+    policy = {"totalPartitions": 2, "partitionSize": 2, "networkTopology": HARD}
+    job(site, 4, task={"partitionPolicy": policy}, networkTopology=None)
+    runs(volcano, 4)
+    start(site)
+    (name,) = [name for name, node in volcano.placement("gang").items() if node == "b2"]
+    site.core.delete_node("b2")
+    for node in ("c1", "c2"):
+        add_node(site, node, "2", cpu="8")
+    site.reaches({"0": "a1 a2", "1": "b1", "2": "c1 c2"})
+    site.kubectl("delete", "pod", name, "-ndefault", "--force")
+    fix = stuck(volcano, "gang-tied", "it stays where its other pods run")
+    assert "all pods of its sub-group w-" in fix
+    run(site, fix)
+    assert runs(volcano, 4) == ["a1", "a2", "c1", "c2"]
 
 
 @pytest.mark.parametrize("deployed", [False, True])

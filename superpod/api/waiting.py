@@ -1,5 +1,7 @@
 """The kinds and the fields that tell why a gang waits. No daemon needs them, or pays for them."""
 
+from typing import Any
+
 from superpod.api import job_policies, pod, resources, volcano
 from superpod.api.event import ObjectReference
 from superpod.api.meta import Model, NamespacedMeta, ObjectMeta
@@ -37,6 +39,7 @@ class Template(volcano.Template, frozen=True):
 
 class Task(job_policies.TaskWithPolicies, frozen=True):
     template: Template = Template()
+    depends_on: dict[str, Any] = {}
 
 
 class JobVolume(Model, frozen=True):
@@ -49,7 +52,12 @@ class JobSpec(job_policies.SpecWithPolicies, frozen=True):
     volumes: tuple[JobVolume, ...] = ()
 
 
+class JobState(volcano.Phase, frozen=True):
+    last_transition_time: str | None = None
+
+
 class JobStatus(volcano.JobStatus, frozen=True):
+    state: JobState = JobState()
     failed: int = 0
 
 

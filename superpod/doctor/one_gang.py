@@ -62,10 +62,8 @@ class Inquiry:
         self, api: Api, namespace: str, empty: Cluster, scheduler_config: str | None
     ) -> None:
         self._api, self._namespace = api, namespace
-        self._cluster, self._scheduler_config = (
-            replace(empty, namespace=namespace),
-            scheduler_config,
-        )
+        self._cluster = replace(empty, namespace=namespace)
+        self._scheduler_config = scheduler_config
         self._reads: dict[str, Any] = {}
 
     async def answer(self, kinds: list[str], name: str) -> why.Answer:
@@ -105,7 +103,7 @@ class Inquiry:
         if runs and not (case.waits or case.unbound) and await self._read_own_superpods(gang.nodes):
             cluster = replace(self._seen(), only=gang.subject)
             answer = why.about_gang(cluster, installation, gang)
-            if not (answer.causes or answer.not_checked or cluster.has_faults):
+            if not (answer.causes or cluster.has_faults):
                 return answer
         # Advice takes account of the whole cluster.
         await self._read(*(_IF_IT_WAITS if runs else ()), *(_IF_IT_RUNS if gang.nodes else ()))
@@ -156,13 +154,13 @@ class Inquiry:
         superpods = self._reads["superpods"]
         own = {n: s for n, s in superpods.found.items() if not set(s.node_names).isdisjoint(nodes)}
         members = {node for superpod in own.values() for node in superpod.node_names}
-        if len(members) > _FEW_NODES or not members.issuperset(nodes):
+        if not 0 < len(members) <= _FEW_NODES or not members.issuperset(nodes):
             return False
         self._reads["superpods"] = replace(superpods, found=own)
         for field, prefix in _PREFIXES.items():
             names = [prefix + node for node in sorted(nodes if prefix else members)]
             self._reads[field] = await self._get(KINDS[field], names, namespaced=False)
-        return True
+        return not (self._reads["nodes"].failure or self._reads["reports"].failure)
 
     async def _get(
         self, kind: Resource[T], names: list[str], *, namespaced: bool = True

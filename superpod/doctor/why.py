@@ -13,6 +13,7 @@ from superpod.doctor.record import Record
 from superpod.doctor.waiting.case import Case
 from superpod.doctor.waiting.causes import Cause, split_fix
 from superpod.doctor.waiting.diagnosis import Diagnoser
+from superpod.doctor.waiting.pods import lost
 from superpod.output.tables import paragraph
 from superpod.output.text import one_line
 from superpod.output.wording import counted, listing
@@ -37,7 +38,6 @@ class Answer(Record, frozen=True):
 def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answer:
     """Explain the one gang that the cluster was read for."""
     case = Case(cluster, gang)
-    restarts = gang.job is not None and gang.job.status.state.phase == "Restarting"
     waits = case.waits or bool(case.unbound)
     topics = checks.of_requests(cluster) | (
         checks.of_places(cluster, installation) if gang.nodes else {}
@@ -45,11 +45,11 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
     if waits or gang.constraint.hard:
         topics |= checks.of_volcano(cluster, installation)
     causes: list[Cause] = []
-    if waits and not restarts:
+    if waits:
         causes, unread = Diagnoser(cluster, installation).diagnose(case)
         topics |= {topic: partial(_raise, error) for topic, error in unread}
-    elif restarts:
-        causes = [Cause("gang-new", "Volcano is restarting the Job", "ask again in a moment")]
+    elif case.missing:
+        causes = [lost(case)]
     found = checks.run_checks(topics)
     skipped = [f for f in found if f.code == "check-skipped"]
     shown = [
@@ -58,7 +58,7 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
     ruled = [_cause(f, gang.subject) for f in shown]
     return Answer(
         gang.subject,
-        "waiting" if case.waits or restarts else "running",
+        "waiting" if case.waits else "running",
         _summary(cluster, case),
         ruled + causes if causes and causes[0].code == "unexplained" else causes + ruled,
         case.volcano_says if waits else "",

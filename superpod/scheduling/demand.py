@@ -1,8 +1,9 @@
 """What a waiting gang asks the scheduler to place."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from superpod.api.pod import Pod
@@ -44,7 +45,8 @@ class Demand:
         for part in gang.sub_groups if gang.live else ():
             in_parts.update(pod.metadata.name for pod in part.pods)
             if own := _kinds(part.live):
-                parts.append(cls(part.constraint, max(1, part.missing), own, (), part.bound))
+                least = min(max(1, part.missing), len(part.live) - len(part.bound))
+                parts.append(cls(part.constraint, least, own, (), part.bound))
         for task in gang.queued_tasks:
             shape, count = gang.shape_of(task, defaults), min(task.replicas, MOST_REPLICAS)
             if (policy := task.sub_group_policy) and (size := policy.sub_group_size) > 0:
@@ -55,6 +57,13 @@ class Demand:
         kinds += _kinds(pod for pod in gang.live if pod.metadata.name not in in_parts)
         demand = cls(gang.constraint, needed, kinds, parts, gang.bound)
         return replace(demand, needed=min(needed, demand.pods))
+
+    @cached_property
+    def key(self) -> Hashable:
+        """A value that is the same for gangs that ask for the same."""
+        kinds, spare = ([(k.shape.key, k.pods) for k in some] for some in (self.kinds, self.spare))
+        parts, bound = (p.key for p in self.parts), (pod.metadata.key for pod in self.bound)
+        return self.constraint, self.needed, *map(tuple, (kinds, spare, parts, bound))
 
     @property
     def all_kinds(self) -> list[Kind]:

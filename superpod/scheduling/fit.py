@@ -136,9 +136,7 @@ class Trial:
         """Place each whole or not at all, and return the others. Equal ones share their search."""
         left, searches = [], dict[object, list[list[str]]]()
         for part in parts:
-            alike = part.constraint, part.needed, *((k.shape.key, k.pods) for k in part.kinds)
-            key = id(part) if part.bound else alike
-            if key not in searches:
+            if (key := part.key) not in searches:
                 choices = self.domains.allowed(part, nodes).values()
                 searches[key] = self._best_last(choices, part.kinds, offers)
             choices_left = searches[key]

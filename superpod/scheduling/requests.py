@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+import msgspec
+
 from superpod.api.pod import Container, Pod, PodSpec, PodStatus
 from superpod.api.quantity import Quantities, thousandths
 
@@ -86,9 +88,17 @@ def footprint_of(pod: Pod) -> Amounts:
 def usage_by_node(pods: Iterable[Pod]) -> dict[str, Amounts]:
     """Sum up the footprints on each node. A pod that is being deleted still holds its share."""
     used = defaultdict[str, Amounts](Amounts)
+    footprints: dict[bytes, Amounts] = {}
     for pod in pods:
-        if pod.spec.node_name and not pod.ended:
-            used[pod.spec.node_name].update(footprint_of(pod))
+        if (spec := pod.spec).node_name and not pod.ended:
+            # Most pods are like many others, and parsing their quantities is most of the cost.
+            parts = spec.containers, spec.init_containers, spec.resources, spec.overhead
+            key = msgspec.json.encode((parts, spec.host_network, pod.status))
+            if key not in footprints:
+                footprints[key] = footprint_of(pod)
+            total = used[spec.node_name]
+            for name, amount in footprints[key].items():
+                total[name] = total.get(name, 0) + amount
     return dict(used)
 
 

@@ -158,15 +158,28 @@ def share(rig):
     gang(rig, [""] * 3)
 
 
-@case("cluster-overcommitted", "it keeps room for default/ahead")
+@case("cluster-overcommitted", "little cpu left to admit it; it keeps room for default/ahead")
 def overcommitment(rig):
     gang(rig, [""] * 5, name="ahead", minResources={"cpu": 40})
     judge(rig)
-    gang(rig, [], minMember=2, minResources={"cpu": 16})
+    gang(rig, [], minMember=2, minResources={"cpu": 16, "limits.cpu": 16})
     judge(rig, "Pending")
     plugins("overcommit", rig)
     outdated = "queue resource quota insufficient: insufficient cpu"
     record(rig, "podgroups", "gang", type="Normal", reason="Unschedulable", message=outdated)
+
+
+@case("cluster-overcommitted", "must be admitted again", "restart all of its pods")
+def gang_whose_own_pods_count_against_it(rig):
+    queue(rig, "team", allocated={"cpu": 32})
+    gang(
+        rig,
+        ["a1", "a2", "a3", "b1", ""],
+        queue="team",
+        minResources={"cpu": 40},
+        networkTopology=None,
+    )
+    judge(rig, "Pending")
 
 
 @case("pods-missing", "its minMember is 3, and it has 2 pods", '{"minMember":2}')
@@ -189,6 +202,13 @@ def job_that_the_controller_cannot_start(rig):
     queued_job(rig, 2, containers(8))
     said = r'err: &errors.StatusError{Message:"exceeded \"few\"", Reason:"Forbidden"}'
     record(rig, "jobs", "queued", type="Warning", reason="PodGroupError", message=said)
+
+
+@case("pods-terminating", "cannot be made again: gang-0", "--force gang-0")
+def pods_that_never_go(rig):
+    gang(rig, ["a1", ""])
+    rig.storage.patch("pods", "default/gang-0", {"metadata": {"finalizers": ["example.com/a"]}})
+    rig.storage.delete("pods", "default/gang-0", grace=0)
 
 
 @case("pods-gated", "hold back gang-0, gang-1", "kubectl patch pod -n default gang-0 gang-1")
@@ -311,6 +331,16 @@ def tied_to_a_small_superpod(rig):
     gang(rig, ["b1", "", ""])
 
 
+@case(
+    "gang-tied",
+    "1 more pod in superpod-1; it stays where",
+    "restart all pods of its sub-group part-0",
+)
+def sub_group_that_is_tied_to_a_superpod_without_room(rig):
+    rig.storage.edit("nodes", "b2", lambda n: n["status"].update(allocatable={}), status=True)
+    partitions(rig, 1, ["b1"])
+
+
 @case("gang-too-large", "4 pods in one SuperPod", "with 3 pods, or use mode: soft: kubectl patch")
 def too_large(rig):
     gang(rig, [""] * 4)
@@ -425,6 +455,12 @@ async def test_a_running_gang_is_judged_by_its_own_superpod_alone(rig_with_queue
     rig.fabric.set_link("a1", "a2", up=False)
     await asyncio.sleep(100)
     assert [cause.code for cause in (await why(rig)).causes] == ["gang-on-fault"]
+
+
+async def test_a_gang_that_has_lost_a_pod_is_not_fine(rig_with_queues):
+    gang(rig_with_queues, ["a1"], minMember=2)
+    answer = await why(rig_with_queues)
+    assert [cause.message for cause in answer.causes] == ["it needs 2 pods, and has lost 1"]
 
 
 async def test_a_split_gang_is_not_fine(rig_with_queues):

@@ -76,6 +76,8 @@ def of_places(cluster: Cluster, installation: Installation) -> dict[str, Check]:
         ),
         "gangs without a constraint": partial(placement.spread, cluster),
         "gangs on faults": partial(health.gangs, cluster),
+        # Doctor's check of NPU health makes this demand too, but does not run for one namespace.
+        **({"NPU health": cluster.require_npus} if cluster.namespace else {}),
     }
 
 

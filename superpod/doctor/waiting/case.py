@@ -54,23 +54,27 @@ class Case:
     @property
     def waits(self) -> bool:
         """Whether it cannot run until more pods get a node. Pods that have ended do not wait."""
-        if self.job and self.job.status.state.phase == "Restarting":
-            return False
         if self.unbound:
             return bool(self.missing) or not self.gang.bound
-        if self.job:
-            return self.missing > self.job.status.failed
+        if job := self.job:
+            begun = self.gang.live or job.status.succeeded or job.status.failed
+            return (
+                self.missing > job.status.failed
+                if begun
+                else any(t.replicas for t in job.spec.tasks)
+            )
         status = self.group.status if self.group else waiting.PodGroupStatus()
         return bool(self.missing) and not (self.gang.pods or status.succeeded or status.failed)
 
     @cached_property
     def age(self) -> float:
-        """The seconds since it was created, or since one of its pods was made or deleted."""
+        """The seconds since it was created or restarted, or one of its pods was made or deleted."""
         times = [
             meta.creation_timestamp
             for meta in (self.gang.metadata, *(p.metadata for p in self.unbound))
         ]
         times += [pod.metadata.deletion_timestamp or "" for pod in self.gang.pods]
+        times += [self.job.status.state.last_transition_time or ""] if self.job else []
         last = max(times)
         return (
             max(0.0, self.cluster.now - datetime.fromisoformat(last).timestamp()) if last else 0.0

@@ -3,11 +3,14 @@
 import json
 import re
 import shlex
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from superpod.api.meta import NamespacedMeta, ObjectMeta
+from superpod.api.pod import Pod
 from superpod.api.resources import Resource, T
 from superpod.doctor.record import Record
+from superpod.scheduling.gang import Gang
 
 NO_ROOM = (
     "resource-missing",
@@ -34,6 +37,7 @@ OTHERS = (
     "cluster-overcommitted",
     "podgroup-missing",
     "pods-missing",
+    "pods-terminating",
     "pods-gated",
     "claim-missing",
     "claim-unbound",
@@ -68,6 +72,13 @@ def split_fix(fix: str) -> Step:
 
 def kubectl(*arguments: str) -> str:
     return shlex.join(("kubectl", *arguments))
+
+
+def restart(gang: Gang, pods: Iterable[Pod], words: str) -> Step:
+    """Only a Job is known to make its pods again, so no other gang gets a command."""
+    names = (pod.metadata.name for pod in pods)
+    delete = kubectl("delete", "pod", "-n", gang.metadata.namespace, *names)
+    return Step(words, delete if gang.job else "")
 
 
 def compact(value: object) -> str:

@@ -27,23 +27,40 @@ def no_podgroup(case: Case) -> Cause:
 def too_few(case: Case) -> Iterator[Cause]:
     gang, group = case.gang, case.group
     have = gang.size - case.missing + len(case.unbound)
-    if case.job:
-        replicas = sum(task.replicas for task in case.job.spec.tasks)
-        if gang.size > replicas:
-            lower = patch(waiting.JOBS, case.job.metadata, spec={"minAvailable": replicas})
-            message = (
-                f"its minAvailable is {gang.size}, and its tasks have {counted(replicas, 'pod')}"
-            )
-            yield Cause("pods-missing", message, fix_of(Step("add replicas, or lower it", lower)))
-        elif have < gang.size and case.admitted and (case.overdue or case.job_failure):
-            message = f"it needs {counted(gang.size, 'pod')}, and Volcano has made {have}"
-            yield _job_controller(case, "pods-missing", message)
+    ending = [pod.metadata.name for pod in gang.pods if pod.metadata.deletion_timestamp]
+    if ending and (have < gang.size or not gang.live):
+        force = kubectl("delete", "pod", "-n", gang.metadata.namespace, "--force", *ending)
+        words = "wait for them to go; if their node is down for good, force that"
+        message = f"pods that are still being deleted cannot be made again: {listing(ending)}"
+        yield Cause("pods-terminating", message, fix_of(Step(words, force)))
+    elif case.job:
+        yield from _short_job(case, case.job, have)
     # An operator may hold back the pods until the queue has admitted the PodGroup.
     elif group and (gang.pods or case.admitted or not group.spec.min_resources):
         if have < gang.size:
             yield _below_min_member(case, have)
         else:
             yield from _short_parts(case, group)
+
+
+def _short_job(case: Case, job: waiting.Job, have: int) -> Iterator[Cause]:
+    size, tasks = case.gang.size, job.spec.tasks
+    later = [task.name for task in tasks if task.depends_on]
+    first = sum(task.replicas for task in tasks if not task.depends_on)
+    if size > first and (not later or not case.gang.bound):
+        message = f"its minAvailable is {size}, and its tasks have {counted(first, 'pod')}"
+        message += f" without {listing(later)}, whose dependsOn waits for those" * bool(later)
+        lower = patch(waiting.JOBS, job.metadata, spec={"minAvailable": first})
+        yield Cause("pods-missing", message, fix_of(Step("lower minAvailable", lower)))
+    elif have < size and case.admitted and (case.overdue or case.job_failure):
+        message = f"it needs {counted(size, 'pod')}, and Volcano has made {have}"
+        yield _job_controller(case, "pods-missing", message)
+
+
+def lost(case: Case) -> Cause:
+    """Describe a gang that has run, and is below its minimum with no pod on the way."""
+    message = f"it needs {counted(case.gang.size, 'pod')}, and has lost {case.missing}"
+    return Cause("pods-missing", message, "create them again, deleting any that have failed")
 
 
 def _below_min_member(case: Case, have: int) -> Cause:

@@ -9,7 +9,7 @@ from superpod.api.quantity import format_amount
 from superpod.api.waiting import DEFAULT_QUEUE, QUEUES, Queue
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.waiting.case import Case
-from superpod.doctor.waiting.causes import Cause, Step, compact, fix_of, kubectl, patch
+from superpod.doctor.waiting.causes import Cause, Step, compact, fix_of, kubectl, patch, restart
 from superpod.output.wording import listing
 from superpod.scheduling.requests import Amounts, amounts, footprint_of
 
@@ -26,6 +26,13 @@ class Queues:
 
     def causes(self, case: Case) -> Iterator[Cause]:
         queues, name = self._cluster.queues, case.queue
+        if case.gang.bound and (short := self._overcommitted(case)):
+            message = (
+                "it lost a pod before it ran, and must be admitted again; with its own pods in"
+                f" place, the cluster has too little {listing(short)} for that"
+            )
+            step = restart(case.gang, case.gang.bound, "restart all of its pods")
+            yield Cause("cluster-overcommitted", message, fix_of(step))
         if queues.failure and "quota insufficient" in case.refusal:
             fix = "wait for other gangs of the queue to end, or have its capability raised"
             yield Cause("queue-full", f"its queue {name} has refused it: {case.refusal}", fix)
@@ -92,21 +99,27 @@ class Queues:
     def _overcommitted(self, case: Case) -> list[str]:
         """Name the resources that admitted gangs have used up. Volcano's Events can lag."""
         cluster = self._cluster
-        if (
-            case.admitted
-            or not case.group
-            or "overcommit" not in self._plugins
-            or cluster.nodes.failure
-        ):
+        if case.admitted or not case.group or cluster.nodes.failure:
             return []
+        limits: list[tuple[float, list[Amounts]]] = []
+        if "overcommit" in self._plugins:
+            promised = [one for of_queue in self._promised.values() for one in of_queue.values()]
+            limits.append((_OVERCOMMIT, [*promised, *cluster.used.values()]))
+        # No queue admits more than the whole cluster has.
+        if "proportion" in self._plugins and (queue := cluster.queues.found.get(case.queue)):
+            limits.append(
+                (1, [*self._promised[case.queue].values(), amounts(queue.status.allocated)])
+            )
         needs = amounts(case.group.spec.min_resources)
-        promised = [one for of_queue in self._promised.values() for one in of_queue.values()]
-        taken = (*promised, *cluster.used.values())
-        return sorted(
+        return [
             name
-            for name in needs
-            if needs[name] + sum(one[name] for one in taken) > _OVERCOMMIT * self._total[name]
-        )
+            # Volcano also lists the terms of a ResourceQuota there, such as limits.cpu.
+            for name in sorted(needs.keys() & self._total.keys())
+            if any(
+                needs[name] + sum(one[name] for one in taken) > factor * self._total[name]
+                for factor, taken in limits
+            )
+        ]
 
     def _guaranteed(self, other_than: str) -> list[str]:
         queues = self._cluster.queues.found

@@ -1,8 +1,8 @@
 """Finds out whether a gang has room, and if not, the smallest change that would give it some."""
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,8 +13,10 @@ from superpod.api.waiting import PODGROUPS
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.waiting import obstacles
 from superpod.doctor.waiting.case import Case
-from superpod.doctor.waiting.causes import Cause, Step, fix_of, kubectl, patch
+from superpod.doctor.waiting.causes import Cause, Step, fix_of, patch, restart
+from superpod.doctor.waiting.other_pods import in_the_way, named
 from superpod.output.wording import counted, listing
+from superpod.scheduling.advice import all_pods
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.demand import Demand
@@ -27,19 +29,22 @@ from superpod.scheduling.fit import (
     can_start,
     trials_that_fit,
 )
-from superpod.scheduling.requests import Amounts, footprint_of, usage_by_node
+from superpod.scheduling.requests import usage_by_node
 from superpod.topology.ownership import is_ours
 
 _DOMAINS_COMPARED = 8
-_PODS_NAMED = 16
 _SOFT = Constraint("soft")
+_Remedy = tuple[str, str, str]
+"""The code of a cause, the end of its message, and its fix."""
 
 
 class Room:
-    """Answers for many gangs against one cluster, and counts each shape of pod only once."""
+    """Answers for many gangs against one cluster, and judges equal gangs only once."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._fitting: dict[Hashable, bool] = {}
+        self._judged: dict[Hashable, tuple[Trial, str, _Remedy | None]] = {}
 
     @cached_property
     def _domains(self) -> Domains:
@@ -72,16 +77,19 @@ class Room:
             yield from self._split(case)
             return
         self._cluster.require_pod_defaults(case.gang)
-        whole = self._domains.as_counted(demand)
-        best = best_trial(self._domains, self._now, whole)
-        message = self._shortage(best)
-        if whole is not demand:
+        if demand.key not in self._judged:
+            best = best_trial(self._domains, self._now, self._domains.as_counted(demand))
+            self._judged[demand.key] = best, self._shortage(best), self._remedy(case, best)
+        best, message, remedy = self._judged[demand.key]
+        if best.demand.needed > demand.needed:
             message += f"; Volcano looks for room for all of its pods, not only for {demand.needed}"
-        code, detail, fix = self._remedy(case, best)
+        code, detail, fix = remedy or ("gang-too-large", "", self._too_large(case, best))
         yield Cause(code, message + detail, fix)
 
     def _fits(self, demand: Demand) -> bool:
-        return can_start(self._domains, self._now, demand)
+        if demand.key not in self._fitting:
+            self._fitting[demand.key] = can_start(self._domains, self._now, demand)
+        return self._fitting[demand.key]
 
     def _domain(self, constraint: Constraint) -> str:
         tier = self._cluster.hypernode_tree.tier_of(constraint)
@@ -96,7 +104,11 @@ class Room:
         demand, name, placed = best.demand, self._name(best.domain), len(best.placed)
         confined = self._domains.confines(demand.constraint)
         inside = f" in one {self._domain(demand.constraint)}" if confined else ""
-        if part := self._partition(best):
+        if (part := self._partition(best)) and part.bound:
+            homes = listing(sorted(self._name(tie) for tie in self._domains.ties(part) if tie))
+            more = counted(part.needed, "more pod")
+            return f"a partition of it needs room for {more} in {homes or name}"
+        if part:
             count = min(len(demand.parts), -(-demand.needed // part.pods))
             parts = f"{counted(count, 'partition')} of {counted(part.pods, 'pod')}{inside}"
             each = f"each in one {self._domain(part.constraint)}"
@@ -118,28 +130,28 @@ class Room:
     def _partition(self, best: Trial) -> Demand | None:
         """Return one of the gang's confined sub-groups, if they are alike and do not all fit."""
         parts = best.demand.parts
-        alike = len({(part.pods, part.constraint) for part in parts}) == 1
+        alike = len({(part.pods, part.constraint, bool(part.bound)) for part in parts}) == 1
         return (
             parts[0]
             if alike and best.parts < len(parts) and self._domains.confines(parts[0].constraint)
             else None
         )
 
-    def _remedy(self, case: Case, best: Trial) -> tuple[str, str, str]:
-        """Return the code, the rest of the message, and the fix."""
-        demand, restart = best.demand, self._restart(case)
+    def _remedy(self, case: Case, best: Trial) -> _Remedy | None:
+        """Return None if only a smaller gang or a wider constraint would help."""
+        demand, afresh = best.demand, self._restart(case)
         for offer in self._changes:
             trials = trials_that_fit(self._domains, self._now, offer, demand)
             if found := list(itertools.islice(trials, _DOMAINS_COMPARED)):
                 code, detail, steps = self._steps(min(found, key=self._cost))
-                other = f"{restart.words}; or else " if restart else ""
+                other = f"{afresh.words}; or else " if afresh else ""
                 return code, detail, other + fix_of(*steps)
-        if restart:
-            return "gang-tied", "; it stays where its other pods run", fix_of(restart)
-        return self._oversized_pod(demand) or ("gang-too-large", "", self._too_large(case, best))
+        if afresh:
+            return "gang-tied", "; it stays where its other pods run", fix_of(afresh)
+        return self._oversized_pod(demand)
 
     def _cost(self, trial: Trial) -> tuple[int, int]:
-        return sum(map(len, trial.obstacles().values())), len(self._in_the_way(trial))
+        return sum(map(len, trial.obstacles().values())), len(in_the_way(trial, self._workloads))
 
     def _steps(self, trial: Trial) -> tuple[str, str, list[Step]]:
         codes, detail, steps = [], "", []
@@ -149,8 +161,8 @@ class Room:
             detail += f"; {name} keeps it off {listing(found[obstacle])}"
             codes.append(code)
             steps.append(step)
-        if pods := self._in_the_way(trial):
-            steps.append(Step(f"wait for these pods to end{' too' * bool(steps)}: {_named(pods)}"))
+        if pods := in_the_way(trial, self._workloads):
+            steps.append(Step(f"wait for these pods to end{' too' * bool(steps)}: {named(pods)}"))
         if codes:
             return codes[0], detail, steps
         usable = {n for kind in trial.demand.all_kinds for n in trial.offers[-1].slots(kind.shape)}
@@ -162,22 +174,6 @@ class Room:
             steps or [Step("wait for other pods to end")],
         )
 
-    def _in_the_way(self, trial: Trial) -> list[Pod]:
-        """Choose few pods whose end makes the room that the trial has counted on."""
-        own, chosen = {pod.metadata.key for pod in trial.demand.bound}, []
-        for node, shapes in trial.taken.items():
-            free, wanted = trial.left_on(node, self._now), {n for s in shapes for n in s.footprint}
-            lack = +Amounts({name: -free[name] for name in wanted})
-            # A node has one of each host port, which `free` does not count.
-            lack -= Amounts({name: 1000 for shape in shapes for name in shape.ports})
-            others = [p for p in self._workloads[node] if p.metadata.key not in own] if lack else []
-            while lack and others:
-                pod = max(others, key=lambda pod, lack=lack: _relief(pod, lack))  # type: ignore[misc]
-                others.remove(pod)
-                chosen.append(pod)
-                lack -= footprint_of(pod)
-        return chosen
-
     @cached_property
     def _workloads(self) -> dict[str, list[Pod]]:
         by_node = defaultdict[str, list[Pod]](list)
@@ -187,18 +183,25 @@ class Room:
         return by_node
 
     def _restart(self, case: Case) -> Step | None:
-        """Advise a gang that is tied to its running pods to start afresh, if it would fit then."""
-        gang = case.gang
-        if not gang.bound:
-            return None
-        afresh = Demand.of(gang.unbound(gang.bound), self._cluster.pod_defaults, len(gang.live))
-        if not (trial := best_trial(self._domains, self._now, afresh)).enough:
-            return None
-        words = f"restart all of its pods, as {self._name(trial.domain)} has room for them"
-        if not gang.job:
-            return Step(words)
-        selector = f"volcano.sh/job-name={gang.job.metadata.name}"
-        return Step(words, kubectl("delete", "pod", "-n", gang.metadata.namespace, "-l", selector))
+        """Advise restarting the sub-groups that wait, or else the gang, if it would fit then."""
+        gang, capacity = case.gang, self._now.capacity
+        parts = [
+            part for part in gang.sub_groups if part.bound and len(part.bound) < len(part.live)
+        ]
+        of_parts = [pod for part in parts for pod in part.bound]
+        for pods, names in ((of_parts, [part.sub_group for part in parts]), (gang.bound, [])):
+            if not pods:
+                continue
+            needed = len(pods) + len(case.unbound)
+            afresh = Demand.of(gang.unbound(pods), self._cluster.pod_defaults, needed)
+            with capacity.without(pods):
+                trial = best_trial(self._domains, Offer(capacity), afresh)
+            if trial.enough:
+                words = (
+                    f"restart {all_pods(names)}, as {self._name(trial.domain)} has room for them"
+                )
+                return restart(gang, pods, words)
+        return None
 
     def _split(self, case: Case) -> Iterator[Cause]:
         for part in (case.demand, *case.demand.parts):
@@ -206,11 +209,13 @@ class Room:
             if case.overdue and (len(ties) > 1 or None in ties):
                 names = sorted(self._name(tie) if tie else "no HyperNode" for tie in ties)
                 message = f"its running pods are in {listing(names)}, so Volcano adds none to them"
-                step = self._restart(case) or Step("restart all of its pods")
+                step = self._restart(case) or restart(
+                    case.gang, case.gang.bound, "restart all of its pods"
+                )
                 yield Cause("gang-tied", message, fix_of(step))
                 return
 
-    def _oversized_pod(self, demand: Demand) -> tuple[str, str, str] | None:
+    def _oversized_pod(self, demand: Demand) -> _Remedy | None:
         empty = self._changes[-1].capacity.free.values()
         for shape in (kind.shape for kind in demand.all_kinds):
             if any(map(shape.times_within, empty)):
@@ -234,7 +239,7 @@ class Room:
 
     def _too_large(self, case: Case, best: Trial) -> str:
         demand, part = best.demand, self._partition(best)
-        if part:
+        if part and not part.bound:
             words, fit = "its partitions would not fit even if the nodes were empty", best.parts
         elif self._domains.confines(demand.constraint):
             words = f"no {self._domain(demand.constraint)} would hold it even if empty"
@@ -246,7 +251,8 @@ class Room:
             )
         words += (
             ": make it smaller"
-            + f", with {counted(fit, 'partition' if part else 'pod')}" * bool(fit)
+            + f", with {counted(fit, 'partition' if part and not part.bound else 'pod')}"
+            * bool(fit)
         )
         for looser, topology in self._looser(demand):
             if self._fits(looser):
@@ -271,18 +277,3 @@ class Room:
         for constraint, fields in wider if demand.parts else ():
             parts = [replace(part, constraint=constraint) for part in demand.parts]
             yield replace(demand, parts=parts), fields
-
-
-def _relief(pod: Pod, lack: Amounts) -> tuple[float, bool]:
-    """Rank a pod by how much of what is lacking it holds, and then by whether it is ending."""
-    held = footprint_of(pod)
-    share = sum(min(1, held[name] / amount) for name, amount in lack.items())
-    return share, bool(pod.metadata.deletion_timestamp)
-
-
-def _named(pods: list[Pod]) -> str:
-    """Name each pod. Of many, name the gangs that they belong to."""
-    if len(pods) <= _PODS_NAMED:
-        return ", ".join(sorted(pod.metadata.key for pod in pods))
-    owners = Counter(pod.group or pod.metadata.key for pod in pods)
-    return listing([f"{n} of {name}" if n > 1 else name for name, n in owners.most_common()])
