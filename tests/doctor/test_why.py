@@ -463,6 +463,11 @@ async def test_a_gang_that_has_lost_a_pod_is_not_fine(rig_with_queues):
     assert [cause.message for cause in answer.causes] == ["it needs 2 pods, and has lost 1"]
 
 
+async def test_tier_0_is_blamed_on_the_constraint_and_not_on_room(rig_with_queues):
+    gang(rig_with_queues, networkTopology=HARD | {"highestTierAllowed": 0})
+    assert [found.code for found in await findings(rig_with_queues)] == ["constraint-no-tier"]
+
+
 async def test_a_split_gang_is_not_fine(rig_with_queues):
     gang(rig_with_queues, ["a1", "b1"])
     set_status(rig_with_queues, "podgroups", "gang", phase="Running")

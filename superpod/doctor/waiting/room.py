@@ -71,7 +71,12 @@ class Room:
     def causes(self, case: Case) -> Iterator[Cause]:
         self._cluster.nodes.require()
         demand = case.demand
-        if not demand.pods:
+        tiers = (
+            self._cluster.hypernode_tree.confining_tier(d.constraint)
+            for d in (demand, *demand.parts)
+        )
+        # No HyperNode has tier 0. That is a fault of the constraint, with a finding of its own.
+        if not demand.pods or 0 in tiers:
             return
         if self._fits(demand):
             yield from self._split(case)
