@@ -107,8 +107,8 @@ def job_pods(site):
 def remind_of_the_job(site):
     """Have Volcano look at the Job again if it has no PodGroup.
 
-    A restart deletes the PodGroup, and Volcano's Job controller does not watch for that. If its
-    cache still shows the old one as Pending, it waits for that one for ever.
+    A restart deletes the PodGroup, and Volcano's Job controller does not watch for that. Now
+    and then it makes no new one, and the Job stays Restarting until something else wakes it.
     """
     if not site.custom.list_namespaced_custom_object(*PODGROUPS)["items"]:
         target = {
