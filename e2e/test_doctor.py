@@ -138,7 +138,7 @@ def test_a_preview_of_a_drain_has_its_exit_status_and_changes_nothing(site):
     status, shown = drain("--drain=a1", "-ojson")
     preview = json.loads(shown)
     assert (status, [f["code"] for f in preview.pop("findings")]) == (0, ["gang-will-stop"])
-    stopped = {"pods": ["running-a1"], "outcome": "stops", "roomIn": "superpod-0"}
+    stopped = {"pods": ["running-a1"], "outcome": "stops", "roomIn": "superpod-0", "size": None}
     assert preview == {"nodes": ["a1"], "gangs": [stopped | {"object": "PodGroup/default/running"}]}
     assert drain("--drain=b1") == (0, "No gang runs on b1.\n")
     with gang(site, nodes=("b1", "b2"), requests={"cpu": "40"}):

@@ -1,5 +1,7 @@
 """Elastic training with Volcano's own job controller, scheduler and admission."""
 
+import json
+
 import pytest
 
 from e2e.training import Training
@@ -218,3 +220,28 @@ def test_a_job_loses_a_whole_partition_and_regains_it(training, volcano, least, 
     training.break_npus("a1")
     assert training.has_size(6, "Running")["spec"] == first["spec"]
     assert training.partitions() == [["a1", "a2"], ["b1", "b2"], ["c1", "c2"]]
+
+
+def test_a_drain_shrinks_the_job_until_the_node_is_back(training, volcano):
+    first = start(training, volcano, {"0": "a1 a2 a3 a4"})
+    preview = volcano.site.command("doctor", "--drain=a2", "-ojson")
+    assert [(g["outcome"], g["size"]) for g in json.loads(preview.stdout)["gangs"]] == [
+        ("shrinks", "2 x 8 NPUs")
+    ]
+    volcano.cluster.kubectl("drain", "a2")
+    training.has_size(2, "Running")
+    assert "a2 is cordoned" in training.says("ScaledIn")
+    volcano.cluster.kubectl("uncordon", "a2")
+    assert training.has_size(4, "Running")["spec"] == first["spec"]
+
+
+def test_a_taint_counts_once_it_strands_a_pod(training, volcano):
+    first = start(training, volcano, {"0": "a1 a2 a3 a4"})
+    volcano.cluster.kubectl("taint", "node", "a2", "example.com/repair:NoSchedule")
+    volcano.catch_up()
+    assert (training.job()["status"], training.records()) == (first["status"], [])
+    volcano.cluster.kubectl("delete", "pods", "-ndefault", "--field-selector=spec.nodeName=a2")
+    training.has_size(2, "Running")
+    assert "a2 has the taint example.com/repair" in training.says("ScaledIn")
+    volcano.cluster.kubectl("taint", "node", "a2", "example.com/repair-")
+    assert training.has_size(4, "Running")["spec"] == first["spec"]

@@ -236,6 +236,7 @@ def test_every_other_step_is_taken(sandbox):
         *("unlabel node=node4", "stop-agent node=node4 for=1s", "skew-clock by=1h for=1s"),
         *("taint node=node4 for=1s", "untaint node=node4", "cordon node=node4 for=1s"),
         *(
+            "drain node=node4 for=1s",
             "set-condition node=node4 type=Odd",
             "exempt node=node4",
             "submit-gang name=g size=1 for=1s",

@@ -6,7 +6,11 @@ from random import Random
 from simulator.fuzz.generators import DelayedSteps, Generators, StepGenerator
 from simulator.scenario.model import Scenario
 from simulator.scenario.setup import ElasticSpec, JobSpec, SuperPodSpec
-from simulator.scenario.steps import control_plane, fabric, training
+from simulator.scenario.steps import control_plane, fabric, quarantine, tiers, training
+from simulator.scenario.steps.base import Step
+from superpod.api.config import TierLabel
+
+_RACK = TierLabel("rack", "example.com/rack")
 
 
 def with_jobs(scenario: Scenario, random: Random) -> Scenario:
@@ -37,6 +41,10 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
         grace_over_time=random.choice([2, 20, 60]),
     )
     specs = (SuperPodSpec(super_pod_id=i + 1, nodes=n, npus=8) for i, n in enumerate(sizes))
+    if spanning:
+        racks = ["r1", "r1", random.choice(["r1", "r2", "r2", ""])]
+        specs = (replace(s, labels={_RACK.label: r}) for s, r in zip(list(specs), racks, strict=False))
+        scenario = replace(scenario, controller=replace(scenario.controller, tier_labels=(_RACK,)))
     return replace(scenario, super_pods=tuple(specs), jobs=tuple(jobs), elastic=elastic)
 
 
@@ -100,6 +108,27 @@ def _isolate(generator: StepGenerator) -> DelayedSteps:
     return [(0.0, fabric.CutLink(nodes=(server.name, peer), for_=length)) for peer in peers]
 
 
+def _maintain(generator: StepGenerator) -> DelayedSteps:
+    """Close a node in one of three ways, perhaps while no elastic controller sees it."""
+    node, lasts = generator.node(), _seldom_forever(generator, generator.pick(20.0, 100.0, 400.0))
+    ways: list[list[Step]] = [
+        [training.Drain(node=node, for_=lasts)],
+        [quarantine.Taint(node=node, for_=lasts), training.Drain(node=node, for_=1.0)],
+        [quarantine.Cordon(node=node, for_=lasts)],
+    ]
+    kill = training.KillElastic(after_writes=generator.pick(0, 0, 3, 7), down_for=40.0)
+    before: list[Step] = generator.pick([], [], [kill])
+    return [(0.0, step) for step in (*before, *generator.pick(ways[0], *ways))]
+
+
+def _change_rack(generator: StepGenerator) -> DelayedSteps:
+    if not generator.target.setup.controller.tier_labels:
+        return []
+    name, value = generator.server().domain.name, generator.pick("r1", "r2")
+    lasts = generator.length_or_forever()
+    return [(0.0, tiers.LabelTier(key=_RACK.label, value=value, super_pod=name, for_=lasts))]
+
+
 def _kill(generator: StepGenerator) -> DelayedSteps:
     writes, down_for = generator.random.randint(0, 16), generator.pick(1.0, 5.0, 40.0)
     return [
@@ -147,6 +176,8 @@ JOB_GENERATORS: Generators = {
     _fail_npu: 6,
     _kill: 6,
     _break_api: 4,
+    _maintain: 5,
+    _change_rack: 1,
     _mend_partly: 1,
     _flap: 1,
     _isolate: 1,

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
+from simulator.cluster.nodes import NOT_READY
+from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
 from simulator.cluster.training import capacity, jobs
 from simulator.cluster.training.jobs import Size
 from simulator.hardware.fabric import Server
@@ -45,7 +47,7 @@ class JobSizeOracle:
         lost_a_node = not self._cluster.storage.objects("nodes").keys() >= set(last_nodes)
         on_a_fault = lost_a_node or len(self._working) < len(self._bound)
         # A Job that would not fit even on mended hardware is waiting for other Jobs.
-        if not (on_a_fault or self._fits(self._size, _all_chips)):
+        if not (on_a_fault or self._fits(self._size, self._mended(last_nodes))):
             return None
         return self._largest([size for size in allowed_sizes(spec) if size <= self._size])
 
@@ -56,13 +58,19 @@ class JobSizeOracle:
             return None
         return None if any(map(self._would_take_its_nodes, self._others())) else larger
 
+    def _mended(self, last_nodes: Collection[str]) -> capacity.UsableChips:
+        """Count every chip, but none on a node that the Job was not on and somebody has closed."""
+        nodes = self._cluster.storage.objects("nodes")
+        known = {name for name in nodes if name in last_nodes or not _in_maintenance(nodes[name])}
+        return lambda server, _: set(range(len(server.npus))) if server.name in known else set()
+
     def _largest(self, sizes: list[Size]) -> Size | None:
         """Find the first size that fits beside the spare nodes that other Jobs' drains need."""
         others = (JobSizeOracle(self._cluster, job) for job in self._others() if sizes)
         claims = [other._size[1] for other in others for _ in other._pods_to_drain()]
         for size in sizes:
             claimed = sum(math.ceil(npus / size[1]) for npus in claims)
-            if self._fits(size, self._working_chips, claimed):
+            if self._fits(size, capacity.on_open_nodes(self._cluster, self._working_chips), claimed):
                 return size
         return None
 
@@ -72,7 +80,6 @@ class JobSizeOracle:
 
     def _fits(self, size: Size, usable: capacity.UsableChips, claimed: int = 0) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
-        usable = usable if usable is _all_chips else capacity.on_open_nodes(self._cluster, usable)
         groups = capacity.free_placements(
             self._cluster, self._job, size, usable, leaving=self._pods
         )
@@ -134,5 +141,7 @@ class JobSizeOracle:
         return set() if cut_off else capacity.schedulable_chips(server, replicas)
 
 
-def _all_chips(server: Server, _replicas: int) -> set[int]:
-    return set(range(len(server.npus))) if server.registered else set()
+def _in_maintenance(node: Json) -> bool:
+    """Tell whether a cordon or a taint closes the Node, other than one that a fault has brought."""
+    others = [t for t in taints_of(node) if t not in (NOT_READY, fault_taint_of(node))]
+    return is_closed({"spec": node.get("spec", {}) | {"taints": others}})

@@ -72,6 +72,11 @@ class Training:
             raise NoEffectError(str(error)) from None
         self._safety.ended.add(key)
 
+    def evict(self, node: str) -> None:
+        for key, pod in list(self._storage.objects("pods").items()):
+            if jobs.node_of(pod) == node and jobs.owner_of(pod):
+                self._storage.delete("pods", key)
+
     def slow_collector(self, delay: float) -> Callable[[], None]:
         collector = self._volcano.collector
         collector.delay = delay

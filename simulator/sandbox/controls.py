@@ -148,6 +148,14 @@ class Training:
 
         self._later(finish)
 
+    def evict(self, node: str) -> None:
+        async def evict() -> None:
+            on_node = {"labelSelector": "volcano.sh/job-name", "fieldSelector": f"spec.nodeName={node}"}
+            for pod in await self._objects.list("pods", NAMESPACE, **on_node):
+                await self._objects.discard("pods", key_of(pod))
+
+        self._later(evict)
+
     def slow_collector(self, delay: float) -> Callable[[], None]:
         return self._faults.slow_collector(delay)
 

@@ -170,6 +170,7 @@ def doctor(
     output: str,
 ) -> int:
     """Find what makes placement wrong or a hard constraint void. It changes nothing."""
+    from superpod.cli.drain import ElasticTraining
     from superpod.doctor import checks, text
     from superpod.doctor.cluster import EVERYTHING, read_cluster, require_namespace
     from superpod.doctor.drain import preview_drain
@@ -196,8 +197,9 @@ def doctor(
         result: object = {"findings": findings}
         shown = text.findings_text(findings)
     elif drain:
+        elastic = with_cluster(kubeconfig, context, ElasticTraining.read)
         with all_or_nothing():
-            drained = preview_drain(seen, drain)
+            drained = preview_drain(seen, drain, elastic.resizes)
         findings = [f for f in drained.findings if f.code not in ignore]
         result = drained = replace(drained, findings=findings)
         shown = text.drain_text(drained)

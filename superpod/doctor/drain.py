@@ -1,7 +1,7 @@
 """Previews what draining some nodes would do to the gangs that run on them."""
 
-from collections.abc import Collection, Iterable
-from typing import Literal
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Literal, NamedTuple
 
 from superpod.api.job_policies import JobWithPolicies
 from superpod.api.pod import Pod
@@ -15,7 +15,7 @@ from superpod.runtime.errors import UsageError
 from superpod.scheduling.advice import all_pods
 from superpod.scheduling.gang import Gang
 
-Outcome = Literal["continues", "stops", "stranded", "ends"]
+Outcome = Literal["continues", "stops", "stranded", "ends", "shrinks", "moves"]
 _ENDING_ACTIONS = {"AbortJob", "TerminateJob", "CompleteJob"}
 _RESTARTS = {
     "RestartJob": "the whole Job",
@@ -32,6 +32,19 @@ class DrainedGang(Record, frozen=True):
     outcome: Outcome
     room_in: str | None
     """Where it can run again. For a stranded gang, that needs the restart that its fix names."""
+    size: str | None = None
+    """The size at which elastic training recreates it."""
+
+
+class Resized(NamedTuple):
+    """Tells what elastic training would do to a Job."""
+
+    outcome: Outcome
+    size: str
+
+
+Resizes = Callable[[Cluster, Collection[str]], Mapping[str, Resized]]
+"""Such a function answers for a drain of those nodes, by the Jobs' keys."""
 
 
 class Drain(Record, frozen=True):
@@ -40,7 +53,7 @@ class Drain(Record, frozen=True):
     findings: list[Finding]
 
 
-def preview_drain(cluster: Cluster, names: Iterable[str]) -> Drain:
+def preview_drain(cluster: Cluster, names: Iterable[str], resizes: Resizes = lambda *_: {}) -> Drain:
     """Evict the pods of these nodes, and place them again with the oldest gang first."""
     nodes = sorted(set(names))
     if unknown := [name for name in nodes if name not in cluster.nodes.items]:
@@ -54,7 +67,14 @@ def preview_drain(cluster: Cluster, names: Iterable[str]) -> Drain:
         preview.replace_evicted_pods()
     for preview in previews:
         preview.try_a_restart()
-    findings = [found for preview in previews if (found := preview.finding())]
+
+    def resize() -> None:
+        resized = resizes(cluster, nodes)
+        for preview in previews:
+            preview.resize(resized)
+
+    findings = run_checks({"elastic training": resize})
+    findings += [found for preview in previews if (found := preview.finding())]
     if hit:
         checks = {"NPU health": cluster.require_npus, "the policies of Jobs": cluster.jobs.require}
         findings += run_checks(checks)
@@ -79,6 +99,7 @@ class _GangPreview:
         self._to_restart: list[str] = []
         """The sub-groups whose restart lets a stranded gang run. If empty, it takes all pods."""
         self._outcome: Outcome = "ends"
+        self._size: str | None = None
 
     def replace_evicted_pods(self) -> None:
         if self._ends:
@@ -114,9 +135,16 @@ class _GangPreview:
         parts = (part for part in self._after.sub_groups if part.sub_group in self._parts)
         return [part for part in parts if part.constraint.hard and part.bound]
 
+    def resize(self, resized: Mapping[str, Resized]) -> None:
+        """Take in what elastic training does. A Job that has room anyway needs no move."""
+        change = resized.get(self._gang.job.metadata.key) if self._gang.job else None
+        if change and (self._outcome, change.outcome) != ("stops", "moves") and not self._ends:
+            self._outcome, self._size = change
+            self._room_in = None
+
     def result(self) -> DrainedGang:
         pods = sorted(pod.metadata.name for pod in self._evicted)
-        return DrainedGang(self._gang.subject, pods, self._outcome, self._room_in)
+        return DrainedGang(self._gang.subject, pods, self._outcome, self._room_in, self._size)
 
     def finding(self) -> Finding | None:
         subject, evicts = self._gang.subject, f"the drain evicts {listing(self.result().pods)}"
@@ -126,6 +154,10 @@ class _GangPreview:
             return None
         if self._outcome == "ends":
             return finding("gang-will-stop", subject, f"{evicts}, and its policy ends it", save)
+        if self._size:
+            until = " until the node is back" if self._outcome == "shrinks" else " on other nodes"
+            message = f"{evicts}; elastic training then runs the Job as {self._size}{until}"
+            return finding("gang-will-stop", subject, message, save)
         if self._outcome == "stops":
             message = f"{evicts}; {self._room_in} has healthy room for it to run again"
             return finding("gang-will-stop", subject, message, save)

@@ -43,7 +43,6 @@ from superpod.elastic.settings import ElasticSettings
 from superpod.kube.informer import Informer, Informers
 from superpod.runtime.environment import Environment, monotonic
 from superpod.scheduling.admission import PodDefaults
-from superpod.scheduling.constraint import HyperNodeTree
 from superpod.scheduling.requests import Amounts, footprint_of
 from superpod.topology.index import Index
 from superpod.topology.membership.model import Inputs
@@ -108,12 +107,7 @@ class Caches:
         inputs = Inputs(nodes, self._reports.items if self._reports.current else {}, {})
         stored = self._superpods.items.values() if self._superpods.current else ()
         superpod_of, cut = self._fabric.update(inputs, stored, self._env.now())
-        states = self.health.states(cut)
-        members = {name: nodes[name] for name in states}
-        tree = HyperNodeTree(dict(self._hypernodes.items), members)
-        others = (node for name, node in nodes.items() if name not in states)
-        outside = frozenset(key for node in others for key in node.status.allocatable)
-        return Pool(members, states, superpod_of, tree, offered_outside=outside)
+        return Pool.of(nodes, self.health.states(cut), superpod_of, dict(self._hypernodes.items))
 
     def _state_changed(self) -> None:
         self._fabric.reset()

@@ -156,7 +156,7 @@ class Reconciler:
                 refusals[key] = not_resizable(
                     f"its record {record_name(key)} is unreadable: {problem}"
                 )
-        placements = self._placements.update(jobs, caches.pods_of)
+        placements = self._placements.update(caches.jobs.items, caches.pods_of)
         nodes = {place.node for of_job in placements.values() for place in of_job.values()}
         self._stabilizations.keep_only({*jobs, *resizes})
         return Snapshot(

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from superpod.api.node import FullNode, NodeCondition
+from superpod.api.node import FullNode, NodeCondition, NodeSpec
 from superpod.api.pod import Occupant, Pod
 from superpod.scheduling.requests import Amounts, amounts, footprint_of
 from superpod.scheduling.shape import OUTAGE_TAINTS, Shape
@@ -87,6 +87,12 @@ def as_ready(node: N) -> N:
     taints = tuple(taint for taint in node.spec.taints if taint.key not in OUTAGE_TAINTS)
     status = replace(node.status, conditions=(NodeCondition("Ready", "True"),))
     return replace(node, status=status, spec=replace(node.spec, taints=taints))
+
+
+def reopened(node: N) -> N:
+    """Return the node without its cordon and its taints, but for those that say it is NotReady."""
+    taints = tuple(taint for taint in node.spec.taints if taint not in as_ready(node).spec.taints)
+    return replace(node, spec=NodeSpec(taints=taints))
 
 
 def without_quarantine(node: N) -> N:

@@ -14,6 +14,10 @@ from testing.rig import Rig, until
 GRACE = 40
 
 
+def plain(job):
+    job["metadata"].pop("labels")
+
+
 class TrainingCluster(Rig):
     def __init__(self):
         super().__init__()

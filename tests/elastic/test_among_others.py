@@ -5,13 +5,10 @@ import asyncio
 import pytest
 
 from simulator.cluster.training import devices, jobs
+from tests.elastic.cluster import plain
 
 KEY = "default/train"
 CANCEL = "matrix.openfuyao.cn/elastic-cancel"
-
-
-def plain(job):
-    job["metadata"].pop("labels")
 
 
 async def test_a_cancel_annotation_outside_a_resize_does_not_lose_the_job(cluster):

@@ -47,6 +47,7 @@ def stop_elastic_at(monkeypatch):
         "{at: 1m, do: fail-npu, node: node1, for: 30m}",
         "{at: 1m, do: lose-node, node: node1}",
         "{at: 1m, do: remove-node, node: node1}",
+        "{at: 1m, do: drain, node: node1}",
         NODE1_CUT_OFF,
     ],
 )

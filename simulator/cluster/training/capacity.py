@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import is_closed, members_of
+from simulator.cluster.objects import is_closed, members_of, nodes_under
 from simulator.cluster.training.jobs import Size, chips_of, node_of, partition_of, partitions_of
 from simulator.hardware.fabric import Fabric, Server
 
@@ -122,9 +122,5 @@ def _groups(cluster: InMemoryCluster, holder: Json) -> dict[str, str]:
     if limit <= 1:
         superpods = cluster.storage.objects("superpods")
         return {node: name for name, s in superpods.items() for node in members_of(s)}
-    groups: dict[str, str] = {}
-    for name in sorted((name for name in tiers if tiers[name] <= limit), key=tiers.__getitem__):
-        members = members_of(hypernodes[name])
-        groups |= {node: name for node, group in groups.items() if group in members}
-        groups |= dict.fromkeys(members, name)
-    return groups
+    lowest_first = sorted((name for name in tiers if tiers[name] <= limit), key=tiers.__getitem__)
+    return {node: name for name in lowest_first for node in nodes_under(hypernodes, name)}

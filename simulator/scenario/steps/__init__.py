@@ -67,6 +67,7 @@ STEPS: dict[str, type[Step]] = {
     "repair-npu": training.RepairNpu,
     "delete-job": training.DeleteJob,
     "finish-job": training.FinishJob,
+    "drain": training.Drain,
     "kill-elastic": training.KillElastic,
     "stray-elastic": training.StrayElastic,
     "slow-collector": training.SlowCollector,

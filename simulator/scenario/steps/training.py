@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from simulator.scenario.errors import ScenarioError
 from simulator.scenario.steps.base import Lasting, Step
 from simulator.scenario.steps.control_plane import Kill
+from simulator.scenario.steps.quarantine import Cordon
 from simulator.scenario.target import Scope, Target, Undo
 from simulator.scenario.values import Choice, Duration, Name, integer
 
@@ -86,6 +87,22 @@ class FinishJob(_JobStep):
 def _needs_jobs(target: Target, what: str) -> None:
     if not target.has_training:
         raise ScenarioError(f"{what} runs only if there are jobs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drain(Cordon):
+    """Cordons a Node and evicts the Jobs' pods from it."""
+
+    needs = Scope.CONTROL_PLANE
+
+    def check(self, target: Target) -> None:
+        super().check(target)
+        _needs_jobs(target, "a drain")
+
+    def apply(self, target: Target) -> Undo:
+        undo = super().apply(target)
+        target.training.evict(self.node)
+        return undo
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,7 +68,7 @@ def controller(cluster: Cluster, installation: Installation) -> Iterator[Finding
 
 
 def is_led(cluster: Cluster, installation: Installation) -> bool:
-    return any(_is_held(lease, cluster.now) for lease in installation.leases.found.values())
+    return any(is_held(lease, cluster.now) for lease in installation.leases.found.values())
 
 
 def why_no_controller(cluster: Cluster, installation: Installation) -> str | None:
@@ -101,7 +101,7 @@ def _coming_change(cluster: Cluster, subject: str, difference: str) -> Finding:
     return finding("membership-will-change", subject, message, fix)
 
 
-def _is_held(lease: NamespacedLease, now: float) -> bool:
+def is_held(lease: NamespacedLease, now: float) -> bool:
     if not (lease.spec.holder_identity and lease.spec.renew_time):
         return False
     return now - datetime.fromisoformat(lease.spec.renew_time).timestamp() < _LEASE_AGE

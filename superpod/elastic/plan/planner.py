@@ -12,7 +12,7 @@ from superpod.elastic.jobs.policy import Policy, is_active, is_elastic, policy_o
 from superpod.elastic.jobs.record import Record, Scheduled
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.pending_gangs import pending_gangs
-from superpod.elastic.plan.pod_faults import pod_faults
+from superpod.elastic.plan.pod_faults import pod_faults, stranded_pods
 from superpod.elastic.plan.pool import Assumption, PoolCapacity
 from superpod.elastic.plan.snapshot import Decision, Snapshot
 from superpod.elastic.plan.stabilization import Stabilization
@@ -34,6 +34,8 @@ class _Candidate:
     """The pods that hold capacity in its name, also those that are ending or of a predecessor."""
     faults: dict[str, str]
     stabilization: Stabilization
+    unseen: bool
+    """Whether we do not know where some of its pods were, as after our own restart."""
     reserved: Slots = field(default_factory=dict)
     """The room that this pass has set aside for its pods that have no node."""
 
@@ -58,6 +60,13 @@ class _Candidate:
         phases = [status.state.phase, *(condition.status for condition in status.conditions)]
         has_run = "Running" in phases or status.retry_count > 0 or self.record is not None
         return has_run and self.gang.missing > 0 and not status.succeeded
+
+    @property
+    def possible_losses(self) -> list[tuple[Assumption, str]]:
+        """What may have taken its capacity unnoticed, each with the assumption that undoes it."""
+        faults = (Assumption.ALL_REPAIRED, "faults have taken the capacity that it ran on")
+        closed = (Assumption.ALL_OPEN, "cordons or taints have taken the capacity that it ran on")
+        return [faults, closed] if self.unseen else [faults]
 
     def decide(
         self,
@@ -131,10 +140,12 @@ def _reserve_for_resizes(snapshot: Snapshot, capacity: PoolCapacity) -> dict[str
 
 def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
     key = job.metadata.key
-    pods, faults = snapshot.pods_of.get(key, []), pod_faults(snapshot, key, policy)
+    pods = snapshot.pods_of.get(key, [])
     gang = Gang.of_job(job, [pod for pod in pods if belongs(pod, job.metadata.uid)])
     record, stabilization = snapshot.records.get(key), snapshot.stabilization(key)
-    return _Candidate(job, policy, record, gang, pods, faults, stabilization)
+    faults = stranded_pods(snapshot, key, policy, gang) | pod_faults(snapshot, key, policy)
+    unseen = len(snapshot.placements.get(key, ())) < policy.size.replicas
+    return _Candidate(job, policy, record, gang, pods, faults, stabilization, unseen)
 
 
 def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> Decision | None:
@@ -146,14 +157,9 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     needed = policy.size.replicas - len(staying) - candidate.job.status.succeeded
     with capacity.without(leaving):
         spare = capacity.spare_for(policy, staying, needed)
-        # Its other pods tie it to a place that a fault, which we did not see hit, has left short.
-        stranded = (
-            spare is None
-            and bool(staying)
-            and capacity.spare_for(policy, staying, needed, Assumption.ALL_REPAIRED) is not None
-        )
+        lost = _loss_beside(snapshot, capacity, candidate, needed) if spare is None else ""
     if spare is None:
-        return _shrink(capacity, candidate, stranded=stranded)
+        return _shrink(capacity, candidate, lost)
     if faults or candidate.awaits_nodes:
         capacity.release(leaving)
         capacity.reserve(policy.template, spare)
@@ -168,18 +174,44 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     return candidate.decide(Notice("Warning" if cut else "Normal", "SpareCapacity", message))
 
 
-def _shrink(capacity: PoolCapacity, candidate: _Candidate, *, stranded: bool) -> Decision | None:
-    """Find the largest size that fits once the Job has left its nodes, which may be its own."""
+def _loss_beside(
+    snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate, needed: int
+) -> str:
+    """Say what has left a Job short where its other pods hold it, if we did not see a pod hit."""
+    policy, staying = candidate.policy, candidate.gang.bound
+    if candidate.faults or not staying:
+        return ""
+    for assumption, cause in candidate.possible_losses:
+        if capacity.spare_for(policy, staying, needed, assumption) is not None:
+            return cause
+    # Its Node may have been deleted. Whatever it was, the other pods hold their nodes in vain.
+    empty = candidate.unseen and PoolCapacity(snapshot.pool, {})
+    if empty and empty.first_fit(policy, [policy.size], Assumption.ALL_OPEN):
+        return "it has lost a pod, and the nodes that could take that are busy"
+    return ""
+
+
+def _loss(capacity: PoolCapacity, candidate: _Candidate) -> str:
+    """Say what has taken the room for the whole Job. One that only waits for others has lost none."""
+    policy = candidate.policy
+    for assumption, cause in candidate.possible_losses:
+        if capacity.first_fit(policy, [policy.size], assumption):
+            return cause
+    return "nodes that it ran on are gone" if capacity.lacks_nodes_for(policy) else ""
+
+
+def _shrink(capacity: PoolCapacity, candidate: _Candidate, stranded: str) -> Decision | None:
+    """Find the largest size that fits once the Job has left its nodes, which may be its own.
+
+    `stranded` says why it cannot be completed beside its other pods, if no fault of theirs does.
+    """
     policy, cause = candidate.policy, _cause(candidate)
     sizes = [size for size in policy.sizes if size <= policy.size]
     with capacity.without(candidate.pods):
         if not (candidate.faults or candidate.awaits_nodes):
-            if capacity.first_fit(policy, [policy.size], Assumption.ALL_REPAIRED):
-                cause = "faults have taken the capacity that it ran on"
-            elif capacity.lacks_nodes_for(policy):
-                cause = "nodes that it ran on are gone"
-            else:
-                return None
+            cause = stranded or _loss(capacity, candidate)
+        if not cause:
+            return None
         fit = capacity.first_fit(policy, sizes, Assumption.UNKNOWN_IS_HEALTHY)
         # Only a replacement may use the nodes that this Job avoids.
         barred = policy.avoided and capacity.spare_for(policy, (), policy.size.replicas) is None

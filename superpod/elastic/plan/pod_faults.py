@@ -1,11 +1,13 @@
-"""Which of a Job's pods a fault has hit."""
+"""Which of a Job's pods a fault has hit, and which of them maintenance has stranded."""
 
 from collections import Counter
 
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.plan.snapshot import Snapshot
+from superpod.scheduling.gang import Gang
 from superpod.scheduling.npus import chips_lost, installed
 from superpod.scheduling.requests import requests_of
+from superpod.scheduling.shape import OUTAGE_TAINTS
 
 
 def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
@@ -24,6 +26,24 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
             if lost := chips_lost(held, failed, spare):
                 how = "failed" if state.broken & lost else "lost the network"
                 found[name] = f"{node}: NPU {', '.join(sorted(lost)[:16])} {how}"
+    return found
+
+
+def stranded_pods(snapshot: Snapshot, key: str, policy: Policy, gang: Gang) -> dict[str, str]:
+    """Say what keeps each pod that has left its node from going back, by the pod's name.
+
+    A gang that still has the pods that it needs goes on, and so has lost nothing.
+    """
+    bound, found = {pod.metadata.name for pod in gang.bound}, {}
+    for name, (place, _) in snapshot.placements.get(key, {}).items() if gang.missing else ():
+        if name not in bound and (node := snapshot.pool.nodes.get(place)):
+            for obstacle in policy.template.obstacles(node):
+                if obstacle.kind == "cordon":
+                    found[name] = f"{place} is cordoned"
+                elif obstacle.kind == "quarantine":
+                    found.setdefault(name, f"{place} is in quarantine")
+                elif obstacle.kind == "taint" and obstacle.key not in OUTAGE_TAINTS:
+                    found.setdefault(name, f"{place} has the taint {obstacle.key}")
     return found
 
 

@@ -11,7 +11,7 @@ from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.packing import Units, pack
 from superpod.elastic.plan.snapshot import Pool
-from superpod.scheduling.capacity import Capacity, Slots, as_ready, without_quarantine
+from superpod.scheduling.capacity import Capacity, Slots, as_ready, reopened, without_quarantine
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.npus import installed, overstated
 from superpod.scheduling.requests import Amounts
@@ -26,6 +26,8 @@ class Assumption(Enum):
     """For scaling out: a node counts only if it is known to have stayed healthy."""
     ALL_REPAIRED = auto()
     """Every node counts as if its faults were mended."""
+    ALL_OPEN = auto()
+    """Every node also counts as if it had no cordon and no taint."""
 
 
 class PoolCapacity(Capacity):
@@ -138,7 +140,7 @@ class PoolCapacity(Capacity):
         self, policy: Policy, size: Size, assumption: Assumption
     ) -> dict[str, Slots]:
         shape, resource = policy.shape(size), policy.resource
-        repaired = assumption is Assumption.ALL_REPAIRED
+        repaired = assumption in (Assumption.ALL_REPAIRED, Assumption.ALL_OPEN)
         rooms = defaultdict[str, Slots](dict)
         for name, node in self._pool.nodes.items():
             state, free = self._pool.states[name], self.free[name]
@@ -146,6 +148,7 @@ class PoolCapacity(Capacity):
                 continue
             if repaired:
                 node, lost = without_quarantine(as_ready(node) if state.fault else node), 0
+                node = reopened(node) if assumption is Assumption.ALL_OPEN else node
             elif self._is_closed(name, assumption) or (
                 free[resource] < size.npus * 1000 and not state.recovering
             ):

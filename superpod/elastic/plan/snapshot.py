@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from superpod.api.event import Notice
+from superpod.api.hypernode import HyperNode
 from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
@@ -35,6 +36,21 @@ class Pool:
     """The nodes whose health has changed since the last decisions."""
     offered_outside: Collection[str] = ()
     """The resources that the cluster's other nodes offer."""
+
+    @classmethod
+    def of(
+        cls,
+        nodes: Mapping[str, NpuNode],
+        states: Mapping[str, NodeState],
+        superpod_of: Mapping[str, str],
+        hypernodes: Mapping[str, HyperNode],
+    ) -> Self:
+        """Pick the pool out of all the cluster's nodes. It has those with a state."""
+        members = {name: nodes[name] for name in states}
+        others = (node for name, node in nodes.items() if name not in states)
+        outside = frozenset(key for node in others for key in node.status.allocatable)
+        tree = HyperNodeTree(hypernodes, members)
+        return cls(members, states, superpod_of, tree, offered_outside=outside)
 
 
 class Placement(NamedTuple):
