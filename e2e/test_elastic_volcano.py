@@ -245,3 +245,40 @@ def test_a_taint_counts_once_it_strands_a_pod(training, volcano):
     assert "a2 has the taint example.com/repair" in training.says("ScaledIn")
     volcano.cluster.kubectl("taint", "node", "a2", "example.com/repair-")
     assert training.has_size(4, "Running")["spec"] == first["spec"]
+
+
+def test_a_pod_that_nobody_evicts_reaches_the_spare_node(training, volcano):
+    """This fault leaves `allocatable` as it is, so only the node affinity keeps the pod away."""
+    first = start(training, volcano, {"0": "a1 a2 a3 a4 a5"})
+    victim = training.nodes()[0]
+    training.put(devices.device_info(victim, cut_off=[3]))
+    training.says("SpareCapacity")
+    assert f"{victim}: NPU 3 lost the network" in training.says("Moved")
+    assert training.has_size(4, "Running")["metadata"]["uid"] != first["metadata"]["uid"]
+    assert training.nodes() == sorted({"a1", "a2", "a3", "a4", "a5"} - {victim})
+
+
+def test_a_cut_link_and_dead_devices_each_cost_one_node(training, volcano):
+    def edit(job):
+        job["metadata"]["annotations"]["matrix.openfuyao.cn/elastic-policy"] = "fit"
+        job["spec"]["minAvailable"] = job["spec"]["tasks"][0]["replicas"] = 3
+
+    def set_devices(*, faulty):
+        for device in fabric.servers["m3"].urma:
+            fabric.set_urma("m3", device, faulty=faulty)
+
+    fabric = volcano.site.hardware.fabric
+    training.mesh("7", "m1 m2 m3")
+    volcano.catch_up()
+    training.submit(edit)
+    first = training.has_size(3, "Running")
+    fabric.set_link("m1", "m2", up=False)
+    training.has_size(2, "Running")
+    assert training.nodes() in (["m1", "m3"], ["m2", "m3"])
+    fabric.set_link("m1", "m2", up=True)
+    assert training.has_size(3, "Running")["spec"] == first["spec"]
+    set_devices(faulty=True)
+    training.has_size(2, "Running")
+    assert training.nodes() == ["m1", "m2"]
+    set_devices(faulty=False)
+    assert training.has_size(3, "Running")["spec"] == first["spec"]

@@ -29,9 +29,24 @@ class Training(contextlib.ExitStack):
     def rack(self, label, nodes):
         for node in nodes.split():
             add_node(self.site, node, label, **{NPU: "8"})
-            self.site.hardware.fabric.servers[node].npus = [Npu() for _ in range(8)]
-            self.site.core.patch_node(node, {"metadata": {"labels": {"nodeDEnable": "on"}}})
-            self.site.core.patch_node_status(node, {"status": {"capacity": {NPU: "8"}}})
+            self._fit_npus(node)
+
+    def mesh(self, label, nodes):
+        """Cabled to each other, and with agents."""
+        self.site.add_domain(int(label), nodes, label)
+        for node in nodes.split():
+            self.site.core.patch_node(node, [{"op": "add", "path": "/spec/taints", "value": []}])
+            self._fit_npus(node)
+            self.callback(self.site.start("agent", node=node).stop)
+        wait_for(
+            lambda: self.site.conditions(f"superpod-{label}").get("FabricHealthy") == "Healthy", 180
+        )
+
+    def _fit_npus(self, node):
+        self.site.hardware.fabric.servers[node].npus = [Npu() for _ in range(8)]
+        self.site.core.patch_node(node, {"metadata": {"labels": {"nodeDEnable": "on"}}})
+        npus = {"capacity": {NPU: "8"}, "allocatable": {NPU: "8"}}
+        self.site.core.patch_node_status(node, {"status": npus})
 
     def put(self, configmap):
         namespace = configmap["metadata"]["namespace"]

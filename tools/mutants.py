@@ -362,8 +362,8 @@ MUTANTS = [
     Mutant(
         "one-faulty-device-tainted",
         "topology/quarantine/causes.py",
-        "if fabric.has_no_working_device(name) and",
-        "if fabric.faulty_devices(name) and",
+        "return fabric.has_no_working_device(name) and",
+        "return bool(fabric.faulty_devices(name)) and",
     ),
     Mutant(
         "dry-run-taints",

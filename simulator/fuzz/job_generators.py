@@ -15,10 +15,9 @@ _RACK = TierLabel("rack", "example.com/rack")
 
 def with_jobs(scenario: Scenario, random: Random) -> Scenario:
     """Give the scenario SuperPods so full of Jobs that most faults force a resize."""
-    spanning = random.random() < 0.35
-    sizes = [random.randint(2, 4 - spanning) for _ in range(random.randint(1, 2) + spanning)]
-    jobs = [_spanning_job(sizes, random)] if spanning else []
-    for room in [min(2, sum(sizes) - jobs[0].replicas)] if spanning else sizes:
+    sizes = [random.randint(2, 4) for _ in range(random.randint(1, 2))]
+    jobs: list[JobSpec] = []
+    for room in sizes:
         while room and (not jobs or random.random() < 0.8):
             replicas = random.choice([room, room, random.randint(1, room)])
             room -= replicas
@@ -41,11 +40,29 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
         grace_over_time=random.choice([2, 20, 60]),
     )
     specs = (SuperPodSpec(super_pod_id=i + 1, nodes=n, npus=8) for i, n in enumerate(sizes))
-    if spanning:
-        racks = ["r1", "r1", random.choice(["r1", "r2", "r2", ""])]
-        specs = (replace(s, labels={_RACK.label: r}) for s, r in zip(list(specs), racks, strict=False))
-        scenario = replace(scenario, controller=replace(scenario.controller, tier_labels=(_RACK,)))
     return replace(scenario, super_pods=tuple(specs), jobs=tuple(jobs), elastic=elastic)
+
+
+def with_varied_jobs(scenario: Scenario, random: Random) -> Scenario:
+    """Do as `with_jobs`, but perhaps with plain Volcano, and most often with racks to span."""
+    scenario = with_jobs(scenario, random)
+    if random.random() < 0.6:
+        racks = ["r1", "r1", random.choice(["r1", "r2", "r2", ""])][: random.randint(2, 3)]
+        sizes = [random.randint(2, 3) for _ in racks]
+        specs = (
+            SuperPodSpec(super_pod_id=i + 1, nodes=sizes[i], npus=8, labels={_RACK.label: rack})
+            for i, rack in enumerate(racks)
+        )
+        small = [JobSpec(name="job2", replicas=2)] if racks[2:] and random.random() < 0.5 else []
+        scenario = replace(
+            scenario,
+            controller=replace(scenario.controller, tier_labels=(_RACK,)),
+            super_pods=tuple(specs),
+            jobs=(_spanning_job(sizes, random), *small),
+        )
+    # Plain Volcano cannot keep a pod off one chip of a node, so its Jobs take whole nodes.
+    plugin = any(job.npus < 8 for job in scenario.jobs) or random.random() < 0.5
+    return replace(scenario, elastic=replace(scenario.elastic, ascend_plugin=plugin))
 
 
 def _spanning_job(sizes: list[int], random: Random) -> JobSpec:
@@ -106,6 +123,17 @@ def _isolate(generator: StepGenerator) -> DelayedSteps:
     server, length = generator.server(), generator.length_or_forever()
     peers = [peer for peer in server.domain.slots.values() if peer != server.name]
     return [(0.0, fabric.CutLink(nodes=(server.name, peer), for_=length)) for peer in peers]
+
+
+def _part(generator: StepGenerator) -> DelayedSteps:
+    """Cut the link between two nodes, or fail every URMA device of one."""
+    if not (nodes := generator.peers()):
+        return []
+    lasts = _seldom_forever(generator, generator.pick(100.0, 400.0))
+    if generator.random.random() < 0.6:
+        return [(0.0, fabric.CutLink(nodes=tuple(nodes), for_=lasts))]
+    devices = generator.fabric.servers[nodes[0]].urma
+    return [(0.0, fabric.FailUrma(node=nodes[0], device=name, for_=lasts)) for name in devices]
 
 
 def _maintain(generator: StepGenerator) -> DelayedSteps:
@@ -176,8 +204,6 @@ JOB_GENERATORS: Generators = {
     _fail_npu: 6,
     _kill: 6,
     _break_api: 4,
-    _maintain: 5,
-    _change_rack: 1,
     _mend_partly: 1,
     _flap: 1,
     _isolate: 1,
@@ -193,3 +219,4 @@ JOB_GENERATORS: Generators = {
     StepGenerator.label: 0.5,
     StepGenerator.api: 1,
 }
+VARIED_JOB_GENERATORS: Generators = JOB_GENERATORS | {_maintain: 10, _part: 6, _change_rack: 2}

@@ -7,6 +7,7 @@ from simulator.invariants.job_sizes import JobSizeOracle
 from simulator.invariants.journal import Journal, now
 from simulator.invariants.outages import Outages
 from simulator.scenario.setup import Setup
+from superpod.elastic.plan.planner import FORCING_TIME
 from superpod.elastic.settings import ElasticSettings
 
 # Beyond the pods' grace time, one resize and the scheduling after it take at most this long.
@@ -20,6 +21,7 @@ class JobRescue:
         agent, elastic = setup.agent, setup.elastic
         link_lost = agent.topology_interval + 2 * agent.interval + elastic.not_ready_delay
         noticing = Outages(setup).recovery + max(link_lost, ElasticSettings.recovery_delay)
+        noticing += 0 if elastic.ascend_plugin else FORCING_TIME
         # A Job may have to wait until each of the others has been resized.
         self.limit = noticing + len(setup.jobs) * (elastic.grace_over_time + _RESIZE_TIME)
         self._cluster = cluster

@@ -10,6 +10,8 @@ from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
 from simulator.cluster.training import capacity, jobs
 from simulator.cluster.training.jobs import Size
 from simulator.hardware.fabric import Server
+from simulator.invariants.faults import open_faults
+from simulator.invariants.taints import has_dead_devices
 from simulator.scenario.setup import JobSpec
 
 
@@ -35,14 +37,16 @@ class JobSizeOracle:
         self._size = jobs.size_of(job)
         self._pods = jobs.pods_of(cluster.storage, job)
         self._bound = jobs.bound_pods(cluster.storage, job)
-        self._working = [pod for pod in self._bound if self._is_on(pod, self._unblamed_chips)]
+        parted = self._parted_nodes()
+        sound = (pod for pod in self._bound if self._is_on(pod, capacity.schedulable_chips))
+        self._working = [pod for pod in sound if jobs.node_of(pod) not in parted]
 
     def size_to_rescue(self, spec: JobSpec, last_nodes: Collection[str]) -> Size | None:
         """If faults keep the Job from working, return the largest size at which it could work.
 
         `last_nodes` are those that it last ran on, whose pods may have gone since.
         """
-        if len(self._working) >= self._size[0] or self._pods_to_drain():
+        if len(self._working) >= self._size[0]:
             return None
         lost_a_node = not self._cluster.storage.objects("nodes").keys() >= set(last_nodes)
         on_a_fault = lost_a_node or len(self._working) < len(self._bound)
@@ -54,7 +58,7 @@ class JobSizeOracle:
     def size_to_grow_to(self, spec: JobSpec) -> Size | None:
         """Return the largest size above the present one that has room, unless the Job must wait."""
         larger = self._largest([size for size in allowed_sizes(spec) if size > self._size])
-        if larger is None or self._pods_to_drain():
+        if larger is None:
             return None
         return None if any(map(self._would_take_its_nodes, self._others())) else larger
 
@@ -65,37 +69,41 @@ class JobSizeOracle:
         return lambda server, _: set(range(len(server.npus))) if server.name in known else set()
 
     def _largest(self, sizes: list[Size]) -> Size | None:
-        """Find the first size that fits beside the spare nodes that other Jobs' drains need."""
-        others = (JobSizeOracle(self._cluster, job) for job in self._others() if sizes)
-        claims = [other._size[1] for other in others for _ in other._pods_to_drain()]
-        for size in sizes:
-            claimed = sum(math.ceil(npus / size[1]) for npus in claims)
-            if self._fits(size, capacity.on_open_nodes(self._cluster, self._working_chips), claimed):
-                return size
-        return None
+        usable = capacity.on_open_nodes(self._cluster, self._working_chips)
+        return next((size for size in sizes if self._fits(size, usable, linked=size[0] > 1)), None)
 
     def _others(self) -> list[Json]:
         everyone = self._cluster.storage.objects("jobs").values()
         return [j for j in everyone if j is not self._job and jobs.phase_of(j) != "Completed"]
 
-    def _fits(self, size: Size, usable: capacity.UsableChips, claimed: int = 0) -> bool:
+    def _fits(self, size: Size, usable: capacity.UsableChips, *, linked: bool = False) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
-        groups = capacity.free_placements(
-            self._cluster, self._job, size, usable, leaving=self._pods
-        )
-        return any(
-            capacity.assign(self._cluster, self._job, size[0], group, claimed=claimed)
-            for group in groups
-        )
+        cluster, job = self._cluster, self._job
+        groups = capacity.free_placements(cluster, job, size, usable, leaving=self._pods)
+        rooms = (capacity.on_one_mesh(cluster.fabric, g) if linked else g for g in groups)
+        return any(capacity.assign(cluster, job, size[0], room) for room in rooms)
 
-    def _pods_to_drain(self) -> list[Json]:
-        """List the pods that are only cut off and have spare nodes, for which we only warn."""
-        scheduled = [pod for pod in self._bound if self._is_on(pod, capacity.schedulable_chips)]
-        cut_off = [pod for pod in scheduled if pod not in self._working]
-        if not cut_off or len(scheduled) < self._size[0]:
-            return []
-        spare = self._can_complete(self._job, self._working, self._unblamed_chips, cut_off)
-        return cut_off if spare else []
+    def _parted_nodes(self) -> set[str]:
+        """Name the Job's nodes that a fault of the fabric parts from its others."""
+        fabric, nodes = self._cluster.fabric, set(map(jobs.node_of, self._bound))
+        servers = [fabric.servers[name] for name in nodes if name in fabric.servers]
+        # A lost link counts against a node only if some of its peers still have each other.
+        parted = {
+            server.name
+            for server in servers
+            if capacity.is_cut_off(fabric, server)
+            and any(map(fabric.linked, server.domain.slots.values()))
+        }
+        # Any other fault counts once a SuperPod lists it, which shows that the reports can tell.
+        for superpod in self._cluster.storage.objects("superpods").values():
+            for reason, *names in open_faults(superpod):
+                if not {server.name for server in servers}.issuperset(names):
+                    continue
+                cut = reason == "LinkMissing" and names[1:] and not fabric.working_cables(*names)
+                dead = reason == "UrmaFault" and has_dead_devices(fabric.servers[names[0]])
+                if cut or (dead and fabric.linked(names[0])):
+                    parted.update(names)
+        return parted if len(nodes) > 1 else set()
 
     def _would_take_its_nodes(self, other: Json) -> bool:
         """Tell whether the other Job waits, and fits only while this one has no pods."""
@@ -128,17 +136,9 @@ class JobSizeOracle:
         server = self._cluster.fabric.servers.get(jobs.node_of(pod))
         return server is not None and jobs.chips_of(pod) <= usable(server, self._size[0])
 
-    def _unblamed_chips(self, server: Server, replicas: int) -> set[int]:
-        """A lost link counts against a node only if some of its peers still have each other."""
-        fabric = self._cluster.fabric
-        blamed = capacity.is_cut_off(fabric, server) and any(
-            map(fabric.linked, server.domain.slots.values())
-        )
-        return set() if blamed else capacity.schedulable_chips(server, replicas)
-
     def _working_chips(self, server: Server, replicas: int) -> set[int]:
-        cut_off = capacity.is_cut_off(self._cluster.fabric, server)
-        return set() if cut_off else capacity.schedulable_chips(server, replicas)
+        unlinked = capacity.is_cut_off(self._cluster.fabric, server) or has_dead_devices(server)
+        return set() if unlinked else capacity.schedulable_chips(server, replicas)
 
 
 def _in_maintenance(node: Json) -> bool:

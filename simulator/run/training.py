@@ -18,6 +18,7 @@ from simulator.run.replicas import ElasticReplicas
 from simulator.run.result import JobChange, JobState
 from simulator.scenario.model import Scenario
 from simulator.scenario.target import NoEffectError
+from superpod.elastic.plan.planner import FORCING_TIME
 
 _POLL = 10.0
 # A Job that has relapsed waits for at most this many scale-out delays. The margin is for all else.
@@ -32,6 +33,7 @@ class Training:
         self._journal = journal
         self._safety = JobSafety(cluster, scenario, journal)
         self._volcano = Volcano(cluster, scenario.elastic.grace_over_time)
+        self._volcano.has_plugin = scenario.elastic.ascend_plugin
         self._outages = Outages(scenario)
         self.rescue = JobRescue(cluster, scenario, journal)
         self.replicas = ElasticReplicas(cluster, scenario, journal, self._outages)
@@ -108,6 +110,7 @@ class Training:
         """
         spec = self._scenario.elastic
         each = _DELAYS * spec.scale_out_delay + 2 * spec.grace_over_time + spec.not_ready_delay
+        each += 0 if spec.ascend_plugin else FORCING_TIME
         deadline = now() + (each + _MARGIN) * len(self._scenario.jobs)
         while not self._journal.violations:
             problem = next(self._safety.problems(), None)

@@ -150,7 +150,10 @@ class Training:
 
     def evict(self, node: str) -> None:
         async def evict() -> None:
-            on_node = {"labelSelector": "volcano.sh/job-name", "fieldSelector": f"spec.nodeName={node}"}
+            on_node = {
+                "labelSelector": "volcano.sh/job-name",
+                "fieldSelector": f"spec.nodeName={node}",
+            }
             for pod in await self._objects.list("pods", NAMESPACE, **on_node):
                 await self._objects.discard("pods", key_of(pod))
 

@@ -177,6 +177,9 @@ class ElasticSpec(Record):
     grace_over_time: Annotated[int, integer(2, 3600)] = documented(
         "The scheduler forces a pod out after this many seconds.", 900
     )
+    ascend_plugin: Switch = documented(
+        "The scheduler has Ascend's plugin, which knows faulty NPUs and evicts their pods.", True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,9 @@ class Drain(Record, frozen=True):
     findings: list[Finding]
 
 
-def preview_drain(cluster: Cluster, names: Iterable[str], resizes: Resizes = lambda *_: {}) -> Drain:
+def preview_drain(
+    cluster: Cluster, names: Iterable[str], resizes: Resizes = lambda *_: {}
+) -> Drain:
     """Evict the pods of these nodes, and place them again with the oldest gang first."""
     nodes = sorted(set(names))
     if unknown := [name for name in nodes if name not in cluster.nodes.items]:

@@ -106,8 +106,8 @@ class Caches:
         nodes = self.nodes.items
         inputs = Inputs(nodes, self._reports.items if self._reports.current else {}, {})
         stored = self._superpods.items.values() if self._superpods.current else ()
-        superpod_of, cut = self._fabric.update(inputs, stored, self._env.now())
-        return Pool.of(nodes, self.health.states(cut), superpod_of, dict(self._hypernodes.items))
+        fabric = self._fabric.update(inputs, stored, self._env.now())
+        return Pool.of(nodes, self.health, fabric, dict(self._hypernodes.items))
 
     def _state_changed(self) -> None:
         self._fabric.reset()
@@ -206,4 +206,9 @@ def _offer(node: NpuNode | None) -> object:
 
 def _links(report: MatrixMetric | None) -> object:
     topology = report and report.spec.topology
-    return report and topology and (topology.links, view_of(topology), report.spec.failed_reads)
+    cables = topology and (topology.links, view_of(topology))
+    return report and (
+        cables,
+        report.spec.urma and report.spec.urma.devices,
+        report.spec.failed_reads,
+    )

@@ -40,8 +40,7 @@ def drained_pool(
         every[name] = replace(node, spec=replace(node.spec, unschedulable=cordoned))
         if node.in_pool:
             health.observe(every[name], *data)
-    superpod_of, cut = FabricCache.of(membership).view(every)
-    return Pool.of(every, health.states(cut), superpod_of, tree.hypernodes)
+    return Pool.of(every, health, FabricCache.of(membership).view(every), tree.hypernodes)
 
 
 def resizes_after_drain(

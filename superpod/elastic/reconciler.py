@@ -255,9 +255,7 @@ class Reconciler:
         job, policy, size = decision.job, decision.policy, decision.size
         if not (policy and size) or (size <= policy.size and await self._behind_on_heartbeats()):
             return
-        preflight = Preflight(
-            self._client, job, policy, size, decision.cause, self._caches.health.cut()
-        )
+        preflight = Preflight(self._client, job, policy, size, decision.cause, decision.avoid)
         about = job_reference(job.metadata.key, job.metadata.uid)
         change = f"from {policy.size} to {size}: {decision.cause}."
         try:

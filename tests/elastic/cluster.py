@@ -18,6 +18,15 @@ def plain(job):
     job["metadata"].pop("labels")
 
 
+def break_urma(cluster, node, faulty=True):
+    for device in list(cluster.fabric.servers[node].urma):
+        cluster.fabric.set_urma(node, device, faulty=faulty)
+
+
+def tolerate_everything(job):
+    job["spec"]["tasks"][0]["template"]["spec"]["tolerations"] = [{"operator": "Exists"}]
+
+
 class TrainingCluster(Rig):
     def __init__(self):
         super().__init__()

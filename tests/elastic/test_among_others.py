@@ -92,7 +92,8 @@ async def test_a_replacement_keeps_off_a_node_without_links(cluster, own, shrunk
     assert cluster.job()["spec"]["tasks"][0]["template"]["spec"]["affinity"] == affinity(shrunk)
     await cluster.runs(2)
     assert cluster.nodes_of() == "a2 a3"
-    cluster.fabric.set_link("a1", "a2", up=True)
+    for peer in ("a2", "a3", "a4"):
+        cluster.fabric.set_link("a1", peer, up=True)
     await cluster.runs(4, within=600)
     assert cluster.job()["spec"]["tasks"][0]["template"] == template
     assert "matrix.openfuyao.cn/elastic-avoids" not in cluster.job()["metadata"]["annotations"]
@@ -153,12 +154,6 @@ async def test_a_waiting_pod_with_peers_holds_no_node_without_network(cluster, h
     cluster.npu("a1", "network")
     await asyncio.sleep(900)
     assert cluster.sizes() == ["1x8", "1x4", "1x8"][:sizes]
-
-
-async def test_with_a_spare_node_a_lost_link_needs_a_drain(cluster, monkeypatch):
-    await cut_off(cluster, "a1 a2 a3 a4 a5")
-    assert "drain a1" in await cluster.says("SpareCapacity", within=300)
-    assert cluster.sizes() == ["4x8"]
 
 
 async def test_unknown_data_causes_no_resize(cluster):

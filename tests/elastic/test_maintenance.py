@@ -12,7 +12,7 @@ from superpod.doctor.drain import preview_drain
 from superpod.kube.api import Api
 from tests.elastic.cluster import plain
 
-LONG = 900
+LONG = 400
 CORDON = {"unschedulable": True}
 TAINT = {"taints": [{"key": "example.com/repair", "effect": "NoSchedule"}]}
 closings = pytest.mark.parametrize("closed", [CORDON, TAINT], ids=["cordon", "taint"])
@@ -29,7 +29,8 @@ def evict(cluster, *nodes):
 
 
 @pytest.mark.parametrize(
-    ("closed", "cause"), [(CORDON, "a2 is cordoned"), (TAINT, "a2 has the taint example.com/repair")]
+    ("closed", "cause"),
+    [(CORDON, "a2 is cordoned"), (TAINT, "a2 has the taint example.com/repair")],
 )
 async def test_a_closed_node_counts_once_the_pod_has_left_it(cluster, closed, cause):
     await cluster.running()
@@ -124,7 +125,9 @@ async def test_a_node_goes_unseen_and_the_others_are_busy(cluster, leaving, size
 async def preview(cluster, node):
     """The model of Volcano makes no PodGroups, by which `doctor` finds a Job's pods."""
     cluster.install_crd("podgroups")
-    spec = {"minMember": 4} | {k: v for k, v in cluster.job()["spec"].items() if k == "networkTopology"}
+    spec = {"minMember": 4} | {
+        k: v for k, v in cluster.job()["spec"].items() if k == "networkTopology"
+    }
     cluster.storage.create("podgroups", {"metadata": jobs.owned_by(cluster.job()), "spec": spec})
     group = {"metadata": {"annotations": {"scheduling.k8s.io/group-name": "train"}}}
     for key in list(cluster.all("pods")):

@@ -195,10 +195,8 @@ async def test_a_node_is_faulty_when_no_peer_has_a_link_to_it(cluster):
     cluster.submit(4)
     cluster.elastic()
     await cluster.runs(4)
-    for peer in ("a2", "a3"):
+    for peer in ("a2", "a3", "a4"):
         cluster.fabric.set_link("a1", peer, up=False)
-    assert await cluster.writes_during(HOUR, "elastic") == 0
-    cluster.fabric.set_link("a1", "a4", up=False)
     assert "a1: its peers have no link to it" in await cluster.says("ScaledIn", within=300)
 
 

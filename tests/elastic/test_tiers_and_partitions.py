@@ -13,7 +13,7 @@ from superpod.elastic.jobs.policy import policy_of
 from superpod.elastic.settings import ElasticSettings
 from testing.rig import until
 
-LONG = 900
+LONG = 400
 
 
 async def start(cluster, layout, replicas, racks=(), **job):
@@ -183,3 +183,17 @@ async def test_a_waiting_job_whose_partitions_cannot_fit_holds_no_growth(cluster
     cluster.submit(3, "queued", partition_size=3, **plain)
     cluster.npu("a1", None)
     await cluster.runs(4, within=400)
+
+
+@pytest.mark.parametrize("writes", range(1, 11))
+async def test_a_kill_after_any_write_loses_no_partition(cluster, writes):
+    first = await start(cluster, [2, 2], 4, partition_size=2)
+    left = cluster.on_write(writes, lambda change: cluster.signal(change.actor, kill=True))
+    cluster.npu("a1", "chip")
+    await until(lambda: left[0] <= 0)
+    cluster.elastic(scale_out_delay=10)
+    await cluster.runs(2)
+    assert task(cluster.job())["partitionPolicy"]["totalPartitions"] == 1
+    cluster.npu("a1", None)
+    await cluster.runs(4)
+    assert cluster.job()["spec"] == first["spec"]

@@ -11,13 +11,14 @@ from simulator.invariants.recorder import MARKS
 from simulator.scenario.loading import parse
 from superpod.elastic.daemon import Elastic
 
-DELAYS = "elastic: {notReadyDelay: 5s, scaleOutDelay: 10s, graceOverTime: 20}"
+DELAYS = "notReadyDelay: 5s, scaleOutDelay: 10s, graceOverTime: 20"
 FOUR = "superPods: [{nodes: 4, npus: 8}]\njobs: [{name: a, replicas: 4}]"
 NODE1_CUT_OFF = ", ".join(f"{{at: 1m, do: cut-link, nodes: [node1, node{n}]}}" for n in (2, 3, 4))
 
 
-def play(timeline, cluster=FOUR):
-    text = f"version: 1\n{DELAYS}\n{cluster}\ntimeline: [{timeline}]"
+def play(timeline, cluster=FOUR, ascend_plugin=True):
+    elastic = f"elastic: {{{DELAYS}, ascendPlugin: {ascend_plugin}}}"
+    text = f"version: 1\n{elastic}\n{cluster}\ntimeline: [{timeline}]"
     return campaign.run_quietly(parse(text.encode(), "test"))
 
 
@@ -49,6 +50,10 @@ def stop_elastic_at(monkeypatch):
         "{at: 1m, do: remove-node, node: node1}",
         "{at: 1m, do: drain, node: node1}",
         NODE1_CUT_OFF,
+        "{at: 1m, do: cut-link, nodes: [node1, node2]}",
+        ", ".join(
+            f"{{at: 1m, do: fail-urma, node: node1, device: bonding_dev_{n}}}" for n in (1, 2)
+        ),
     ],
 )
 def test_a_job_that_has_room_must_be_rescued(timeline, stop_elastic_at):
@@ -73,24 +78,19 @@ def test_no_rescue_is_due_below_the_fewest_replicas():
     assert (result.passed, result.jobs[0].phase) == (True, "Pending")
 
 
-def test_the_scheduler_leaves_a_pod_on_a_node_without_links():
-    result = play(NODE1_CUT_OFF, FOUR.replace("replicas: 4", "replicas: 2"))
-    assert (result.passed, result.marks["resizes"]) == (True, 0)
-    assert ending(result) == [("Running", 2, ["node1", "node2"])]
+@pytest.mark.parametrize(
+    "timeline", [NODE1_CUT_OFF, "{at: 1m, do: fail-npu, node: node1, fault: network}"]
+)
+def test_a_spare_node_is_no_excuse_where_nobody_evicts_the_pod(timeline, stop_elastic_at):
+    cluster = FOUR.replace("replicas: 4", "replicas: 2")
+    result = play(timeline, cluster, ascend_plugin=False)
+    assert (result.passed, ending(result)) == (True, [("Running", 2, ["node2", "node3"])])
+    stop_elastic_at(30)
+    assert play(timeline, cluster, ascend_plugin=False).first_failure == "job-rescued"
 
 
-def test_the_spare_node_of_a_job_that_awaits_a_drain_is_no_room_to_grow():
-    cluster = FOUR.replace("replicas: 4}", "replicas: 1}, {name: b, replicas: 3}")
-    result = play(f"{{at: 20s, do: fail-npu, node: node3, for: 5m}}, {NODE1_CUT_OFF}", cluster)
-    assert result.passed
-    assert ending(result) == [("Running", 1, ["node1"]), ("Running", 1, ["node2"])]
-
-
-def test_a_lost_link_between_only_two_nodes_blames_neither():
-    cluster = (
-        "superPods: [{nodes: 2, npus: 8}, {nodes: 1, npus: 8}]\njobs: [{name: a, replicas: 2}]"
-    )
-    result = play("{at: 1m, do: cut-link, nodes: [node1, node2]}", cluster)
+def test_a_job_on_one_node_needs_no_links():
+    result = play(NODE1_CUT_OFF, FOUR.replace("replicas: 4", "replicas: 1"))
     assert (result.passed, result.marks["resizes"]) == (True, 0)
 
 

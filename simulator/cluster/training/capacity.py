@@ -27,6 +27,21 @@ def schedulable_chips(server: Server, replicas: int) -> set[int]:
     return healthy if server.registered and server.powered else set()
 
 
+def allocatable_chips(server: Server, _replicas: int) -> set[int]:
+    """Return the chips that the kubelet offers, which include those without a network."""
+    return schedulable_chips(server, 1)
+
+
+def on_one_mesh(fabric: Fabric, room: list[Placement]) -> list[Placement]:
+    """Leave out the room on each node that has no cable to an earlier one of its domain."""
+    kept: list[Server] = []
+    for server in (fabric.servers[name] for name in dict.fromkeys(name for name, _ in room)):
+        peers = (peer for peer in kept if peer.domain is server.domain and peer.domain.meshed)
+        if all(fabric.working_cables(server.name, peer.name) for peer in peers):
+            kept.append(server)
+    return [placement for placement in room if any(placement[0] == s.name for s in kept)]
+
+
 def is_cut_off(fabric: Fabric, server: Server) -> bool:
     """Tell whether the server has peers with power, and a working link to none of them."""
     peers = [s for s in fabric.members(server.domain) if s is not server and s.powered]
@@ -69,11 +84,10 @@ def assign(
     replicas: int,
     room: list[Placement],
     staying: Collection[Json] = (),
-    claimed: int = 0,
 ) -> dict[int, list[Placement]] | None:
     """Share out the room among the pods that the Job lacks, by partition. None means too little.
 
-    A Job without partitions counts as one. In each group, `claimed` placements are left unused.
+    A Job without partitions counts as one.
     """
     policy = partitions_of(job)
     groups, size = _groups(cluster, policy), policy.get("partitionSize", replicas)
@@ -87,7 +101,7 @@ def assign(
     for number in sorted(range(replicas // size), key=lambda number: not homes[number]):
         if lacking := size - len(homes[number]):
             allowed = {groups.get(node) for node in homes[number]} or free.keys()
-            enough = (f for g, f in free.items() if g in allowed and len(f) - claimed >= lacking)
+            enough = (f for g, f in free.items() if g in allowed and len(f) >= lacking)
             if (smallest := min(enough, key=len, default=None)) is None:
                 return None
             chosen[number], smallest[:] = smallest[:lacking], smallest[lacking:]

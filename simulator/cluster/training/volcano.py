@@ -1,4 +1,4 @@
-"""Models what runs Jobs: Volcano with Ascend's scheduler plugin, and the kubelets.
+"""Models what runs Jobs: Volcano with or without Ascend's scheduler plugin, and the kubelets.
 
 It reads the health of nodes and NPUs from the hardware, so that it does not depend on the elastic
 controller's reading of it. Like every real scheduler, it obeys taints and cordons, and knows
@@ -17,6 +17,8 @@ from superpod.runtime.environment import monotonic
 
 _PERIOD = 1.0
 _STOPPING_TIME = 5.0
+# Kubernetes itself evicts the pods of a dead node after this long.
+_TOLERATION = 300.0
 _STOPPED = ("Deleting", "Aborting", "Aborted")
 _INPUTS = ("jobs", "pods", "nodes", "configmaps", "superpods", "hypernodes", "matrixmetrics")
 
@@ -28,6 +30,8 @@ class Volcano:
         """A pod on a fault is evicted after the delay, and forced out `grace` seconds later."""
         self.grace = grace
         self.eviction_delay = eviction_delay
+        self.has_plugin = True
+        """Without the plugin, Volcano goes by `allocatable`, and evicts no pod."""
         self.collector = GarbageCollector(cluster.storage)
         self._cluster = cluster
         self._storage = cluster.storage
@@ -69,13 +73,18 @@ class Volcano:
         elif jobs.is_deleted(pod):
             if server and server.powered and self._lasted(pod, "stopping", _STOPPING_TIME):
                 delete("pods", key, "kubelet", grace=0)
-            elif not (job and jobs.phase_of(job) in _STOPPED) and self._lasted(
-                pod, "stuck", self.grace
+            elif (
+                self.has_plugin
+                and not (job and jobs.phase_of(job) in _STOPPED)
+                and self._lasted(pod, "stuck", self.grace)
             ):
                 delete("pods", key, "volcano", grace=0)
         elif job and jobs.phase_of(job) in ("Aborting", "Aborted"):
             if pod["status"]["phase"] not in ("Succeeded", "Failed"):
                 delete("pods", key, "volcano")
+        elif job and server and not self.has_plugin:
+            if not server.powered and self._lasted(pod, "unreachable", _TOLERATION):
+                delete("pods", key, "taint-manager")
         elif job and server and pod["status"]["phase"] == "Running":
             healthy = capacity.schedulable_chips(server, jobs.size_of(job)[0])
             well = server.powered and jobs.chips_of(pod) <= healthy
@@ -135,7 +144,8 @@ class Volcano:
         waiting = [pod for pod in pods if not jobs.node_of(pod)]
         if not waiting or len(pods) < job["spec"].get("minAvailable", 0):
             return
-        usable = capacity.on_open_nodes(self._cluster, capacity.schedulable_chips)
+        seen = capacity.schedulable_chips if self.has_plugin else capacity.allocatable_chips
+        usable = capacity.on_open_nodes(self._cluster, seen)
         bound = jobs.bound_pods(self._storage, job)
         groups = capacity.free_placements(
             self._cluster,

@@ -12,8 +12,10 @@ from superpod.api.mindcluster import (
     read_health,
 )
 from superpod.api.npu_node import NpuNode
+from superpod.elastic.health.links import FabricFaults
 from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.requests import amounts
+from superpod.topology.fabric.links import NodePair
 
 Data = Mapping[str, str]
 
@@ -23,7 +25,7 @@ class NodeState:
     fault: str = ""
     barred: bool = False
     suspect: bool = False
-    """Whether the node has lost its links, but not yet for long enough to be faulty."""
+    """Whether the node has lost its links or devices, but not yet for long enough to be faulty."""
     unheard: bool = False
     """Whether the node has a heartbeat that we have not yet seen change."""
     unknown: str = ""
@@ -36,8 +38,8 @@ class NodeState:
 
     @property
     def cut(self) -> bool:
-        """Whether the node is faulty for want of links, which no scheduler sees."""
-        return self.fault == _UNLINKED
+        """Whether the node is faulty only for want of links or URMA devices."""
+        return self.fault in _OF_THE_FABRIC
 
     @property
     def impaired(self) -> bool:
@@ -63,6 +65,8 @@ class _NodeRecord:
 _SILENT = "its heartbeat has stopped"
 _NOT_READY = "it is NotReady"
 _UNLINKED = "its peers have no link to it"
+_NO_DEVICE = "none of its URMA devices works"
+_OF_THE_FABRIC = (_UNLINKED, _NO_DEVICE)
 _MOST_CHIPS = 1024
 
 
@@ -85,6 +89,8 @@ class HealthMonitor:
         self._clock = clock
         self._nodes: dict[str, _NodeRecord] = {}
         self._changed: set[str] = set()
+        self._cuts: dict[NodePair, float] = {}
+        """For each cut link within the pool, the time at which it becomes a fault."""
 
     def observe(self, node: NpuNode, node_info: Data, device_info: Data) -> bool:
         """Take in the node's latest data, and tell whether that calls for a new decision."""
@@ -126,10 +132,17 @@ class HealthMonitor:
                 watched.heard &= watched.overdue[_SILENT] > self._clock()
                 watched.overdue[_SILENT] = self._clock() + watched.heartbeat.timeout
 
-    def states(self, unlinked: Iterable[str]) -> dict[str, NodeState]:
-        now, unlinked = self._clock(), set(unlinked)
+    def states(self, fabric: FabricFaults) -> dict[str, NodeState]:
+        """Take in the faults of the fabric, and return the state of each node."""
+        now = self._clock()
+        self._cuts = {
+            cut: self._cuts.get(cut, now + self._settings.not_ready_delay)
+            for cut in sorted(fabric.cuts)
+            if self._nodes.keys() >= set(cut)
+        }
         for name, watched in self._nodes.items():
-            self._note_problem(watched, _UNLINKED, present=name in unlinked)
+            self._note_problem(watched, _UNLINKED, present=name in fabric.cut_off)
+            self._note_problem(watched, _NO_DEVICE, present=name in fabric.dead_devices)
             state = watched.state
             if watched.overdue or state.suspect or state.fault or state.recovering:
                 self._judge(name, now)
@@ -143,15 +156,18 @@ class HealthMonitor:
     def silent(self) -> list[str]:
         return [name for name, watched in self._nodes.items() if watched.state.fault == _SILENT]
 
-    def cut(self) -> list[str]:
-        return sorted(name for name, watched in self._nodes.items() if watched.state.cut)
+    def cuts(self) -> dict[NodePair, bool]:
+        """Tell for each cut link, as of the last `states`, whether it has lasted for the delay."""
+        now = self._clock()
+        return {cut: at <= now for cut, at in self._cuts.items()}
 
     def next_fault_at(self) -> float:
         """Return the first moment at which a node turns faulty if no news arrives."""
         now = self._clock()
-        waiting = [w for w in self._nodes.values() if not w.state.fault]
-        times = [at for w in waiting for at in w.overdue.values()]
+        waiting = [w for w in self._nodes.values() if not w.state.fault or w.state.cut]
+        times = [at for w in waiting for at in w.overdue.values() if at > now or not w.state.fault]
         times += [w.recovery_ends[part] for w in waiting for part in w.state.recovering]
+        times += [at for at in self._cuts.values() if at > now]
         return max(now, min(times, default=math.inf))
 
     def _note_problem(self, watched: _NodeRecord, what: str, *, present: bool) -> None:
@@ -165,7 +181,7 @@ class HealthMonitor:
         node, device, unknown = watched.health
         late = [
             what
-            for what in (_NOT_READY, _UNLINKED, _SILENT)
+            for what in (_NOT_READY, _SILENT, *_OF_THE_FABRIC)
             if watched.overdue.get(what, math.inf) <= now
         ]
         recovering = frozenset(part for part, at in watched.recovery_ends.items() if at > now)
@@ -173,7 +189,7 @@ class HealthMonitor:
         state = NodeState(
             next(filter(None, [node.fault, device_fault, *late]), ""),
             barred=node.barred,
-            suspect=_UNLINKED in watched.overdue and not late,
+            suspect=any(what in watched.overdue for what in _OF_THE_FABRIC) and not late,
             unheard=watched.heartbeat is not None and not watched.heard,
             unknown=unknown,
             broken=device.broken - recovering,

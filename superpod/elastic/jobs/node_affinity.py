@@ -1,4 +1,4 @@
-"""Keeps a replacement off nodes that have lost their links, of which no scheduler knows."""
+"""Keeps a replacement off nodes with faults that the scheduler may not know of."""
 
 from collections.abc import Collection, Mapping
 

@@ -17,9 +17,9 @@ _DISTRIBUTED = "distributed"
 
 
 def with_replacement(
-    record: Record, resize: Resize, live: Json, policy: Policy, cut: Collection[str]
+    record: Record, resize: Resize, live: Json, policy: Policy, unfit: Collection[str]
 ) -> tuple[Record, Json]:
-    """Return the record of that resize, and the manifest, which avoids the nodes in `cut`.
+    """Return the record of that resize, and the manifest, which avoids the `unfit` nodes.
 
     The manifest starts from the live Job, so that its owner's edits are kept. Its `minAvailable`,
     `minSuccess` and `minPartitions` are those of the original, cut to the new size.
@@ -49,7 +49,7 @@ def with_replacement(
         if size.replicas < first_task["replicas"]:
             annotations[_DISTRIBUTED] = "true"
     set_blocks(new, policy.blocks.annotations_at(size))
-    avoid(new, cut)
+    avoid(new, unfit)
     new["metadata"]["finalizers"] = [FINALIZER]
     return replace(record, original=original, resize=replace(resize, replacement=new)), new
 

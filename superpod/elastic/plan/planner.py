@@ -1,8 +1,8 @@
 """Decides which Jobs to resize. The same snapshot always gives the same decisions."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from superpod.api.event import Notice
 from superpod.api.pod import Pod
@@ -11,8 +11,9 @@ from superpod.elastic.jobs.marks import belongs
 from superpod.elastic.jobs.policy import Policy, is_active, is_elastic, policy_of
 from superpod.elastic.jobs.record import Record, Scheduled
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.plan.avoidance import nodes_to_avoid
 from superpod.elastic.plan.pending_gangs import pending_gangs
-from superpod.elastic.plan.pod_faults import pod_faults, stranded_pods
+from superpod.elastic.plan.pod_faults import parted_pods, pod_faults, stranded_pods
 from superpod.elastic.plan.pool import Assumption, PoolCapacity
 from superpod.elastic.plan.snapshot import Decision, Snapshot
 from superpod.elastic.plan.stabilization import Stabilization
@@ -20,6 +21,11 @@ from superpod.output.wording import listing
 from superpod.scheduling.capacity import Slots
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
+
+# How long the Ascend scheduler plugin gets to evict a pod from a fault. Plain Volcano never does.
+EVICTION_TIME = 30.0
+# On a dead node an evicted pod stays until that plugin forces it out, by default after 900 s.
+FORCING_TIME = 1000.0
 
 
 @dataclass
@@ -36,6 +42,8 @@ class _Candidate:
     stabilization: Stabilization
     unseen: bool
     """Whether we do not know where some of its pods were, as after our own restart."""
+    parted: dict[str, str]
+    """The faults of the fabric, for which no scheduler evicts a pod."""
     reserved: Slots = field(default_factory=dict)
     """The room that this pass has set aside for its pods that have no node."""
 
@@ -74,13 +82,16 @@ class _Candidate:
         size: Size | None = None,
         cause: str = "",
         again_at: float = math.inf,
+        avoid: Sequence[str] = (),
+        hit_since: float | None = None,
     ) -> Decision:
         healthy = not self.faults and self.job.status.state.phase == "Running"
         scheduled = Scheduled(self.job.metadata.uid, healthy) if self.placed else None
         rescued = self.faults or (size and size <= self.policy.size)
         stabilization = self.stabilization.restarted() if rescued else self.stabilization
+        stabilization = replace(stabilization, hit_since=hit_since)
         return Decision(
-            self.job, stabilization, self.policy, notice, size, cause, scheduled, again_at
+            self.job, stabilization, self.policy, notice, size, cause, scheduled, again_at, avoid
         )
 
 
@@ -143,9 +154,10 @@ def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
     pods = snapshot.pods_of.get(key, [])
     gang = Gang.of_job(job, [pod for pod in pods if belongs(pod, job.metadata.uid)])
     record, stabilization = snapshot.records.get(key), snapshot.stabilization(key)
-    faults = stranded_pods(snapshot, key, policy, gang) | pod_faults(snapshot, key, policy)
+    parted = parted_pods(snapshot, key)
+    faults = stranded_pods(snapshot, key, policy, gang) | parted | pod_faults(snapshot, key, policy)
     unseen = len(snapshot.placements.get(key, ())) < policy.size.replicas
-    return _Candidate(job, policy, record, gang, pods, faults, stabilization, unseen)
+    return _Candidate(job, policy, record, gang, pods, faults, stabilization, unseen, parted)
 
 
 def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> Decision | None:
@@ -159,7 +171,12 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
         spare = capacity.spare_for(policy, staying, needed)
         lost = _loss_beside(snapshot, capacity, candidate, needed) if spare is None else ""
     if spare is None:
-        return _shrink(capacity, candidate, lost)
+        return _shrink(snapshot, capacity, candidate, lost)
+    patience, since = _patience(snapshot, candidate), candidate.stabilization.hit_since
+    since = None if patience == math.inf else snapshot.now if since is None else since
+    due = math.inf if since is None else since + patience
+    if due <= snapshot.now and (decision := _shrink(snapshot, capacity, candidate, "")):
+        return replace(decision, stabilization=replace(decision.stabilization, hit_since=since))
     if faults or candidate.awaits_nodes:
         capacity.release(leaving)
         capacity.reserve(policy.template, spare)
@@ -167,11 +184,24 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     if not faults:
         return None
     message = f"{_cause(candidate)}. Spare capacity can replace that, so the Job keeps its size."
-    states = snapshot.pool.states
-    nodes = {pod.spec.node_name for pod in candidate.gang.bound} & states.keys()
-    if cut := sorted(node for node in nodes if states[node].cut):
-        message += f" No scheduler sees links: drain {listing(cut)}."
-    return candidate.decide(Notice("Warning" if cut else "Normal", "SpareCapacity", message))
+    notice = Notice("Normal", "SpareCapacity", message)
+    return candidate.decide(notice, again_at=due, hit_since=since)
+
+
+def _patience(snapshot: Snapshot, candidate: _Candidate) -> float:
+    """Tell how long to wait for others to take the hit pods away, before the Job is moved."""
+    times, nodes = [], snapshot.pool.nodes
+    for pod in candidate.gang.pods:
+        name, node = pod.metadata.name, pod.spec.node_name
+        if name not in candidate.faults or not node:
+            continue
+        if not pod.metadata.deletion_timestamp:
+            times.append(
+                0.0 if candidate.faults[name] == candidate.parted.get(name) else EVICTION_TIME
+            )
+        elif node in nodes and not nodes[node].ready:
+            times.append(FORCING_TIME)
+    return min(times, default=math.inf)
 
 
 def _loss_beside(
@@ -192,7 +222,7 @@ def _loss_beside(
 
 
 def _loss(capacity: PoolCapacity, candidate: _Candidate) -> str:
-    """Say what has taken the room for the whole Job. One that only waits for others has lost none."""
+    """Say what has taken the room for the whole Job, unless it only waits for others."""
     policy = candidate.policy
     for assumption, cause in candidate.possible_losses:
         if capacity.first_fit(policy, [policy.size], assumption):
@@ -200,7 +230,9 @@ def _loss(capacity: PoolCapacity, candidate: _Candidate) -> str:
     return "nodes that it ran on are gone" if capacity.lacks_nodes_for(policy) else ""
 
 
-def _shrink(capacity: PoolCapacity, candidate: _Candidate, stranded: str) -> Decision | None:
+def _shrink(
+    snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate, stranded: str
+) -> Decision | None:
     """Find the largest size that fits once the Job has left its nodes, which may be its own.
 
     `stranded` says why it cannot be completed beside its other pods, if no fault of theirs does.
@@ -227,12 +259,14 @@ def _shrink(capacity: PoolCapacity, candidate: _Candidate, stranded: str) -> Dec
     size, slots = fit
     if size == policy.size and not (candidate.faults or stranded or barred):
         return None
-    if size == policy.size and candidate.record and candidate.record.moved_for == cause:
+    repeated = candidate.record and candidate.record.moved_for == cause
+    if size == policy.size and repeated and (candidate.faults or not barred):
         message = f"{cause}. The Job was recreated for that, and the scheduler put it back."
         return candidate.decide(Notice("Warning", "PlacedOnFault", message))
     capacity.release(candidate.pods)
     capacity.reserve(policy.shape(size), slots)
-    return candidate.decide(size=size, cause=cause)
+    avoid = nodes_to_avoid(snapshot.pool, policy, size, slots)
+    return candidate.decide(size=size, cause=cause, avoid=avoid)
 
 
 def _one_group(capacity: PoolCapacity, constraint: Constraint) -> str:
@@ -278,7 +312,8 @@ def _grow(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> 
             f" lasted {delay:g}s."
         )
         return candidate.decide(Notice("Normal", "ScaleOutPending", message), again_at=due)
-    return candidate.decide(size=size, cause=f"there has been room for {delay:g}s")
+    avoid = nodes_to_avoid(snapshot.pool, policy, *fit)
+    return candidate.decide(size=size, cause=f"there has been room for {delay:g}s", avoid=avoid)
 
 
 def _gang_that_would_take(

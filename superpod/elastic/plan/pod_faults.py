@@ -8,6 +8,7 @@ from superpod.scheduling.gang import Gang
 from superpod.scheduling.npus import chips_lost, installed
 from superpod.scheduling.requests import requests_of
 from superpod.scheduling.shape import OUTAGE_TAINTS
+from superpod.topology.fabric.meshes import heaviest_linked
 
 
 def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
@@ -19,7 +20,7 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
         if state is None:
             if node in snapshot.gone:
                 found[name] = f"{node} is gone"
-        elif state.fault:
+        elif state.fault and not state.cut:
             found[name] = f"{node}: {state.fault}"
         elif policy.resource and (failed := state.failed_chips(networked=policy.size.replicas > 1)):
             spare = _spare_chips(snapshot, node, policy, own[node])
@@ -27,6 +28,25 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
                 how = "failed" if state.broken & lost else "lost the network"
                 found[name] = f"{node}: NPU {', '.join(sorted(lost)[:16])} {how}"
     return found
+
+
+def parted_pods(snapshot: Snapshot, key: str) -> dict[str, str]:
+    """Describe the fault of the fabric that parts each pod from others, by the pod's name.
+
+    Of the pods at the two ends of a cut link, those at one end count, as they do in quarantine.
+    """
+    pool, placements = snapshot.pool, snapshot.placements.get(key, {})
+    nodes = {placement.node for placement in placements.values()}
+    if len(nodes) < 2:
+        return {}
+    states = {name: pool.states[name] for name in nodes & pool.states.keys()}
+    causes = {name: f"{name}: {state.fault}" for name, state in states.items() if state.cut}
+    sound = {name for name, state in states.items() if not state.fault}
+    cuts = [cut for cut, lasted in pool.cuts.items() if lasted and sound.issuperset(cut)]
+    weights = {name: 1 if pool.nodes[name].fault_taint else len(sound) for name in sound}
+    linked = heaviest_linked(weights, cuts)
+    causes |= {end: f"no link between {' and '.join(c)}" for c in cuts for end in {*c} - linked}
+    return {name: causes[node] for name, (node, _) in placements.items() if node in causes}
 
 
 def stranded_pods(snapshot: Snapshot, key: str, policy: Policy, gang: Gang) -> dict[str, str]:
@@ -40,7 +60,8 @@ def stranded_pods(snapshot: Snapshot, key: str, policy: Policy, gang: Gang) -> d
             for obstacle in policy.template.obstacles(node):
                 if obstacle.kind == "cordon":
                     found[name] = f"{place} is cordoned"
-                elif obstacle.kind == "quarantine":
+                # While the fault's own delay runs, its taint must not cut that short.
+                elif obstacle.kind == "quarantine" and not snapshot.pool.states[place].suspect:
                     found.setdefault(name, f"{place} is in quarantine")
                 elif obstacle.kind == "taint" and obstacle.key not in OUTAGE_TAINTS:
                     found.setdefault(name, f"{place} has the taint {obstacle.key}")

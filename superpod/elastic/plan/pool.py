@@ -15,6 +15,7 @@ from superpod.scheduling.capacity import Capacity, Slots, as_ready, reopened, wi
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.npus import installed, overstated
 from superpod.scheduling.requests import Amounts
+from superpod.topology.fabric.meshes import heaviest_linked
 
 
 class Assumption(Enum):
@@ -71,7 +72,7 @@ class PoolCapacity(Capacity):
         nodes = {pod.spec.node_name for pod in staying}
         homes = {self._group(policy.constraint, node) for node in nodes}
         taken = {*policy.avoided, *(nodes if policy.template.one_per_node else ())}
-        by_group = self._slots_by_group(policy, policy.size, assumption)
+        by_group = self._slots_by_group(policy, policy.size, assumption, nodes)
         for key, group in by_group.items():
             if not homes or key in homes:
                 room = {name: slots for name, slots in group.items() if name not in taken}
@@ -137,8 +138,9 @@ class PoolCapacity(Capacity):
         return units.complete_blocks(room, staying, count)
 
     def _slots_by_group(
-        self, policy: Policy, size: Size, assumption: Assumption
+        self, policy: Policy, size: Size, assumption: Assumption, beside: Collection[str] = ()
     ) -> dict[str, Slots]:
+        """Return the room in each group, on nodes that reach each other and those in `beside`."""
         shape, resource = policy.shape(size), policy.resource
         repaired = assumption in (Assumption.ALL_REPAIRED, Assumption.ALL_OPEN)
         rooms = defaultdict[str, Slots](dict)
@@ -161,7 +163,15 @@ class PoolCapacity(Capacity):
             group = self._group(policy.constraint, name)
             if group is not None and (slots := shape.times_within(free)) and shape.may_use(node):
                 rooms[group][name] = slots
-        return rooms
+        if repaired or not self._pool.cuts or not (size.replicas > 1 or policy.has_peers):
+            return rooms
+        return {group: self._linked(room, beside) for group, room in rooms.items()}
+
+    def _linked(self, room: Slots, beside: Collection[str]) -> Slots:
+        cuts = self._pool.cuts
+        apart = {end for cut in cuts for end, other in (cut, cut[::-1]) if other in beside}
+        kept = heaviest_linked({name: room[name] for name in room.keys() - apart}, cuts)
+        return {name: slots for name, slots in room.items() if name in kept}
 
     def _is_closed(self, name: str, assumption: Assumption) -> bool:
         state = self._pool.states[name]

@@ -12,7 +12,8 @@ from superpod.api.hypernode import HyperNode
 from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
-from superpod.elastic.health.monitor import NodeState
+from superpod.elastic.health.links import FabricFaults
+from superpod.elastic.health.monitor import HealthMonitor, NodeState
 from superpod.elastic.jobs.marks import job_of
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.record import Record, Scheduled
@@ -22,6 +23,7 @@ from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import HyperNodeTree
 from superpod.scheduling.requests import Amounts
+from superpod.topology.fabric.links import NodePair
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Pool:
     states: Mapping[str, NodeState]
     superpod_of: Mapping[str, str]
     tree: HyperNodeTree
+    cuts: Mapping[NodePair, bool]
+    """The links that are cut, each with whether that has lasted long enough to hit a Job."""
     changed: Collection[str] = ()
     """The nodes whose health has changed since the last decisions."""
     offered_outside: Collection[str] = ()
@@ -41,16 +45,17 @@ class Pool:
     def of(
         cls,
         nodes: Mapping[str, NpuNode],
-        states: Mapping[str, NodeState],
-        superpod_of: Mapping[str, str],
+        health: HealthMonitor,
+        fabric: tuple[Mapping[str, str], FabricFaults],
         hypernodes: Mapping[str, HyperNode],
     ) -> Self:
-        """Pick the pool out of all the cluster's nodes. It has those with a state."""
+        """Pick the pool out of all the cluster's nodes. It has those whose health is watched."""
+        superpod_of, states = fabric[0], health.states(fabric[1])
         members = {name: nodes[name] for name in states}
         others = (node for name, node in nodes.items() if name not in states)
         outside = frozenset(key for node in others for key in node.status.allocatable)
         tree = HyperNodeTree(hypernodes, members)
-        return cls(members, states, superpod_of, tree, offered_outside=outside)
+        return cls(members, states, superpod_of, tree, health.cuts(), offered_outside=outside)
 
 
 class Placement(NamedTuple):
@@ -125,3 +130,5 @@ class Decision:
     scheduled: Scheduled | None = None
     again_at: float = math.inf
     """When to decide again, even if nothing has changed."""
+    avoid: Sequence[str] = ()
+    """The nodes that the replacement must keep off."""

@@ -20,6 +20,8 @@ class Stabilization:
     grew_at: float | None = None
     fits_since: Mapping[Size, float] = field(default_factory=dict)
     """For each larger size that fits, the time since which it has. The largest comes first."""
+    hit_since: float | None = None
+    """Since when a pod has stayed on a fault, although there is a spare node for it."""
 
     @property
     def delay(self) -> float:
@@ -34,7 +36,7 @@ class Stabilization:
         if not grew and self.grew_at is not None:
             relapse = now < self.grew_at + _RELAPSE_WITHIN * self.delay
             doublings = min(doublings + 1, _MOST_DOUBLINGS) if relapse else 0
-        return replace(self, doublings=doublings, grew_at=now if grew else None, fits_since={})
+        return type(self)(self.base_delay, doublings, now if grew else None)
 
     def with_fitting(self, sizes: Sequence[Size], now: float) -> Self:
         """Take in the larger sizes that fit now, which are given largest first."""

@@ -39,14 +39,14 @@ class Preflight:
         policy: Policy,
         size: Size,
         cause: str,
-        cut: Sequence[str],
+        unfit: Sequence[str],
     ) -> None:
         self._client = client
         self._job = job
         self._terms = policy
         self._size = size
         self._cause = cause
-        self._cut = cut
+        self._unfit = unfit
 
     async def prepare(self, now: float) -> tuple[LiveJob, Record, StoredRecord | None] | None:
         """Try the resize in dry runs. Raises `RefusedError`, or gives None if it is outdated."""
@@ -74,7 +74,7 @@ class Preflight:
         resize_id = digest(f"{meta.uid} {live.job.metadata.resource_version}", 12)
         grace = await client.grace() if meta.labels["fault-scheduling"] == "grace" else 0
         resize = Resize(resize_id, "Prepared", to_time(now), self._cause, self._size, grace, {})
-        record, replacement = with_replacement(record, resize, live.whole, policy, self._cut)
+        record, replacement = with_replacement(record, resize, live.whole, policy, self._unfit)
         if len(msgspec.json.encode(record)) > _LARGEST_RECORD:
             raise RefusedError(not_resizable("its manifest is larger than 500 kB. Shorten it"))
         if refusal := await client.refusal(meta.namespace, replacement):

@@ -256,9 +256,9 @@ class Resizer:
         ):
             cause = f"{resize.cause}, and more capacity was lost during the resize"
             candidates.insert(0, replace(resize, size=size, cause=cause))
-        cut = avoided(resize.replacement["metadata"].get("annotations", {}))
+        unfit = avoided(resize.replacement["metadata"].get("annotations", {}))
         for candidate in candidates:
-            final, manifest = with_replacement(record, candidate, live.whole, policy, cut)
+            final, manifest = with_replacement(record, candidate, live.whole, policy, unfit)
             if not (refusal := await self._client.refusal(record.namespace, manifest)):
                 return final
         return refusal or ""

@@ -89,10 +89,15 @@ def _dead_devices(
         if (server := fabric.servers.get(name)) is None:
             continue
         message, ports_down = f"no URMA device of {name} works", _ports_may_be_down(server)
-        if fabric.has_no_working_device(name) and not ports_down:
+        if has_dead_devices(fabric, name):
             yield Cause(_dead_since(records.get(name), now), (name,), URMA_FAULT, message, True)
         elif name in tainted and (ports_down or not fabric.can_judge(URMA_FAULT, (name,))):
             yield Cause(now, (name,), URMA_FAULT, message, False)
+
+
+def has_dead_devices(fabric: Fabric, name: str) -> bool:
+    """Tell whether every URMA device of this member is faulty, and not just for want of ports."""
+    return fabric.has_no_working_device(name) and not _ports_may_be_down(fabric.servers[name])
 
 
 def _ports_may_be_down(server: Server) -> bool:
