@@ -396,7 +396,11 @@ def trees_on_which_the_scheduler_stalls(site):
         yield "it has the parents left, right"
 
 
-@case("tiers-inconsistent SuperPod/superpod-0", "tiers-inconsistent SuperPod/superpod-1")
+@case(
+    "tiers-inconsistent SuperPod/superpod-0",
+    "tiers-inconsistent SuperPod/superpod-1",
+    "hypernode-vacant HyperNode/hn-t2-rack--vacant",
+)
 def tier_whose_label_no_node_has(site):
     assert site.controller.stop() == 0
     start_controller(site, "--tier-labels=rack=example.com/rack")

@@ -170,6 +170,16 @@ def test_a_constraint_holds_after_the_last_rack_has_gone(tiered):
     assert superpods(tiered, "small") == "bb"
 
 
+@against(REAL)
+def test_a_constraint_holds_in_a_tier_whose_label_no_node_has(tiered):
+    tree = {"t2-rack--vacant": "", "t3-z": "t1-a t1-b"}
+    arrange(tiered, tree, a=(2, None, "z"), b=(1, None, "z"))
+    submit(tiered, "large", 3, highestTierName="rack")
+    assert_pending(tiered, "large")
+    submit(tiered, "small", 2, highestTierName="rack")
+    assert superpods(tiered, "small") == "aa"
+
+
 def settled_sizes(site):
     """Once the HyperNodes are as the statuses say, count the nodes of each tier's largest group."""
 

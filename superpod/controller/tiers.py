@@ -38,7 +38,9 @@ class Tiers:
         labels = {pair: self._labels(membership.names_of(pair)) for pair in pairs}
         concerned = pairs | self._grouping.update(tiers, labels)
         self._current = True
-        return concerned | self._parents_of(pair.hypernode for pair in concerned)
+        keepers = map(self._grouping.keeper, self._grouping.empty_tiers())
+        parents = self._parents_of(pair.hypernode for pair in concerned)
+        return concerned | parents | set(map(Pair.of_hypernode, keepers))
 
     def waiting_for(self, written: HyperNode, before: HyperNode | None) -> set[Pair]:
         """Name the plans that may go on after this write, without waiting for the debounce."""

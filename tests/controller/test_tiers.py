@@ -180,6 +180,21 @@ async def test_a_tier_is_never_without_a_hypernode(rig):
     assert rig.tiers_seen == {frozenset({1, 2, 3})}
 
 
+async def test_a_tier_whose_label_no_node_has_is_in_force_all_the_same(bare):
+    bare.controller(tier_labels=parse_tier_labels(f"rack=example.com/typo,zone={ZONE}"))
+    zones = {"t3-a": "t1-0 t1-1", "t3-b": "t1-2"}
+    await bare.has(zones | {"t2-rack--vacant": ""})
+    spec = bare.all("hypernodes")["hn-t2-rack--vacant"]["spec"]
+    assert (spec["tier"], spec["tierName"]) == (2, "rack")
+    assert await bare.writes_during(700) == 0
+    bare.storage.delete("hypernodes", "hn-t2-rack--vacant")
+    await bare.has(zones | {"t2-rack--vacant": ""})
+    await bare.restart(tier_labels=parse_tier_labels(f"row=example.com/typo,zone={ZONE}"))
+    await bare.has(zones | {"t2-row--vacant": ""})
+    await bare.restart(tier_labels=RACKS_AND_ZONES)
+    await bare.has(TREE)
+
+
 async def test_only_an_explicit_setting_removes_tiers(rig):
     await rig.stop(*rig.processes)
     rig.storage.delete("superpodconfigs", "cluster")

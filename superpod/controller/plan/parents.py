@@ -7,7 +7,7 @@ any of that about, so the tree is sound wherever a controller stops.
 
 from superpod.api.hypernode import HyperNode, HyperNodeSpec, member
 from superpod.api.meta import ObjectMeta
-from superpod.api.names import Pair, group_name
+from superpod.api.names import Pair
 from superpod.api.resources import HYPERNODES
 from superpod.api.superpod import FOREIGN_PARENT
 from superpod.controller.plan.hypernodes import (
@@ -50,10 +50,11 @@ def awaited_keeper(snapshot: Snapshot, name: str) -> str | None:
     if not (snapshot.linkage and grouping and stored and stored.spec and is_ours(stored.metadata)):
         return None
     tier_name = stored.spec.tier_name or ""
-    if _lasting_name(grouping, stored) or tier_name not in (keepers := _keepers(grouping)):
+    names = [tier.name for tier in grouping.tiers]
+    if _lasting_name(grouping, stored) or tier_name not in names:
         return None
-    _, keeper = keepers[tier_name]
-    held = any(other == tier_name for _, other in _lasting_tiers(snapshot, grouping, stored))
+    keeper = grouping.keeper(names.index(tier_name) + 2)
+    held = any(other == tier_name for _, other in _lasting_tiers(snapshot, grouping, name))
     return None if held or keeper in snapshot.hypernodes else keeper
 
 
@@ -106,33 +107,40 @@ def _is_last_of_its_tier(snapshot: Snapshot, stored: HyperNode) -> bool:
     if not (snapshot.linkage and snapshot.grouping and stored.spec):
         return False
     tiers, spec = snapshot.grouping.tiers, stored.spec
-    others = _lasting_tiers(snapshot, snapshot.grouping, stored)
+    others = _lasting_tiers(snapshot, snapshot.grouping, stored.metadata.name)
     numbers = set(range(2, len(tiers) + 2)) - {number for number, _ in others}
     names = {tier.name for tier in tiers} - {name for _, name in others}
     return spec.tier in numbers or spec.tier_name in names
 
 
 def _create_keeper(snapshot: Snapshot, grouping: Grouping, name: str) -> Write | None:
-    for tier_name, (number, keeper) in _keepers(grouping).items():
-        if keeper == name and any(awaited_keeper(snapshot, h) == name for h in snapshot.hypernodes):
-            return _set_children(snapshot, name, number, tier_name, [])
+    for number, tier in enumerate(grouping.tiers, start=2):
+        if grouping.keeper(number) == name and (
+            _is_unknown_to_volcano(snapshot, grouping, number)
+            or any(awaited_keeper(snapshot, other) == name for other in snapshot.hypernodes)
+        ):
+            return _set_children(snapshot, name, number, tier.name, [])
     return None
 
 
-def _keepers(grouping: Grouping) -> dict[str, tuple[int, str]]:
-    """Map each tier's name to its number, and to the name that its keeper would have."""
-    numbered = enumerate(grouping.tiers, start=2)
-    return {t.name: (number, group_name(number, t.name, "vacant")) for number, t in numbered}
+def _is_unknown_to_volcano(snapshot: Snapshot, grouping: Grouping, number: int) -> bool:
+    """Tell whether a tier has no group, and no other HyperNode has its number, or its name."""
+    if number not in grouping.empty_tiers():
+        return False
+    others = _lasting_tiers(snapshot, grouping)
+    # Before Volcano 1.14, the CRD drops every name.
+    named = any(name in (grouping.tiers[number - 2].name, None) for _, name in others)
+    return not named or all(other != number for other, _ in others)
 
 
 def _lasting_tiers(
-    snapshot: Snapshot, grouping: Grouping, but: HyperNode
+    snapshot: Snapshot, grouping: Grouping, but: str = ""
 ) -> set[tuple[int, str | None]]:
     """Collect the number and the name of the tier of each other upper HyperNode of ours."""
     return {
         (other.spec.tier, _lasting_name(grouping, other))
         for name, other in snapshot.hypernodes.items()
-        if other.spec and name != but.metadata.name and Pair.of_hypernode(name).is_group
+        if other.spec and name != but and Pair.of_hypernode(name).is_group
         if is_ours(other.metadata) and _stays(snapshot, other)
     }
 

@@ -68,6 +68,14 @@ class Grouping:
             return self._names.get(self._named[hypernode][1:])
         return self._names.get(self._paths.get(Pair.of_hypernode(hypernode), ()))
 
+    def keeper(self, number: int) -> str:
+        """Name the vacant HyperNode that keeps this tier in force while no other does."""
+        return group_name(number, self.tiers[number - 2].name, "vacant")
+
+    def empty_tiers(self) -> set[int]:
+        """Give the numbers of the tiers that have no group."""
+        return set(range(2, len(self.tiers) + 2)) - {path[0][0] for path in self._names}
+
     def update(self, tiers: Sequence[TierLabel], labels: Mapping[Pair, Labels]) -> set[Pair]:
         """Read these SuperPods afresh, which must be all of them if the tiers are new.
 
