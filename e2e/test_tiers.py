@@ -71,6 +71,20 @@ def test_the_tree_follows_the_labels_and_only_none_removes_it(bare_site, version
     site.reaches({"0": "a1 a2", "1": "b1"})
 
 
+def test_the_stored_choice_takes_no_name_that_would_mean_two_tiers(site):
+    def refusal(*names):
+        tiers = [{"name": name, "label": f"label{n}"} for n, name in enumerate(names)]
+        config = {"apiVersion": "matrix.openfuyao.cn/v1", "kind": "SuperPodConfig"}
+        config |= {"metadata": {"name": "cluster"}, "spec": {"tierLabels": tiers}}
+        command = "kubectl", "--kubeconfig", site.cluster.kubeconfig, "create", "--dry-run=server"
+        return site.cluster.run(*command, "-f-", stdin=json.dumps(config), check=False).stderr
+
+    assert refusal("rack", "Zone_1.a") == ""
+    assert "Duplicate value" in refusal("rack", "rack")
+    assert "superpod is the name of tier 1" in refusal("superpod")
+    assert "should match" in refusal("my rack")
+
+
 @pytest.fixture
 def tiered(volcano):
     """The controller follows the stored choice, since it has no flag for the tiers."""

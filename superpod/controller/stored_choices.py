@@ -124,7 +124,9 @@ class StoredChoices:
     @property
     def _implied_tiers(self) -> tuple[TierLabel, ...] | None:
         numbers = range(2, len(self._seen_tiers) + 2)
-        whole = self._seen_tiers.keys() == set(numbers)
+        # Statuses from before and after a renumbering may give one name to two tiers.
+        names = {tier.name for tier in self._seen_tiers.values()}
+        whole = self._seen_tiers.keys() == set(numbers) and len(names) == len(numbers)
         return tuple(self._seen_tiers[n] for n in numbers) if whole and numbers else None
 
     @property

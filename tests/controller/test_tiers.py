@@ -213,6 +213,20 @@ async def test_only_an_explicit_setting_removes_tiers(rig):
     await rig.has({})
 
 
+async def test_statuses_that_give_two_tiers_one_name_imply_no_choice(rig):
+    await rig.stop(*rig.processes)
+    rig.storage.delete("superpodconfigs", "cluster")
+
+    def renumbered(superpod):
+        superpod["status"]["parents"][0]["tierName"] = "zone"
+
+    for name in rig.all("superpods"):
+        rig.storage.edit("superpods", name, renumbered, status=True)
+    rig.controller()
+    await rig.has(TREE)
+    assert "tierLabels" not in rig.all("superpodconfigs")["cluster"]["spec"]
+
+
 async def test_a_running_controller_follows_a_new_stored_choice(bare):
     bare.controller()
     await bare.has({})

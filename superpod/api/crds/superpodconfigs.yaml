@@ -45,9 +45,17 @@ spec:
                   description: The tiers above the SuperPod, nearest first. An empty list removes ours.
                   type: array
                   maxItems: 8
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
                   items:
                     type: object
                     required: [name, label]
                     properties:
-                      name: {type: string, minLength: 1}
+                      name:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        x-kubernetes-validations:
+                          - rule: self != 'superpod'
+                            message: superpod is the name of tier 1
                       label: {type: string, minLength: 1}
