@@ -36,7 +36,7 @@ from superpod.doctor.tiers import (
 )
 from superpod.doctor.touched import touched
 from superpod.output.drawing import LinkState
-from superpod.output.wording import natural
+from superpod.output.wording import listing, natural
 from superpod.runtime.errors import UsageError
 from superpod.scheduling.capacity import Capacity
 from superpod.scheduling.gang import Gang
@@ -231,13 +231,19 @@ def _subtree(tree: TierTree, top: str) -> TierTree:
 
 
 def _chosen(cluster: Cluster, tree: TierTree, name: str) -> str:
-    for candidate in (name, Pair.of_id(name).superpod, cluster.stored_places.get(name, "")):
+    pairs = Pair.of_id(name), Pair.of_hypernode(name)
+    for candidate in (name, *(p.superpod for p in pairs), cluster.stored_places.get(name, "")):
         if candidate in cluster.superpods.items:
             return candidate
     if tree.superpods_in(name):
         return name
     if name in cluster.nodes.items:
         raise UsageError(f"the node {name} is in no SuperPod; `superpod doctor` says why")
+    valued = sorted((g.name for g in tree.groups.values() if g.value == name), key=natural)
+    if valued[1:]:
+        raise UsageError(f"several groups have the value {name}; name one of {listing(valued)}")
+    if valued:
+        return valued[0]
     kinds = "SuperPod, group" if tree.groups else "SuperPod"
     raise UsageError(f"there is no {kinds} or node named {name!r}; `status` lists them")
 

@@ -81,6 +81,16 @@ async def test_the_tree_and_the_superpods_with_wrong_labels(healthy):
         await answer(healthy, "hn-t2-r9")
 
 
+async def test_a_group_is_found_by_its_value_and_a_superpod_by_its_hypernode(healthy):
+    await make_tiers(healthy)
+    assert await answer(healthy, "r1") == await answer(healthy, "hn-t2-r1")
+    assert await answer(healthy, "hn-t1-2") == await answer(healthy, "superpod-2")
+    label(healthy, "d1", rack="r1", zone="west")
+    await healthy.shows("3", "TiersConsistent", "True", "Consistent")
+    with pytest.raises(UsageError, match="the value r1; name one of hn-t2-r1, hn-t2-r1--"):
+        await answer(healthy, "r1")
+
+
 async def test_what_fits_in_each_tier_and_in_partitions(healthy):
     await make_tiers(healthy)
     assert list(text.footnotes(await answer(healthy, None, 2))) == [
