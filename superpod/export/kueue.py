@@ -21,7 +21,7 @@ from superpod.scheduling.kueue import counts, missed, selects, tolerates_quarant
 
 # Kueue wants at least one label of a flavor that has a Topology, and every kubelet sets this.
 _ANY_NODE = {"kubernetes.io/os": "linux"}
-_MOST_LEVELS, _MOST_ENTRIES = 16, 8
+_MOST_ENTRIES = 8
 
 
 def export_kueue(
@@ -55,11 +55,6 @@ def _name(source: Source) -> str:
 def _levels(source: Source) -> list[str]:
     """Kueue sees taints only if the host name comes last."""
     levels = [*(tier.label for tier in reversed(source.tree.tiers)), OUTPUT_LABEL, HOSTNAME_LABEL]
-    if len(levels) > _MOST_LEVELS:
-        highest = source.tree.tiers[_MOST_LEVELS - 3].number
-        raise ExportError(
-            f"Kueue takes {_MOST_LEVELS} levels at most; give --highest-tier {highest}"
-        )
     if twice := [level for level in levels if levels.count(level) > 1]:
         raise ExportError(f"the label {twice[0]} would be two levels, which Kueue refuses")
     return levels

@@ -90,7 +90,3 @@ def test_a_topology_that_kueue_would_refuse_or_find_empty_is_refused(monkeypatch
     monkeypatch.setattr(exports, "TIERS", {"host": HOSTNAME_LABEL})
     with pytest.raises(ExportError, match="would be two levels"):
         objects(source((1, "node1")))
-    monkeypatch.setattr(exports, "TIERS", {f"t{n}": f"label{n}" for n in range(15)})
-    with pytest.raises(ExportError, match="--highest-tier 15"):
-        objects(source((1, *"x" * 15)))
-    assert len(objects(source((1, *"x" * 15), highest_tier=15))[0]["spec"]["levels"]) == 16
