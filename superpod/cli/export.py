@@ -95,7 +95,7 @@ def kueue(
     help="How slurm.conf names nodes: short or full (the host name), node, or label:KEY.",
 )
 @option(
-    "--block-size",
+    "--base-size",
     type=click.IntRange(1, 65535),
     metavar="NODES",
     help="The base size of blocks. Without it: that of the largest SuperPod.",
@@ -107,7 +107,7 @@ def slurm(
     plugin: str,
     slurm_version: tuple[int, int] | None,
     node_names: str,
-    block_size: int | None,
+    base_size: int | None,
     highest_tier: int | None,
     kubeconfig: str | None,
     context: str | None,
@@ -117,7 +117,7 @@ def slurm(
     from superpod.export.slurm.files import SlurmOptions, export_slurm
     from superpod.export.source import read_source
 
-    options = SlurmOptions(plugin, output, node_names, block_size, slurm_version)
+    options = SlurmOptions(plugin, output, node_names, base_size, slurm_version)
 
     async def work(api: "Api") -> "Export":
         return export_slurm(await read_source(api, highest_tier), options)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from superpod.api.names import FAULT_TAINT
+from superpod.cli.export import slurm
 from superpod.export.result import ExportError
 from superpod.export.slurm.blocks import plan_blocks
 from superpod.export.slurm.files import SlurmOptions, export_slurm
@@ -42,7 +43,7 @@ def test_the_base_size_is_the_largest_that_the_version_takes():
     cluster = source(4, 8, 8)
     assert lines(cluster, version=NEW)[-1] == "BlockSizes=8"
     assert export(cluster, version=NEW).warnings == []
-    assert lines(cluster, version=OLD)[-1] == lines(cluster, block_size=4)[-1] == "BlockSizes=4"
+    assert lines(cluster, version=OLD)[-1] == lines(cluster, base_size=4)[-1] == "BlockSizes=4"
     assert "a job of 5 to 8 nodes may span" in export(cluster, version=OLD).warnings[0]
 
 
@@ -51,15 +52,20 @@ def test_the_base_size_is_the_largest_that_the_version_takes():
     [
         ((8, 4), {}, "a block of 4 .* before 25.05 exits; give yours with --slurm-version"),
         (RACKS, {}, "empty blocks .* --slurm-version"),
-        ((8, 4), {"version": OLD, "block_size": 8}, "--block-size of at most 4"),
+        ((8, 4), {"version": OLD, "base_size": 8}, "--base-size of at most 4"),
         ((4,), {"version": OLD, "output": "yaml"}, "topology.yaml from version 25.05"),
         ((4,), {"version": (22, 5)}, "blocks from version 23.11"),
-        ((4,), {"plugin": "tree", "block_size": 4}, "is for --plugin block"),
+        ((4,), {"plugin": "tree", "base_size": 4}, "is for --plugin block"),
     ],
 )
 def test_no_file_is_printed_that_would_end_the_daemon(cluster, options, cause):
     with pytest.raises(UsageError, match=cause):
         export(source(*cluster), **options)
+
+
+def test_the_block_size_that_is_set_for_df_and_du_is_not_ours(monkeypatch):
+    monkeypatch.setenv("BLOCK_SIZE", "1024")
+    assert 1024 not in slurm.make_context("slurm", []).params.values()
 
 
 def test_an_old_slurm_keeps_the_tiers_that_need_no_empty_block():

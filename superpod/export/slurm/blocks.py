@@ -45,7 +45,7 @@ def plan_blocks(
         if base > smallest:
             need = f"a block of {smallest} with a base size of {base} nodes"
         way = (
-            f"give a --block-size of at most {smallest}"
+            f"give a --base-size of at most {smallest}"
             if old
             else "give yours with --slurm-version"
         )

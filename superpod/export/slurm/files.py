@@ -29,12 +29,12 @@ class SlurmOptions:
     plugin: str = "block"
     output: str = "conf"
     node_names: str = "short"
-    block_size: int | None = None
+    base_size: int | None = None
     version: Version | None = None
 
     def __post_init__(self) -> None:
-        if self.block_size and self.plugin != "block":
-            raise UsageError("--block-size is for --plugin block")
+        if self.base_size and self.plugin != "block":
+            raise UsageError("--base-size is for --plugin block")
         if self.version and self.plugin == "block" and self.version < _BLOCK_PLUGIN:
             raise UsageError("Slurm has blocks from version 23.11; give --plugin tree")
         if self.version and self.output == "yaml" and self.version < _YAML_FILE:
@@ -55,7 +55,7 @@ def export_slurm(source: Source, options: SlurmOptions) -> Export:
     else:
         counts = {superpod: len(nodes) for superpod, nodes in source.members.items()}
         version = options.version or (_YAML_FILE if options.output == "yaml" else None)
-        blocks = plan_blocks(source.tree, counts, options.block_size, version)
+        blocks = plan_blocks(source.tree, counts, options.base_size, version)
         entries = list(_blocks(blocks.order, hosts))
         body = {"block_sizes": blocks.sizes, "blocks": entries}
         last_lines = [f"BlockSizes={','.join(map(str, blocks.sizes))}"]
