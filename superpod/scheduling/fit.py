@@ -255,3 +255,14 @@ def trials_that_fit(
     for name in sorted(names, key=lambda name: (-bound(now, kinds, allowed[name]), name)):
         if (trial := Trial(name, domains, [now, changed], demand).run(allowed[name])).enough:
             yield trial
+
+
+def largest_trial(domains: Domains, now: Offer, changed: Offer, demand: Demand) -> Trial:
+    """Return a trial where the most of a gang that is too large would fit after a change."""
+    kinds, allowed = demand.all_kinds, domains.allowed(demand)
+    name = min(
+        allowed,
+        key=lambda n: (-bound(changed, kinds, allowed[n]), -bound(now, kinds, allowed[n]), n),
+        default=ANYWHERE,
+    )
+    return Trial(name, domains, [now, changed], demand).run(allowed.get(name, []))

@@ -161,6 +161,7 @@ def share(rig):
 @case("cluster-overcommitted", "little cpu left to admit it; it keeps room for default/ahead")
 def overcommitment(rig):
     gang(rig, [""] * 5, name="ahead", minResources={"cpu": 40})
+    gang(rig, name="a-gang-without-cpu", cpu=1, minResources={"pods": 2})
     judge(rig)
     gang(rig, [], minMember=2, minResources={"cpu": 16, "limits.cpu": 16})
     judge(rig, "Pending")
@@ -180,6 +181,20 @@ def gang_whose_own_pods_count_against_it(rig):
         networkTopology=None,
     )
     judge(rig, "Pending")
+
+
+@case("cluster-overcommitted", "cpu=500, and the whole cluster has cpu=40", '{"cpu":"16"}')
+def min_resources_above_the_cluster(rig):
+    gang(rig, minResources={"cpu": 500, "limits.cpu": 500})
+    judge(rig, "Pending")
+
+
+@case("cluster-overcommitted", "its minResources has example.com/npv=1", '"example.com/npv":null')
+def min_resources_with_a_misspelt_name(rig):
+    gang(rig, minResources={"example.com/npv": 1})
+    judge(rig, "Pending")
+    said = "resource in cluster is overused: overused example.com/npv"
+    record(rig, "podgroups", "gang", type="Normal", reason="Unschedulable", message=said)
 
 
 @case("pods-missing", "its minMember is 3, and it has 2 pods", '{"minMember":2}')
@@ -294,9 +309,7 @@ def selector(rig):
 
 @case("node-selector", "unifiedbus.com/superpod=1", "or with the value 0")
 def selector_of_a_label_that_must_not_be_overwritten(rig):
-    gang(
-        rig, [""] * 3, pod={"nodeSelector": {"unifiedbus.com/superpod": "1"}}, networkTopology=None
-    )
+    gang(rig, [""] * 3, pod={"nodeSelector": {"unifiedbus.com/superpod": "1"}})
 
 
 @case("node-affinity", "its node affinity (zone In x,y)")
@@ -344,6 +357,21 @@ def sub_group_that_is_tied_to_a_superpod_without_room(rig):
 @case("gang-too-large", "4 pods in one SuperPod", "with 3 pods, or use mode: soft: kubectl patch")
 def too_large(rig):
     gang(rig, [""] * 4)
+
+
+@case(
+    "gang-too-large",
+    "its nodeSelector pool=a keeps it off a1, a2, a3",
+    "with 3 pods; also create its pods again without the nodeSelector pool",
+)
+def too_large_and_with_a_selector(rig):
+    gang(rig, [""] * 4, pod={"nodeSelector": {"pool": "a"}})
+
+
+@case("gang-too-large", "2 partitions of 2 pods in one", "use mode: soft and wait for room")
+def sub_groups_that_need_a_wider_constraint_in_a_busy_cluster(rig):
+    occupy(rig, "small", "b1")
+    partitions(rig, 2, topology=HARD)
 
 
 @case("gang-too-large", "all of its pods, not only for 2")
@@ -411,6 +439,13 @@ def test_every_cause_has_a_case_and_a_row_in_the_guide():
     guide = (ROOT / "docs/guides/why.md").read_text()
     assert {param.values[2] for param in CASES} | {"gang-new"} == {*NO_ROOM, *OTHERS}
     assert [code for code in (*NO_ROOM, *OTHERS) if f"| `{code}` |" not in guide] == []
+
+
+async def test_a_selector_gets_no_value_that_loses_the_nodes_it_has(rig_with_queues):
+    key = "unifiedbus.com/superpod"
+    gang(rig_with_queues, [""] * 4, pod={"nodeSelector": {key: "1"}}, networkTopology=None)
+    (cause,) = (await why(rig_with_queues)).causes
+    assert cause.fix == f"create its pods again without the nodeSelector {key}"
 
 
 async def test_a_new_gang_is_no_finding_and_is_not_called_fine(rig_with_queues):

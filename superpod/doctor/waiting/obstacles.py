@@ -1,6 +1,6 @@
 """Says what keeps a gang off some nodes, and how to lift that."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from superpod.api.pod import NodeTerms
 from superpod.doctor.cluster import Cluster
@@ -16,8 +16,13 @@ ALL = (*PASSING, "taint", "selector", "affinity")
 _AGAIN = "create its pods again"
 
 
-def describe(cluster: Cluster, obstacle: Obstacle, nodes: list[str]) -> tuple[str, str, Step]:
-    """Return the code of the cause, its name in a message, and the step that lifts it."""
+def describe(
+    cluster: Cluster, obstacle: Obstacle, nodes: list[str], used: Collection[str]
+) -> tuple[str, str, Step]:
+    """Return the code of the cause, its name in a message, and the step that lifts it.
+
+    The gang would run on the nodes `used`, and the obstacle keeps it off `nodes` among them.
+    """
     kind, key, value, effect, terms = obstacle
     if kind == "quarantine":
         return "quarantine", "quarantine", _await_release(cluster, nodes)
@@ -27,18 +32,16 @@ def describe(cluster: Cluster, obstacle: Obstacle, nodes: list[str]) -> tuple[st
     if kind == "not-ready":
         return "node-not-ready", "the state NotReady", Step(f"make {listing(nodes)} Ready again")
     if terms:
-        step = Step(f"{_AGAIN} with a node affinity that allows {listing(nodes)}")
+        step = Step(f"{_AGAIN} with a node affinity that allows {listing(sorted(used))}")
         return "node-affinity", f"its node affinity ({' or '.join(_terms(terms))})", step
     if kind == "selector":
         name, words = f"its nodeSelector {key}={value}", f"{_AGAIN} without the nodeSelector {key}"
-        labels = (cluster.nodes.items[node].metadata.labels for node in nodes)
+        values = {node: cluster.nodes.items[node].metadata.labels.get(key) for node in used}
         # A label that has another value tells a fact about the node, and is not to be overwritten.
-        if values := sorted({found[key] for found in labels if key in found}):
-            return (
-                "node-selector",
-                name,
-                Step(f"{words}, or with the value {listing(values, ' or ')}"),
-            )
+        if any(values[node] is not None for node in nodes):
+            shared = len(set(values.values())) == 1
+            words += f", or with the value {values[nodes[0]]}" * shared
+            return "node-selector", name, Step(words)
         label = kubectl("label", "node", *nodes, f"{key}={value}")
         return (
             "node-selector",

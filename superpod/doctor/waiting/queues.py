@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 
 from superpod.api.quantity import format_amount
-from superpod.api.waiting import DEFAULT_QUEUE, QUEUES, Queue
+from superpod.api.waiting import DEFAULT_QUEUE, PODGROUPS, QUEUES, Queue
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.waiting.case import Case
 from superpod.doctor.waiting.causes import Cause, Step, compact, fix_of, kubectl, patch, restart
@@ -26,7 +26,9 @@ class Queues:
 
     def causes(self, case: Case) -> Iterator[Cause]:
         queues, name = self._cluster.queues, case.queue
-        if case.gang.bound and (short := self._overcommitted(case)):
+        if never := self._never_admitted(case):
+            yield never
+        elif case.gang.bound and (short := self._overcommitted(case)):
             message = (
                 "it lost a pod before it ran, and must be admitted again; with its own pods in"
                 f" place, the cluster has too little {listing(short)} for that"
@@ -45,6 +47,27 @@ class Queues:
             yield from _closed(line)
             for queue in line if "capacity" in self._plugins else line[:1]:
                 yield from self._full(case, queue)
+
+    def _never_admitted(self, case: Case) -> Cause | None:
+        """Find a `minResources` that is above the whole cluster, and above what the pods ask."""
+        group = case.group
+        if not group or case.admitted or case.job or self._cluster.nodes.failure:
+            return None
+        stated, asked = amounts(group.spec.min_resources), case.demand.in_full().requests
+        # Volcano passes over some names that no node has, so only its refusal tells which count.
+        refused = {*self._overcommitted(case), *_refused(case)}
+        over = sorted(n for n in refused if stated[n] > max(self._total[n], asked[n]))
+        if not over or case.gang.bound:
+            return None
+        message = (
+            f"its minResources has {_shown(stated, over)}, and the whole cluster has"
+            f" {_shown(self._total, over)}, so it is not admitted"
+        )
+        lower = {n: format_amount(n, asked[n]) if asked[n] else None for n in over}
+        command = patch(PODGROUPS, group.metadata, spec={"minResources": lower})
+        by_hand = case.unbound and not group.metadata.owner_references
+        step = Step("set minResources to what its pods request", command if by_hand else "")
+        return Cause("cluster-overcommitted", message, fix_of(step))
 
     def _ancestry(self, name: str) -> list[Queue]:
         line: list[Queue] = []
@@ -80,7 +103,13 @@ class Queues:
     def last_resort(self, case: Case) -> Iterator[Cause]:
         """Find what holds back a gang that has room, and is within its queue's capability."""
         if (short := self._overcommitted(case)) or "overused" in case.refusal:
-            ahead = sorted(key for promised in self._promised.values() for key in promised)
+            short = short or _refused(case)
+            ahead = sorted(
+                key
+                for promised in self._promised.values()
+                for key, kept in promised.items()
+                if not short or any(kept[name] for name in short)
+            )
             message = f"the scheduler has too little {listing(short) or 'room'} left to admit it"
             fix = "wait for other gangs to end, or lower its minResources"
             if ahead:
@@ -196,6 +225,12 @@ class Queues:
             if group.status.phase == "Inqueue" and group.spec.min_resources:
                 promised[group.queue][key] = amounts(group.spec.min_resources)
         return promised
+
+
+def _refused(case: Case) -> list[str]:
+    """Name the resources of its `minResources` for which Volcano says that it is not admitted."""
+    stated = case.group.spec.min_resources if case.group else {}
+    return sorted(stated.keys() & set(case.refusal.replace(",", " ").split()))
 
 
 def _missing(name: str, queues: Mapping[str, Queue]) -> Cause:

@@ -27,6 +27,7 @@ from superpod.scheduling.fit import (
     best_trial,
     bound,
     can_start,
+    largest_trial,
     trials_that_fit,
 )
 from superpod.scheduling.requests import usage_by_node
@@ -88,7 +89,7 @@ class Room:
         best, message, remedy = self._judged[demand.key]
         if best.demand.needed > demand.needed:
             message += f"; Volcano looks for room for all of its pods, not only for {demand.needed}"
-        code, detail, fix = remedy or ("gang-too-large", "", self._too_large(case, best))
+        code, detail, fix = remedy or self._too_large(case, best)
         yield Cause(code, message + detail, fix)
 
     def _fits(self, demand: Demand) -> bool:
@@ -158,16 +159,21 @@ class Room:
     def _cost(self, trial: Trial) -> tuple[int, int]:
         return sum(map(len, trial.obstacles().values())), len(in_the_way(trial, self._workloads))
 
-    def _steps(self, trial: Trial) -> tuple[str, str, list[Step]]:
+    def _in_the_way(self, trial: Trial) -> tuple[list[str], str, list[Step]]:
+        """Return the code of each obstacle, the words for them, and all steps that make room."""
         codes, detail, steps = [], "", []
-        found = trial.obstacles()
+        found, used = trial.obstacles(), {node for _, node in trial.placed}
         for obstacle in sorted(found, key=lambda o: (obstacles.ALL.index(o.kind), o.key)):
-            code, name, step = obstacles.describe(self._cluster, obstacle, found[obstacle])
+            code, name, step = obstacles.describe(self._cluster, obstacle, found[obstacle], used)
             detail += f"; {name} keeps it off {listing(found[obstacle])}"
             codes.append(code)
             steps.append(step)
         if pods := in_the_way(trial, self._workloads):
             steps.append(Step(f"wait for these pods to end{' too' * bool(steps)}: {named(pods)}"))
+        return codes, detail, steps
+
+    def _steps(self, trial: Trial) -> tuple[str, str, list[Step]]:
+        codes, detail, steps = self._in_the_way(trial)
         if codes:
             return codes[0], detail, steps
         usable = {n for kind in trial.demand.all_kinds for n in trial.offers[-1].slots(kind.shape)}
@@ -242,33 +248,43 @@ class Room:
             return "pod-too-large", f"; no node is large enough for a pod with {asked}", fix
         return None
 
-    def _too_large(self, case: Case, best: Trial) -> str:
+    def _too_large(self, case: Case, best: Trial) -> _Remedy:
+        """Advise a smaller gang or a wider constraint, and name what else is in the way."""
         demand, part = best.demand, self._partition(best)
-        if part and not part.bound:
-            words, fit = "its partitions would not fit even if the nodes were empty", best.parts
-        elif self._domains.confines(demand.constraint):
+        by_parts, confined = part and not part.bound, self._domains.confines(demand.constraint)
+        if confined:
             words = f"no {self._domain(demand.constraint)} would hold it even if empty"
-            fit = len(best.placed) + len(demand.bound)
+        elif by_parts:
+            words = "its partitions would not fit even if the nodes were empty"
         else:
-            words, fit = (
-                "the cluster would not hold it even if empty",
-                len(best.placed) + len(demand.bound),
-            )
-        words += (
-            ": make it smaller"
-            + f", with {counted(fit, 'partition' if part and not part.bound else 'pod')}"
-            * bool(fit)
-        )
-        for looser, topology in self._looser(demand):
-            if self._fits(looser):
+            words = "the cluster would not hold it even if empty"
+        words += ": make it smaller"
+        most = largest_trial(self._domains, self._now, self._changes[-1], demand)
+        codes, detail, steps = self._in_the_way(most)
+        trial, steps = (best, []) if best.placed or not codes else (most, steps)
+        if fit := trial.parts if by_parts else len(trial.placed) + len(demand.bound):
+            words += f", with {counted(fit, 'partition' if by_parts else 'pod')}"
+        if steps:
+            steps[0] = steps[0]._replace(words=f"also {steps[0].words}")
+            return "gang-too-large", detail, fix_of(Step(words), *steps)
+        wider = self._wider(case, demand)
+        step = Step(f"{words}, or {wider.words}", wider.command) if wider else Step(words)
+        return "gang-too-large", detail, fix_of(step)
+
+    def _wider(self, case: Case, demand: Demand) -> Step | None:
+        """Advise the nearest constraint with which it fits now, or else once other pods end."""
+        for offer, later in ((self._now, ""), (self._changes[1], " and wait for room")):
+            for looser, topology in self._looser(demand):
+                if not can_start(self._domains, offer, looser):
+                    continue
                 said = ", ".join(f"{key}: {value}" for key, value in topology.items() if value)
                 if looser.parts != demand.parts:
-                    return f"{words}, or create it again with {said} for its partitions"
+                    return Step(f"create it again with {said} for its partitions{later}")
                 if case.gang.metadata.owner_references or case.job or demand.bound:
-                    return f"{words}, or create it again with {said}"
+                    return Step(f"create it again with {said}{later}")
                 command = patch(PODGROUPS, case.gang.metadata, spec={"networkTopology": topology})
-                return fix_of(Step(f"{words}, or use {said}", command))
-        return words
+                return Step(f"use {said}{later}", command)
+        return None
 
     def _looser(self, demand: Demand) -> Iterator[tuple[Demand, dict[str, object]]]:
         """Yield the gang under each wider constraint, and the fields that ask for it."""
