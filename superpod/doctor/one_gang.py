@@ -1,7 +1,7 @@
 """Finds the gang that a name stands for, and reads no more of the cluster than its case needs."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -68,27 +68,40 @@ class Inquiry:
 
     async def answer(self, kinds: list[str], name: str) -> why.Answer:
         found = await self._find(kinds, name)
-        if isinstance(found, waiting.Pod):
-            if not found.group:
-                return await self._about_lone_pod(found)
-            name = found.group.partition("/")[2]
+        if pod := found if isinstance(found, waiting.Pod) else None:
+            if not pod.group:
+                return await self._about_lone_pod(pod)
+            name = pod.group.partition("/")[2]
+            # Its Job knows more than its PodGroup, which may be gone.
+            for job in (await self._jobs_that_own([pod])).found.values():
+                if any(owner.uid == job.metadata.uid for owner in pod.metadata.owner_references):
+                    found, name = job, job.metadata.name
         if isinstance(found, waiting.Job):
             jobs = Read(what_is(waiting.JOBS), {found.metadata.key: found})
             # Old releases of Volcano gave the PodGroup the Job's own name.
             groups = await self._get(waiting.PODGROUPS, [f"{name}-{found.metadata.uid}", name])
         else:
             groups = await self._get(waiting.PODGROUPS, [name])
-            owners = [o for g in groups.items.values() for o in g.metadata.owner_references]
-            names = [o.name for o in owners if o.api_version == waiting.JOBS.api_version]
-            jobs = await self._get(waiting.JOBS, names)
+            jobs = await self._jobs_that_own(groups.items.values())
         groups.require()
         for job in jobs.found.values():
             if job.finished:
                 return why.about_ended(f"Job/{job.metadata.key}", job.status.state.phase)
         self._reads = {"podgroups": groups, "jobs": jobs}
-        return await self._about_gang(name, found.metadata.uid)
+        if answer := await self._about_gang(name, found.metadata.uid):
+            return answer
+        if pod and not groups.found:
+            return await self._about_lone_pod(pod)
+        return why.about_ended(f"PodGroup/{self._namespace}/{name}", "Completed")
 
-    async def _about_gang(self, name: str, uid: str) -> why.Answer:
+    async def _jobs_that_own(
+        self, objects: Iterable[waiting.Pod | waiting.PodGroup]
+    ) -> Read[waiting.Job]:
+        owners = (owner for one in objects for owner in one.metadata.owner_references)
+        names = [o.name for o in owners if o.api_version == waiting.JOBS.api_version]
+        return await self._get(waiting.JOBS, names)
+
+    async def _about_gang(self, name: str, uid: str) -> why.Answer | None:
         phases = [group.status.phase for group in self._reads["podgroups"].found.values()]
         runs = bool(phases) and set(phases) <= {"Running", "Completed"}
         installation, _, _ = await asyncio.gather(
@@ -98,7 +111,7 @@ class Inquiry:
         )
         self._reads["pods"].require()
         if (gang := self._gang(name, uid)) is None:
-            return why.about_ended(f"PodGroup/{self._namespace}/{name}", "Completed")
+            return None
         case = Case(self._seen(), gang)
         if runs and not (case.waits or case.unbound) and await self._read_own_superpods(gang.nodes):
             cluster = replace(self._seen(), only=gang.subject)

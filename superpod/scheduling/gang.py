@@ -206,7 +206,10 @@ def find_gangs(groups: Iterable[PodGroup], jobs: Iterable[Job], pods: Iterable[P
     for group in groups:
         owners = (without_group.pop(owner.uid, None) for owner in group.metadata.owner_references)
         job = next(filter(None, owners), None)
-        if group.status.phase != "Completed" and not (job and job.finished):
-            found.append(Gang.of_podgroup(group, members[group.metadata.key], job))
+        gang = Gang.of_podgroup(group, members[group.metadata.key], job)
+        # Volcano says Completed while pods still wait, if minMember is 0 or that many have ended.
+        ended = group.status.phase == "Completed" and len(gang.live) == len(gang.bound)
+        if not (ended or (job and job.finished)):
+            found.append(gang)
     found += [Gang.of_job(job) for job in without_group.values() if not job.finished]
     return [replace(g, strays=s) if (s := strays.get(g.metadata.key)) else g for g in found]

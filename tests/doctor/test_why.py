@@ -477,6 +477,28 @@ async def test_a_gang_whose_pods_have_ended_does_not_wait(rig_with_queues, statu
     assert await findings(rig_with_queues, pending_after=30) == []
 
 
+async def test_pods_that_wait_in_a_completed_podgroup_are_explained(rig_with_queues):
+    """Volcano gives that phase to a PodGroup without minMember, for as long as no pod is placed."""
+    gang(rig_with_queues, minMember=0, cpu=9)
+    judge(rig_with_queues, "Completed")
+    answer = await why(rig_with_queues)
+    assert (answer.state, [c.code for c in answer.causes]) == ("waiting", ["pod-too-large"])
+    assert [found.code for found in await findings(rig_with_queues)] == ["gang-unplaceable"]
+
+
+async def test_a_pod_whose_podgroup_was_deleted_has_not_ended(rig_with_queues):
+    rig = rig_with_queues
+    queued_job(rig, 1, containers(8))
+    uid = rig.all("jobs")["default/queued"]["metadata"]["uid"]
+    owner = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "queued", "uid": uid}
+    member = {"annotations": {"scheduling.k8s.io/group-name": f"queued-{uid}"}}
+    occupy(rig, "waits", "", ownerReferences=[owner], **member)
+    occupy(rig, "runs", "a1", annotations={"scheduling.k8s.io/group-name": "gone"})
+    await asyncio.sleep(35)
+    assert [cause.code for cause in (await why(rig, "waits")).causes] == ["podgroup-missing"]
+    assert (await why(rig, "runs")).state == "running"
+
+
 async def test_a_running_gang_is_judged_by_its_own_superpod_alone(rig_with_queues):
     rig = rig_with_queues
     gang(rig, ["a1", "a2"])
@@ -527,7 +549,9 @@ async def test_without_the_cluster_volcanos_words_are_passed_on(rig_with_queues)
     hide(rig, "nodes", "queues", "hypernodes", "superpods")
     answer = await why(rig)
     assert [(c.code, SAID in c.message) for c in answer.causes] == [("unexplained", True)]
-    assert any("queues" in skipped.message for skipped in answer.not_checked)
+    (skipped,) = answer.not_checked
+    assert "you cannot read queues.scheduling.volcano.sh, nodes" in skipped.message
+    assert all("superpod-reader" in cause.fix for cause in (*answer.causes, skipped))
     said = "queue resource quota insufficient: insufficient cpu"
     record(rig, "podgroups", "gang", type="Normal", reason="Unschedulable", message=said)
     assert [(c.code, said in c.message) for c in (await why(rig)).causes] == [("queue-full", True)]
