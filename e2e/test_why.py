@@ -1,6 +1,7 @@
 """`why` and `doctor -n` on a real API server, for users with more and more permissions."""
 
 import json
+import re
 
 import pytest
 
@@ -77,7 +78,7 @@ def test_each_role_lets_a_user_learn_more(site, tenant):
     grant(site, "RoleBinding", "superpod-workload-reader", "pods", "-ndefault")
     cause, skipped = ask()
     assert (cause["code"], SAID in cause["message"]) == ("unexplained", True)
-    assert "cannot read nodes" in skipped
+    assert re.search("cannot read .*nodes", skipped)
     found = doctor(site, "-ndefault", "--pending-after=0s", kubeconfig=tenant)
     assert {f["code"] for f in found} == {"gang-waiting", "check-skipped"}
     assert any("its minMember is 2, and it has 1 pod" in f["message"] for f in found)

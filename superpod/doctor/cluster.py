@@ -77,6 +77,7 @@ class UnreadableError(Exception):
     def __init__(self, what: str, cause: str) -> None:
         super().__init__(f"cannot read {what}: {cause}")
         self.what = what
+        self.forbidden = cause.startswith("403 ")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """`superpod why`: why one gang waits, or what is wrong with where it runs."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from superpod.api.pod import Pod
@@ -11,7 +10,7 @@ from superpod.doctor.findings import Finding
 from superpod.doctor.installation import Installation
 from superpod.doctor.record import Record
 from superpod.doctor.waiting.case import Case
-from superpod.doctor.waiting.causes import Cause, split_fix
+from superpod.doctor.waiting.causes import BIND_READER, Cause, split_fix
 from superpod.doctor.waiting.diagnosis import Diagnoser
 from superpod.doctor.waiting.pods import lost
 from superpod.output.tables import paragraph
@@ -44,13 +43,13 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
     )
     if waits or gang.constraint.hard:
         topics |= checks.of_volcano(cluster, installation)
+    found, unread = checks.attempt(topics)
     causes: list[Cause] = []
     if waits:
-        causes, unread = Diagnoser(cluster, installation).diagnose(case)
-        topics |= {topic: partial(_raise, error) for topic, error in unread}
+        causes, unjudged = Diagnoser(cluster, installation).diagnose(case)
+        unread = dict(unjudged) | unread
     elif case.missing:
         causes = [lost(case)]
-    found = checks.run_checks(topics)
     skipped = [f for f in found if f.code == "check-skipped"]
     shown = [
         f for f in found if f not in skipped and (f.object == gang.subject or f.severity == "error")
@@ -62,13 +61,13 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
         _summary(cluster, case),
         ruled + causes if causes and causes[0].code == "unexplained" else causes + ruled,
         case.volcano_says if waits else "",
-        [Cause(f.code, f.message, f.fix) for f in skipped],
+        [*_not_checked(cluster, unread), *(_cause(f, gang.subject) for f in skipped)],
         ok=not causes and all(f.severity != "error" for f in shown),
     )
 
 
 def about_ended(subject: str, phase: str) -> Answer:
-    return Answer(subject, "ended", f"It has ended, in the phase {phase}.", [], ok=True)
+    return Answer(subject, "ended", f"Its phase is {phase}.", [], ok=True)
 
 
 def about_lone_pod(pod: Pod, said: str) -> Answer:
@@ -92,8 +91,14 @@ def about_lone_pod(pod: Pod, said: str) -> Answer:
     return Answer(subject, "waiting", "It is in no gang, and has no node.", [cause])
 
 
-def _raise(error: UnreadableError) -> None:
-    raise error
+def _not_checked(cluster: Cluster, unread: Mapping[str, UnreadableError]) -> Iterator[Cause]:
+    """Say in one entry all that a user without the reader role is refused."""
+    if cluster.nodes.failure and (refused := {t: e for t, e in unread.items() if e.forbidden}):
+        kinds = ", ".join(dict.fromkeys(error.what for error in refused.values()))
+        message = f"not checked: {', '.join(refused)}; you cannot read {kinds}"
+        yield Cause("check-skipped", message, BIND_READER)
+        unread = {topic: error for topic, error in unread.items() if topic not in refused}
+    yield from (Cause(f.code, f.message, f.fix) for f in checks.skipped_checks(unread))
 
 
 def _cause(found: Finding, subject: str) -> Cause:

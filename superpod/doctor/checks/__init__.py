@@ -98,13 +98,25 @@ def _nothing_checked(cluster: Cluster) -> Iterator[Finding]:
 
 def run_checks(checks: Mapping[str, Check]) -> list[Finding]:
     """Collect the findings of these checks, each under the topic that it is about."""
-    findings: list[Finding] = []
-    skipped: dict[tuple[str, str], list[str]] = {}
+    findings, unread = attempt(checks)
+    return in_order([*findings, *skipped_checks(unread)])
+
+
+def attempt(checks: Mapping[str, Check]) -> tuple[list[Finding], dict[str, UnreadableError]]:
+    """Return the findings, and what each check that did not finish could not read."""
+    findings, unread = list[Finding](), dict[str, UnreadableError]()
     for topic, check in checks.items():
         try:
             findings.extend(check() or ())
         except UnreadableError as error:
-            skipped.setdefault((error.what, str(error)), []).append(topic)
+            unread[topic] = error
+    return in_order(findings), unread
+
+
+def skipped_checks(unread: Mapping[str, UnreadableError]) -> Iterator[Finding]:
+    skipped: dict[tuple[str, str], list[str]] = {}
+    for topic, error in unread.items():
+        skipped.setdefault((error.what, str(error)), []).append(topic)
     for (what, cause), topics in skipped.items():
         if what.startswith("ConfigMap"):
             subject = what.replace(" ", "/", 1)
@@ -113,5 +125,4 @@ def run_checks(checks: Mapping[str, Check]) -> list[Finding]:
             subject, _, namespace = what.partition(" in ")
             fix = f"run again, as a user who may list {subject} in {namespace or 'all namespaces'}"
         message = f"not checked: {', '.join(topics)}; {cause}"
-        findings.append(finding("check-skipped", subject, message, fix))
-    return in_order(findings)
+        yield finding("check-skipped", subject, message, fix)

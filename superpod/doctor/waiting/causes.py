@@ -44,6 +44,7 @@ OTHERS = (
     "gang-new",
     "unexplained",
 )
+BIND_READER = "have the role superpod-reader bound to you"
 _COMMAND = re.compile(r": (?=kubectl |echo ')")
 
 

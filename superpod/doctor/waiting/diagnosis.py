@@ -7,7 +7,7 @@ from superpod.doctor.cluster import Cluster, UnreadableError
 from superpod.doctor.installation import Installation
 from superpod.doctor.waiting import pods, scheduler
 from superpod.doctor.waiting.case import Case
-from superpod.doctor.waiting.causes import Cause, Step, fix_of
+from superpod.doctor.waiting.causes import BIND_READER, Cause, Step, fix_of
 from superpod.doctor.waiting.queues import Queues
 from superpod.doctor.waiting.room import Room
 
@@ -70,4 +70,10 @@ def _unexplained(case: Case, *, complete: bool) -> Cause:
     if not said:
         fix = "see in the scheduler's log what holds it back"
     message = f"{found}; Volcano " + (f"last said: {said}" if said else "gives no reason")
+    # Whoever may not read these may not read the scheduler's log either.
+    if case.cluster.nodes.failure:
+        return Cause("unexplained", message, f"{BIND_READER}, and ask again")
+    if case.cluster.pods.elsewhere:
+        fix = "pods of other namespaces may have its room: wait, or ask somebody who may list them"
+        return Cause("unexplained", message, fix)
     return Cause("unexplained", message, fix_of(Step(fix, scheduler.LOGS)))
