@@ -224,8 +224,8 @@ MUTANTS = [
     Mutant(
         "isolated-node-is-a-second-domain",
         "topology/fabric/domains.py",
-        "        domain = _domain_for(server, domains, directory)\n",
-        "        domain = None\n",
+        "None if server.name in apart else _domain_for(server, domains, directory)",
+        "None",
     ),
     Mutant(
         "no-id-means-no-superpod",

@@ -98,8 +98,9 @@ def find_domains(
     current = [(s, view) for s, view in _newest_first(servers) if s.name not in outdated]
     domains = _join_split_parts(_online_groups((s, view) for s, view in current if not view.alone))
     alone = sorted(((s, view) for s, view in current if view.alone), key=lambda x: x[0].name)
-    for server, view in alone:
-        domain = _domain_for(server, domains, directory)
+    apart = _maybe_of_other_racks(servers, alone)
+    for server, view in sorted(alone, key=lambda x: x[0].name in apart):
+        domain = None if server.name in apart else _domain_for(server, domains, directory)
         # Without the state calls, a node of a Clos network looks just as alone.
         if domain is None and server.exact:
             domains.append(domain := Domain())
@@ -175,7 +176,7 @@ def _domain_for(server: Server, domains: Sequence[Domain], directory: Directory)
         shared = len(view.peers & domain.online) if view else 0
         fits = view is None or taken.isdisjoint(peer.slot_id for peer in view.online)
         listed = server.identity in domain.peers
-        if missed and not (listed or shared) and _is_known_slot(slot, domain, directory):
+        if missed and not (listed or shared) and _has_other_holder(server, domain, directory):
             return False, 0, False
         return listed, shared, missed and fits
 
@@ -183,10 +184,32 @@ def _domain_for(server: Server, domains: Sequence[Domain], directory: Directory)
     return best if best and any(evidence(best)) else None
 
 
-def _is_known_slot(slot: int, domain: Domain, directory: Directory) -> bool:
-    """Tell whether a server in this slot, of whichever SuperPod, has listed the domain's nodes."""
-    listers = directory.listers_of(domain.members.values())
-    return any(_slot(directory.servers[name]) == slot for name in listers)
+def _maybe_of_other_racks(
+    servers: Sequence[Server], alone: Sequence[tuple[Server, View]]
+) -> set[str]:
+    """Name the servers that know of no peer, and that an offline slot must not be blamed on.
+
+    A server that is alone in its rack looks like one that has started while it was cut off. If a
+    member has never reported and nobody can name it, that one may as well be in the slot.
+    """
+    views = {(s.identity, view) for s in servers if alone and (view := s.current_view)}
+    listed = {peer for own, view in views for peer in view.peers if peer != own}
+    unreported = (server for server in servers if server.topology is None)
+    if all(any(server.is_host(peer.host_name) for peer in listed) for server in unreported):
+        return set()
+    return {
+        s.name
+        for s, view in alone
+        if s.exact and not view.offline_slots and s.identity not in listed
+    }
+
+
+def _has_other_holder(server: Server, domain: Domain, directory: Directory) -> bool:
+    """Tell whether another server in its slot, of any SuperPod, has listed the domain's nodes."""
+    listers = (
+        name for name in directory.listers_of(domain.members.values()) if name != server.name
+    )
+    return any(_slot(directory.servers[name]) == _slot(server) for name in listers)
 
 
 def _add_unreported(servers: list[Server], domains: Sequence[Domain]) -> None:

@@ -88,7 +88,10 @@ def _dead_devices(
     for name in {fault.nodes[0] for fault in shown if fault.reason == URMA_FAULT} | tainted:
         if (server := fabric.servers.get(name)) is None:
             continue
-        message, ports_down = f"no URMA device of {name} works", _ports_may_be_down(server)
+        message, domain = f"no URMA device of {name} works", fabric.domain_of(name)
+        # If its peers have left for good, its ports stay down, and the doubt would never end.
+        deserted = domain is not None and len(domain.members) == 1 and server.current_view
+        ports_down = _ports_may_be_down(server) and not deserted
         if has_dead_devices(fabric, name):
             yield Cause(_dead_since(records.get(name), now), (name,), URMA_FAULT, message, True)
         elif name in tainted and (ports_down or not fabric.can_judge(URMA_FAULT, (name,))):
