@@ -73,7 +73,8 @@ class TreeSafety:
         history, since = self._history, self._outages.horizon(monotonic())
         if not lost or history.was_unlinked(since):
             return
-        choices = history.tier_choices(since)
+        # Until somebody chooses tiers there are none, whatever an edit has made of a HyperNode.
+        choices = history.tier_choices(since) or {()}
         for tier in sorted(lost, key=str):
             wanted = all(tier in (*dict(tiers), *range(2, len(tiers) + 2)) for tiers in choices)
             by_hand = self._withdrawn.get(tier, -math.inf) >= since
