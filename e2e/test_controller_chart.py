@@ -79,6 +79,8 @@ def test_the_controller_understands_each_value(cluster, monkeypatch, values, exp
         ("quarantineOn=true", "did you mean quarantine?"),
         ("releaseDelay=1m,extraEnv[0].name=RELEASE_DELAY", "also set by the value releaseDelay"),
         ("tierLabels=example.com/rack", "tierLabels"),
+        ("tierLabels={rack=a,rack=b}", "given twice"),
+        ("tierLabels={rack=a,row=a}", "given twice"),
         ("webhook.enable=false", "enable"),
         ("port=8443", "must differ"),
         ("webhook.certificate.existingSecret=mine", "needs caBundle"),

@@ -33,7 +33,12 @@ The Service cannot have the Deployment's name, which the headless Service for Pr
     {{- $_ := set $variables (snakecase $key | upper) (toString $value) }}
   {{- end }}
 {{- end }}
-{{- with .Values.tierLabels }}{{ $_ := set $variables "TIER_LABELS" (join "," .) }}{{ end }}
+{{- with .Values.tierLabels }}
+  {{- $_ := set $variables "TIER_LABELS" (join "," .) }}
+  {{- /* A name is followed by its sign and a label is preceded by it, so the two kinds never meet. */}}
+  {{- $words := concat (regexFindAll "[^ ,=]+=" (join "," .) -1) (regexFindAll "=[^ ,=]+" (join "," .) -1) }}
+  {{- if ne (len $words) (len (uniq $words)) }}{{ fail "tierLabels: a name or a label is given twice" }}{{ end }}
+{{- end }}
 {{- toJson $variables }}
 {{- end }}
 
