@@ -193,7 +193,7 @@ class Gang:
 
 
 def find_gangs(groups: Iterable[PodGroup], jobs: Iterable[Job], pods: Iterable[Pod]) -> list[Gang]:
-    """Return the gangs that have not ended: each PodGroup, and each Job that has none yet."""
+    """Return the gangs that have not ended: each PodGroup, and each Job that has none."""
     members = defaultdict[str | None, list[Pod]](list)
     strays = defaultdict[str, list[Pod]](list)
     for pod in pods:
@@ -211,5 +211,10 @@ def find_gangs(groups: Iterable[PodGroup], jobs: Iterable[Job], pods: Iterable[P
         ended = group.status.phase == "Completed" and len(gang.live) == len(gang.bound)
         if not (ended or (job and job.finished)):
             found.append(gang)
-    found += [Gang.of_job(job) for job in without_group.values() if not job.finished]
+    # A Job keeps its pods if somebody deletes its PodGroup, which has this name.
+    found += [
+        Gang.of_job(job, members[f"{job.metadata.key}-{uid}"])
+        for uid, job in without_group.items()
+        if not job.finished
+    ]
     return [replace(g, strays=s) if (s := strays.get(g.metadata.key)) else g for g in found]

@@ -374,6 +374,13 @@ def sub_groups_that_need_a_wider_constraint_in_a_busy_cluster(rig):
     partitions(rig, 2, topology=HARD)
 
 
+@case("gang-too-large", "the most, 0", "with 3 pods once there is room, or use mode: soft")
+def too_large_for_a_full_cluster(rig):
+    for node in ("a1", "a2", "a3", "b1", "b2"):
+        occupy(rig, f"on-{node}", node)
+    gang(rig, [""] * 4)
+
+
 @case("gang-too-large", "all of its pods, not only for 2")
 def spare_pods_that_are_too_many(rig):
     gang(rig, [""] * 4, minMember=2)
@@ -495,7 +502,11 @@ async def test_a_pod_whose_podgroup_was_deleted_has_not_ended(rig_with_queues):
     occupy(rig, "waits", "", ownerReferences=[owner], **member)
     occupy(rig, "runs", "a1", annotations={"scheduling.k8s.io/group-name": "gone"})
     await asyncio.sleep(35)
-    assert [cause.code for cause in (await why(rig, "waits")).causes] == ["podgroup-missing"]
+    (cause,) = (await why(rig, "waits")).causes
+    assert (cause.code, cause.fix.endswith("-n default waits")) == ("podgroup-missing", True)
+    rig.storage.delete("pods", "default/waits", grace=0)
+    occupy(rig, "placed", "a2", ownerReferences=[owner], **member)
+    assert (await why(rig, "queued")).summary == "It has 1 pod on a2 (superpod-0)."
     assert (await why(rig, "runs")).state == "running"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from superpod.api import waiting
 from superpod.api.pod import GROUP_ANNOTATION
 from superpod.doctor.waiting.case import Case
-from superpod.doctor.waiting.causes import Cause, Step, fix_of, kubectl, patch
+from superpod.doctor.waiting.causes import Cause, Step, fix_of, kubectl, patch, restart
 from superpod.output.wording import counted, listing
 from superpod.scheduling.demand import task_of
 
@@ -21,6 +21,9 @@ def no_podgroup(case: Case) -> Cause:
         )
         fix = f"create the PodGroup {meta.name} in {meta.namespace}, with its minMember"
         return Cause("podgroup-missing", f"{message}, which does not exist", fix)
+    if case.unbound and not case.job_failure:
+        step = restart(case.gang, case.unbound[:1], "delete one pod, and Volcano makes both again")
+        return Cause("podgroup-missing", "the Job's PodGroup has been deleted", fix_of(step))
     return _job_controller(case, "podgroup-missing", "Volcano has made no PodGroup for the Job")
 
 

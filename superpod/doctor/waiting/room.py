@@ -261,10 +261,11 @@ class Room:
         words += ": make it smaller"
         most = largest_trial(self._domains, self._now, self._changes[-1], demand)
         codes, detail, steps = self._in_the_way(most)
-        trial, steps = (best, []) if best.placed or not codes else (most, steps)
+        trial = best if best.placed else most
         if fit := trial.parts if by_parts else len(trial.placed) + len(demand.bound):
             words += f", with {counted(fit, 'partition' if by_parts else 'pod')}"
-        if steps:
+            words += " once there is room" * (trial is most and bool(most.placed) and not codes)
+        if codes and not best.placed:
             steps[0] = steps[0]._replace(words=f"also {steps[0].words}")
             return "gang-too-large", detail, fix_of(Step(words), *steps)
         wider = self._wider(case, demand)
