@@ -41,7 +41,7 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
     topics = checks.of_requests(cluster) | (
         checks.of_places(cluster, installation) if gang.nodes else {}
     )
-    if waits or gang.constraint.hard:
+    if waits or gang.has_hard_constraint:
         topics |= checks.of_volcano(cluster, installation)
     found, unread = checks.attempt(topics)
     causes: list[Cause] = []

@@ -312,7 +312,7 @@ def selector_of_a_label_that_must_not_be_overwritten(rig):
     gang(rig, [""] * 3, pod={"nodeSelector": {"unifiedbus.com/superpod": "1"}})
 
 
-@case("node-affinity", "its node affinity (zone In x,y)")
+@case("node-affinity", "its node affinity (zone In x,y)", "that also allows a1, a2")
 def affinity(rig):
     terms = [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["x", "y"]}]}]
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
@@ -523,6 +523,14 @@ async def test_a_running_gang_is_judged_by_its_own_superpod_alone(rig_with_queue
     rig.fabric.set_link("a1", "a2", up=False)
     await asyncio.sleep(100)
     assert [cause.code for cause in (await why(rig)).causes] == ["gang-on-fault"]
+
+
+async def test_a_gang_with_hard_partitions_is_told_of_a_missing_plugin(rig_with_queues):
+    data = {"scheduler.conf": SCHEDULER.replace(", {name: network-topology-aware}", "")}
+    rig_with_queues.storage.patch("configmaps", CONFIG.partition("/")[2], {"data": data})
+    partitions(rig_with_queues, 1, ["a1", "a2"])
+    answer = await why(rig_with_queues)
+    assert [cause.code for cause in answer.causes] == ["scheduler-plugin-missing"]
 
 
 async def test_a_gang_that_has_lost_a_pod_is_not_fine(rig_with_queues):

@@ -32,7 +32,7 @@ def describe(
     if kind == "not-ready":
         return "node-not-ready", "the state NotReady", Step(f"make {listing(nodes)} Ready again")
     if terms:
-        step = Step(f"{_AGAIN} with a node affinity that allows {listing(sorted(used))}")
+        step = Step(f"{_AGAIN} with a node affinity that also allows {listing(nodes)}")
         return "node-affinity", f"its node affinity ({' or '.join(_terms(terms))})", step
     if kind == "selector":
         name, words = f"its nodeSelector {key}={value}", f"{_AGAIN} without the nodeSelector {key}"
