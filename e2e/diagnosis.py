@@ -1,8 +1,23 @@
 """Asking `superpod doctor` and `superpod why`."""
 
 import json
+from subprocess import CompletedProcess
 
+from click.testing import CliRunner
+
+from superpod.cli.root import superpod
 from testing.processes import wait_for
+
+
+def ask_in_process(site):
+    """Have the site run commands in this process, for tests that ask hundreds of times."""
+
+    def command(*args):
+        args = [*args, f"--kubeconfig={site.cluster.kubeconfig}"]
+        result = CliRunner().invoke(superpod, args, catch_exceptions=False, standalone_mode=False)
+        return CompletedProcess(args, result.return_value, result.stdout, result.stderr)
+
+    site.command = command
 
 
 def doctor(site, *args, **options):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.diagnosis import doctor
+from e2e.diagnosis import ask_in_process, doctor
 from e2e.doctor_cases import child, configure, other_hypernode
 from e2e.gangs import TIER_2, WORKER, arrange, found, group, homes, policy, waits, workers
 from testing.processes import wait_for
@@ -16,7 +16,7 @@ PATTERN = {"type": "HyperNode", "selector": {"regexMatch": {"pattern": "^hn-t1-"
 
 @pytest.fixture
 def volcano(volcano):
-    site = volcano.site
+    ask_in_process(site := volcano.site)
     site.kubectl("create", "namespace", "volcano-system", check=False)
     arrange(volcano, a=2, b=2)
     yield volcano

@@ -2,14 +2,11 @@
 
 import json
 import re
-from subprocess import CompletedProcess
 
 import pytest
-from click.testing import CliRunner
 
-from e2e.diagnosis import doctor, why
+from e2e.diagnosis import ask_in_process, doctor, why
 from e2e.doctor_cases import HARD, configure, set_urma, tainted
-from superpod.cli.root import superpod
 from superpod.doctor.waiting.causes import split_fix
 from testing.processes import wait_for
 from testing.rig import parent_hypernode
@@ -22,14 +19,7 @@ WHOLE = {"cpu": "8"}
 
 @pytest.fixture(scope="module", autouse=True)
 def installed(running_volcano):
-    def command(*args):
-        """In this process, because the tests ask hundreds of times."""
-        args = [*args, f"--kubeconfig={site.cluster.kubeconfig}"]
-        result = CliRunner().invoke(superpod, args, catch_exceptions=False, standalone_mode=False)
-        return CompletedProcess(args, result.return_value, result.stdout, result.stderr)
-
-    site = running_volcano.site
-    site.command = command
+    ask_in_process(site := running_volcano.site)
     site.kubectl("create", "namespace", "volcano-system", check=False)
     configure(site, CONFIGURATION)
     assert site.daemons[-1].stop() == 0

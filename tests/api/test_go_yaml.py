@@ -36,7 +36,9 @@ def test_a_small_file_that_stands_for_a_huge_one_is_refused_at_once(tmp_path, te
 
 
 def test_many_harmless_aliases_are_read():
-    text = f"actions: allocate\ngang: &gang {{name: gang}}\ntiers: [{{plugins: [{'*gang, ' * 50}]}}]"
+    text = (
+        f"actions: allocate\ngang: &gang {{name: gang}}\ntiers: [{{plugins: [{'*gang, ' * 50}]}}]"
+    )
     (tier,) = parse_scheduler_config({"a.conf": text}).tiers
     assert [plugin.name for plugin in tier.plugins] == ["gang"] * 50
 

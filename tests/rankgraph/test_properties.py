@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from superpod.rankgraph import Rank, TopoType, crossing_pairs, load, suggest_ring
+from superpod.rankgraph.model.graph import GraphWithNotes
 from superpod.rankgraph.model.server_builder import ServerBuilder, grouped
 from superpod.rankgraph.render.exporting import render
 from superpod.rankgraph.ring import hamiltonian
@@ -149,7 +150,7 @@ def test_tables_2_0_agree_with_the_reference(files):
 @given(tables_v1())
 def test_an_exported_table_reads_back_equal(table):
     graph = load(table)
-    pieces, notes = render(graph, "rank-table")
+    pieces, notes = render(GraphWithNotes(graph), "rank-table")
     written = json.loads("".join(pieces))
     assert (written["version"], notes) == ("1.2", [])
     assert load(written) == graph
@@ -163,7 +164,9 @@ def test_an_exported_table_reads_back_equal(table):
 @given(tables_v2())
 def test_graphml_reads_back_as_the_networkx_graph(files):
     graph = load(*files)
-    read = nx.parse_graphml("".join(render(graph, "graphml")[0]), force_multigraph=True)
+    read = nx.parse_graphml(
+        "".join(render(GraphWithNotes(graph), "graphml")[0]), force_multigraph=True
+    )
 
     def content(g):
         edges = [(sorted(map(str, e[:2])), sorted(e[2].items())) for e in g.edges(data=True)]
