@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from e2e import doctor_cases
-from e2e.diagnosis import doctor
+from e2e.diagnosis import ask_in_process, doctor
 from e2e.doctor_cases import ANNOTATIONS, npu_data
 from e2e.gangs import (
     HARD,
@@ -116,6 +116,7 @@ class Owner:
 @pytest.mark.no_kubelet
 @pytest.mark.parametrize("name", CASES)
 def test_the_fix_makes_the_gang_run_as_asked(volcano, request, name):
+    ask_in_process(volcano.site)
     request.addfinalizer(lambda: without_racks(volcano.site))
     code, follow, options = CASES[name]
     follow(Owner(volcano, code), volcano, **options)
