@@ -213,7 +213,8 @@ def test_what_fits_and_what_a_drain_strands_under_faults(volcano):
     volcano.catch_up()
     assert not any(volcano.placement("larger").values())
     (waiting,) = [f for f in doctor(site) if f["code"] == "gang-unplaceable"]
-    assert f"quarantine keeps it off {', '.join(tainted(site))}" in waiting["message"]
+    # It lacks one node, so exactly one of the two is named.
+    assert waiting["message"].partition("quarantine keeps it off ")[2] in tainted(site)
     assert sorted(run_job(volcano, 3, "40", networkTopology=HARD).values()) == healthy
     assert check_drain(volcano, "f4") == ("stranded", None)
     assert [agent.stop() for agent in agents] == [0] * len(agents)
