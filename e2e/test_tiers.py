@@ -64,7 +64,7 @@ def test_the_tree_follows_the_labels_and_only_none_removes_it(bare_site, version
     second = site.start("controller")
     place(site, ["b1"], "r2", "z1")
     has_tree(site, {"t2-r1": "t1-0", "t2-r2": "t1-1", "t3-z1": "t2-r1 t2-r2"})
-    wait_for(lambda: "hn-t2-r2" in site.kubectl("get", "superpod/superpod-1", "-owide"))
+    wait_for(lambda: "hn-t2-r2" in site.kubectl("get", "superpod/superpod-1", "-oyaml"))
     assert second.stop() == 0
 
     site.start("controller", TIER_LABELS="none")

@@ -34,7 +34,6 @@ spec:
           type: string
           priority: 1
           jsonPath: .status.conditions[?(@.type=="MembershipConsistent")].status
-        - {name: Parent, type: string, priority: 1, jsonPath: ".status.parents[0].name"}
         - {name: Age, type: date, priority: 1, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
