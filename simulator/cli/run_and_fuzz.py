@@ -1,60 +1,18 @@
 """Defines `superpod-sim run` and `superpod-sim fuzz`."""
 
-import contextlib
 import functools
 import os
 import signal
-import stat
-import sys
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from simulator.cli.outputs import check_report, check_writable, progress, write
 from superpod.cli.oneshot import echo_json
 from superpod.cli.options import option, output, switch
-from superpod.runtime.errors import UsageError
 
 SEED = click.IntRange(0, 2**63 - 1)
-
-
-def _check_writable(path: Path, flag: str) -> None:
-    """Refuse a path that cannot be written before the work starts, so that no result is lost."""
-    try:
-        cause = "it is a folder" if stat.S_ISDIR(path.stat().st_mode) else None
-        cause = cause or (None if os.access(path, os.W_OK) else "it is not writable")
-    except FileNotFoundError:
-        cause = None if os.access(path.parent, os.W_OK) else "its folder is missing or not writable"
-    except OSError as error:
-        cause = error.strerror
-    if cause:
-        raise UsageError(f"{flag}: cannot write {path}: {cause}")
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextlib.contextmanager
-def _progress(total: float) -> Iterator[Callable[[float, str], None]]:
-    """Show a progress bar on stderr, if that is a terminal, and erase it at the end."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    # What goes to the same terminal is printed above the bar; what goes to a pipe stays there.
-    with Progress(
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
-        task = bar.add_task("starting", total=total)
-        yield lambda done, text: bar.update(task, completed=done, description=text)
 
 
 @click.command()
@@ -77,9 +35,7 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
     scenario = load(scenario_file)
     scenario = scenario if seed is None else replace(scenario, seed=seed)
     if report:
-        _check_writable(report, "--report")
-        if report.exists() and Path(scenario_file).exists() and report.samefile(scenario_file):
-            raise UsageError(f"--report: {report} is the scenario itself")
+        check_report(report, scenario_file)
     # Lines are printed from inside the daemons, which must not meet an error of our output.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     console = tables.console()
@@ -88,7 +44,7 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
     def show_log(at: float, text: str) -> None:
         summary.show_line(log_console, at, "log", text)
 
-    with _progress(scenario.end) as update, daemon_logs(show_log if logs else None):
+    with progress(scenario.end) as update, daemon_logs(show_log if logs else None):
 
         def on_time(at: float) -> None:
             phase = "playing" if at < scenario.end else "settling"
@@ -103,7 +59,7 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
     if report:
         from simulator.report.page import render
 
-        _write(report, render(scenario, result))
+        write(report, render(scenario, result))
     return 0 if result.passed else 1
 
 
@@ -119,8 +75,8 @@ def fuzz(runs: int, seed: int, jobs: int | None, save: Path | None, output: str)
     from simulator.fuzz.schedules import schedule
     from simulator.scenario.writing import dump
 
-    _check_writable(save or Path("failure.yaml"), "--save")
-    with _progress(runs) as update:
+    check_writable(save or Path("failure.yaml"), "--save")
+    with progress(runs) as update:
         jobs = min(runs, jobs or os.cpu_count() or 1)
         found = campaign.explore(range(seed, seed + runs), jobs, lambda n: update(n, f"{n} run"))
         failure = None
@@ -130,9 +86,9 @@ def fuzz(runs: int, seed: int, jobs: int | None, save: Path | None, output: str)
                 save or Path(f"failure-{found.failed.seed}.yaml"),
                 schedule(found.failed.seed),
             )
-            _write(path, dump(whole))
+            write(path, dump(whole))
             small, result = campaign.minimise(whole, found.failed)
-            _write(path, dump(small))
+            write(path, dump(small))
             failure = campaign.Failure.of(small, result, str(path))
     if output == "json":
         echo_json(found.summary(failure))

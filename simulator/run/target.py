@@ -45,6 +45,11 @@ class InMemoryTarget(Target):
             wanted = server.domain.mind_cluster_id
             cluster.storage.edit("nodes", name, lambda node: set_mind_cluster_id(node, wanted))
         self.npus_changed(server)
+        self.run_daemons(server)
+
+    def run_daemons(self, server: Server) -> None:
+        """Start or stop the server's agent and exporter, as its state demands."""
+        cluster, name = self._cluster, server.name
         if self._starts(f"agent/{name}", should_run=self.agent_runs(server)):
             cluster.start_agent(self.agent_settings(name))
         if self._starts(f"exporter/{name}", should_run=server.powered):
