@@ -4,7 +4,7 @@ from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.event_queue import EventQueue
 from simulator.scenario.expectation import Expectation
 from simulator.scenario.model import MOST_JOBS, MOST_STEPS, Scenario
-from simulator.scenario.setup import MOST_NODES
+from simulator.scenario.setup import MOST_NODES, SuperPodSpec
 from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.operator import SetLabel
 from simulator.scenario.steps.quarantine import SubmitGang
@@ -55,9 +55,20 @@ def _check_limits(scenario: Scenario) -> None:
         raise ScenarioError(cause, scenario.timeline[MOST_STEPS])
     total = sum(isinstance(step, AddNode) for step in scenario.timeline)
     for spec in scenario.super_pods:
-        total += spec.nodes if isinstance(spec.nodes, int) else len(spec.nodes)
+        total += spec.count * (spec.nodes if isinstance(spec.nodes, int) else len(spec.nodes))
         if total > MOST_NODES:
             raise ScenarioError(f"this brings the nodes past the limit of {MOST_NODES}", spec)
+        if spec.count > 1:
+            _check_count(spec)
+
+
+def _check_count(spec: SuperPodSpec) -> None:
+    if not (isinstance(spec.nodes, int) and spec.nodes):
+        raise ScenarioError("with count, give nodes as a number above 0", spec)
+    if max(spec.super_pod_id or 0, spec.mind_cluster_id or 0) + spec.count - 1 > 65535:
+        raise ScenarioError("count brings the ids past the limit of 65535", spec)
+    if len(f"{spec.name}-{spec.count - 1}") > 63:
+        raise ScenarioError("with its number, the name is longer than 63 characters", spec)
 
 
 def _check_settings(scenario: Scenario) -> None:

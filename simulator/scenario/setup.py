@@ -4,7 +4,7 @@ Users keep files of version 1, so the format may only be added to.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from simulator.cluster.apiserver.collection import Json
@@ -64,6 +64,9 @@ class SuperPodSpec(Record):
     nodes: Either[Annotated[int, integer(0, MOST_NODES)], tuple[Either[Name, NodeSpec], ...]] = (
         documented("Give their number, or a list of names.")
     )
+    count: Annotated[int, integer(1, MOST_NODES)] = documented(
+        "There are this many like it. Their ids count up, and their names get a number.", 1
+    )
     labelled: Switch = documented("Its Nodes carry the SuperPod label.", True)
     labels: dict[LabelKey, Label] | None = documented(
         "Its Nodes carry these further labels, such as those of the tiers.", None
@@ -77,6 +80,21 @@ class SuperPodSpec(Record):
     mind_cluster_id: Annotated[int, integer(0, 65535)] | None = documented(
         "Its Nodes get MindCluster's annotation `superPodID` with this value.", None
     )
+
+    def copies(self) -> Iterator["SuperPodSpec"]:
+        """Yield each of the `count` SuperPods that this entry stands for."""
+        if self.count == 1:
+            yield self
+            return
+        ours, theirs = self.super_pod_id, self.mind_cluster_id
+        for number in range(self.count):
+            yield replace(
+                self,
+                count=1,
+                name=self.name and f"{self.name}-{number}",
+                super_pod_id=None if ours is None else ours + number,
+                mind_cluster_id=None if theirs is None else theirs + number,
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,7 +238,7 @@ class Setup(Record):
         Nodes that are given only as a count are numbered across all SuperPods.
         """
         count = 0
-        for position, spec in enumerate(self.super_pods):
+        for position, spec in enumerate(s for entry in self.super_pods for s in entry.copies()):
             name = spec.name or str(position if spec.super_pod_id is None else spec.super_pod_id)
             listed = spec.nodes
             if isinstance(listed, int):

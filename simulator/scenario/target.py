@@ -57,8 +57,9 @@ class Target:
         self._labels: dict[str, str | None] = {}
 
     def build(self) -> None:
-        for name, spec, nodes in self.setup.domains():
-            subject: object = spec
+        entries = (entry for entry in self.setup.super_pods for _ in range(entry.count))
+        for entry, (name, spec, nodes) in zip(entries, self.setup.domains(), strict=True):
+            subject: object = entry
             try:
                 self.fabric.add_domain(
                     name,
@@ -70,7 +71,7 @@ class Target:
                 self._specs[name] = spec
                 for node in nodes:
                     listed = not isinstance(spec.nodes, int) and node in spec.nodes
-                    subject = node if listed else spec
+                    subject = node if listed else entry
                     self.add_node(
                         name,
                         node.name,

@@ -175,6 +175,39 @@ def test_limits(text, limit):
         read(text)
 
 
+def test_a_count_stands_for_like_superpods():
+    scenario = read(
+        f"{HEAD}  - {{superPodId: 40, mindClusterId: 7, count: 2, nodes: 2}}\n"
+        "  - {name: rack, count: 2, nodes: 1}\n  - {count: 2, nodes: 1}"
+    )
+    assert [
+        (name, spec.super_pod_id, spec.mind_cluster_id, [node.name for node in nodes])
+        for name, spec, nodes in scenario.domains()
+    ][1:] == [
+        ("40", 40, 7, ["node4", "node5"]),
+        ("41", 41, 8, ["node6", "node7"]),
+        ("rack-0", None, None, ["node8"]),
+        ("rack-1", None, None, ["node9"]),
+        ("5", None, None, ["node10"]),
+        ("6", None, None, ["node11"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("{count: 2, nodes: [a, b]}", "with count, give nodes as a number"),
+        ("{count: 1250, nodes: 8}", "past the limit of 10000"),
+        ("{superPodId: 65535, count: 2, nodes: 1}", "past the limit of 65535"),
+        (f"{{name: {'a' * 62}, count: 2, nodes: 1}}", "longer than 63"),
+        ("{superPodId: 0, count: 2, nodes: 1}", "already a SuperPod named '0'"),
+    ],
+)
+def test_mistakes_about_a_count_are_named(entry, message):
+    with pytest.raises(UsageError, match=f"f.yaml:4:5: .*{message}"):
+        read(f"{HEAD}  - {entry}")
+
+
 def test_an_endless_or_missing_file(tmp_path):
     for source, cause in {
         "/dev/zero": "limit of 1 MiB",
