@@ -301,9 +301,9 @@ MUTANTS = [
     ),
     Mutant(
         "stopped-job-never-resumed",
-        "elastic/resize/client.py",
-        '"Pending" if is_stopped(live.job) else state.phase',
-        "state.phase",
+        "elastic/kinds/volcano_job.py",
+        '"Pending" if stopped else phase',
+        "phase",
     ),
     Mutant(
         "pods-forced-at-once",
@@ -314,8 +314,8 @@ MUTANTS = [
     Mutant(
         "min-available-kept",
         "elastic/jobs/replacement.py",
-        "min(source[key], size.replicas)",
-        "source[key]",
+        "min(parent[key], most)",
+        "parent[key]",
     ),
     Mutant(
         "original-size-forgotten",

@@ -31,8 +31,13 @@ class AscendJobCondition(Model, frozen=True):
     status: str = ""
 
 
+class ReplicaStatus(Model, frozen=True):
+    succeeded: int = 0
+
+
 class AscendJobStatus(Model, frozen=True):
     conditions: tuple[AscendJobCondition, ...] | None = None
+    replica_statuses: dict[str, ReplicaStatus] | None = None
 
 
 class AscendJob(Model, frozen=True):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from superpod.api.meta import Model, WorkloadMeta
-from superpod.api.pod import PodSpec
+from superpod.api.pod import Container, PodSpec
 from superpod.api.selector import LabelSelector
 
 MODE_ANNOTATION = "volcano.sh/network-topology-mode"
@@ -59,9 +59,25 @@ class TemplateMeta(Model, frozen=True):
     annotations: dict[str, str] = {}
 
 
+class Variable(Model, frozen=True, gc=False):
+    name: str = ""
+    value: str = ""
+
+
+class TemplateContainer(Container, frozen=True):
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+
+
+class TemplateSpec(PodSpec, frozen=True):
+    containers: tuple[TemplateContainer, ...] = ()
+    init_containers: tuple[TemplateContainer, ...] = ()
+
+
 class Template(Model, frozen=True):
     metadata: TemplateMeta = TemplateMeta()
-    spec: PodSpec = PodSpec()
+    spec: TemplateSpec = TemplateSpec()
 
 
 class PartitionPolicy(Model, frozen=True):
@@ -104,11 +120,21 @@ class JobCondition(Model, frozen=True):
     """A phase that the Job has been in."""
 
 
+class TaskStatus(Model, frozen=True):
+    phase: dict[str, int] = {}
+    """The number of its pods in each phase."""
+
+    @property
+    def succeeded(self) -> int:
+        return self.phase.get("Succeeded", 0)
+
+
 class JobStatus(Model, frozen=True):
     state: Phase = Phase()
     succeeded: int = 0
     retry_count: int = 0
     conditions: tuple[JobCondition, ...] = ()
+    task_status_count: dict[str, TaskStatus] = {}
 
 
 class Job(Model, frozen=True):

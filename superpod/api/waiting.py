@@ -1,5 +1,6 @@
 """The kinds and the fields that tell why a gang waits. No daemon needs them, or pays for them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from superpod.api import job_policies, pod, resources, volcano
@@ -19,22 +20,24 @@ class Volume(Model, frozen=True, gc=False):
     persistent_volume_claim: ClaimSource | None = None
 
 
+def claims_in(volumes: Iterable[Volume]) -> list[str]:
+    return [v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim]
+
+
 class PodSpec(pod.PodSpec, frozen=True):
     volumes: tuple[Volume, ...] = ()
-
-    @property
-    def claims(self) -> list[str]:
-        return [
-            v.persistent_volume_claim.claim_name for v in self.volumes if v.persistent_volume_claim
-        ]
 
 
 class Pod(pod.Pod, frozen=True):
     spec: PodSpec = PodSpec()
 
 
+class TemplateSpec(volcano.TemplateSpec, frozen=True):
+    volumes: tuple[Volume, ...] = ()
+
+
 class Template(volcano.Template, frozen=True):
-    spec: PodSpec = PodSpec()
+    spec: TemplateSpec = TemplateSpec()
 
 
 class Task(job_policies.TaskWithPolicies, frozen=True):

@@ -30,6 +30,7 @@ from superpod.api.volcano import (
     PodGroup,
     Template,
     TemplateMeta,
+    TemplateSpec,
 )
 from superpod.scheduling.gang import UNREAD_GROUP_ANNOTATION
 
@@ -91,7 +92,7 @@ def trim_podgroup(group: PodGroup) -> PodGroup:
 
 def trim_job(job: Job) -> Job:
     tasks = tuple(replace(task, template=_template(task.template)) for task in job.spec.tasks)
-    status = _shared(JobStatus(Phase(job.status.state.phase)))
+    status = _shared_model(JobStatus(Phase(job.status.state.phase)))
     return Job(_meta(job.metadata), _shared_model(replace(job.spec, tasks=tasks)), status)
 
 
@@ -102,7 +103,7 @@ def _meta(meta: WorkloadMeta, owners: tuple[Owner, ...] = ()) -> WorkloadMeta:
 
 def _template(template: Template) -> Template:
     meta = TemplateMeta(annotations=_topology(template.metadata.annotations))
-    return Template(meta, _demands(template.spec))
+    return Template(meta, _decoded(TemplateSpec, msgspec.json.encode(_demands(template.spec))))
 
 
 def _demands(spec: PodSpec) -> PodSpec:

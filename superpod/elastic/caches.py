@@ -24,7 +24,6 @@ from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import (
     CONFIGMAPS,
     HYPERNODES,
-    JOBS,
     LIMIT_RANGES,
     MATRIXMETRICS,
     PODS,
@@ -38,6 +37,7 @@ from superpod.elastic.health.monitor import HealthMonitor
 from superpod.elastic.jobs.marks import VERSION_1_RECORDS, has_our_marks, job_of
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord, Record, read_record
+from superpod.elastic.kinds import KINDS, VOLCANO_JOB, kind_of
 from superpod.elastic.plan.snapshot import Pool
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.informer import Informer, Informers
@@ -61,6 +61,8 @@ class Caches:
         self.records: dict[str, Record] = {}
         self.unreadable: dict[str, str] = {}
         """What is wrong with each unreadable record. Like `records`, it goes by object name."""
+        self.jobs: dict[str, Job] = {}
+        """The Jobs of every kind."""
         self.used: dict[str, Amounts] = {}
         """What the pods on each node take. Values are replaced, so that copies stay true."""
         self._settings = settings
@@ -71,7 +73,11 @@ class Caches:
         informer = partial(informers.watch, on_state=self._state_changed)
         self.nodes = informer(NPU_NODES, self._node_changed)
         self.pods = informer(PODS, self._pod_changed, selector={"fieldSelector": NOT_ENDED})
-        self.jobs = informer(JOBS, self._job_changed)
+        self._jobs = {
+            kind: informer(kind.resource, self._job_changed, optional=kind is not VOLCANO_JOB)
+            for kind in KINDS.values()
+        }
+        self.volcano_jobs = self._jobs[VOLCANO_JOB]
         # Not by their label, which only some versions set.
         self.node_infos = informer(NODE_INFOS, self._info_changed)
         self.device_infos = informer(DEVICE_INFOS, self._info_changed)
@@ -89,7 +95,10 @@ class Caches:
         self._all = informers.all
 
     def essential(self) -> list[Informer[Any]]:
-        return [self.nodes, self.pods, self.jobs, self.stored]
+        return [self.nodes, self.pods, self.volcano_jobs, self.stored]
+
+    def informer_of(self, job: str) -> Informer[Job]:
+        return self._jobs[kind_of(job)]
 
     def why_not_synced(self) -> str | None:
         """Name the caches that are not current. An optional kind may be absent or forbidden."""
@@ -142,7 +151,7 @@ class Caches:
         for version, update in ((old, self._members.discard), (new, self._members.add)):
             if version and (key := job_of(version)):
                 update(key, version.metadata.key)
-        job = self.jobs.items.get(job_of(pod) or "") if pod else None
+        job = self.jobs.get(job_of(pod) or "") if pod else None
         if pod and job and is_elastic(job):
             self.on_pod(job, pod)
             self.on_change()
@@ -158,6 +167,10 @@ class Caches:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         jobs = [job for job in (old, new) if job]
+        if new:
+            self.jobs[new.metadata.key] = new
+        else:
+            del self.jobs[jobs[0].metadata.key]
         if self.records or any(is_elastic(j) or has_our_marks(j) for j in jobs):
             self.on_change()
 

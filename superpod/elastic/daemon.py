@@ -22,7 +22,7 @@ class Elastic(Manager):
         )
         caches = Caches(self.informers, settings, self.env)
         metrics = ElasticMetrics(self, caches.records)
-        self.lead_only_with(caches.stored, caches.jobs)
+        self.lead_only_with(caches.stored, caches.volcano_jobs)
         self.add_leader_task(Reconciler(self, caches, settings, metrics).run)
         self.add_readiness_check(caches.why_not_synced)
         self.export_cache_metrics(caches.essential)

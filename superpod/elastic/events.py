@@ -5,7 +5,7 @@ import logging
 from prometheus_client import Counter
 
 from superpod.api.event import Notice, ObjectReference
-from superpod.api.resources import JOBS
+from superpod.elastic.kinds import KINDS, split_key
 from superpod.kube.events import Recorder
 from superpod.runtime.environment import monotonic
 
@@ -16,8 +16,8 @@ _REPEAT_AFTER = 1800.0
 
 
 def job_reference(key: str, uid: str) -> ObjectReference:
-    namespace, _, name = key.partition("/")
-    return ObjectReference(JOBS.api_version, JOBS.kind, name, uid, namespace)
+    kind, namespace, name = split_key(key)
+    return ObjectReference(kind.resource.api_version, kind.resource.kind, name, uid, namespace)
 
 
 class EventReporter:
@@ -36,7 +36,7 @@ class EventReporter:
             name = f"{about.namespace}/{about.name}".removeprefix("/")
             level = logging.WARNING if notice.type == "Warning" else logging.INFO
             log.log(level, "%s %s: %s: %s", about.kind, name, notice.reason, notice.message)
-            if about.kind == JOBS.kind:
+            if about.kind in KINDS:
                 self._decisions.labels(notice.reason).inc()
 
     def keep_only(self, subjects: set[ObjectReference]) -> None:

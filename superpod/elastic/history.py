@@ -1,16 +1,17 @@
 """What the leader remembers about Jobs between decisions. A new leader can do without it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from superpod.api.event import Notice
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import belongs
 from superpod.elastic.jobs.policy import is_active, is_elastic
+from superpod.elastic.jobs.sizes import size_of
+from superpod.elastic.jobs.tasks import npu_resource, training_gang, trains
 from superpod.elastic.plan.snapshot import Placement
 from superpod.elastic.plan.stabilization import Stabilization
-from superpod.scheduling.gang import Gang
 from superpod.scheduling.npus import chips_of
 
 _RETRY_REFUSED_AFTER = 60.0
@@ -21,13 +22,17 @@ _RETRY_STOPPED_AFTER, _MOST_DOUBLINGS = 300.0, 6
 class Placements:
     """Remembers where each Job's pods were, because Volcano may evict them before we look."""
 
-    def __init__(self) -> None:
+    def __init__(self, resources: Sequence[str]) -> None:
+        self._resources = resources
         self._by_uid = defaultdict[str, dict[str, Placement]](dict)
 
     def note(self, job: Job, pod: Pod) -> None:
-        if pod.spec.node_name and belongs(pod, job.metadata.uid):
-            held = chips_of(pod)
-            self._by_uid[job.metadata.uid][pod.metadata.name] = Placement(pod.spec.node_name, held)
+        if belongs(pod, job.metadata.uid) and trains(pod.spec, npu_resource(job, self._resources)):
+            self._note(job.metadata.uid, pod)
+
+    def _note(self, uid: str, pod: Pod) -> None:
+        if pod.spec.node_name:
+            self._by_uid[uid][pod.metadata.name] = Placement(pod.spec.node_name, chips_of(pod))
 
     def update(
         self, jobs: Mapping[str, Job], pods_of: Callable[[str], list[Pod]]
@@ -37,13 +42,13 @@ class Placements:
         for uid in self._by_uid.keys() - {job.metadata.uid for job in elastic.values()}:
             del self._by_uid[uid]
         for key, job in elastic.items():
-            uid = job.metadata.uid
-            gang = Gang.of_job(job, [pod for pod in pods_of(key) if belongs(pod, uid)])
-            whole = len(gang.bound) >= sum(task.replicas for task in job.spec.tasks)
-            if settled := is_active(job) and (whole or job.status.succeeded > 0):
+            uid, resource = job.metadata.uid, npu_resource(job, self._resources)
+            gang = training_gang(job, pods_of(key), resource)
+            whole = len(gang.bound) >= size_of(job, self._resources).replicas
+            if settled := is_active(job) and (whole or gang.succeeded > 0):
                 self._by_uid[uid].clear()
             for pod in gang.bound if settled else gang.pods:
-                self.note(job, pod)
+                self._note(uid, pod)
         return {key: dict(self._by_uid[job.metadata.uid]) for key, job in elastic.items()}
 
 

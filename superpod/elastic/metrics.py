@@ -1,6 +1,7 @@
 """The metrics of elastic training."""
 
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 from prometheus_client import Counter, Gauge
 from prometheus_client.core import GaugeMetricFamily
@@ -8,7 +9,10 @@ from prometheus_client.core import GaugeMetricFamily
 from superpod.elastic.health.monitor import NodeState
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.record import Record
+from superpod.elastic.kinds import split_key
 from superpod.kube.manager import Manager
+
+T = TypeVar("T")
 
 _JOB = ["job_namespace", "job_name"]
 
@@ -56,20 +60,25 @@ class ElasticMetrics:
                 ("superpod_elastic_job_npus", "A Job's NPUs in all: current or original."),
             )
         )
-        for key, policy in sorted(self.jobs.items()):
+        for labels, policy in sorted(_by_name(self.jobs).items()):
             for which, size in (("current", policy.size), ("original", policy.original)):
-                replicas.add_metric([*key.split("/"), which], size.replicas)
-                npus.add_metric([*key.split("/"), which], size.replicas * size.npus)
+                replicas.add_metric([*labels, which], size.replicas)
+                npus.add_metric([*labels, which], size.replicas * size.npus)
         overdue = GaugeMetricFamily(
             "superpod_elastic_resize_overdue_seconds",
             "For each resize under way, its age beyond the pods' grace time.",
             labels=_JOB,
         )
-        for record in self._records.values():
-            if resize := record.resize:
-                age = self._now() - resize.started.timestamp() - resize.grace_seconds
-                overdue.add_metric([record.namespace, record.name], max(0, round(age)))
+        resizes = {record.key: record.resize for record in self._records.values() if record.resize}
+        for labels, resize in _by_name(resizes).items():
+            age = self._now() - resize.started.timestamp() - resize.grace_seconds
+            overdue.add_metric(labels, max(0, round(age)))
         yield from (nodes, replicas, npus, overdue)
+
+
+def _by_name(by_key: Mapping[str, T]) -> dict[tuple[str, str], T]:
+    """Index by namespace and name. An AscendJob with a Volcano Job's name never runs anyway."""
+    return {split_key(key)[1:]: by_key[key] for key in sorted(by_key, reverse=True)}
 
 
 def _health(state: NodeState) -> str:

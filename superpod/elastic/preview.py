@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from superpod.api.mindcluster import NPU_RESOURCES
 from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
@@ -13,6 +14,7 @@ from superpod.elastic.health.monitor import Data, HealthMonitor
 from superpod.elastic.jobs.marks import job_of
 from superpod.elastic.jobs.record import ElasticRecord, read_record
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.jobs.tasks import npu_resource, trains
 from superpod.elastic.plan.planner import plan
 from superpod.elastic.plan.snapshot import Placement, Pool, Snapshot
 from superpod.elastic.settings import ElasticSettings
@@ -57,7 +59,8 @@ def resizes_after_drain(
         with suppress(ValueError):
             records[read_record(record).key] = read_record(record)
     for pod in pods:
-        if pod.spec.node_name and (key := job_of(pod)):
+        job = jobs.get(key := job_of(pod) or "")
+        if job and pod.spec.node_name and trains(pod.spec, npu_resource(job, NPU_RESOURCES)):
             place = Placement(pod.spec.node_name, chips_of(pod))
             placements.setdefault(key, {})[pod.metadata.name] = place
     left = [pod for pod in pods if pod.spec.node_name not in drained]

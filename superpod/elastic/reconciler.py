@@ -16,6 +16,7 @@ from superpod.elastic.jobs.marks import belongs, has_our_marks, is_stopped
 from superpod.elastic.jobs.policy import Policy, is_elastic, not_resizable, policy_of
 from superpod.elastic.jobs.record import Record, Scheduled, record_name
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.kinds import KINDS
 from superpod.elastic.metrics import ElasticMetrics
 from superpod.elastic.plan.planner import plan, sizes_of_resizes
 from superpod.elastic.plan.snapshot import Decision, PlannedResize, Snapshot
@@ -51,7 +52,7 @@ class Reconciler:
         self._metrics = metrics
         self._client = JobClient(manager.api, caches, settings, manager.is_leader)
         self._events = EventReporter(manager.recorder, metrics.decisions)
-        self._placements = Placements()
+        self._placements = Placements(settings.npu_resources)
         self._stabilizations = Stabilizations(settings.scale_out_delay)
         self._refusals = Refusals(monotonic)
         self._debouncer = Debouncer(settings.debounce)
@@ -91,11 +92,11 @@ class Reconciler:
 
     def _resume_resizes(self) -> None:
         """Start work on unfinished resizes. They go on even while other caches are out of date."""
-        caches, jobs = self._caches, self._caches.jobs
-        keys = [key for key, job in jobs.items.items() if has_our_marks(job)]
+        caches = self._caches
+        keys = [key for key, job in caches.jobs.items() if has_our_marks(job)]
         for record in caches.records.values():
-            job = jobs.items.get(record.key)
-            if record.resize or (jobs.current and is_outdated(record, job, self._settings)):
+            job, current = caches.jobs.get(record.key), caches.informer_of(record.key).current
+            if record.resize or (current and is_outdated(record, job, self._settings)):
                 keys.append(record.key)
             if record.resize and self._settings.dry_run:
                 self._failure_log.report(f"resizing {record.key}", "--dry-run is set")
@@ -140,9 +141,9 @@ class Reconciler:
         records = {record.key: record for record in caches.records.values()}
         resizes = {key: resize for key, resize in self._busy.items() if resize}
         resizes |= {key: f for key, r in records.items() if (f := self._planned_resize(r))}
-        self._refusals.expire(caches.jobs.items)
+        self._refusals.expire(caches.jobs)
         jobs, refusals = {}, {}
-        for key, job in caches.jobs.items.items():
+        for key, job in caches.jobs.items():
             record = records.get(key)
             if record and (record.resize or is_outdated(record, job, self._settings)):
                 continue
@@ -156,7 +157,7 @@ class Reconciler:
                 refusals[key] = not_resizable(
                     f"its record {record_name(key)} is unreadable: {problem}"
                 )
-        placements = self._placements.update(caches.jobs.items, caches.pods_of)
+        placements = self._placements.update(caches.jobs, caches.pods_of)
         nodes = {place.node for of_job in placements.values() for place in of_job.values()}
         self._stabilizations.keep_only({*jobs, *resizes})
         return Snapshot(
@@ -178,7 +179,7 @@ class Reconciler:
     def _planned_resize(self, record: Record) -> PlannedResize | None:
         with contextlib.suppress(msgspec.ValidationError):
             if record.resize:
-                job = msgspec.convert(record.resize.replacement, Job)
+                job = KINDS[record.kind].read(record.resize.replacement)
                 defaults = self._caches.pod_defaults()
                 policy = policy_of(job, record, self._settings.npu_resources, defaults)
                 return (
@@ -292,7 +293,7 @@ class Reconciler:
         )
 
     def _must_wait(self, record: Record) -> bool:
-        job = self._caches.jobs.items.get(record.key)
+        job = self._caches.jobs.get(record.key)
         going_on = (
             job and is_stopped(job) and is_elastic(job) and not job.metadata.deletion_timestamp
         )

@@ -87,9 +87,14 @@ class Gang:
         return {pod.spec.node_name for pod in self.bound}
 
     @property
+    def succeeded(self) -> int:
+        """How many of its pods have succeeded, if a Job has counted them."""
+        return self.job.status.succeeded if self.job else 0
+
+    @property
     def missing(self) -> int:
         """How many more pods need a node before it can run. Those that have succeeded count."""
-        return max(0, self.size - len(self.bound) - (self.job.status.succeeded if self.job else 0))
+        return max(0, self.size - len(self.bound) - self.succeeded)
 
     @property
     def has_hard_constraint(self) -> bool:

@@ -172,7 +172,11 @@ async def test_its_owners_edits_are_kept_and_a_size_that_they_set_stands(cluster
 @pytest.mark.parametrize(
     ("edit", "reason", "advice"),
     [
-        (lambda j: j["spec"]["tasks"].append({"name": "b"}), "NotResizable", "2 tasks"),
+        (
+            lambda j: j["spec"]["tasks"].append({"name": "b"}),
+            "NotResizable",
+            "task b has no containers",
+        ),
         (
             lambda j: j["spec"]["tasks"][0].update(partitionPolicy={}),
             "NotResizable",

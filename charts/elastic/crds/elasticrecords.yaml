@@ -37,6 +37,9 @@ spec:
               properties:
                 namespace: {type: string}
                 name: {type: string}
+                kind:
+                  description: The kind of the job. Without this field it is a Volcano Job.
+                  type: string
                 uid:
                   description: Of the Job that exists, or that is being replaced.
                   type: string

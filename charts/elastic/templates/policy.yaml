@@ -13,6 +13,10 @@ spec:
         apiVersions: ["*"]
         resources: [jobs]
         operations: [DELETE]
+      - apiGroups: [mindxdl.gitee.com]
+        apiVersions: ["*"]
+        resources: [ascendjobs]
+        operations: [DELETE]
   matchConditions:
     - name: being-replaced
       expression: >-

@@ -22,6 +22,8 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [delete]}
+  # To stop an AscendJob.
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}
   - apiGroups: [matrix.openfuyao.cn]
     resources: [elasticrecords]
     verbs: [get, list, watch, create, update, delete]
@@ -32,9 +34,12 @@ rules:
     verbs: [get, patch]
   # To stop a Job.
   - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [update]}
-  # Updates only set and remove our annotation and finalizer.
+  # Updates only set and remove our annotations and finalizer.
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [mindxdl.gitee.com]
+    resources: [ascendjobs]
     verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from superpod.controller.admission.repairs import annotated
 from superpod.output.text import one_line
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import Constraint, HyperNodeTree
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.problems import Problem, bypassed, void_constraints, without_requests
+from superpod.scheduling.topology_annotations import annotated
 
 # The API server drops a warning with a control character, and may cut those longer than this.
 LONGEST = 256

@@ -117,9 +117,10 @@ def gates(case: Case) -> Iterator[Cause]:
 def claims(case: Case) -> Iterator[Cause]:
     cluster, namespace = case.cluster, case.gang.metadata.namespace
     specs = [cluster.pods.items[pod.metadata.key].spec for pod in case.unbound]
-    names = {name for spec in specs for name in spec.claims}
+    names = {name for spec in specs for name in waiting.claims_in(spec.volumes)}
     if case.job and case.gang.queued_tasks:
-        names.update(name for task in case.job.spec.tasks for name in task.template.spec.claims)
+        for task in case.job.spec.tasks:
+            names.update(waiting.claims_in(task.template.spec.volumes))
         names.update(volume.volume_claim_name for volume in case.job.spec.volumes)
     for name in sorted(names - {""}):
         claim, it = cluster.claims.items.get(f"{namespace}/{name}"), f"PersistentVolumeClaim {name}"

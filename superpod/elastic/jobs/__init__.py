@@ -1,1 +1,1 @@
-"""Elastic Volcano Jobs: their sizes, their policy, their record and their replacement."""
+"""Elastic Jobs: their sizes, their policy, their record and their replacement."""

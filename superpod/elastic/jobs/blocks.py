@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from superpod.api.volcano import Job
-from superpod.elastic.jobs.marks import Json
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.kinds.base import JobKind, Json
 from superpod.scheduling.gang import Gang
 
 _SUPERPOD_BLOCK, _RACK_BLOCK = "sp-block", "ra-block"
@@ -61,18 +61,19 @@ def blocks_of(job: Job, size: Size, first: Job, original: Size) -> Blocks:
     return _read(job, present | kept, first, original)
 
 
-def set_blocks(manifest: Json, annotations: Mapping[str, str]) -> None:
+def set_blocks(kind: JobKind, manifest: Json, annotations: Mapping[str, str]) -> None:
     """Set the annotations wherever the manifest has them, or else on the Job itself."""
     own = manifest["metadata"].setdefault("annotations", {})
-    template = (manifest["spec"]["tasks"][0]["template"].get("metadata") or {}).get("annotations")
+    templates = (task["template"].get("metadata") or {} for task in kind.tasks(manifest).values())
+    places = [own, *(template.get("annotations") or {} for template in templates)]
     for key, value in annotations.items():
-        for place in [p for p in (own, template or {}) if key in p] or [own]:
+        for place in [p for p in places if key in p] or [own]:
             place[key] = value
 
 
 def _annotations(job: Job) -> dict[str, str]:
     templates = (task.template.metadata.annotations for task in job.spec.tasks)
-    return next(templates, {}) | job.metadata.annotations
+    return {k: v for place in (*templates, job.metadata.annotations) for k, v in place.items()}
 
 
 def _own_blocks(job: Job) -> dict[str, str]:

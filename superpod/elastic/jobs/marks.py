@@ -4,21 +4,19 @@ from typing import Any
 
 from superpod.api.meta import Identity
 from superpod.api.pod import Pod
-from superpod.api.resources import JOBS, Resource
+from superpod.api.resources import Resource
 from superpod.api.volcano import Job
-
-Json = dict[str, Any]
+from superpod.elastic.kinds import KINDS, kind_of
+from superpod.elastic.kinds.base import STOP_REASON, Json
 
 FINALIZER = "matrix.openfuyao.cn/elastic-replacement"
 """This keeps a replacement from being deleted until its record knows of it."""
 VERSION_1_FINALIZER = "matrix.openfuyao.cn/elastic-resize"
 VERSION_1_RECORDS = {"labelSelector": "matrix.openfuyao.cn/elastic-record"}
-STOP_REASON = "ElasticResize"
 REPLACING_ANNOTATION = "matrix.openfuyao.cn/elastic-replacing"
 CANCEL_ANNOTATION = "matrix.openfuyao.cn/elastic-cancel"
 POLICY_ANNOTATION = "matrix.openfuyao.cn/elastic-policy"
 AVOID_ANNOTATION = "matrix.openfuyao.cn/elastic-avoids"
-JOB_NAME_LABEL = "volcano.sh/job-name"
 
 
 def is_stopped(job: Job) -> bool:
@@ -48,13 +46,20 @@ def owner_reference(kind: Resource[Any], meta: Identity) -> Json:
     return {"apiVersion": kind.api_version, "kind": kind.kind, "name": meta.name, "uid": meta.uid}
 
 
+def job_as_owner(job: Job) -> Json:
+    return owner_reference(kind_of(job.metadata.key).resource, job.metadata)
+
+
 def job_of(pod: Pod) -> str | None:
-    """Return the key of the Volcano Job that the pod belongs to, or once belonged to."""
+    """Return the key of the Job that the pod belongs to, or once belonged to."""
     meta = pod.metadata
-    names = [o.name for o in meta.owner_references if o.api_version == JOBS.api_version]
-    if not meta.owner_references and JOB_NAME_LABEL in meta.labels:
-        names.append(meta.labels[JOB_NAME_LABEL])
-    return f"{meta.namespace}/{names[0]}" if names else None
+    for owner in meta.owner_references:
+        if (kind := KINDS.get(owner.kind)) and owner.api_version == kind.resource.api_version:
+            return kind.key(meta.namespace, owner.name)
+    for kind in () if meta.owner_references else KINDS.values():
+        if kind.name_label in meta.labels:
+            return kind.key(meta.namespace, meta.labels[kind.name_label])
+    return None
 
 
 def belongs(pod: Pod, job_uid: str) -> bool:

@@ -1,11 +1,12 @@
 """Keeps a replacement off nodes with faults that the scheduler may not know of."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
 from superpod.api.pod import NodeTerms
-from superpod.elastic.jobs.marks import AVOID_ANNOTATION, Json
+from superpod.elastic.jobs.marks import AVOID_ANNOTATION
+from superpod.elastic.kinds.base import Json
 
 _PATH = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 
@@ -22,19 +23,22 @@ def owners_terms(terms: NodeTerms | None, nodes: Collection[str]) -> NodeTerms |
     return msgspec.convert({"nodeSelectorTerms": own}, NodeTerms) if own else None
 
 
-def avoid(manifest: Json, nodes: Collection[str]) -> None:
-    """Make the manifest avoid these nodes, in place of any that it avoided before."""
-    annotations = manifest["metadata"]["annotations"]
+def avoid(annotations: dict[str, str], pods: Iterable[Json], nodes: Collection[str]) -> None:
+    """Make a Job's pod specs avoid these nodes, in place of those that its annotations list."""
     before = avoided(annotations)
-    if not (before or nodes):
-        return
-    levels = [manifest["spec"]["tasks"][0]["template"]["spec"]]
-    for key in _PATH:
-        levels.append(levels[-1].setdefault(key, {}))
-    terms = _without(levels[-1].pop("nodeSelectorTerms", []), before)
+    for pod in pods if before or nodes else ():
+        _replace_rules(pod, before, nodes)
     annotations.pop(AVOID_ANNOTATION, None)
     if nodes:
         annotations[AVOID_ANNOTATION] = ",".join(nodes)
+
+
+def _replace_rules(pod: Json, before: Collection[str], nodes: Collection[str]) -> None:
+    levels = [pod]
+    for key in _PATH:
+        levels.append(levels[-1].setdefault(key, {}))
+    terms = _without(levels[-1].pop("nodeSelectorTerms", []), before)
+    if nodes:
         rules = [_rule(name) for name in nodes]
         # An empty term matches no node, and has to stay that way.
         terms = [

@@ -2,13 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import msgspec
-
 from superpod.api.event import Notice
-from superpod.api.volcano import Job
+from superpod.api.volcano import Job, Task
 from superpod.elastic.jobs.blocks import Blocks, blocks_of
 from superpod.elastic.jobs.marks import (
     CANCEL_ANNOTATION,
@@ -19,7 +17,10 @@ from superpod.elastic.jobs.marks import (
 from superpod.elastic.jobs.node_affinity import avoided, owners_terms
 from superpod.elastic.jobs.partitions import Partitions, partitions_of
 from superpod.elastic.jobs.record import Record
-from superpod.elastic.jobs.sizes import Size, npu_resource, size_of
+from superpod.elastic.jobs.sizes import Size, size_of
+from superpod.elastic.jobs.tasks import npu_resource, training_part, workers_of
+from superpod.elastic.jobs.world_size import Meaning, StatedSize, stated_sizes
+from superpod.elastic.kinds import KINDS
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import MOST_REPLICAS, Gang
@@ -47,6 +48,11 @@ class Policy:
     partitions: Partitions = field(default_factory=Partitions)
     has_peers: bool = False
     """The gang has further pods already, so even a single one needs the NPUs' network."""
+    workers: str = ""
+    """The name of the task whose replicas change. `template` describes its pods."""
+    masters: Mapping[str, Shape] = field(default_factory=dict)
+    """The pod of each other training task, by the task's name. The Job has it at every size."""
+    stated_sizes: Mapping[StatedSize, Meaning] = field(default_factory=dict)
 
     def shape(self, size: Size) -> Shape:
         if size.npus == self.size.npus:
@@ -87,6 +93,8 @@ def policy_of(
         return not_resizable(cause)
     size, resource = size_of(job, resources), npu_resource(job, resources)
     original, annotations = record.original_size if record else size, job.metadata.annotations
+    if not 1 <= size.replicas <= MOST_REPLICAS:
+        return not_resizable(f"it has {size.replicas} replicas. Give it from 1 to {MOST_REPLICAS}")
     least = annotations.get("minReplicas", "1").strip()
     if not (re.fullmatch(r"\+?[0-9]{1,9}", least) and 1 <= int(least) <= original.replicas):
         message = (
@@ -97,39 +105,55 @@ def policy_of(
     policy = annotations.get(POLICY_ANNOTATION, "halve").strip()
     if policy not in ("halve", "fit"):
         return not_resizable(f"{POLICY_ANNOTATION} is {policy[:40]!r}. Set it to halve or fit")
-    template = job.spec.tasks[0].template
-    if original.replicas == 1 and resource:
-        own = [resource in amounts(c.resources.effective) for c in template.spec.containers]
-        early = [resource in amounts(c.resources.effective) for c in template.spec.init_containers]
-        if sum(own) != 1 or any(early):
-            return not_resizable(f"several containers ask for {resource}. Give it to only one")
+    training = training_part(job, resource)
     try:
-        first = msgspec.convert(record.original, Job) if record else job
-        blocks = blocks_of(job, size, first, original)
-        partitions = partitions_of(job.spec.tasks[0])
+        first = KINDS[record.kind].read(record.original) if record else job
+        workers = workers_of(job, first, resource)
+        blocks = blocks_of(training, size, training_part(first, resource), original)
+        partitions = partitions_of(workers)
+        stated = stated_sizes(job, size, first, original)
     except ValueError as error:
         return not_resizable(str(error))
+    if original.replicas == 1 and resource and not _has_one_container_with(workers, resource):
+        return not_resizable(f"several containers ask for {resource}. Give it to only one")
     if blocks.superpod_pods > 1 and partitions.constraint.hard:
         return not_resizable(
             "both its partitionPolicy and Ascend's blocks say which pods stay together. Keep one"
         )
     blocks = replace(blocks, level=math.lcm(blocks.level, partitions.pods))
-    gang = Gang.of_job(job)
-    shape = gang.shape_of(job.spec.tasks[0], defaults)
-    nodes = avoided(annotations)
+    gang, nodes = Gang.of_job(job), avoided(annotations)
+
+    def shape_of(task: Task) -> Shape:
+        shape = gang.shape_of(task, defaults)
+        return replace(shape, node_terms=owners_terms(shape.node_terms, nodes))
+
+    masters = {t.name: shape_of(t) for t in training.spec.tasks if t.replicas and t is not workers}
+    fewest = max(int(least), len(masters))
     return Policy(
         size,
         original,
         sorted(
-            {size, *_allowed_sizes(original, int(least), blocks, fit=policy == "fit")}, reverse=True
+            {size, *_allowed_sizes(original, fewest, blocks, fit=policy == "fit")}, reverse=True
         ),
         resource,
         gang.constraint,
-        replace(shape, node_terms=owners_terms(shape.node_terms, nodes)),
+        shape_of(workers),
         nodes,
         blocks,
         partitions,
+        workers=workers.name,
+        masters=masters,
+        stated_sizes=stated,
     )
+
+
+def _has_one_container_with(task: Task, resource: str) -> bool:
+    spec = task.template.spec
+    own, early = (
+        [resource in amounts(container.resources.effective) for container in part]
+        for part in (spec.containers, spec.init_containers)
+    )
+    return sum(own) == 1 and not any(early)
 
 
 def _allowed_sizes(original: Size, least: int, blocks: Blocks, *, fit: bool) -> list[Size]:
@@ -144,7 +168,7 @@ def _allowed_sizes(original: Size, least: int, blocks: Blocks, *, fit: bool) -> 
 
 
 def _obstacle(job: Job) -> str | None:
-    labels, tasks = job.metadata.labels, job.spec.tasks
+    labels = job.metadata.labels
     owner = next((o for o in job.metadata.owner_references if o.controller), None)
     if (value := labels.get("elastic-scheduling")) != "on":
         return f'its label elastic-scheduling is {value!r}. Set it to "on", in quotes'
@@ -163,8 +187,6 @@ def _obstacle(job: Job) -> str | None:
             f"whoever set its finalizer {finalizers[0]} would take a resize for the Job's end."
             " Remove that finalizer"
         )
-    if len(tasks) != 1:
-        return f"it has {len(tasks)} tasks. Put all its workers in one task"
-    if not 1 <= tasks[0].replicas <= MOST_REPLICAS:
-        return f"it has {tasks[0].replicas} replicas. Give it from 1 to {MOST_REPLICAS}"
+    if empty := [task.name for task in job.spec.tasks if not task.template.spec.containers]:
+        return f"its task {empty[0]} has no containers. Remove that task"
     return None

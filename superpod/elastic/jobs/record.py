@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from superpod.api.meta import Model, ObjectMeta, Time
 from superpod.api.names import digest
+from superpod.api.quantity import Quantities
 from superpod.api.resources import GROUP, Resource
-from superpod.api.volcano import Job
-from superpod.elastic.jobs.marks import Json
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.kinds import KINDS, split_key
+from superpod.elastic.kinds.base import Json
 
 
 class Kind(Model, frozen=True, order=True):
@@ -56,10 +57,11 @@ class Record(Model, frozen=True):
     moved_for: str = ""
     """The fault for which the Job was recreated at the same size. That is not tried twice."""
     resize: Resize | None = None
+    kind: str = "Job"
 
     @property
     def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return KINDS[self.kind].key(self.namespace, self.name)
 
     @property
     def needless(self) -> bool:
@@ -69,24 +71,11 @@ class Record(Model, frozen=True):
         )
 
 
-class _PartitionBounds(Model, frozen=True):
-    min_partitions: int | None = None
-
-
-class _TaskBounds(Model, frozen=True):
-    replicas: int
-    min_available: int | None = None
-    partition_policy: _PartitionBounds | None = None
-
-
 class _Bounds(Model, frozen=True):
-    tasks: tuple[_TaskBounds]
-    min_available: int | None = None
+    """Holds what a resize computes with, beyond the fields of a Job that everybody reads."""
+
     min_success: int | None = None
-
-
-class _Resizable(Model, frozen=True):
-    spec: _Bounds
+    min_resources: Quantities | None = None
 
 
 class ElasticRecord(Model, frozen=True):
@@ -112,7 +101,7 @@ class Scheduled(NamedTuple):
 
 
 def record_name(key: str) -> str:
-    return f"elastic-{key.partition('/')[2][:40].rstrip('.-')}-{digest(key, 16)}"
+    return f"elastic-{split_key(key)[2][:40].rstrip('.-')}-{digest(key, 16)}"
 
 
 def read_record(stored: ElasticRecord) -> Record:
@@ -124,16 +113,23 @@ def read_record(stored: ElasticRecord) -> Record:
 
 def checked(record: Record, name: str) -> Record:
     """Return the record if it suits that name and holds resizable Jobs, or raise `ValueError`."""
-    if record_name(record.key) != name:
+    if record.kind not in KINDS:
+        raise ValueError(f"it is about a {record.kind[:40]}, which this release cannot resize")
+    if "/" in record.namespace + record.name or record_name(record.key) != name:
         raise ValueError(f"it is about {record.key}, whose record has another name")
     manifests = {"original": record.original}
     manifests |= {"replacement": record.resize.replacement} if record.resize else {}
+    kind = KINDS[record.kind]
     for what, manifest in manifests.items():
         try:
-            msgspec.convert(manifest, Job)
-            msgspec.convert(manifest, _Resizable)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"its {what} is not a Job with one task: {error}") from None
+            tasks = kind.read(manifest).spec.tasks
+            if not (tasks and all(task.template.spec.containers for task in tasks)):
+                raise ValueError("it lacks tasks or their containers")
+            msgspec.convert(kind.gang_settings(manifest), _Bounds)
+        except ValueError as error:
+            raise ValueError(
+                f"its {what} is no {record.kind} that can be resized: {error}"
+            ) from None
     return record
 
 

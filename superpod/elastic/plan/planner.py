@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from superpod.api.event import Notice
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
-from superpod.elastic.jobs.marks import belongs
 from superpod.elastic.jobs.policy import Policy, is_active, is_elastic, policy_of
 from superpod.elastic.jobs.record import Record, Scheduled
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.jobs.tasks import training_gang, trains
 from superpod.elastic.plan.avoidance import nodes_to_avoid
 from superpod.elastic.plan.pending_gangs import pending_gangs
 from superpod.elastic.plan.pod_faults import parted_pods, pod_faults, stranded_pods
@@ -49,7 +49,7 @@ class _Candidate:
 
     @property
     def placed(self) -> bool:
-        return len(self.gang.bound) + self.job.status.succeeded >= self.policy.size.replicas
+        return len(self.gang.bound) + self.gang.succeeded >= self.policy.size.replicas
 
     @property
     def submitted(self) -> str:
@@ -67,7 +67,7 @@ class _Candidate:
         status = self.job.status
         phases = [status.state.phase, *(condition.status for condition in status.conditions)]
         has_run = "Running" in phases or status.retry_count > 0 or self.record is not None
-        return has_run and self.gang.missing > 0 and not status.succeeded
+        return has_run and self.gang.missing > 0 and not self.gang.succeeded
 
     @property
     def possible_losses(self) -> list[tuple[Assumption, str]]:
@@ -138,8 +138,8 @@ def sizes_of_resizes(snapshot: Snapshot) -> dict[str, Size]:
 
 def _reserve_for_resizes(snapshot: Snapshot, capacity: PoolCapacity) -> dict[str, Size]:
     sizes = {}
-    for key in snapshot.resizes:
-        capacity.release(snapshot.pods_of.get(key, ()))
+    for key, resize in snapshot.resizes.items():
+        capacity.release(_training_pods(snapshot, key, resize.policy))
     for key, resize in snapshot.resizes.items():
         policy, sizes[key] = resize.policy, resize.size
         wanted = [resize.size, *(size for size in policy.sizes if size < resize.size)]
@@ -149,10 +149,15 @@ def _reserve_for_resizes(snapshot: Snapshot, capacity: PoolCapacity) -> dict[str
     return sizes
 
 
+def _training_pods(snapshot: Snapshot, key: str, policy: Policy) -> list[Pod]:
+    """Return the pods whose room a resize frees. Any other, such as a launcher, needs its own."""
+    return [pod for pod in snapshot.pods_of.get(key, ()) if trains(pod.spec, policy.resource)]
+
+
 def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
     key = job.metadata.key
-    pods = snapshot.pods_of.get(key, [])
-    gang = Gang.of_job(job, [pod for pod in pods if belongs(pod, job.metadata.uid)])
+    pods = _training_pods(snapshot, key, policy)
+    gang = training_gang(job, pods, policy.resource)
     record, stabilization = snapshot.records.get(key), snapshot.stabilization(key)
     parted = parted_pods(snapshot, key)
     faults = stranded_pods(snapshot, key, policy, gang) | parted | pod_faults(snapshot, key, policy)
@@ -166,7 +171,7 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     staying = [pod for pod in candidate.gang.bound if pod.metadata.name not in faults]
     kept = {pod.metadata.uid for pod in staying}
     leaving = [pod for pod in candidate.pods if pod.metadata.uid not in kept]
-    needed = policy.size.replicas - len(staying) - candidate.job.status.succeeded
+    needed = policy.size.replicas - len(staying) - candidate.gang.succeeded
     with capacity.without(leaving):
         spare = capacity.spare_for(policy, staying, needed)
         lost = _loss_beside(snapshot, capacity, candidate, needed) if spare is None else ""
@@ -285,7 +290,7 @@ def _cause(candidate: _Candidate) -> str:
 def _grow(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> Decision:
     policy, now, strict = candidate.policy, snapshot.now, Assumption.UNKNOWN_IS_FAULTY
     larger = [size for size in policy.sizes if size > policy.size]
-    if not larger or candidate.job.status.succeeded:
+    if not larger or candidate.gang.succeeded:
         return candidate.decide(_outside_pool(snapshot, candidate))
     capacity.release(candidate.pods)
     capacity.unreserve(policy.template, candidate.reserved)

@@ -50,7 +50,8 @@ class PoolCapacity(Capacity):
                 by_group = self._slots_by_group(policy, size, assumption).values()
                 groups = [units.whole(room) for room in by_group]
                 rooms[key] = sorted(((sum(g.values()), g) for g in groups), key=lambda r: r[0])
-            if found := [group for total, group in rooms[key] if total >= size.replicas]:
+            large = (group for total, group in rooms[key] if total >= size.replicas)
+            if found := [group for group in large if self._suits_masters(policy, group)]:
                 yield size, found
 
     def first_fit(
@@ -76,7 +77,8 @@ class PoolCapacity(Capacity):
         for key, group in by_group.items():
             if not homes or key in homes:
                 room = {name: slots for name, slots in group.items() if name not in taken}
-                if (slots := self._fill(policy, staying, room, count)) is not None:
+                slots = self._fill(policy, staying, room, count)
+                if slots is not None and (count <= 0 or self._suits_masters(policy, room, staying)):
                     return slots
         return None
 
@@ -111,6 +113,15 @@ class PoolCapacity(Capacity):
             one = constraint.one_superpod
             self._groups[constraint] = pool.superpod_of if one else pool.tree.groups(constraint)
         return self._groups[constraint]
+
+    def _suits_masters(self, policy: Policy, room: Slots, staying: Collection[Pod] = ()) -> bool:
+        """Tell whether each master that needs a node could take a worker's place in the room."""
+        return all(
+            shape == policy.template
+            or any(pod.metadata.name.endswith(f"-{task}-0") for pod in staying)
+            or self.slots(shape, room)
+            for task, shape in policy.masters.items()
+        )
 
     def _group(self, constraint: Constraint, node: str) -> str | None:
         groups = self.groups_of(constraint)

@@ -7,24 +7,21 @@ from typing import Any
 
 import msgspec
 
+from superpod.api import waiting
 from superpod.api.configmap import ConfigMap
 from superpod.api.meta import Identity
 from superpod.api.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
 from superpod.api.npu_node import NODE_INFO_PREFIX, NODE_INFOS, NPU_NODES
 from superpod.api.pod import Pod
-from superpod.api.resources import CONFIGMAPS, JOBS, PODGROUPS, PODS, Resource
+from superpod.api.resources import CONFIGMAPS, PODGROUPS, PODS, Resource
 from superpod.api.volcano import Job
 from superpod.elastic.caches import Caches
 from superpod.elastic.jobs.marks import (
     FINALIZER,
-    JOB_NAME_LABEL,
     REPLACING_ANNOTATION,
-    STOP_REASON,
     VERSION_1_FINALIZER,
     VERSION_1_RECORDS,
-    Json,
     belongs,
-    is_stopped,
 )
 from superpod.elastic.jobs.record import (
     RECORDS,
@@ -34,6 +31,8 @@ from superpod.elastic.jobs.record import (
     read_record,
     record_name,
 )
+from superpod.elastic.kinds import KINDS, kind_of, split_key
+from superpod.elastic.kinds.base import STOP_REASON, JobKind, Json
 from superpod.elastic.resize.dependents import Dependents
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
@@ -41,6 +40,8 @@ from superpod.kube.transport import ApiError
 
 # The API server ignores the query of a deletion that has a body.
 _DRY_RUN = {"dryRun": ["All"]}
+# Before the name of its own queue, this gives a PodGroup one that does not exist.
+_HELD = "stopped-for-resize."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,13 @@ class LiveJob:
 
     job: Job
     whole: Json
+
+    @property
+    def kind(self) -> JobKind:
+        return kind_of(self.job.metadata.key)
+
+    def path(self, *subresource: str) -> str:
+        return _jobs(self.job.metadata.key).path(self.job.metadata.name, *subresource)
 
 
 @dataclass(frozen=True)
@@ -85,28 +93,30 @@ class JobClient:
         self._may_write = may_write
 
     async def job(self, key: str) -> LiveJob | None:
-        namespace, _, name = key.partition("/")
-        cached = self._caches.jobs.items.get(key)
+        name, cached = split_key(key)[2], self._caches.jobs.get(key)
         try:
-            return self._live(await self._api.read(_in(JOBS, namespace).path(name)))
+            return self._live(key, await self._api.read(_jobs(key).path(name)))
         except ApiError as error:
             # Without the CRD the answer is 404 too, and says nothing about this Job.
             if error.status != 404 or error.details.name != name:
                 raise
         if cached:
-            self._caches.jobs.store.assume_gone(cached)
+            self._caches.informer_of(key).store.assume_gone(cached)
         return None
 
     async def stop(self, live: LiveJob) -> None:
-        """Suspend it as Volcano's AbortJob does, but only if it has not changed.
+        """Stop the Job, but only if it has not changed."""
+        await self._update(live, *live.kind.stop(live.whole))
 
-        Volcano ends the pods and makes no others. The higher version keeps their end from
-        setting off the Job's own policies.
+    async def hold_podgroup(self, record: Record) -> None:
+        """Make the PodGroup of a stopped Job pending, if only that keeps its controller away.
+
+        The scheduler leaves a PodGroup as it is while its queue does not exist.
         """
-        message = "Stopped to be recreated at another size."
-        state = {"phase": "Aborting", "reason": STOP_REASON, "message": message}
-        version = (live.whole.get("status") or {}).get("version", 0) + 1
-        await self._update(live, "status", {"state": state, "version": version})
+        group = await self._podgroup_to_hold(record.key, record.uid)
+        if group and not group.queue.startswith(_HELD):
+            spec = {"queue": _HELD + group.queue}
+            await self._patch_podgroup(group, {"spec": spec, "status": {"phase": "Pending"}})
 
     async def mark(self, live: LiveJob) -> LiveJob:
         """Annotate the Job as being replaced.
@@ -118,11 +128,15 @@ class JobClient:
         return await self._update(live, "metadata", {"annotations": annotations})
 
     async def release(self, live: LiveJob) -> None:
-        """Remove our marks and let the Job run. Unlike ResumeJob, this uses none of its retries."""
+        """Remove our marks and let the Job run."""
         meta, state = live.job.metadata, live.job.status.state
         if state.reason == STOP_REASON and not meta.deletion_timestamp:
-            phase = "Pending" if is_stopped(live.job) else state.phase
-            live = await self._update(live, "status", {"state": {"phase": phase}})
+            group = await self._podgroup_to_hold(meta.key, meta.uid)
+            if group and group.queue.startswith(_HELD):
+                queue = group.queue.removeprefix(_HELD)
+                await self._patch_podgroup(group, {"spec": {"queue": queue}})
+            live = await self._update(live, *live.kind.resume(live.whole))
+            meta = live.job.metadata
         kept = {
             "finalizers": [f for f in meta.finalizers if f not in (FINALIZER, VERSION_1_FINALIZER)],
             "annotations": {k: v for k, v in meta.annotations.items() if k != REPLACING_ANNOTATION},
@@ -135,13 +149,12 @@ class JobClient:
             "preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version},
             "propagationPolicy": "Background",
         }
-        await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), options)
+        await self.write("DELETE", live.path(), options)
 
     async def refusal_to_delete(self, live: LiveJob) -> str | None:
         """Delete the Job in a dry run, and return admission's refusal if there is one."""
-        meta = live.job.metadata
         try:
-            await self.write("DELETE", _in(JOBS, meta.namespace).path(meta.name), _DRY_RUN)
+            await self.write("DELETE", live.path(), _DRY_RUN)
         except ApiError as error:
             if error.denied:
                 return str(error)
@@ -152,16 +165,16 @@ class JobClient:
         kept = [name for name in live.job.metadata.finalizers if name not in names]
         await self._update(live, "metadata", {"finalizers": kept})
 
-    async def create_job(self, namespace: str, manifest: Json) -> LiveJob:
-        return self._live(await self.write("POST", _in(JOBS, namespace).path(), manifest))
+    async def create_job(self, key: str, manifest: Json) -> LiveJob:
+        return self._live(key, await self.write("POST", _jobs(key).path(), manifest))
 
-    async def refusal(self, namespace: str, manifest: Json) -> str | None:
+    async def refusal(self, key: str, manifest: Json) -> str | None:
         """Create the Job in a dry run, and return admission's refusal if there is one.
 
         Its name is still taken, but the server checks that last.
         """
         try:
-            await self.write("POST", _in(JOBS, namespace).path(), manifest, {"dryRun": "All"})
+            await self.write("POST", _jobs(key).path(), manifest, {"dryRun": "All"})
         except ApiError as error:
             if error.denied:
                 return str(error)
@@ -174,7 +187,8 @@ class JobClient:
 
     async def pods_of(self, record: Record) -> list[Pod]:
         """List the Job's pods, also those that have ended, since they still hold their names."""
-        selector = {"labelSelector": f"{JOB_NAME_LABEL}={record.name[:63].rstrip('.-')}"}
+        label = KINDS[record.kind].name_label
+        selector = {"labelSelector": f"{label}={record.name[:63].rstrip('.-')}"}
         pods = (await self._api.list(_in(PODS, record.namespace), selector)).items.values()
         return [pod for pod in pods if belongs(pod, record.uid)]
 
@@ -241,9 +255,19 @@ class JobClient:
             await self.write("DELETE", resource.path(meta.name), options)
 
     async def _update(self, live: LiveJob, part: str, fields: Json) -> LiveJob:
-        meta, body = live.job.metadata, live.whole | {part: (live.whole.get(part) or {}) | fields}
-        path = _in(JOBS, meta.namespace).path(meta.name, *(["status"] if part == "status" else []))
-        return self._live(await self.write("PUT", path, body))
+        body = live.whole | {part: (live.whole.get(part) or {}) | fields}
+        path = live.path("status") if part == "status" else live.path()
+        return self._live(live.job.metadata.key, await self.write("PUT", path, body))
+
+    async def _podgroup_to_hold(self, key: str, uid: str) -> waiting.PodGroup | None:
+        kind, namespace, name = split_key(key)
+        groups = _in(waiting.PODGROUPS, namespace)
+        return await self._api.get(groups, f"{name}-{uid}") if kind.stops_by_podgroup else None
+
+    async def _patch_podgroup(self, group: waiting.PodGroup, patch: Json) -> None:
+        meta = group.metadata
+        patch = patch | {"metadata": {"resourceVersion": meta.resource_version}}
+        await self.write("PATCH", _in(PODGROUPS, meta.namespace).path(meta.name), patch)
 
     def _stored_record(self, obj: ElasticRecord) -> StoredRecord:
         self._caches.stored.store.assume(obj)
@@ -252,9 +276,9 @@ class JobClient:
         except ValueError as error:
             raise UnreadableRecordError(f"{obj.metadata.name}: {error}") from None
 
-    def _live(self, body: bytes) -> LiveJob:
-        job, _ = decode(JOBS, body)
-        self._caches.jobs.store.assume(job)
+    def _live(self, key: str, body: bytes) -> LiveJob:
+        job, _ = decode(kind_of(key).resource, body)
+        self._caches.informer_of(key).store.assume(job)
         return LiveJob(job, msgspec.json.decode(body))
 
     async def write(
@@ -263,6 +287,12 @@ class JobClient:
         if not self._may_write():
             raise ApiError("this replica does not hold the Lease")
         return await self._api.exchange(method, path, params or {}, body)
+
+
+def _jobs(key: str) -> Resource[Job]:
+    """Return the Jobs of the same kind and namespace as the one with that key."""
+    kind, namespace, _ = split_key(key)
+    return _in(kind.resource, namespace)
 
 
 def _in(resource: Resource[Any], namespace: str) -> Resource[Any]:

@@ -7,8 +7,9 @@ import msgspec
 
 from superpod.api.meta import Model
 from superpod.api.resources import PODS, Resource
-from superpod.elastic.jobs.marks import JOB_NAME_LABEL, Json
 from superpod.elastic.jobs.record import Kind
+from superpod.elastic.kinds import KINDS
+from superpod.elastic.kinds.base import Json
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
 
@@ -18,7 +19,8 @@ _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryLi
 _METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList,application/json"
 # The garbage collector leaves a kind alone that lacks any of these.
 _COLLECTED = {"list", "watch", "delete"}
-# Volcano makes another PodGroup, and a Command is meant for the Job that it names.
+_JOB_LABELS = {kind.name_label for kind in KINDS.values()}
+# The replacement gets another PodGroup, and a Command is meant for the Job that it names.
 _NOT_PASSED_ON = {
     ("", "events"),
     ("events.k8s.io", "events"),
@@ -95,7 +97,7 @@ class Dependents:
         found = []
         for kind in await self._served() if kinds is None else kinds:
             for meta in await self._list(kind):
-                worker = kind.plural == PODS.plural and JOB_NAME_LABEL in meta.labels
+                worker = kind.plural == PODS.plural and not _JOB_LABELS.isdisjoint(meta.labels)
                 if not worker and any(ref["uid"] in self._uids for ref in meta.owner_references):
                     found.append(Dependent(kind, meta))
         return found

@@ -7,13 +7,13 @@ import msgspec
 from superpod.api.event import Notice
 from superpod.api.meta import to_time
 from superpod.api.names import digest
-from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
-from superpod.elastic.jobs.marks import owner_reference
+from superpod.elastic.jobs.marks import job_as_owner
 from superpod.elastic.jobs.policy import Policy, is_active, not_resizable
 from superpod.elastic.jobs.record import Record, Resize
 from superpod.elastic.jobs.replacement import with_replacement
 from superpod.elastic.jobs.sizes import Size, manifest_of
+from superpod.elastic.kinds import kind_of
 from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
 from superpod.kube.transport import ApiError
 
@@ -63,6 +63,7 @@ class Preflight:
             policy.size,
             original,
             meta.creation_timestamp,
+            kind=kind_of(meta.key).resource.kind,
         )
         known = (record.uid, record.size, record.original_size, record.resize)
         if known != (meta.uid, policy.size, policy.original, None):
@@ -77,7 +78,7 @@ class Preflight:
         record, replacement = with_replacement(record, resize, live.whole, policy, self._unfit)
         if len(msgspec.json.encode(record)) > _LARGEST_RECORD:
             raise RefusedError(not_resizable("its manifest is larger than 500 kB. Shorten it"))
-        if refusal := await client.refusal(meta.namespace, replacement):
+        if refusal := await client.refusal(meta.key, replacement):
             message = f"The Job stays as it is, since {self._size} would be refused: {refusal}"
             raise RefusedError(Notice("Warning", "ReplacementRefused", message))
         if refusal := await client.refusal_to_delete(live):
@@ -88,7 +89,7 @@ class Preflight:
 
     async def _try_passing_on(self, record: Record) -> None:
         dependents, what = self._client.dependents(record, record.uid), "what it owns"
-        owner = owner_reference(JOBS, self._job.metadata)
+        owner = job_as_owner(self._job)
         try:
             for dependent in await dependents.find():
                 what = f"its {dependent}"

@@ -20,13 +20,12 @@ from msgspec.structs import replace
 
 from superpod.api.event import Notice
 from superpod.api.names import RESIZE_ANNOTATION
-from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import (
     VERSION_1_FINALIZER,
-    Json,
     has_our_marks,
     is_stopped,
+    job_as_owner,
     owner_reference,
 )
 from superpod.elastic.jobs.node_affinity import avoided
@@ -34,6 +33,7 @@ from superpod.elastic.jobs.policy import Policy, policy_of
 from superpod.elastic.jobs.record import RECORDS, Record, Resize, Scheduled
 from superpod.elastic.jobs.replacement import with_replacement
 from superpod.elastic.jobs.sizes import Size, size_of
+from superpod.elastic.kinds.base import Json
 from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
 from superpod.elastic.resize.dependents import Dependent
 from superpod.elastic.settings import ElasticSettings
@@ -163,6 +163,7 @@ class Resizer:
 
     async def _end_pods(self, record: Record, resize: Resize) -> bool:
         """Delete the Job's pods, and tell whether none is left."""
+        await self._client.hold_podgroup(record)
         pods = await self._client.pods_of(record)
         if not pods:
             return True
@@ -259,7 +260,7 @@ class Resizer:
         unfit = avoided(resize.replacement["metadata"].get("annotations", {}))
         for candidate in candidates:
             final, manifest = with_replacement(record, candidate, live.whole, policy, unfit)
-            if not (refusal := await self._client.refusal(record.namespace, manifest)):
+            if not (refusal := await self._client.refusal(record.key, manifest)):
                 return final
         return refusal or ""
 
@@ -279,7 +280,7 @@ class Resizer:
     async def _create(self, stored: StoredRecord, resize: Resize) -> None:
         record = stored.record
         try:
-            live = await self._client.create_job(record.namespace, resize.replacement)
+            live = await self._client.create_job(record.key, resize.replacement)
         except ApiError as error:
             if error.namespace_is_gone:
                 return await self._cancel(stored, resize, "its namespace has been deleted")
@@ -290,7 +291,7 @@ class Resizer:
 
     async def _finish(self, stored: StoredRecord, resize: Resize, job: Job) -> None:
         old = stored.record
-        await self._pass_on(stored, resize, owner_reference(JOBS, job.metadata), old.uid)
+        await self._pass_on(stored, resize, job_as_owner(job), old.uid)
         record = replace(
             old,
             uid=job.metadata.uid,
@@ -305,7 +306,7 @@ class Resizer:
 
     async def _roll_back(self, stored: StoredRecord, resize: Resize, live: LiveJob) -> None:
         """Undo the resize. The next step finds our marks on the Job, and lets it run again."""
-        await self._pass_on(stored, resize, owner_reference(JOBS, live.job.metadata))
+        await self._pass_on(stored, resize, job_as_owner(live.job))
         await self._end_resize(stored, replace(stored.record, resize=None))
 
     async def _give_up(
