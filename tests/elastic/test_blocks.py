@@ -36,13 +36,14 @@ def test_the_sizes_and_their_blocks():
     assert allowed(sp32, 6, 16, min_replicas=5) == [(6, 32)]
     assert allowed({"sp-block": "16"}, 1, 16) == [(1, 16), (1, 8), (1, 4), (1, 2), (1, 1)]
     assert allowed({"sp-block": "4"}, 4, 8) == [(4, 4), (2, 4), (1, 8)]
-    assert allowed(sp64 | {"ra-block": "32"}, 8, 8, policy="fit", min_replicas=4) == [
+    assert allowed(sp64 | {"ra-block": "32"}, 8, 8, policy="fit") == [
         (8, 64, 32),
-        (7, 56, 8),
-        (6, 48, 16),
-        (5, 40, 8),
         (4, 32, 32),
+        (3, 24, 8),
+        (2, 16, 16),
+        (1, 8, 8),
     ]
+    assert allowed({"ra-block": "16"}, 6, 8, policy="fit") == [(6, 16), (4, 16), (2, 16), (1, 8)]
     levels = {POLICY: "multilevel", "huawei.com/affinity-config": "level1=2,level2=4"}
     assert allowed(levels, 12, 8, policy="fit") == [(12,), (8,), (4,)]
 
@@ -50,6 +51,10 @@ def test_the_sizes_and_their_blocks():
 @pytest.mark.parametrize("text", ["many", "0", "", "-16", "48", "24"])
 def test_a_block_that_is_invalid_is_named(text):
     assert "its sp-block" in terms({"sp-block": text}, 4, 16).message
+
+
+def test_a_rack_block_that_does_not_divide_its_superpod_block_is_named():
+    assert "its ra-block of 32" in terms({"sp-block": "16", "ra-block": "32"}, 4, 8).message
 
 
 def on_job(value):
@@ -91,4 +96,23 @@ async def test_each_block_must_fit_in_one_superpod(cluster, spare, sizes):
     cluster.rack("c", spare)
     cluster.npu("a1", "chip")
     await asyncio.sleep(1000)
+    assert cluster.sizes() == sizes
+
+
+@pytest.mark.parametrize(
+    ("racks", "sizes"), [("1 1 2 2 3 4", ["4x8", "2x8"]), ("1 1 2 2 3 3", ["4x8"])]
+)
+async def test_each_rack_block_must_fit_in_one_rack(cluster, racks, sizes):
+    blocks = {"sp-block": "32", "ra-block": "16"}
+    await cluster.running(
+        "a1 a2 a3 a4 a5 a6", edit=lambda job: job["metadata"]["annotations"].update(blocks)
+    )
+    assert cluster.nodes_of() == "a1 a2 a3 a4"
+    for number, rack in enumerate(racks.split(), start=1):
+        labels = {"huawei.com/topotree.rackid": rack}
+        cluster.storage.edit(
+            "nodes", f"a{number}", lambda node, new=labels: node["metadata"]["labels"].update(new)
+        )
+    cluster.npu("a1", "chip")
+    await asyncio.sleep(200)
     assert cluster.sizes() == sizes

@@ -31,21 +31,29 @@ class Blocks:
     """The Job's replicas are always a multiple of this."""
 
     def allows(self, replicas: int) -> bool:
-        return replicas % self.level == 0 and (replicas % self.step == 0 or replicas < self.step)
+        blocks = (self.step, _rack_pods(self.annotations))
+        return replicas % self.level == 0 and all(replicas % n == 0 or replicas < n for n in blocks)
+
+    def pods_in_a_rack(self, size: Size) -> int:
+        return min(_rack_pods(self.annotations_at(size)), size.replicas)
 
     def pods_together(self, size: Size) -> int:
         return min(self.superpod_pods, size.replicas)
 
     def annotations_at(self, size: Size) -> dict[str, str]:
         """Return the annotations for that size. A block shrinks only if less than one is left."""
-        wanted, pods = dict(self.annotations), self.pods_together(size)
+        wanted = dict(self.annotations)
         if size == self.original:
             return wanted
         if _SUPERPOD_BLOCK in wanted and (size.replicas < self.step or size.replicas == 1):
             wanted[_SUPERPOD_BLOCK] = str(size.replicas * size.npus)
-        if _RACK_BLOCK in wanted and pods % (nodes := math.ceil(int(wanted[_RACK_BLOCK]) / _NODE)):
-            wanted[_RACK_BLOCK] = str(math.gcd(nodes, pods) * _NODE)
+        if size.replicas % (nodes := _rack_pods(wanted)):
+            wanted[_RACK_BLOCK] = str(math.gcd(nodes, size.replicas) * _NODE)
         return wanted
+
+
+def _rack_pods(annotations: Mapping[str, str]) -> int:
+    return math.ceil(int(annotations.get(_RACK_BLOCK, _NODE)) / _NODE)
 
 
 def blocks_of(job: Job, size: Size, first: Job, original: Size) -> Blocks:
@@ -90,6 +98,11 @@ def _read(job: Job, blocks: Mapping[str, str], first: Job, original: Size) -> Bl
             raise ValueError(
                 f"its {_SUPERPOD_BLOCK} of {npus} does not divide {original}. Correct it"
             )
+    if original.replicas > 1 and (step if npus else original.replicas) % _rack_pods(blocks):
+        raise ValueError(
+            f"its {_RACK_BLOCK} of {numbers[_RACK_BLOCK]} does not divide the NPUs that share a"
+            " SuperPod. Correct it"
+        )
     if policy == "multilevel" and _LEVELS in others:
         levels = (part.rpartition("=")[2] for part in others[_LEVELS].split(","))
         level = max(_number(_LEVELS, text) for text in levels)

@@ -116,7 +116,10 @@ def policy_of(
         return not_resizable(str(error))
     if original.replicas == 1 and resource and not _has_one_container_with(workers, resource):
         return not_resizable(f"several containers ask for {resource}. Give it to only one")
-    if blocks.superpod_pods > 1 and partitions.constraint.hard:
+    if (
+        max(blocks.superpod_pods, blocks.pods_in_a_rack(original)) > 1
+        and partitions.constraint.hard
+    ):
         return not_resizable(
             "both its partitionPolicy and Ascend's blocks say which pods stay together. Keep one"
         )

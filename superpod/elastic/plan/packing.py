@@ -27,21 +27,28 @@ class Units:
     group_of: Callable[[str], str | None] = lambda _: ""
     """Names a node's group. A node without one is of no use."""
 
-    def whole(self, room: Slots, most: int | None = None) -> Slots:
-        """Return the part of the room that whole units can use, for at most that many pods."""
+    def whole(self, room: Slots, most: int | None = None, within: "Units | None" = None) -> Slots:
+        """Return the part of the room that whole units can use, for at most that many pods.
+
+        Each unit may consist of smaller ones `within` it.
+        """
+        within = within if within and within.pods > 1 else None
+        room, choose = (within.whole(room), within.whole) if within else (room, pack)
         usable, left = Slots(), sum(room.values()) if most is None else most
         parts = self._by_group(room).values()
         for part in sorted(parts, key=lambda part: (sum(part.values()), min(part))):
             total = sum(part.values())
             count = min(left, total // self.pods * self.pods)
-            usable |= part if count == total else pack(part, count)
+            usable |= part if count == total else choose(part, count)
             left -= count
         return usable
 
-    def complete_blocks(self, room: Slots, staying: Collection[Pod], count: int) -> Slots | None:
+    def complete_blocks(
+        self, room: Slots, staying: Collection[Pod], count: int, within: "Units"
+    ) -> Slots | None:
         """Place `count` more pods. A block is completed in its own group, or moves as a whole."""
         held = Counter(pod.spec.node_name for pod in staying)
-        slots = self.whole(held + Counter(room))
+        slots = self.whole(held + Counter(room), within=within)
         if sum(slots.values()) < (len(staying) + count) // self.pods * self.pods:
             return None
         return pack(dict(Counter(slots) - held), count)

@@ -17,6 +17,8 @@ from superpod.scheduling.npus import installed, overstated
 from superpod.scheduling.requests import Amounts
 from superpod.topology.fabric.meshes import heaviest_linked
 
+_RACK_LABEL = "huawei.com/topotree.rackid"
+
 
 class Assumption(Enum):
     """Says how to count a node. Unknown health must cause no resize, in either direction."""
@@ -43,12 +45,12 @@ class PoolCapacity(Capacity):
         self, policy: Policy, sizes: Iterable[Size], assumption: Assumption
     ) -> Iterator[tuple[Size, list[Slots]]]:
         """Yield the sizes that fit, each with the groups that could hold it, smallest first."""
-        rooms: dict[tuple[int, bool, int], list[tuple[int, Slots]]] = {}
+        rooms: dict[tuple[int, bool, int, int], list[tuple[int, Slots]]] = {}
         for size in sizes:
-            units = self._units(policy, size)
-            if (key := (size.npus, size.replicas > 1, units.pods)) not in rooms:
+            units, racks = self._units(policy, size), self._rack_blocks(policy, size)
+            if (key := (size.npus, size.replicas > 1, units.pods, racks.pods)) not in rooms:
                 by_group = self._slots_by_group(policy, size, assumption).values()
-                groups = [units.whole(room) for room in by_group]
+                groups = [units.whole(room, within=racks) for room in by_group]
                 rooms[key] = sorted(((sum(g.values()), g) for g in groups), key=lambda r: r[0])
             large = (group for total, group in rooms[key] if total >= size.replicas)
             if found := [group for group in large if self._suits_masters(policy, group)]:
@@ -59,7 +61,8 @@ class PoolCapacity(Capacity):
     ) -> tuple[Size, Slots] | None:
         """Return the first of the sizes that fits, and where its pods could go."""
         for size, groups in self.fitting(policy, sizes, assumption):
-            return size, self._units(policy, size).whole(groups[0], size.replicas)
+            racks = self._rack_blocks(policy, size)
+            return size, self._units(policy, size).whole(groups[0], size.replicas, within=racks)
         return None
 
     def spare_for(
@@ -135,6 +138,16 @@ class PoolCapacity(Capacity):
             return Units(together, lambda node: self._pool.superpod_of.get(node, ""))
         return Units()
 
+    def _rack_blocks(self, policy: Policy, size: Size) -> Units:
+        if (pods := policy.blocks.pods_in_a_rack(size)) == 1:
+            return Units()
+        return Units(pods, self._rack_of)
+
+    def _rack_of(self, name: str) -> str:
+        node = self._pool.nodes.get(name)
+        rack = node.metadata.labels.get(_RACK_LABEL, "") if node else ""
+        return f"{self._pool.superpod_of.get(name, '')}/{rack}"
+
     def _fill(
         self, policy: Policy, staying: Collection[Pod], room: Slots, count: int
     ) -> Slots | None:
@@ -144,9 +157,10 @@ class PoolCapacity(Capacity):
         units = self._units(policy, policy.size)
         if self.groups_of(policy.partitions.constraint) is not None:
             return units.complete_partitions(room, staying, count)
-        if units.pods == 1 or count <= 0:
+        racks = self._rack_blocks(policy, policy.size)
+        if units.pods == racks.pods == 1 or count <= 0:
             return pack(room, count)
-        return units.complete_blocks(room, staying, count)
+        return units.complete_blocks(room, staying, count, racks)
 
     def _slots_by_group(
         self, policy: Policy, size: Size, assumption: Assumption, beside: Collection[str] = ()
