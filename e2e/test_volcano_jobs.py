@@ -139,14 +139,14 @@ def test_a_tasks_policies_restart_one_pod_and_complete_the_job(training):
         }
 
     training.submit(edit)
-    training.has_size(3, "Running")
+    training.has_size(4, "Running")
     before = running()
     annotate("worker-1", f"{RUN_TIME}=0s", f"{EXIT_CODE}=9")
     after = wait_for(lambda: len(now := running()) == 4 and now != before and now)
     assert len(before & after) == 3
-    assert training.has_size(3, "Running")["status"]["retryCount"] == 1
+    assert training.has_size(4, "Running")["status"]["retryCount"] == 1
     annotate("master-0", f"{RUN_TIME}=0s")
-    training.has_size(3, "Completed")
+    training.has_size(4, "Completed")
     wait_for(lambda: list(pods(training)) == ["train-master-0"])
 
 

@@ -9,7 +9,7 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Change, Storage
 from simulator.cluster.nodes import CPUS
 from simulator.cluster.objects import is_closed, nodes_under
-from simulator.cluster.training.jobs import NAMESPACE, job_key, node_of
+from simulator.cluster.training.jobs import NAMESPACE, job_key, node_of, owner_of
 
 _GROUP = "scheduling.k8s.io/group-name"
 _RUNNING = {"status": {"phase": "Running"}}
@@ -20,7 +20,7 @@ _INPUTS = ("nodes", "hypernodes", "podgroups", "pods")
 def gang_of(pod: Json) -> str | None:
     """Name the plain gang that the pod belongs to. A Job's pod has none."""
     name: str | None = pod["metadata"].get("annotations", {}).get(_GROUP)
-    return name
+    return None if owner_of(pod) else name
 
 
 def pods_of_gang(storage: Storage, name: str) -> list[Json]:
@@ -88,7 +88,7 @@ class GangScheduler:
                     running = storage.update("pods", bound, "volcano") | _RUNNING
                     storage.update("pods", running, "kubelet", status=True)
                 group = storage.get("podgroups", job_key(name)) | _RUNNING
-                storage.update("podgroups", group, "volcano", status=True)
+                storage.update("podgroups", group, "volcano")
 
     def _rooms(self, tier: int) -> list[list[str]]:
         """List the nodes that can take a pod, for each HyperNode up to this tier."""

@@ -4,8 +4,9 @@ from dataclasses import replace
 from random import Random
 
 from simulator.fuzz.generators import DelayedSteps, Generators, StepGenerator
+from simulator.scenario.job_spec import JobSpec
 from simulator.scenario.model import Scenario
-from simulator.scenario.setup import ElasticSpec, JobSpec, SuperPodSpec
+from simulator.scenario.setup import ElasticSpec, SuperPodSpec
 from simulator.scenario.steps import control_plane, fabric, quarantine, tiers, training
 from simulator.scenario.steps.base import Step
 from superpod.api.config import TierLabel
@@ -63,6 +64,38 @@ def with_varied_jobs(scenario: Scenario, random: Random) -> Scenario:
     # Plain Volcano cannot keep a pod off one chip of a node, so its Jobs take whole nodes.
     plugin = any(job.npus < 8 for job in scenario.jobs) or random.random() < 0.5
     return replace(scenario, elastic=replace(scenario.elastic, ascend_plugin=plugin))
+
+
+def with_shaped_jobs(scenario: Scenario, random: Random) -> Scenario:
+    """Do as `with_varied_jobs`, but with AscendJobs, masters, blocks and literal world sizes."""
+    scenario = with_varied_jobs(scenario, random)
+    plugin = scenario.elastic.ascend_plugin
+    return replace(scenario, jobs=tuple(_shaped(job, plugin, random) for job in scenario.jobs))
+
+
+def _shaped(job: JobSpec, has_plugin: bool, random: Random) -> JobSpec:
+    if random.random() < 0.6:
+        job = replace(
+            job,
+            kind="AscendJob",
+            framework=random.choice(["pytorch", "mindspore", "tensorflow"]),
+            tier=job.tier and "2",
+            partition_size=None,
+            partition_tier=JobSpec.partition_tier,
+        )
+    may_train = job.replicas > 1 and not job.partition_size
+    job = replace(
+        job,
+        master=random.choice(["with-npus", "without-npus", None]) if may_train else "without-npus",
+        world_size=random.choice(["pods", "npus", None]),
+    )
+    if not has_plugin or job.partition_size or random.random() < 0.4:
+        return job
+    # No SuperPod of a Job that spans several is sure to have more than two nodes.
+    most = job.replicas if job.one_super_pod else 2
+    pods = random.choice([n for n in range(1, most + 1) if job.replicas % n == 0][-2:])
+    racks = [8 * n for n in (1, 2, 4) if pods % n == 0 and job.npus == 8]
+    return replace(job, sp_block=pods * job.npus, ra_block=random.choice([None, *racks]))
 
 
 def _spanning_job(sizes: list[int], random: Random) -> JobSpec:
@@ -179,6 +212,12 @@ def _break_api(generator: StepGenerator) -> DelayedSteps:
     return [(0.0, step), *generator.pick([], _fail_npu(generator))]
 
 
+def _break_api_for_ascend_jobs(generator: StepGenerator) -> DelayedSteps:
+    (_, step), *faults = _break_api(generator)
+    assert isinstance(step, control_plane.ApiStep)
+    return [(0.0, replace(step, kind=generator.word("AscendJob", "PodGroup"))), *faults]
+
+
 def _end_job(generator: StepGenerator) -> DelayedSteps:
     job = generator.any_of(generator.target.setup.jobs).name
     step = generator.any_of([training.DeleteJob(job=job), training.FinishJob(job=job)])
@@ -220,3 +259,4 @@ JOB_GENERATORS: Generators = {
     StepGenerator.api: 1,
 }
 VARIED_JOB_GENERATORS: Generators = JOB_GENERATORS | {_maintain: 10, _part: 6, _change_rack: 2}
+SHAPED_JOB_GENERATORS: Generators = VARIED_JOB_GENERATORS | {_break_api_for_ascend_jobs: 4}

@@ -39,11 +39,11 @@ class JobRescue:
     def check(self) -> bool:
         """Report each rescue that is overdue, and tell whether any is still awaited."""
         before, self._needed_since = self._needed_since, {}
-        for key, job in self._cluster.storage.objects("jobs").items():
+        for key, job in jobs.all_jobs(self._cluster.storage).items():
             if key not in self._last_nodes or jobs.phase_of(job) == "Completed":
                 continue
-            oracle = JobSizeOracle(self._cluster, job)
-            if size := oracle.size_to_rescue(self._specs[key], self._last_nodes[key]):
+            oracle = JobSizeOracle(self._cluster, job, self._specs[key])
+            if size := oracle.size_to_rescue(self._last_nodes[key]):
                 since = self._needed_since[key] = before.get(key, now())
                 if now() > since + self.limit:
                     del self._needed_since[key]
@@ -52,6 +52,6 @@ class JobRescue:
         return bool(self._needed_since)
 
     def _changed(self, change: Change) -> None:
-        if change.plural == "jobs" and change.new and jobs.phase_of(change.new) == "Running":
+        if change.plural in jobs.PLURALS and change.new and jobs.phase_of(change.new) == "Running":
             pods = jobs.bound_pods(self._cluster.storage, change.new)
             self._last_nodes[change.name] = list(map(jobs.node_of, pods))

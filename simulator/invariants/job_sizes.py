@@ -1,6 +1,5 @@
 """Decides from the hardware whether a Job ought to be rescued, or ought to grow."""
 
-import math
 from collections.abc import Collection, Iterator
 
 from simulator.cluster.apiserver.collection import Json
@@ -12,7 +11,7 @@ from simulator.cluster.training.jobs import Size
 from simulator.hardware.fabric import Server
 from simulator.invariants.faults import open_faults
 from simulator.invariants.taints import has_dead_devices
-from simulator.scenario.setup import JobSpec
+from simulator.scenario.job_spec import JobSpec
 
 
 def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
@@ -21,18 +20,25 @@ def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
     yield replicas, spec.npus
     if replicas == 1:
         yield from ((1, npus) for npus in (8, 4, 2, 1) if npus < spec.npus)
-    each = spec.partition_size or 1
-    parts, fewest = replicas // each, math.ceil(spec.min_replicas / each)
-    while parts > fewest:
-        parts = max(fewest, parts // 2 if spec.policy == "halve" else parts - 1)
-        yield parts * each, spec.npus
+    blocks = (spec.sp_block or spec.npus) // spec.npus, (spec.ra_block or 8) // 8
+    legal = [
+        count
+        for count in range(spec.min_replicas, replicas + 1)
+        if count % (spec.partition_size or 1) == 0
+        and all(count < pods or count % pods == 0 for pods in blocks)
+    ]
+    while replicas > legal[0]:
+        most = replicas // 2 if spec.policy == "halve" else replicas - 1
+        replicas = max((count for count in legal if count <= most), default=legal[0])
+        yield replicas, spec.npus
 
 
 class JobSizeOracle:
     """Judges one Job at one moment. Each excuse here is a limit in docs/guides/elastic.md."""
 
-    def __init__(self, cluster: InMemoryCluster, job: Json) -> None:
+    def __init__(self, cluster: InMemoryCluster, job: Json, spec: JobSpec) -> None:
         self._cluster = cluster
+        self._spec = spec
         self._job = job
         self._size = jobs.size_of(job)
         self._pods = jobs.pods_of(cluster.storage, job)
@@ -41,7 +47,7 @@ class JobSizeOracle:
         sound = (pod for pod in self._bound if self._is_on(pod, capacity.schedulable_chips))
         self._working = [pod for pod in sound if jobs.node_of(pod) not in parted]
 
-    def size_to_rescue(self, spec: JobSpec, last_nodes: Collection[str]) -> Size | None:
+    def size_to_rescue(self, last_nodes: Collection[str]) -> Size | None:
         """If faults keep the Job from working, return the largest size at which it could work.
 
         `last_nodes` are those that it last ran on, whose pods may have gone since.
@@ -53,11 +59,11 @@ class JobSizeOracle:
         # A Job that would not fit even on mended hardware is waiting for other Jobs.
         if not (on_a_fault or self._fits(self._size, self._mended(last_nodes))):
             return None
-        return self._largest([size for size in allowed_sizes(spec) if size <= self._size])
+        return self._largest([size for size in allowed_sizes(self._spec) if size <= self._size])
 
-    def size_to_grow_to(self, spec: JobSpec) -> Size | None:
+    def size_to_grow_to(self) -> Size | None:
         """Return the largest size above the present one that has room, unless the Job must wait."""
-        larger = self._largest([size for size in allowed_sizes(spec) if size > self._size])
+        larger = self._largest([size for size in allowed_sizes(self._spec) if size > self._size])
         if larger is None:
             return None
         return None if any(map(self._would_take_its_nodes, self._others())) else larger
@@ -73,12 +79,12 @@ class JobSizeOracle:
         return next((size for size in sizes if self._fits(size, usable, linked=size[0] > 1)), None)
 
     def _others(self) -> list[Json]:
-        everyone = self._cluster.storage.objects("jobs").values()
+        everyone = jobs.all_jobs(self._cluster.storage).values()
         return [j for j in everyone if j is not self._job and jobs.phase_of(j) != "Completed"]
 
     def _fits(self, size: Size, usable: capacity.UsableChips, *, linked: bool = False) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
-        cluster, job = self._cluster, self._job
+        cluster, job = self._cluster, jobs.with_block(self._job, self._spec.sp_block or 0)
         groups = capacity.free_placements(cluster, job, size, usable, leaving=self._pods)
         rooms = (capacity.on_one_mesh(cluster.fabric, g) if linked else g for g in groups)
         return any(capacity.assign(cluster, job, size[0], room) for room in rooms)

@@ -7,11 +7,11 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.training import jobs
-from simulator.invariants.job_sizes import JobSizeOracle, allowed_sizes
+from simulator.cluster.training import ascend, jobs
+from simulator.invariants.job_manifests import mistakes_of
+from simulator.invariants.job_sizes import JobSizeOracle
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.scenario.model import Scenario
-from simulator.scenario.setup import JobSpec
 
 
 class JobSafety:
@@ -33,7 +33,7 @@ class JobSafety:
         """Yield what is wrong with the Jobs' final state, with the invariant that each breaks."""
         records = self._records()
         for key, spec in self._specs.items():
-            job = self._storage.objects("jobs").get(key)
+            job = jobs.all_jobs(self._storage).get(key)
             if job and job["metadata"].get("finalizers"):
                 yield "job-restored", f"{spec.name} still has a finalizer"
             elif key in self.ended:
@@ -41,9 +41,11 @@ class JobSafety:
                     yield "job-restored", f"{spec.name} has ended, and its record is still there"
             elif job is None:
                 yield "job-kept", f"{spec.name} has not come back"
-            elif jobs.phase_of(job) in ("Aborting", "Aborted"):
+            elif jobs.phase_of(job) in ("Completed", "Failed"):
+                yield "job-kept", f"{spec.name} has ended as {jobs.phase_of(job)} before its time"
+            elif jobs.phase_of(job) in ("Aborting", "Aborted") or self._is_held(job):
                 yield "job-kept", f"{spec.name} has been stopped, and has not started again"
-            elif larger := JobSizeOracle(self._cluster, job).size_to_grow_to(spec):
+            elif larger := JobSizeOracle(self._cluster, job, spec).size_to_grow_to():
                 sizes = "{} x {}, with room for {} x {}".format(*jobs.size_of(job), *larger)
                 yield "job-restored", f"{spec.name} is {sizes}"
             if job and key not in self.ended and (lost := self._lacking(job)):
@@ -51,12 +53,24 @@ class JobSafety:
             elif job is None and key + jobs.SETTINGS[1] in self._storage.objects(jobs.SETTINGS[0]):
                 yield "job-owns", f"{spec.name} is gone, and its ConfigMap is still there"
 
+    def _is_held(self, job: Json) -> bool:
+        group = self._storage.objects("podgroups").get(jobs.key_of(job) + ascend.group_suffix(job))
+        return group is not None and group["spec"]["queue"] != jobs.QUEUE
+
     def _lacking(self, job: Json) -> str | None:
         key, uid = jobs.job_key(job["metadata"]["name"]), job["metadata"]["uid"]
-        for plural, suffix in (jobs.SETTINGS, *jobs.PLUGIN_OBJECTS):
+        names = ascend.framework_of(job)
+        made = [("services", ascend.service_suffix(job))] if names else jobs.PLUGIN_OBJECTS
+        for plural, suffix in (jobs.SETTINGS, *made):
             obj = self._storage.objects(plural).get(key + suffix)
             if obj is None or jobs.owners_of(obj) != {uid}:
                 return f"{plural}/{job['metadata']['name']}{suffix}"
+        if names and obj:
+            pods = jobs.pods_of(self._storage, job)
+            given = (v for pod in pods for v in pod["spec"]["containers"][0]["env"] if "value" in v)
+            addresses = {v["value"] for v in given if v["name"] == names.address}
+            if stale := addresses - {obj["spec"]["clusterIP"]}:
+                return f"Service at {min(stale)}, where its pods look for their leader"
         return None
 
     def _records(self) -> dict[str, Json]:
@@ -64,17 +78,19 @@ class JobSafety:
         return {jobs.job_key(record["name"]): record for record in records}
 
     def _changed(self, change: Change) -> None:
-        if change.plural == "pods" and _job_name(change.new or change.old or {}):
+        if change.plural == "pods" and jobs.job_name_of(change.new or change.old or {}):
             self._check_pod(change)
-        elif change.plural == "jobs" and change.new and not change.old:
+        elif change.plural in jobs.PLURALS and change.new and not change.old:
             self._check_new(change, change.new)
-        if change.plural in ("jobs", "elasticrecords") and is_client(change.actor, "elastic"):
+        if change.plural in (*jobs.PLURALS, "elasticrecords") and is_client(
+            change.actor, "elastic"
+        ):
             self._check_kept()
 
     def _check_kept(self) -> None:
         owed = {key for key, record in self._records().items() if record.get("resize")}
         for key in sorted(self._last.keys() - self.ended - owed):
-            job = self._storage.objects("jobs").get(key)
+            job = jobs.all_jobs(self._storage).get(key)
             if job is None or jobs.is_deleted(job):
                 self._violate("job-kept", f"{key} is gone, and no record holds its replacement")
 
@@ -89,16 +105,16 @@ class JobSafety:
         self._journal.add(Entry(now(), "write", text))
         if key in self.ended or key not in self._specs:
             self._violate("job-once", f"{key} was created, although it has ended or never was")
-        elif name in map(_job_name, self._storage.objects("pods").values()):
+        elif name in map(jobs.job_name_of, self._storage.objects("pods").values()):
             self._violate("job-once", f"{key} was recreated while pods of the old one were left")
-        elif not _within_bounds(job, self._specs[key]):
-            self._violate("job-size", f"{text}, with minAvailable {job['spec']['minAvailable']}")
+        elif mistake := next(mistakes_of(job, self._specs[key]), None):
+            self._violate("job-size", f"{text}, {mistake}")
         elif size > before and now() < since + self._elastic.scale_out_delay:
             self._violate("job-steady", f"{text}, only {now() - since:.0f}s after its last resize")
 
     def _check_pod(self, change: Change) -> None:
         pod = change.new or change.old or {}
-        uid, spec = pod["metadata"]["uid"], self._specs[jobs.job_key(_job_name(pod))]
+        uid, spec = pod["metadata"]["uid"], self._specs[jobs.job_key(jobs.job_name_of(pod))]
         if change.new:
             if jobs.is_deleted(pod):
                 self._ending_since.setdefault(uid, now())
@@ -107,20 +123,3 @@ class JobSafety:
         graceful = spec.fault_scheduling == "grace" and jobs.node_of(pod)
         if graceful and is_client(change.actor, "elastic") and had < self._elastic.grace_over_time:
             self._violate("job-grace", f"{change.name} was forced out after {had:.0f}s")
-
-
-def _job_name(pod: Json) -> str:
-    return str(pod["metadata"].get("labels", {}).get("volcano.sh/job-name", ""))
-
-
-def _within_bounds(job: Json, spec: JobSpec) -> bool:
-    size = jobs.size_of(job)
-    least = (job["spec"]["minAvailable"], job["spec"]["tasks"][0]["minAvailable"])
-    if spec.partition_size:
-        policy = jobs.partitions_of(job)
-        counts = {
-            policy[key] * policy["partitionSize"] for key in ("totalPartitions", "minPartitions")
-        }
-        if counts != {size[0]}:
-            return False
-    return size in allowed_sizes(spec) and least == (size[0], size[0])

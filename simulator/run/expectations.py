@@ -14,7 +14,7 @@ from simulator.cluster.objects import (
     quarantine_of,
     tainted_nodes,
 )
-from simulator.cluster.training.jobs import job_key, phase_of, size_of
+from simulator.cluster.training.jobs import all_jobs, job_key, phase_of, size_of
 from simulator.invariants.faults import open_faults
 from simulator.scenario.expectation import Expectation, JobExpectation, MetricExpectation
 from superpod.api.names import Pair
@@ -94,7 +94,7 @@ def _are(found: list[str], wanted: int | tuple[str, ...]) -> bool:
 
 
 def _job(cluster: InMemoryCluster, name: str, wanted: JobExpectation) -> Iterator[str]:
-    job = cluster.storage.objects("jobs").get(job_key(name))
+    job = all_jobs(cluster.storage).get(job_key(name))
     if job is None:
         if wanted.replicas:
             yield f"there is no job {name}"

@@ -8,6 +8,8 @@ from dataclasses import asdict, replace
 from simulator.cluster.apiserver.server import ApiFault, is_client
 from simulator.cluster.objects import MANAGED
 from simulator.cluster.processes import Processes
+from simulator.cluster.training.garbage_collector import DEPENDENTS
+from simulator.cluster.training.jobs import PLURALS
 from simulator.invariants.journal import Entry, Journal, now
 from simulator.invariants.outages import Outages
 from simulator.scenario.setup import ControllerSpec, Setup
@@ -20,7 +22,7 @@ from superpod.kube.manager import Manager
 from superpod.runtime.logs import first_cause
 
 _RESTART_DELAY = 5.0
-_WRITTEN_BY_ELASTIC = ("jobs", "pods", "configmaps", "secrets", "services", "elasticrecords")
+_WRITTEN_BY_ELASTIC = (*PLURALS, *DEPENDENTS, "elasticrecords")
 
 
 def report_crash(journal: Journal, name: str, error: BaseException) -> None:

@@ -41,7 +41,7 @@ class Training:
         cluster.storage.observers.append(self._note_job)
 
     def _note_job(self, change: Change) -> None:
-        if change.plural != "jobs" or not (job := change.new or change.old):
+        if change.plural not in jobs.PLURALS or not (job := change.new or change.old):
             return
         before, after = (jobs.phase_of(obj) if obj else None for obj in (change.old, change.new))
         if before != after:
@@ -51,13 +51,13 @@ class Training:
     def start(self) -> None:
         self._cluster.install_gang_crds()
         self._cluster.install_crd("elasticrecords")
+        if any(spec.kind == "AscendJob" for spec in self._scenario.jobs):
+            self._cluster.install_crd("ascendjobs")
         self._storage.delete_admission = guard_replacement
         put(self._storage, grace_configmap(self._scenario.elastic.grace_over_time))
         for spec in self._scenario.jobs:
-            job, (plural, suffix) = (
-                self._storage.create("jobs", spec.manifest()),
-                jobs.SETTINGS,
-            )
+            manifest, (plural, suffix) = spec.manifest(), jobs.SETTINGS
+            job = self._storage.create(jobs.plural_of(manifest), manifest)
             self._storage.create(plural, {"metadata": jobs.owned_by(job, suffix), "data": {}})
         self.replicas.start(self._scenario.elastic.replicas)
 
@@ -66,10 +66,10 @@ class Training:
         self._volcano.close()
 
     def delete(self, name: str) -> None:
-        if (key := jobs.job_key(name)) not in self._storage.objects("jobs"):
+        if (job := jobs.all_jobs(self._storage).get(key := jobs.job_key(name))) is None:
             raise NoEffectError("there is no such Job at this moment")
         try:
-            self._storage.delete("jobs", key)
+            self._storage.delete(jobs.plural_of(job), key)
         except StatusError as error:
             raise NoEffectError(str(error)) from None
         self._safety.ended.add(key)
@@ -85,14 +85,16 @@ class Training:
         return lambda: setattr(collector, "delay", 0.0)
 
     def finish(self, name: str) -> None:
-        job = self._storage.objects("jobs").get(jobs.job_key(name))
-        if job is None or jobs.phase_of(job) != "Running":
+        job = jobs.all_jobs(self._storage).get(jobs.job_key(name))
+        pods = jobs.pods_of(self._storage, job) if job else []
+        if job is None or jobs.phase_of(job) != "Running" or any(map(jobs.is_deleted, pods)):
             raise NoEffectError("the Job is not running at this moment")
         self._safety.ended.add(jobs.job_key(name))
-        for pod in jobs.pods_of(self._storage, job):
+        for pod in pods:
             ended = pod | {"status": {"phase": "Succeeded"}}
             self._storage.update("pods", ended, "kubelet", status=True)
-        self._volcano.set_phase(job, "Completed")
+        if not jobs.is_ascend_job(job):
+            self._volcano.set_phase(job, "Completed")
 
     async def watch_rescues(self, is_impaired: Callable[[], bool]) -> None:
         """Check `job-rescued` regularly. No time counts while a daemon or the API is impaired."""
@@ -130,5 +132,5 @@ class Training:
                 *jobs.size_of(job),
                 sorted({jobs.node_of(pod) for pod in jobs.pods_of(self._storage, job)} - {""}),
             )
-            for _, job in sorted(self._storage.objects("jobs").items())
+            for _, job in sorted(jobs.all_jobs(self._storage).items())
         ]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from simulator.cluster.training.jobs import plural_of
 from simulator.run.describe import describe
 from simulator.sandbox import installation, step_socket
 from simulator.sandbox.api_faults import ApiProxy
@@ -26,6 +27,7 @@ from simulator.scenario.errors import ScenarioError
 from simulator.scenario.model import Scenario
 from simulator.scenario.target import NoEffectError
 from simulator.serve.player import allow_many_sockets
+from simulator.workloads.ascend_operator import run_ascend_operator
 from simulator.workloads.kubelets import run_kubelets
 from simulator.workloads.volcano import run_stand_in
 from superpod.kube.api import Api
@@ -91,11 +93,12 @@ class Sandbox:
             tasks.create_task(target.run())
             tasks.create_task(controllers.run())
             tasks.create_task(run_kubelets(transport, lambda: target.fabric.servers))
+            tasks.create_task(run_ascend_operator(transport))
             if not self.volcano:
                 tasks.create_task(run_stand_in(transport))
             await until_ready(objects, controllers, scenario)
-            for job in scenario.jobs:
-                await objects.create("jobs", job.manifest())
+            for manifest in (job.manifest() for job in scenario.jobs):
+                await objects.create(plural_of(manifest), manifest)
             page = await _page_address(servers)
             player = Player(scenario, target, tasks)
             tasks.create_task(player.run())

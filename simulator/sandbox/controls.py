@@ -9,7 +9,8 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.gangs import gang_objects
 from simulator.cluster.objects import parent_object
-from simulator.cluster.training.jobs import NAMESPACE, job_key, phase_of
+from simulator.cluster.training import jobs
+from simulator.cluster.training.jobs import NAMESPACE
 from simulator.sandbox.controllers import Controllers
 from simulator.sandbox.installation import definitions, install_crd
 from simulator.sandbox.objects import Objects, key_of
@@ -118,7 +119,7 @@ class ControlPlane:
 
 
 class Training:
-    """Acts on any Volcano Job in the default namespace, whoever has made it."""
+    """Acts on any Volcano Job or AscendJob in the default namespace, whoever has made it."""
 
     def __init__(
         self, objects: Objects, controllers: Controllers, faults: ServerFaults, later: Later
@@ -130,8 +131,7 @@ class Training:
 
     def delete(self, name: str) -> None:
         async def delete() -> None:
-            await self._job(name)
-            await self._objects.delete("jobs", job_key(name))
+            await self._objects.delete(jobs.plural_of(await self._job(name)), jobs.job_key(name))
 
         self._later(delete)
 
@@ -140,21 +140,20 @@ class Training:
             pod["status"]["phase"] = "Succeeded"
 
         async def finish() -> None:
-            if phase_of(await self._job(name)) != "Running":
+            if jobs.phase_of(job := await self._job(name)) != "Running":
                 raise NoEffectError("the Job is not running at this moment")
-            selector = f"volcano.sh/job-name={name}"
-            for pod in await self._objects.list("pods", NAMESPACE, labelSelector=selector):
-                await self._objects.edit("pods", key_of(pod), succeed, "status")
+            for pod in await self._objects.list("pods", NAMESPACE):
+                if jobs.owner_of(pod) == job["metadata"]["uid"]:
+                    await self._objects.edit("pods", key_of(pod), succeed, "status")
 
         self._later(finish)
 
     def evict(self, node: str) -> None:
         async def evict() -> None:
-            on_node = {
-                "labelSelector": "volcano.sh/job-name",
-                "fieldSelector": f"spec.nodeName={node}",
-            }
-            for pod in await self._objects.list("pods", NAMESPACE, **on_node):
+            pods = await self._objects.list(
+                "pods", NAMESPACE, fieldSelector=f"spec.nodeName={node}"
+            )
+            for pod in filter(jobs.job_name_of, pods):
                 await self._objects.discard("pods", key_of(pod))
 
         self._later(evict)
@@ -163,7 +162,8 @@ class Training:
         return self._faults.slow_collector(delay)
 
     async def _job(self, name: str) -> Json:
-        jobs = {job["metadata"]["name"]: job for job in await self._objects.list("jobs", NAMESPACE)}
-        if name not in jobs:
-            raise NoEffectError(f"there is no job {quoted(name)}; {suggestion(name, jobs)}")
-        return jobs[name]
+        lists = [await self._objects.list(plural, NAMESPACE) for plural in reversed(jobs.PLURALS)]
+        found = {job["metadata"]["name"]: job for listed in lists for job in listed}
+        if name not in found:
+            raise NoEffectError(f"there is no job {quoted(name)}; {suggestion(name, found)}")
+        return found[name]

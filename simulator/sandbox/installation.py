@@ -12,7 +12,7 @@ from simulator.sandbox.objects import Objects, key_of
 from simulator.sandbox.waiting import until
 from simulator.scenario.setup import Setup
 from simulator.scenario.target import NoEffectError
-from simulator.workloads.crds import volcano_crds
+from simulator.workloads.crds import ascend_job_crd, volcano_crds
 from superpod.api.names import SCHEDULER_CONFIG
 from superpod.api.resources import DEFINITIONS
 from superpod.runtime.settings import Address
@@ -30,9 +30,9 @@ def scheduler_configuration(setup: Setup) -> str:
 
 
 def definitions(*, real_volcano: bool = False) -> dict[str, Json]:
-    """Give the CRD of each of our kinds and of Volcano's, by its plural."""
+    """Give the CRD of each of our kinds, of Volcano's and of AscendJobs, by its plural."""
     ours = map(crd, ("elasticrecords", "matrixmetrics", "superpodconfigs", "superpods"))
-    theirs = volcano_crds(for_real_volcano=real_volcano)
+    theirs = *volcano_crds(for_real_volcano=real_volcano), ascend_job_crd()
     return {found["spec"]["names"]["plural"]: found for found in (*ours, *theirs)}
 
 

@@ -22,6 +22,7 @@ class _Named(Model, frozen=True):
 _KINDS: dict[str, Resource[Any]] = {
     kind.plural: kind
     for kind in (
+        resources.ASCEND_JOBS,
         resources.CONFIGMAPS,
         resources.DEFINITIONS,
         resources.HYPERNODES,

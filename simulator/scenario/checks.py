@@ -1,8 +1,11 @@
 """Finds the mistakes of a scenario as a whole, by a dry run of its timeline on bare hardware."""
 
+import re
+
 from simulator.scenario.errors import ScenarioError, quoted, suggestion
 from simulator.scenario.event_queue import EventQueue
 from simulator.scenario.expectation import Expectation
+from simulator.scenario.job_spec import JobSpec
 from simulator.scenario.model import MOST_JOBS, MOST_STEPS, Scenario
 from simulator.scenario.setup import MOST_NODES, SuperPodSpec
 from simulator.scenario.steps.fabric import AddNode
@@ -100,8 +103,30 @@ def _check_jobs(scenario: Scenario) -> None:
             raise ScenarioError(f"minReplicas is more than its {job.replicas} replicas", job)
         if job.replicas % (job.partition_size or 1):
             raise ScenarioError(f"partitionSize does not divide its {job.replicas} replicas", job)
+        if cause := _wrong_shape(job):
+            raise ScenarioError(cause, job)
         if job.npus > most:
             raise ScenarioError(f"no node has {job.npus} NPUs; set npus on a SuperPod", job)
+
+
+def _wrong_shape(job: JobSpec) -> str | None:
+    is_ascend_job, trains = job.kind == "AscendJob", job.actual_master == "with-npus"
+    block, rack = job.sp_block or 0, job.ra_block or 0
+    mistakes = {
+        "framework needs kind: AscendJob": job.framework and not is_ascend_job,
+        "an AscendJob has no partitions; use spBlock": is_ascend_job and job.partition_size,
+        "an AscendJob can give its tier only as a number from 1": is_ascend_job
+        and not re.fullmatch("[1-9][0-9]{0,8}", job.tier or "1"),
+        "with a master that has NPUs, give at least 2 replicas": trains and job.replicas < 2,
+        "a master with NPUs cannot share partitions": trains and job.partition_size,
+        "give either spBlock or partitionSize": block and job.partition_size,
+        f"spBlock must be a multiple of {job.npus} that divides {job.replicas * job.npus}": block
+        and (block % job.npus or job.replicas * job.npus % block),
+        "raBlock needs spBlock, and pods of 8 NPUs": rack and not (block and job.npus == 8),
+        "raBlock must be 8, 16, 32 or 64, and divide spBlock": rack
+        and (rack not in (8, 16, 32, 64) or block % rack),
+    }
+    return next((cause for cause, made in mistakes.items() if made), None)
 
 
 def _possible_ids(scenario: Scenario) -> list[str]:

@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from simulator.cluster.apiserver.collection import Json
-from simulator.cluster.nodes import NPU
-from simulator.cluster.training.jobs import NAMESPACE
 from simulator.hardware.fabric import GI
+from simulator.scenario.job_spec import JobSpec
 from simulator.scenario.records import Either, Record, documented
 from simulator.scenario.values import (
     Amount,
@@ -126,62 +124,6 @@ class AgentSpec(Record):
     topology_interval: Period = AgentSettings.topology_interval
     heartbeat: Period = AgentSettings.heartbeat
     watch_timeout: Period = AgentSettings.watch_timeout
-
-
-@dataclass(frozen=True, kw_only=True)
-class JobSpec(Record):
-    """Describes an elastic Volcano Job, which is submitted at the start."""
-
-    name: Name
-    replicas: Annotated[int, integer(1, 1024)]
-    npus: Annotated[int, integer(1, 64)] = documented("Each pod has this many.", 8)
-    min_replicas: Annotated[int, integer(1, 1024)] = 1
-    policy: Choice[Literal["halve", "fit"]] = "halve"
-    fault_scheduling: Choice[Literal["grace", "force"]] = "grace"
-    one_super_pod: Switch = documented("The Job has a hard constraint to tier 1.", True)
-    tier: Label | None = documented(
-        "The Job has a hard constraint to this tier instead. Give its number or its name.", None
-    )
-    partition_size: Annotated[int, integer(1, 1024)] | None = documented(
-        "The Job has partitions of this many pods.", None
-    )
-    partition_tier: Label = documented("Each partition has a hard constraint to this tier.", "1")
-
-    def manifest(self) -> Json:
-        resources = {"requests": {NPU: self.npus}, "limits": {NPU: self.npus}}
-        worker = {"name": "worker", "image": "worker", "resources": resources}
-        template = {"spec": {"containers": [worker], "restartPolicy": "Never"}}
-        task = {"name": "worker", "replicas": self.replicas, "minAvailable": self.replicas}
-        policy: Json = {}
-        if self.partition_size:
-            total = self.replicas // self.partition_size
-            counts = {"totalPartitions": total, "minPartitions": total}
-            size = {"partitionSize": self.partition_size}
-            policy = {"partitionPolicy": counts | size | _hard_constraint(self.partition_tier)}
-        return {
-            "apiVersion": "batch.volcano.sh/v1alpha1",
-            "kind": "Job",
-            "metadata": {
-                "name": self.name,
-                "namespace": NAMESPACE,
-                "labels": {"elastic-scheduling": "on", "fault-scheduling": self.fault_scheduling},
-                "annotations": {
-                    "minReplicas": str(self.min_replicas),
-                    "matrix.openfuyao.cn/elastic-policy": self.policy,
-                },
-            },
-            "spec": {
-                "schedulerName": "volcano",
-                "minAvailable": self.replicas,
-                "tasks": [task | policy | {"template": template}],
-                **(_hard_constraint(self.tier or "1") if self.tier or self.one_super_pod else {}),
-            },
-        }
-
-
-def _hard_constraint(tier: str) -> Json:
-    limit = {"highestTierAllowed": int(tier)} if tier.isdecimal() else {"highestTierName": tier}
-    return {"networkTopology": {"mode": "hard", **limit}}
 
 
 @dataclass(frozen=True, kw_only=True)

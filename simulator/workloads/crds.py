@@ -1,4 +1,4 @@
-"""Provides CRDs for Volcano's kinds, on which both the stand-in and real Volcano run.
+"""Provides CRDs for AscendJobs, and for Volcano's kinds, on which real Volcano also runs.
 
 They name the fields of Volcano 1.15, so that kubectl refuses a misspelt one as it does on a real
 cluster. They are not for a real cluster, where Volcano installs its own.
@@ -9,7 +9,7 @@ import copy
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.crds import build_crd, crd
 from simulator.workloads.objects import COMMANDS, DEFAULT_QUEUE, QUEUES, SCHEDULER, Document
-from superpod.api.resources import JOBS, PODGROUPS, Resource
+from superpod.api.resources import ASCEND_JOBS, JOBS, PODGROUPS, Resource
 
 _NUMA = Resource(Document, "nodeinfo.volcano.sh", "v1alpha1", "Numatopology", "numatopologies")
 
@@ -158,6 +158,24 @@ def volcano_crds(*, for_real_volcano: bool = False) -> list[Json]:
         build_crd(COMMANDS, "Namespaced", command),
         build_crd(_NUMA, "Cluster", _ANY),
     ]
+
+
+def ascend_job_crd() -> Json:
+    restart = _TEXT | {"enum": ["Never", "Always", "OnFailure", "ExitCode"]}
+    replicas = _object("template", replicas=_COUNT, restartPolicy=restart, template=_TEMPLATE)
+    policy = _ANY | _object(
+        minAvailable=_COUNT, minResources=_AMOUNTS, queue=_TEXT, priorityClass=_TEXT
+    )
+    spec = _object(
+        "replicaSpecs",
+        replicaSpecs=_map(replicas) | {"minProperties": 1},
+        runPolicy=_ANY | _object(backoffLimit=_COUNT, schedulingPolicy=policy),
+        schedulerName=_TEXT,
+        successPolicy=_TEXT,
+    )
+    definition = build_crd(ASCEND_JOBS, "Namespaced", _object("spec", spec=spec, status=_ANY))
+    definition["spec"]["versions"][0]["subresources"] = {"status": {}}
+    return _shown(definition, ["acjob"], _column("State", ".status.conditions[-1:].type"))
 
 
 def _demand(schema: Json, field: str, meaning: str) -> None:

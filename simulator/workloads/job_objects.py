@@ -11,6 +11,7 @@ from simulator.workloads.objects import (
     DEFAULT_QUEUE,
     JOBS,
     SCHEDULER,
+    SERVICES,
     TASK,
     Document,
     controller_reference,
@@ -25,7 +26,6 @@ VERSION = "volcano.sh/job-version"
 PARTITION = "volcano.sh/partition-id"
 CONFIGMAPS = Resource(Document, "", "v1", "ConfigMap", "configmaps")
 _SECRETS = Resource(Document, "", "v1", "Secret", "secrets")
-_SERVICES = Resource(Document, "", "v1", "Service", "services")
 _POLICIES = Resource(Document, "networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies")
 
 
@@ -118,7 +118,7 @@ def plugin_objects(job: Document) -> Iterator[tuple[Resource[Any], Json]]:
         own = {"volcano.sh/job-name": name, "volcano.sh/job-namespace": job.metadata.namespace}
         yield CONFIGMAPS, {"metadata": _owned(job, f"{name}-svc"), "data": _hosts(job)}
         headless = {"clusterIP": "None", "selector": own}
-        yield _SERVICES, {"metadata": _owned(job, name), "spec": headless}
+        yield SERVICES, {"metadata": _owned(job, name), "spec": headless}
         if "--disable-network-policy=true" not in plugins["svc"]:
             pods = {"podSelector": {"matchLabels": own}}
             rules = pods | {"ingress": [{"from": [pods]}], "policyTypes": ["Ingress"]}

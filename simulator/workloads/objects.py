@@ -103,6 +103,7 @@ JOBS = resources.JOBS.read_as(Document)
 HYPERNODES = resources.HYPERNODES.read_as(CountedHyperNode)
 QUEUES = Resource(Document, PODGROUPS.group, PODGROUPS.version, "Queue", "queues")
 COMMANDS = Resource(Command, "bus.volcano.sh", "v1alpha1", "Command", "commands")
+SERVICES = Resource(Document, "", "v1", "Service", "services")
 SCHEDULER_CONFIGS = replace(resources.CONFIGMAPS, namespace=VOLCANO_NAMESPACE)
 
 

@@ -146,10 +146,11 @@ class Scheduler:
                 PODGROUPS, group.metadata, omissions.REASON, omissions.message(omission)
             )
         waiting = {pod.metadata.name for pod in waiting_pods(gang)}
+        if queue is None:
+            phase = group.status.phase or "Pending"
+            return group, pods, phase, f"the queue {spec.queue} does not exist"
         admitted = group.status.phase not in ("", "Pending") or bool(gang.bound)
         if not admitted:
-            if queue is None:
-                return group, pods, "Pending", f"the queue {spec.queue} does not exist"
             if lacking := cycle.lacks(needed := amounts(spec.min_resources)):
                 cause = f"the whole cluster has too little free {', '.join(lacking)}"
                 return group, pods, "Pending", cause

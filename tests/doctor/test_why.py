@@ -58,7 +58,8 @@ def queue(rig, name, state="Open", allocated=None, **spec):
 
 
 def set_status(rig, plural, name, **status):
-    rig.storage.edit(plural, f"default/{name}", lambda o: o.update(status=status), status=True)
+    apart = rig.storage.collection(plural).has_status
+    rig.storage.edit(plural, f"default/{name}", lambda o: o.update(status=status), status=apart)
 
 
 def judge(rig, phase="Inqueue"):

@@ -7,7 +7,7 @@ from simulator.cluster.training import devices, jobs
 from simulator.cluster.training.admission_policy import guard_replacement
 from simulator.cluster.training.volcano import Volcano
 from simulator.hardware.fabric import Npu
-from simulator.scenario.setup import JobSpec
+from simulator.scenario.job_spec import JobSpec
 from superpod.elastic.settings import ElasticSettings
 from testing.rig import Rig, until
 
@@ -30,7 +30,7 @@ def tolerate_everything(job):
 class TrainingCluster(Rig):
     def __init__(self):
         super().__init__()
-        self.install_crd("jobs")
+        self.install_gang_crds()
         self.install_crd("elasticrecords")
         self.storage.delete_admission = guard_replacement
         self.volcano = Volcano(self, GRACE)
@@ -52,7 +52,9 @@ class TrainingCluster(Rig):
     def submit(self, replicas, name="train", edit=lambda job: None, **spec):
         job = JobSpec(name=name, replicas=replicas, **spec).manifest()
         edit(job)
-        return self.storage.create("jobs", job)
+        if jobs.plural_of(job) not in self.storage.collections:
+            self.install_crd(jobs.plural_of(job))
+        return self.storage.create(jobs.plural_of(job), job)
 
     async def running(self, nodes="a1 a2 a3 a4", replicas=4, settings=None, **job):
         """One SuperPod, the controller, and a Job that runs. Returns the controller's name."""
@@ -79,7 +81,7 @@ class TrainingCluster(Rig):
         devices.put(self.storage, devices.configmap("mindx-dl", name, {"NodeInfo": text}))
 
     def job(self, name="train"):
-        return self.all("jobs").get(jobs.job_key(name))
+        return jobs.all_jobs(self.storage).get(jobs.job_key(name))
 
     async def runs(self, replicas, npus=8, name="train", within=120.0):
         def so():
@@ -96,7 +98,7 @@ class TrainingCluster(Rig):
         made = (
             c.new
             for c in self.history
-            if (c.plural, c.name) == ("jobs", f"default/{name}") and not c.old
+            if c.plural in jobs.PLURALS and c.name == f"default/{name}" and not c.old
         )
         return ["{}x{}".format(*jobs.size_of(job)) for job in made]
 

@@ -5,7 +5,7 @@ import asyncio
 import msgspec
 import pytest
 
-from simulator.scenario.setup import JobSpec
+from simulator.scenario.job_spec import JobSpec
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.policy import policy_of
 from superpod.elastic.settings import ElasticSettings

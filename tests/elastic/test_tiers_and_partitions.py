@@ -7,7 +7,7 @@ import pytest
 
 from simulator.cluster.objects import parent_object
 from simulator.cluster.training import jobs
-from simulator.scenario.setup import JobSpec
+from simulator.scenario.job_spec import JobSpec
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.policy import policy_of
 from superpod.elastic.settings import ElasticSettings

@@ -30,7 +30,9 @@ def build_crd(kind: Resource[Any], scope: str, schema: dict[str, Any]) -> dict[s
 def _without_schema(kind: Resource[Any]) -> dict[str, Any]:
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     made = build_crd(kind, "Namespaced", anything)
-    made["spec"]["versions"][0]["subresources"] = {"status": {}}
+    # Volcano writes the status of a PodGroup with a plain update.
+    if kind is not PODGROUPS:
+        made["spec"]["versions"][0]["subresources"] = {"status": {}}
     return made
 
 

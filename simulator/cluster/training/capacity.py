@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import is_closed, members_of, nodes_under
-from simulator.cluster.training.jobs import Size, chips_of, node_of, partition_of, partitions_of
+from simulator.cluster.training import jobs
+from simulator.cluster.training.jobs import Size, chips_of, node_of
 from simulator.hardware.fabric import Fabric, Server
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -62,7 +63,7 @@ def free_placements(
     The chips of the pods in `leaving` count as free. If there are pods in `beside`, only their
     groups are listed.
     """
-    groups, taken = _groups(cluster, job["spec"]), defaultdict[str, set[int]](set)
+    groups, taken = _groups(cluster, jobs.topology_of(job)), defaultdict[str, set[int]](set)
     homes = {groups.get(node_of(pod)) for pod in beside}
     freed = {pod["metadata"]["uid"] for pod in leaving}
     for pod in cluster.storage.objects("pods").values():
@@ -78,6 +79,28 @@ def free_placements(
     return list(found.values())
 
 
+def parts_of(job: Json, replicas: int) -> tuple[int, Json]:
+    """Return the pods of each partition or block, and its constraint. Else the Job is one part."""
+    if policy := jobs.partitions_of(job):
+        return policy["partitionSize"], policy.get("networkTopology", {})
+    if (pods := min(replicas, jobs.block_of(job, jobs.SP_BLOCK) // jobs.size_of(job)[1])) > 1:
+        return pods, {"mode": "hard", "highestTierAllowed": 1}
+    return replicas, {}
+
+
+def part_of(job: Json, pod: Json) -> int:
+    return jobs.rank_of(job, pod) // parts_of(job, jobs.size_of(job)[0])[0]
+
+
+def has_valid_blocks(job: Json) -> bool:
+    """Tell whether Ascend's plugin accepts the sizes of the Job's blocks."""
+    (replicas, npus), superpod = jobs.size_of(job), jobs.block_of(job, jobs.SP_BLOCK)
+    rack = jobs.block_of(job, jobs.RA_BLOCK) or 8
+    if superpod and (superpod % npus or replicas * npus % superpod):
+        return False
+    return rack in (8, 16, 32, 64) and (superpod // npus or replicas) % (rack // 8) == 0
+
+
 def assign(
     cluster: InMemoryCluster,
     job: Json,
@@ -85,18 +108,15 @@ def assign(
     room: list[Placement],
     staying: Collection[Json] = (),
 ) -> dict[int, list[Placement]] | None:
-    """Share out the room among the pods that the Job lacks, by partition. None means too little.
-
-    A Job without partitions counts as one.
-    """
-    policy = partitions_of(job)
-    groups, size = _groups(cluster, policy), policy.get("partitionSize", replicas)
+    """Share out the room among the pods that the Job lacks, by part. None means too little."""
+    size, topology = parts_of(job, replicas)
+    groups = _groups(cluster, topology)
     free, homes = defaultdict[str | None, list[Placement]](list), defaultdict[int, list[str]](list)
     for placement in room:
         free[groups.get(placement[0])].append(placement)
     free.pop(None, None)
     for pod in staying:
-        homes[partition_of(pod)].append(node_of(pod))
+        homes[part_of(job, pod)].append(node_of(pod))
     chosen = {}
     for number in sorted(range(replicas // size), key=lambda number: not homes[number]):
         if lacking := size - len(homes[number]):
@@ -110,7 +130,7 @@ def assign(
 
 def within_affinity(job: Json, usable: UsableChips) -> UsableChips:
     """Leave out the nodes that the Job excludes by name. No other node affinity is modelled."""
-    affinity = job["spec"]["tasks"][0]["template"]["spec"].get("affinity", {})
+    affinity = jobs.tasks_of(job)[-1]["template"]["spec"].get("affinity", {})
     required = affinity.get("nodeAffinity", {}).get(_REQUIRED, {})
     terms = required.get("nodeSelectorTerms", ())
     rules = (rule for term in terms for rule in term.get("matchFields", ()))
@@ -124,9 +144,9 @@ def on_open_nodes(cluster: InMemoryCluster, usable: UsableChips) -> UsableChips:
     return lambda server, replicas: set() if server.name in closed else usable(server, replicas)
 
 
-def _groups(cluster: InMemoryCluster, holder: Json) -> dict[str, str]:
+def _groups(cluster: InMemoryCluster, topology: Json) -> dict[str, str]:
     """Map each node that a Job or a partition may use to the group that it must stay within."""
-    topology, hypernodes = holder.get("networkTopology", {}), cluster.storage.objects("hypernodes")
+    hypernodes = cluster.storage.objects("hypernodes")
     tiers = {name: hypernode["spec"]["tier"] for name, hypernode in hypernodes.items()}
     named = {h["spec"].get("tierName"): h["spec"]["tier"] for h in hypernodes.values()}
     named |= {"superpod": 1, None: None}

@@ -7,8 +7,8 @@ from simulator.cluster.apiserver.storage import FOREGROUND, Change, Storage
 from simulator.cluster.training import jobs
 from superpod.runtime.environment import monotonic
 
-DEPENDENTS = ("pods", "configmaps", "secrets", "services", "persistentvolumeclaims")
-_OWNERS = ("jobs", "elasticrecords")
+DEPENDENTS = ("pods", "podgroups", "configmaps", "secrets", "services", "persistentvolumeclaims")
+_OWNERS = (*jobs.PLURALS, "elasticrecords")
 _PERIOD = 1.0
 
 
@@ -43,10 +43,10 @@ class GarbageCollector:
                     since[uid] = self._since.get(uid, monotonic())
                     if monotonic() >= since[uid] + self.delay:
                         storage.delete(plural, key, "collector")
-        for job in list(storage.objects("jobs").values()):
+        for job in jobs.all_jobs(storage).values():
             if _in_foreground(job) and (meta := job["metadata"])["uid"] not in referred:
                 rest = {"finalizers": [name for name in meta["finalizers"] if name != FOREGROUND]}
-                storage.update("jobs", job | {"metadata": meta | rest}, "collector")
+                storage.update(jobs.plural_of(job), job | {"metadata": meta | rest}, "collector")
         self._since = since
         if since:
             self._changed()

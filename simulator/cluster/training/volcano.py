@@ -8,9 +8,12 @@ nothing of UB links.
 import asyncio
 
 from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.training import capacity, jobs
+from simulator.cluster.objects import is_closed
+from simulator.cluster.training import ascend, capacity, jobs
+from simulator.cluster.training.ascend_operator import AscendOperator
 from simulator.cluster.training.devices import chip_names
 from simulator.cluster.training.garbage_collector import GarbageCollector
 from superpod.runtime.environment import monotonic
@@ -20,7 +23,8 @@ _STOPPING_TIME = 5.0
 # Kubernetes itself evicts the pods of a dead node after this long.
 _TOLERATION = 300.0
 _STOPPED = ("Deleting", "Aborting", "Aborted")
-_INPUTS = ("jobs", "pods", "nodes", "configmaps", "superpods", "hypernodes", "matrixmetrics")
+_WORKLOADS = (*jobs.PLURALS, "pods", "podgroups")
+_INPUTS = (*_WORKLOADS, "nodes", "configmaps", "superpods", "hypernodes", "matrixmetrics")
 
 
 class Volcano:
@@ -33,6 +37,9 @@ class Volcano:
         self.has_plugin = True
         """Without the plugin, Volcano goes by `allocatable`, and evicts no pod."""
         self.collector = GarbageCollector(cluster.storage)
+        self._operator = AscendOperator(cluster.storage)
+        self._told_to_stop: set[str] = set()
+        """The elastic controller has deleted the pods with these uids, which end with status 0."""
         self._cluster = cluster
         self._storage = cluster.storage
         self._since: dict[tuple[str, str], float] = {}
@@ -42,22 +49,25 @@ class Volcano:
 
     def close(self) -> None:
         self.collector.close()
+        self._operator.close()
         self._storage.observers.remove(self._changed)
         if self._timer:
             self._timer.cancel()
 
     def _changed(self, change: Change | None = None) -> None:
+        if change and change.plural == "pods" and change.new and is_client(change.actor, "elastic"):
+            self._told_to_stop.add(change.new["metadata"]["uid"])
         if self._timer is None and (change is None or change.plural in _INPUTS):
             self._timer = asyncio.get_running_loop().call_later(_PERIOD, self._sync)
 
     def _sync(self) -> None:
         self._timer, self._waiting = None, set()
-        owners = {job["metadata"]["uid"]: job for job in self._storage.objects("jobs").values()}
+        owners = {job["metadata"]["uid"]: job for job in jobs.all_jobs(self._storage).values()}
         for key, pod in list(self._storage.objects("pods").items()):
             if (uid := jobs.owner_of(pod)) is not None:
                 self._sync_pod(key, pod, owners.get(uid))
         for job in owners.values():
-            self._sync_job(job)
+            (self._sync_ascend_job if jobs.is_ascend_job(job) else self._sync_job)(job)
         self._since = {key: self._since[key] for key in self._waiting}
         if self._waiting:
             self._changed()
@@ -72,7 +82,7 @@ class Volcano:
             delete("pods", key, "pod-collector", grace=0)
         elif jobs.is_deleted(pod):
             if server and server.powered and self._lasted(pod, "stopping", _STOPPING_TIME):
-                delete("pods", key, "kubelet", grace=0)
+                self._end_pod(key, pod)
             elif (
                 self.has_plugin
                 and not (job and jobs.phase_of(job) in _STOPPED)
@@ -80,7 +90,7 @@ class Volcano:
             ):
                 delete("pods", key, "volcano", grace=0)
         elif job and jobs.phase_of(job) in ("Aborting", "Aborted"):
-            if pod["status"]["phase"] not in ("Succeeded", "Failed"):
+            if pod["status"]["phase"] not in ("Succeeded", "Failed") and "tasks" in job["spec"]:
                 delete("pods", key, "volcano")
         elif job and server and not self.has_plugin:
             if not server.powered and self._lasted(pod, "unreachable", _TOLERATION):
@@ -91,8 +101,32 @@ class Volcano:
             if not well and self._lasted(pod, "hit", self.eviction_delay):
                 delete("pods", key, "volcano")
 
+    def _end_pod(self, key: str, pod: Json) -> None:
+        """A program that saves its checkpoint and exits shows the Ascend Operator a success."""
+        meta = pod["metadata"]
+        watched = jobs.ASCEND_NAME_LABEL in meta.get("labels", {})
+        if watched and meta["uid"] in self._told_to_stop and pod["status"]["phase"] == "Running":
+            ended = pod | {"status": {"phase": "Succeeded"}}
+            self._storage.update("pods", ended, "kubelet", status=True)
+        else:
+            self._told_to_stop.discard(meta["uid"])
+            self._storage.delete("pods", key, "kubelet", grace=0)
+
+    def _sync_ascend_job(self, job: Json) -> None:
+        """Admit and place its PodGroup. One whose queue does not exist is left as it is."""
+        group = self._storage.objects("podgroups").get(jobs.key_of(job) + ascend.group_suffix(job))
+        if group and group["spec"]["queue"] == jobs.QUEUE:
+            self._schedule(job)
+            phase = "Running" if self._has_its_nodes(job) else "Inqueue"
+            self._storage.update("podgroups", group | {"status": {"phase": phase}}, "volcano")
+
+    def _has_its_nodes(self, job: Json) -> bool:
+        pods = jobs.pods_of(self._storage, job)
+        live = [pod for pod in pods if jobs.node_of(pod) and not jobs.is_deleted(pod)]
+        return len(live) >= jobs.min_available(job)
+
     def _sync_job(self, job: Json) -> None:
-        storage, meta = self._storage, job["metadata"]
+        storage = self._storage
         if jobs.phase_of(job) == "Aborting":
             job = self._run_plugins(job, wanted=False)
             if not jobs.pods_of(storage, job):
@@ -100,13 +134,12 @@ class Volcano:
         if jobs.phase_of(job) not in ("Pending", "Running"):
             return
         job = self._run_plugins(job, wanted=True)
-        replicas, _ = jobs.size_of(job)
-        for pod in (jobs.pod_object(job, index) for index in range(replicas)):
-            if f"{meta['namespace']}/{pod['metadata']['name']}" not in storage.objects("pods"):
-                storage.create("pods", pod, "volcano")
+        for task in jobs.tasks_of(job):
+            for pod in (jobs.pod_object(job, index, task) for index in range(task["replicas"])):
+                if jobs.key_of(pod) not in storage.objects("pods"):
+                    storage.create("pods", pod, "volcano")
         self._schedule(job)
-        live = jobs.bound_pods(storage, job)
-        phase = "Running" if len(live) >= job["spec"].get("minAvailable", replicas) else "Pending"
+        phase = "Running" if self._has_its_nodes(job) else "Pending"
         if phase != job.get("status", {}).get("state", {}).get("phase"):
             self.set_phase(job, phase)
 
@@ -142,29 +175,51 @@ class Volcano:
         """Bind all of a Job's waiting pods or none, in the smallest group that has room."""
         pods = [pod for pod in jobs.pods_of(self._storage, job) if not jobs.is_deleted(pod)]
         waiting = [pod for pod in pods if not jobs.node_of(pod)]
-        if not waiting or len(pods) < job["spec"].get("minAvailable", 0):
+        if not waiting or len(pods) < jobs.gang_settings(job).get("minAvailable", 0):
             return
-        seen = capacity.schedulable_chips if self.has_plugin else capacity.allocatable_chips
-        usable = capacity.on_open_nodes(self._cluster, seen)
         bound = jobs.bound_pods(self._storage, job)
-        groups = capacity.free_placements(
-            self._cluster,
-            job,
-            jobs.size_of(job),
-            capacity.within_affinity(job, usable),
-            beside=bound,
-        )
-        count = jobs.size_of(job)[0] if jobs.partitions_of(job) else len(bound) + len(waiting)
+        training = [pod for pod in waiting if jobs.npus_of(pod)]
+        if (places := self._place(job, training, bound) if training else []) is None:
+            return
+        # A pod without NPUs joins the last of the others, which keeps it within the constraint.
+        nodes = self._storage.objects("nodes")
+        used = [*map(jobs.node_of, bound), *(node for node, _ in places)]
+        beside = [name for name in used if name in nodes and not is_closed(nodes[name])]
+        others = [pod for pod in waiting if not jobs.npus_of(pod)]
+        if others and not beside:
+            return
+        places += [(beside[-1], []) for _ in others]
+        for pod, place in zip(training + others, places, strict=True):
+            self._bind(job, pod, *place)
+
+    def _place(
+        self, job: Json, waiting: list[Json], bound: list[Json]
+    ) -> list[capacity.Placement] | None:
+        if not self.has_plugin:
+            job = jobs.with_block(job, 0)
+        elif not capacity.has_valid_blocks(job):
+            return None
+        seen = capacity.schedulable_chips if self.has_plugin else capacity.allocatable_chips
+        usable = capacity.within_affinity(job, capacity.on_open_nodes(self._cluster, seen))
+        size = jobs.size_of(job)
+        groups = capacity.free_placements(self._cluster, job, size, usable, beside=bound)
+        in_parts = capacity.parts_of(job, size[0]) != (size[0], {})
+        count = size[0] if in_parts else len(bound) + len(waiting)
         tries = (
             capacity.assign(self._cluster, job, count, g, bound) for g in sorted(groups, key=len)
         )
-        if not (placements := next(filter(None, tries), None)):
-            return
-        for pod in waiting:
-            node, chips = placements[jobs.partition_of(pod)].pop(0)
-            meta = pod["metadata"] | {"annotations": {jobs.CHIPS: chip_names(chips)}}
-            placed = pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": node}}
-            running = self._storage.update("pods", placed, "volcano") | {
-                "status": {"phase": "Running"}
-            }
-            self._storage.update("pods", running, "kubelet", status=True)
+        placements = next(filter(None, tries), None)
+        return (
+            [placements[capacity.part_of(job, p)].pop(0) for p in waiting] if placements else None
+        )
+
+    def _bind(self, job: Json, pod: Json, node: str, chips: list[int]) -> None:
+        annotations = dict(pod["metadata"].get("annotations", {}))
+        if chips:
+            annotations[jobs.CHIPS] = chip_names(chips)
+        if chips and self.has_plugin and (block := jobs.block_of(job, jobs.SP_BLOCK)):
+            annotations["super-pod-rank"] = str(jobs.rank_of(job, pod) * len(chips) // block)
+        meta = pod["metadata"] | {"annotations": annotations}
+        placed = pod | {"metadata": meta, "spec": pod["spec"] | {"nodeName": node}}
+        running = self._storage.update("pods", placed, "volcano") | {"status": {"phase": "Running"}}
+        self._storage.update("pods", running, "kubelet", status=True)

@@ -21,6 +21,8 @@ ApiKind = Literal[
     "HyperNode",
     "Lease",
     "Job",
+    "AscendJob",
+    "PodGroup",
     "Pod",
     "ConfigMap",
     "ElasticRecord",
