@@ -109,6 +109,7 @@ elastic:
   image: *image
   dryRun: *flag
   npuResources: {type: array, items: {type: string}}
+  poolSelector: {type: string}
   notReadyDelay: *duration
   recoveryDelay: *duration
   scaleOutDelay: *duration

@@ -13,6 +13,8 @@ notReadyDelay: 60s
 recoveryDelay: 150s
 # A Job grows once the capacity for it has been steady this long.
 scaleOutDelay: 5m
+# The labels of the nodes that elastic Jobs may use, as for kubectl -l.
+poolSelector: nodeDEnable=on
 # The resources that are NPUs. Empty for Ascend's usual names.
 npuResources: []
 # What a Job owns passes to its replacement. The controller may do that for ConfigMaps, Secrets,

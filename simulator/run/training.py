@@ -54,7 +54,8 @@ class Training:
         if any(spec.kind == "AscendJob" for spec in self._scenario.jobs):
             self._cluster.install_crd("ascendjobs")
         self._storage.delete_admission = guard_replacement
-        put(self._storage, grace_configmap(self._scenario.elastic.grace_over_time))
+        grace, plugin = self._scenario.elastic.grace_over_time, self._volcano.has_plugin
+        put(self._storage, grace_configmap(grace, ascend_plugin=plugin))
         for spec in self._scenario.jobs:
             manifest, (plural, suffix) = spec.manifest(), jobs.SETTINGS
             job = self._storage.create(jobs.plural_of(manifest), manifest)

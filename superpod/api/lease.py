@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from superpod.api.meta import Model, NamespacedMeta, ObjectMeta
+from superpod.api.meta import Model, ObjectMeta, WorkloadMeta
 
 
 def micro_time(seconds: float) -> str:
@@ -26,5 +26,5 @@ class Lease(Model, frozen=True):
 class NamespacedLease(Model, frozen=True):
     """Holds a Lease with its namespace, for a list across namespaces."""
 
-    metadata: NamespacedMeta
+    metadata: WorkloadMeta
     spec: LeaseSpec = LeaseSpec()

@@ -13,6 +13,11 @@ def to_time(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
+def version_number(resource_version: str) -> int:
+    """Return the version as a number. Anything else gives 0, which is later than nothing."""
+    return int(resource_version) if resource_version.isdecimal() else 0
+
+
 class Model(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """A value with camelCase JSON keys. Fields that it does not name are skipped on reading."""
 

@@ -7,9 +7,8 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -26,6 +25,9 @@ NPU_RESOURCES = (
 )
 DEFAULT_GRACE = 900
 _DEFAULT_INTERVAL, _MISSED_HEARTBEATS = 5, 3
+SUB_HEALTH_LABEL, HOT_SWITCH = "subHealthyStrategy", "hotSwitch"
+SUB_HEALTHY = "is sub-healthy"
+"""The description of such a fault ends in these words."""
 WHOLE_NODE = "node"
 """This name is used beside the ids of chips, for a fault of the node or of its switch."""
 _FINAL_LEVELS = {"SeparateNPU", "ManuallySeparateNPU"}
@@ -69,19 +71,22 @@ class Reading:
     heartbeat: Heartbeat | None = None
     recoverable: frozenset[str] = frozenset()
     """The faulty chips, or `WHOLE_NODE`, whose level says that a restart or reset may mend them."""
+    sub_healthy: frozenset[str] = frozenset()
+    """The chips, or `WHOLE_NODE` for the switch, that work but not as well as they should."""
+    pre_separated: frozenset[str] = frozenset()
+    """Those of `withheld` that no reset will mend. Each is listed as unhealthy once it is idle."""
 
-
-class Health(NamedTuple):
-    """Holds what the node daemon and the device plugin say about one node."""
-
-    node: Reading = Reading()
-    device: Reading = Reading()
-    unknown: str = ""
-    """Why some of the data cannot be believed, or the empty string."""
-
-    @property
-    def fault(self) -> str:
-        return self.node.fault or self.device.fault
+    def with_switch(self, switch: "Reading") -> Self:
+        """Add the switch's reading to that of the chips."""
+        whole = {WHOLE_NODE}
+        final = any(part.fault and not part.recoverable & whole for part in (self, switch))
+        return replace(
+            self,
+            fault=switch.fault or self.fault,
+            barred=switch.barred,
+            recoverable=(self.recoverable | switch.recoverable) - (whole if final else set()),
+            sub_healthy=self.sub_healthy | switch.sub_healthy,
+        )
 
 
 class _Device(msgspec.Struct, rename="pascal"):
@@ -127,33 +132,27 @@ def chips(text: str) -> frozenset[str]:
     return frozenset(name.strip().rpartition("-")[2] for name in text.split(",")) - {""}
 
 
-def read_health(
-    node_info: Mapping[str, str], device_info: Mapping[str, str], resources: Iterable[str]
-) -> Health:
-    """Read a node's two ConfigMaps. Bad data in one of them does not hide what the other says."""
-    readings, problems = [], []
-    for read in (
-        partial(read_node_info, node_info),
-        partial(read_device_info, device_info, resources),
-    ):
-        try:
-            readings.append(read())
-        except ValueError as error:
-            readings.append(Reading())
-            problems.append(str(error))
-    return Health(readings[0], readings[1], "; ".join(problems))
-
-
 def read_node_info(data: Mapping[str, str]) -> Reading:
     if not data.get("NodeInfo", "").strip():
         return Reading()
-    info = _verified(data["NodeInfo"], "NodeInfo", _NodeInfo)
+    return _node_reading(_verified(data["NodeInfo"], "NodeInfo", _NodeInfo))
+
+
+def read_node_entry(text: bytes, what: str) -> Reading:
+    """Read ClusterD's form of `NodeInfo`."""
+    return _node_reading(decoded(text, what, _NodeInfo) or _NodeInfo())
+
+
+def _node_reading(info: _NodeInfo) -> Reading:
+    """ClusterD calls a pre-separated node Healthy or UnHealthy, so the levels count too."""
     if info.node_status not in ("", "SubHealthy", *_NODE_STATUS.values()):
         raise ValueError(f"NodeStatus {info.node_status[:40]!r} is not one that we know")
     devices = info.fault_dev_list or []
     states = {info.node_status, *(_NODE_STATUS.get(d.fault_level) for d in devices)}
     culprits = sorted({d.device_type[:40] for d in devices if d.fault_level == "SeparateFault"})
     fault = "NodeD reports it unhealthy" + (f" ({', '.join(culprits[:5])})" if culprits else "")
+    if "PreSeparate" in states and not culprits:
+        fault = "it is pre-separated"
     beats = info.heartbeat_time is not None
     return Reading(
         fault if "UnHealthy" in states else "",
@@ -163,19 +162,32 @@ def read_node_info(data: Mapping[str, str]) -> Reading:
 
 
 def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Reading:
+    """Read what the device plugin says about chips. `read_switch` reads the rest."""
     lists: dict[str, str] = {}
     if data.get("DeviceInfoCfg", "").strip():
         lists = _verified(data["DeviceInfoCfg"], "DeviceInfo", _DeviceInfo).device_list or {}
-    fault, broken = "", chips(data.get("ManuallySeparateNPU", ""))
-    final = broken
-    cut_off = withheld = graded = mild = frozenset[str]()
+    return _device_reading(lists, resources, chips(data.get("ManuallySeparateNPU", "")))
+
+
+def read_device_entry(text: bytes, what: str, resources: Iterable[str]) -> Reading:
+    """Read ClusterD's form of `DeviceInfo`."""
+    if (info := decoded(text, what, _DeviceInfo)) is None:
+        raise ValueError(f"{what} is null")
+    return _device_reading(info.device_list or {}, resources, frozenset())
+
+
+def _device_reading(
+    lists: Mapping[str, str], resources: Iterable[str], by_hand: frozenset[str]
+) -> Reading:
+    fault, broken, final = "", by_hand, by_hand
+    cut_off = withheld = graded = mild = sub_healthy = frozenset[str]()
     for resource in resources:
         broken |= chips(lists.get(f"{resource}-Unhealthy", ""))
         cut_off |= chips(lists.get(f"{resource}-NetworkUnhealthy", ""))
         withheld |= (resetting := chips(lists.get(f"{resource}-Recovering", "")))
         graded |= resetting
         key = f"{resource}-Fault"
-        for item in _decoded(lists.get(key, "").strip() or "[]", key, list[_ChipFault]) or ():
+        for item in decoded(lists.get(key, "").strip() or "[]", key, list[_ChipFault]) or ():
             fatal, chip = item.level in _FATAL_LEVELS, chips(item.npu_name)
             if item.fault_type == "CardNetworkUnhealthy":
                 cut_off |= chip if fatal else frozenset()
@@ -188,13 +200,44 @@ def read_device_info(data: Mapping[str, str], resources: Iterable[str]) -> Readi
             final |= chip if item.level in _FINAL_LEVELS else frozenset()
             graded |= chip if fatal or item.level == "FreeRestartNPU" else frozenset()
             mild |= chip if item.level else frozenset()
-    graded |= mild & (broken | cut_off)
-    switch = _decoded(data.get("SwitchInfoCfg", "").strip() or "{}", "SwitchInfoCfg", _Switch)
-    if switch and switch.node_status == "UnHealthy":
-        fault = "its UB switch is unhealthy"
-        graded |= {WHOLE_NODE}
-        final |= frozenset() if switch.fault_level == "RestartRequest" else {WHOLE_NODE}
-    return Reading(fault, False, broken, cut_off, withheld, recoverable=graded - final)
+            sub_healthy |= chip if item.level == "SubHealthFault" else frozenset()
+    recoverable = (graded | mild & (broken | cut_off)) - final
+    return Reading(
+        fault,
+        broken=broken,
+        cut_off=cut_off,
+        withheld=withheld,
+        recoverable=recoverable,
+        sub_healthy=sub_healthy,
+        pre_separated=withheld - graded,
+    )
+
+
+def read_switch(text: str | bytes, what: str) -> Reading:
+    """Read either source's word on the UB switch. For pre-separation only the level is sure."""
+    switch = decoded(text.strip() or "{}", what, _Switch) or _Switch()
+    status, level, whole = switch.node_status, switch.fault_level, frozenset({WHOLE_NODE})
+    barred = "PreSeparate" in (status, level)
+    if status == "UnHealthy":
+        return Reading(
+            f"its UB switch is {'pre-separated' if barred else 'unhealthy'}",
+            barred,
+            recoverable=whole if level == "RestartRequest" else frozenset(),
+        )
+    return Reading(barred=barred, sub_healthy=whole if status == "SubHealthy" else frozenset())
+
+
+def minds_sub_health(labels: Mapping[str, str]) -> bool:
+    """Tell whether a gang keeps off sub-healthy hardware. Any unknown value means `ignore`."""
+    return labels.get(SUB_HEALTH_LABEL) in ("graceExit", "forceExit", HOT_SWITCH)
+
+
+def has_ascend_plugin(data: Mapping[str, str]) -> bool:
+    """Tell whether the scheduler's ConfigMap lists the plugin, whose name ends in its version."""
+    try:
+        return any(p.name.startswith("volcano-npu") for p in decode_scheduler_config(data).plugins)
+    except ValueError:
+        return False
 
 
 def read_grace(data: Mapping[str, str]) -> int | None:
@@ -212,7 +255,7 @@ def _within(value: object, least: int, most: int) -> int | None:
     return int(text) if re.fullmatch("[0-9]{1,9}", text) and least <= int(text) <= most else None
 
 
-def _decoded(text: str | msgspec.Raw, what: str, kind: type[T]) -> T | None:
+def decoded(text: str | bytes | msgspec.Raw, what: str, kind: type[T]) -> T | None:
     text = text.removeprefix("\ufeff") if isinstance(text, str) else text
     try:
         found: T | None = msgspec.json.decode(text, type=kind | None)
@@ -222,10 +265,10 @@ def _decoded(text: str | msgspec.Raw, what: str, kind: type[T]) -> T | None:
 
 
 def _verified(text: str, key: str, kind: type[T]) -> T:
-    outer = _decoded(text, key, dict[str, msgspec.Raw]) or {}
-    if key not in outer or (inner := _decoded(outer[key], key, kind)) is None:
+    outer = decoded(text, key, dict[str, msgspec.Raw]) or {}
+    if key not in outer or (inner := decoded(outer[key], key, kind)) is None:
         raise ValueError(f"there is no object {key}")
-    code = _decoded(outer["CheckCode"], "CheckCode", str) if "CheckCode" in outer else None
+    code = decoded(outer["CheckCode"], "CheckCode", str) if "CheckCode" in outer else None
     if not code:
         raise ValueError(f"{key} has no check code")
     raw = bytes(outer[key])
@@ -236,7 +279,7 @@ def _verified(text: str, key: str, kind: type[T]) -> T:
 
 def _as_go_writes(raw: bytes, what: str) -> bytes:
     """Encode the JSON as Go does, in case a tool has laid out the text differently."""
-    value: Any = _decoded(msgspec.Raw(raw), what, dict)
+    value: Any = decoded(msgspec.Raw(raw), what, dict)
     if isinstance(value.get("DeviceList"), dict):
         value["DeviceList"] = dict(sorted(value["DeviceList"].items()))
     return (

@@ -41,6 +41,13 @@ _GROUP_NAME = re.compile(r"hn-t[2-9]-")
 _LONGEST_MEMBER = 63
 
 
+def is_label_key(key: str) -> bool:
+    prefix, slash, rest = key.rpartition("/")
+    return bool(rest and re.match(LABEL_VALUE_PATTERN, rest)) and (
+        not slash or is_object_name(prefix)
+    )
+
+
 def is_object_name(name: str) -> bool:
     """Whether Kubernetes accepts the name for a Node or a custom resource."""
     return len(name) <= 253 and _OBJECT_NAME.fullmatch(name) is not None

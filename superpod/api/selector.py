@@ -4,6 +4,13 @@ import re
 from collections.abc import Mapping
 
 from superpod.api.meta import Model
+from superpod.api.names import LABEL_VALUE_PATTERN, is_label_key
+
+_TERM = re.compile(
+    r"!\s*(?P<absent>\S+)|(?P<key>[^\s=!(]+)"
+    r"(\s*(?P<sign>==?|!=)\s*(?P<value>\S*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]+)\))?"
+)
+_LONGEST_SELECTOR = 2000
 
 
 class Requirement(Model, frozen=True):
@@ -35,6 +42,38 @@ class LabelSelector(Model, frozen=True):
         return self.match_labels.items() <= labels.items() and all(
             requirement.holds(labels) for requirement in self.match_expressions
         )
+
+
+class TypedSelector(LabelSelector, frozen=True):
+    """Holds a selector with the text that it was read from."""
+
+    text: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def parse_selector(text: str) -> TypedSelector:
+    """Read a label selector as `kubectl -l` takes it. Raises `ValueError`."""
+    if len(text) > _LONGEST_SELECTOR:
+        raise ValueError(f"a selector has at most {_LONGEST_SELECTOR} characters")
+    terms = [term.strip() for term in re.split(r",(?![^(]*\))", text)]
+    return TypedSelector({}, tuple(map(_requirement, terms)), ",".join(terms))
+
+
+def _requirement(term: str) -> Requirement:
+    if not (found := _TERM.fullmatch(term)):
+        forms = "KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY notin (A,B), KEY or !KEY"
+        raise ValueError(f"{term!r} is not {forms}")
+    if not is_label_key(key := found["absent"] or found["key"]):
+        raise ValueError(f"{key!r} is not a label's key, such as example.com/pool")
+    if not (operator := found["sign"] or found["word"]):
+        return Requirement(key, "DoesNotExist" if found["absent"] else "Exists")
+    values = tuple(value.strip() for value in (found["values"] or found["value"]).split(","))
+    for value in values:
+        if not re.match(LABEL_VALUE_PATTERN, value):
+            raise ValueError(f"{value!r} is not a label's value: use up to 63 of A-Z a-z 0-9 - _ .")
+    return Requirement(key, "NotIn" if operator in ("!=", "notin") else "In", values)
 
 
 class NodeTerm(Model, frozen=True):

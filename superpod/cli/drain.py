@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from superpod.api.lease import NamespacedLease
-from superpod.api.npu_node import health_data
 from superpod.api.resources import ALL_LEASES
 from superpod.doctor.checks.daemons import is_held
-from superpod.doctor.cluster import Cluster, Read, read
+from superpod.doctor.cluster import Cluster, Read, UnreadableError, read
 from superpod.doctor.drain import Resized
+from superpod.elastic.announcement import read_announcement
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord
 from superpod.elastic.preview import drained_pool, resizes_after_drain
@@ -32,14 +32,26 @@ class ElasticTraining:
         hit = (gang.job for gang in cluster.gangs if not gang.nodes.isdisjoint(drained))
         if not any(job and is_elastic(job) for job in hit):
             return {}
-        if not any(is_held(lease, cluster.now) for lease in self.leases.items.values()):
+        held = [lease for lease in self.leases.items.values() if is_held(lease, cluster.now)]
+        if not held:
             return {}
-        infos = cluster.node_infos.found, cluster.device_infos.found
-        nodes = ((node, *health_data(name, *infos)) for name, node in cluster.nodes.items.items())
-        pool = drained_pool(nodes, drained, cluster.membership, cluster.hypernode_tree)
+        lease = max(held, key=lambda lease: lease.spec.renew_time or "").metadata
+        try:
+            settings, plugin = read_announcement(lease.annotations)
+        except ValueError as error:
+            raise UnreadableError(f"the Lease {lease.key}", str(error)) from None
+        pool = drained_pool(
+            cluster.nodes.items.values(),
+            cluster.health_sources,
+            drained,
+            cluster.membership,
+            cluster.hypernode_tree,
+            settings,
+            ascend_plugin=plugin,
+        )
         pods, records = list(cluster.pods.items.values()), self.records.items.values()
         sizes = resizes_after_drain(
-            pool, drained, pods, cluster.jobs.items, records, cluster.pod_defaults
+            pool, drained, pods, cluster.jobs.items, records, cluster.pod_defaults, settings
         )
         return {
             key: Resized("shrinks" if new < present else "moves", str(new))

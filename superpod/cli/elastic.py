@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from superpod.api.selector import parse_selector
 from superpod.cli.daemons import daemon_options, leader_options, replica_identity
 from superpod.cli.launch import launch
 from superpod.cli.oneshot import cluster_options, echo_json, with_cluster
@@ -51,6 +52,12 @@ def _resources(text: str) -> tuple[str, ...]:
     type=Parsed("names", _resources),
     default=",".join(ElasticSettings.npu_resources),
     help="The resources that are NPUs, joined by commas.",
+)
+@option(
+    "--pool-selector",
+    type=Parsed("selector", parse_selector),
+    default=str(ElasticSettings.pool_selector),
+    help="The labels of the nodes that elastic Jobs may use, as for kubectl -l.",
 )
 @option(
     "--volcano-namespace",

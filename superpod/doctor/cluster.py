@@ -8,13 +8,15 @@ from typing import Any, Generic
 
 from superpod.api import resources as kinds
 from superpod.api import waiting
+from superpod.api.clusterd import CLUSTERD, CLUSTERD_PODS, ClusterdPod, Shards, has_shards
 from superpod.api.configmap import ConfigMap
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import WorkloadMeta
-from superpod.api.mindcluster import NPU_RESOURCES, Health, read_health
+from superpod.api.mindcluster import NPU_RESOURCES
 from superpod.api.names import Pair
-from superpod.api.npu_node import DEVICE_INFOS, NODE_INFOS, NPU_NODES, NpuNode, health_data
+from superpod.api.npu_health import Health, HealthSources
+from superpod.api.npu_node import DEVICE_INFOS, NODE_INFOS, NPU_NODES, NpuNode
 from superpod.api.pod import NOT_ENDED
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.resources import Resource, T
@@ -49,9 +51,11 @@ KINDS: dict[str, Resource[Any]] = {
     "limit_ranges": kinds.LIMIT_RANGES,
     "node_infos": NODE_INFOS,
     "device_infos": DEVICE_INFOS,
+    "clusterd_pods": CLUSTERD_PODS,
 }
 """The kind that each field of `Cluster` holds."""
 SELECTORS = {
+    "clusterd_pods": CLUSTERD,
     "pods": {"fieldSelector": NOT_ENDED},
     "group_events": {"fieldSelector": "involvedObject.kind=PodGroup"},
     "job_events": {"fieldSelector": f"involvedObject.apiVersion={waiting.JOBS.api_version}"},
@@ -122,6 +126,7 @@ class Cluster:
     limit_ranges: Read[LimitRange] = field(default=Read("limitranges"))
     node_infos: Read[ConfigMap] = field(default=Read("configmaps"))
     device_infos: Read[ConfigMap] = field(default=Read("configmaps"))
+    clusterd_pods: Read[ClusterdPod] = field(default=Read("pods"))
     queues: Read[waiting.Queue] = field(default=Read("queues", failure="not asked for"))
     claims: Read[waiting.Claim] = field(default=Read("claims", failure="not asked for"))
     group_events: Read[waiting.RecordedEvent] = field(default=Read("events"))
@@ -217,10 +222,14 @@ class Cluster:
 
     @cached_property
     def npus(self) -> dict[str, Health]:
-        """What MindCluster says about each node, as far as its ConfigMaps could be read."""
-        infos = self.node_infos.found, self.device_infos.found
-        data = ((name, health_data(name, *infos)) for name in self.nodes.items)
-        return {name: read_health(*both, NPU_RESOURCES) for name, both in data if any(both)}
+        """What MindCluster says about each node, as far as its sources could be read."""
+        sources, nodes = self.health_sources, self.nodes.items
+        return {name: sources.read(node, NPU_RESOURCES) for name, node in nodes.items()}
+
+    @cached_property
+    def health_sources(self) -> HealthSources:
+        infos, pods = self.node_infos.found, self.clusterd_pods.found
+        return HealthSources(infos, self.device_infos.found, Shards(infos.values()), pods)
 
     def require_npus(self) -> None:
         """Raise `UnreadableError` if some node has NPUs, and their health is hidden from us."""
@@ -228,11 +237,14 @@ class Cluster:
         if any((s.allocatable | s.capacity).keys() & NPU_RESOURCES for s in statuses):
             self.device_infos.require()
             self.node_infos.require()
+            if has_shards(self.node_infos.found.values()):
+                self.clusterd_pods.require()
 
     @cached_property
     def has_faults(self) -> bool:
         """Whether the fabric or an NPU has a fault, which might touch a gang."""
-        npus = (h.fault or h.device.broken or h.device.cut_off for h in self.npus.values())
+        parts = ((health.fault, health.device) for health in self.npus.values())
+        npus = (fault or d.broken or d.cut_off or d.sub_healthy for fault, d in parts)
         return any(self.faults.values()) or any(npus)
 
     def takes_pods(self, name: str) -> bool:
@@ -260,7 +272,7 @@ class Cluster:
         """Return the capacity without the nodes and the NPUs that MindCluster calls unfit."""
         capacity = self.capacity()
         for name, health in self.npus.items():
-            if health.fault or health.node.barred:
+            if health.fault or health.barred:
                 capacity.free[name]["pods"] = 0
             if lost := health.device.broken | health.device.cut_off | health.device.withheld:
                 for resource in NPU_RESOURCES:
@@ -355,7 +367,10 @@ async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluste
 async def read_fields(api: Api, *names: str, namespace: str | None = None) -> dict[str, Any]:
     """Read these fields of `Cluster`, for judging the gangs of one namespace or of all."""
     reads = await asyncio.gather(*(_read_field(api, name, namespace) for name in names))
-    return dict(zip(names, reads, strict=True))
+    fields = dict(zip(names, reads, strict=True))
+    if "node_infos" in fields and has_shards(fields["node_infos"].found.values()):
+        fields["clusterd_pods"] = await _read_field(api, "clusterd_pods", namespace)
+    return fields
 
 
 async def _read_field(api: Api, name: str, namespace: str | None) -> Read[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from superpod.api.mindcluster import SUB_HEALTHY, WHOLE_NODE
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.record import Record
 
@@ -17,6 +18,8 @@ class NpuHealth(Record, frozen=True):
     withheld: list[str]
     unknown: str | None
     """Why some of the node's data cannot be believed."""
+    sub_healthy: list[str]
+    switch_sub_healthy: bool
 
     @property
     def problems(self) -> list[str]:
@@ -24,10 +27,12 @@ class NpuHealth(Record, frozen=True):
             "failed": self.failed,
             "without network": self.without_network,
             "closed to new pods": self.withheld,
+            "sub-healthy": self.sub_healthy,
         }
         return [
             *filter(None, [self.node_fault]),
-            *(["NodeD closes it to new pods"] if self.barred else []),
+            *(["pre-separation closes it to new pods"] if self.barred else []),
+            *([f"its UB switch {SUB_HEALTHY}"] if self.switch_sub_healthy else []),
             *(f"NPU {chip_list(chips)} {state}" for state, chips in lists.items() if chips),
         ]
 
@@ -39,11 +44,13 @@ def npu_health(cluster: Cluster) -> list[NpuHealth]:
             name,
             cluster.stored_places.get(name),
             health.fault or None,
-            health.node.barred,
+            health.barred,
             _in_order(health.device.broken),
             _in_order(health.device.cut_off - health.device.broken),
             _in_order(health.device.withheld - health.device.broken),
             health.unknown or None,
+            _in_order(health.device.sub_healthy - health.device.broken - {WHOLE_NODE}),
+            WHOLE_NODE in health.device.sub_healthy,
         )
         for name, health in cluster.npus.items()
     )

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from superpod.api import waiting
-from superpod.api.npu_node import DEVICE_INFO_PREFIX, NODE_INFO_PREFIX
+from superpod.api.clusterd import SHARDS
+from superpod.api.npu_node import DEVICE_INFO_PREFIX, NODE_INFO_PREFIX, NODE_INFOS
 from superpod.api.resources import Resource, T
 from superpod.doctor import why
 from superpod.doctor.cluster import (
@@ -173,6 +174,10 @@ class Inquiry:
         for field, prefix in _PREFIXES.items():
             names = [prefix + node for node in sorted(nodes if prefix else members)]
             self._reads[field] = await self._get(KINDS[field], names, namespaced=False)
+        infos, shards = self._reads["node_infos"], await read(self._api, NODE_INFOS, **SHARDS)
+        if shards.found:
+            self._reads["node_infos"] = replace(infos, found=infos.found | shards.found)
+            await self._read("clusterd_pods")
         return not (self._reads["nodes"].failure or self._reads["reports"].failure)
 
     async def _get(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from superpod.api.mindcluster import NPU_RESOURCES
+from superpod.api.mindcluster import NPU_RESOURCES, SUB_HEALTHY, minds_sub_health
 from superpod.api.pod import Pod
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.npus import chip_list
 from superpod.scheduling.gang import Gang
-from superpod.scheduling.npus import chips_lost, chips_of, installed
+from superpod.scheduling.npus import chips_lost, chips_of, installed, sub_health_of
 from superpod.scheduling.requests import requests_of
 from superpod.topology.fabric.meshes import faults_touching
 from superpod.topology.fabric.model import Fault
@@ -42,10 +42,13 @@ def _npu_faults(cluster: Cluster, gang: Gang, pod: Pod) -> Iterator[Fault]:
         yield Fault(NPU_FAULT, (name,), f"{name}: {health.fault}")
     device = health.device
     failed = device.broken | device.cut_off if len(gang.nodes) > 1 else device.broken
-    for resource in requests_of(pod.spec).keys() & NPU_RESOURCES if failed else ():
+    ailing = device.sub_healthy if minds_sub_health(gang.metadata.labels) else frozenset()
+    for resource in requests_of(pod.spec).keys() & NPU_RESOURCES if failed or ailing else ():
         spare = (
             installed(cluster.nodes.items[name], resource) - cluster.used[name][resource] // 1000
         )
         if lost := chips_lost(chips_of(pod), failed, spare):
             how = "failed" if device.broken & lost else "lost the network"
             yield Fault(NPU_FAULT, (name,), f"{name}: NPU {chip_list(lost)} {how}")
+        elif what := sub_health_of(chips_of(pod), ailing, spare):
+            yield Fault(NPU_FAULT, (name,), f"{name}: {what} {SUB_HEALTHY}")

@@ -2,24 +2,15 @@
 
 import logging
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from superpod.api.configmap import ConfigMap
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
-from superpod.api.npu_node import (
-    DEVICE_INFO_PREFIX,
-    DEVICE_INFOS,
-    NODE_INFO_PREFIX,
-    NODE_INFOS,
-    NPU_NODES,
-    NpuNode,
-    health_data,
-)
+from superpod.api.npu_node import NPU_NODES, NpuNode
 from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import (
     CONFIGMAPS,
@@ -32,6 +23,7 @@ from superpod.api.resources import (
 )
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job
+from superpod.elastic.health.feed import HealthFeed
 from superpod.elastic.health.links import FabricCache
 from superpod.elastic.health.monitor import HealthMonitor
 from superpod.elastic.jobs.marks import VERSION_1_RECORDS, has_our_marks, job_of
@@ -78,9 +70,7 @@ class Caches:
             for kind in KINDS.values()
         }
         self.volcano_jobs = self._jobs[VOLCANO_JOB]
-        # Not by their label, which only some versions set.
-        self.node_infos = informer(NODE_INFOS, self._info_changed)
-        self.device_infos = informer(DEVICE_INFOS, self._info_changed)
+        self.feed = HealthFeed(informer, settings.volcano_namespace, self._health_changed)
         self.stored = informer(RECORDS, self._record_changed)
         self.version_1 = informer(
             replace(CONFIGMAPS, namespace=settings.namespace),
@@ -116,7 +106,8 @@ class Caches:
         inputs = Inputs(nodes, self._reports.items if self._reports.current else {}, {})
         stored = self._superpods.items.values() if self._superpods.current else ()
         fabric = self._fabric.update(inputs, stored, self._env.now())
-        return Pool.of(nodes, self.health, fabric, dict(self._hypernodes.items))
+        hypernodes, plugin = dict(self._hypernodes.items), self.feed.ascend_plugin
+        return Pool.of(nodes, self.health, fabric, hypernodes, ascend_plugin=plugin)
 
     def _state_changed(self) -> None:
         self._fabric.reset()
@@ -126,11 +117,10 @@ class Caches:
 
     def _observe(self, name: str) -> bool:
         node = self.nodes.items.get(name)
-        if node is None or not node.in_pool:
+        if node is None or not self._settings.pool_selector.matches(node.metadata.labels):
             self.health.forget(name)
             return False
-        data = health_data(name, self.node_infos.items, self.device_infos.items)
-        return self.health.observe(node, *data)
+        return self.health.observe(node, self.feed.sources.read(node, self._settings.npu_resources))
 
     def _node_changed(self, old: NpuNode | None, new: NpuNode | None) -> None:
         name = _name(old, new)
@@ -138,11 +128,10 @@ class Caches:
         if self._observe(name) or _offer(old) != _offer(new):
             self.on_change()
 
-    def _info_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        name = _name(old, new)
-        for prefix in (NODE_INFO_PREFIX, DEVICE_INFO_PREFIX):
-            if name.startswith(prefix) and self._observe(name.removeprefix(prefix)):
-                self.on_change()
+    def _health_changed(self, nodes: Iterable[str] | None) -> None:
+        news = [self._observe(name) for name in (self.nodes.items if nodes is None else nodes)]
+        if nodes is None or any(news):
+            self.on_change()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old

@@ -1,5 +1,6 @@
 """Builds the daemon of `superpod elastic` on the Manager."""
 
+from superpod.elastic.announcement import announcement
 from superpod.elastic.caches import Caches
 from superpod.elastic.metrics import ElasticMetrics
 from superpod.elastic.reconciler import Reconciler
@@ -24,5 +25,6 @@ class Elastic(Manager):
         metrics = ElasticMetrics(self, caches.records)
         self.lead_only_with(caches.stored, caches.volcano_jobs)
         self.add_leader_task(Reconciler(self, caches, settings, metrics).run)
+        self.annotate_lease(lambda: announcement(settings, ascend_plugin=caches.feed.ascend_plugin))
         self.add_readiness_check(caches.why_not_synced)
         self.export_cache_metrics(caches.essential)

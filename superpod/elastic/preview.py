@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from superpod.api.mindcluster import NPU_RESOURCES
+from superpod.api.npu_health import HealthSources
 from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
 from superpod.elastic.health.links import FabricCache
-from superpod.elastic.health.monitor import Data, HealthMonitor
+from superpod.elastic.health.monitor import HealthMonitor
 from superpod.elastic.jobs.marks import job_of
 from superpod.elastic.jobs.record import ElasticRecord, read_record
 from superpod.elastic.jobs.sizes import Size
@@ -24,25 +24,27 @@ from superpod.scheduling.npus import chips_of
 from superpod.scheduling.requests import usage_by_node
 from superpod.topology.membership.model import Membership
 
-# One look cannot tell how long a problem has lasted, so each counts as a fault.
-_SETTINGS = ElasticSettings(not_ready_delay=0, recovery_delay=0)
-
 
 def drained_pool(
-    nodes: Iterable[tuple[NpuNode, Data, Data]],
+    nodes: Iterable[NpuNode],
+    sources: HealthSources,
     drained: Collection[str],
     membership: Membership,
     tree: HyperNodeTree,
+    settings: ElasticSettings,
+    *,
+    ascend_plugin: bool,
 ) -> Pool:
-    """Return the pool with those nodes cordoned. Each node comes with its two ConfigMaps' data."""
-    health, every = HealthMonitor(_SETTINGS, lambda: 0.0), {}
-    for node, *data in nodes:
+    """Return the pool with those nodes cordoned."""
+    health, every = HealthMonitor(settings, lambda: 0.0), {}
+    for node in nodes:
         name = node.metadata.name
         cordoned = node.spec.unschedulable or name in drained
         every[name] = replace(node, spec=replace(node.spec, unschedulable=cordoned))
-        if node.in_pool:
-            health.observe(every[name], *data)
-    return Pool.of(every, health, FabricCache.of(membership).view(every), tree.hypernodes)
+        if settings.pool_selector.matches(node.metadata.labels):
+            health.observe(every[name], sources.read(node, settings.npu_resources))
+    fabric = FabricCache.of(membership).view(every)
+    return Pool.of(every, health, fabric, tree.hypernodes, ascend_plugin=ascend_plugin)
 
 
 def resizes_after_drain(
@@ -52,6 +54,7 @@ def resizes_after_drain(
     jobs: Mapping[str, Job],
     stored: Iterable[ElasticRecord],
     defaults: PodDefaults,
+    settings: ElasticSettings,
 ) -> dict[str, tuple[Size, Size]]:
     """Return the present and the new size of each Job that would be recreated, by its key."""
     records, placements = {}, dict[str, dict[str, Placement]]()
@@ -60,13 +63,17 @@ def resizes_after_drain(
             records[read_record(record).key] = read_record(record)
     for pod in pods:
         job = jobs.get(key := job_of(pod) or "")
-        if job and pod.spec.node_name and trains(pod.spec, npu_resource(job, NPU_RESOURCES)):
+        if (
+            job
+            and pod.spec.node_name
+            and trains(pod.spec, npu_resource(job, settings.npu_resources))
+        ):
             place = Placement(pod.spec.node_name, chips_of(pod))
             placements.setdefault(key, {})[pod.metadata.name] = place
     left = [pod for pod in pods if pod.spec.node_name not in drained]
     snapshot = Snapshot(
         now=0.0,
-        settings=_SETTINGS,
+        settings=settings,
         pool=pool,
         gone=frozenset(),
         pods=left,

@@ -282,7 +282,7 @@ class Reconciler:
         """Ask whether silent nodes really are, since a dead watch makes every node look silent."""
         for node in self._caches.health.silent()[:_SILENT_NODES_ASKED]:
             if await self._client.hears_from(node):
-                self._caches.node_infos.relist()
+                self._caches.feed.node_infos.relist()
                 self._caches.nodes.relist()
                 return True
         return False

@@ -17,10 +17,10 @@ from typing import Any, Generic
 
 import msgspec
 
-from superpod.api.meta import Model
+from superpod.api.meta import Model, version_number
 from superpod.api.resources import Resource, T
 from superpod.kube.api import Api, ListMeta, decode, status_error
-from superpod.kube.store import Store, version_number
+from superpod.kube.store import Store
 from superpod.kube.transport import ApiError
 from superpod.runtime.backoff import Backoff
 from superpod.runtime.environment import monotonic

@@ -56,6 +56,8 @@ class Election:
     def __init__(self, api: Api, namespace: str, name: str, identity: str, env: Environment):
         self.refusal: str | None = None
         """Set while this process cannot lead for want of permission, or of its namespace."""
+        self.annotations: Callable[[], dict[str, str]] = dict
+        """This gives what the holder has to tell those who read its Lease."""
         self._api = api
         self._namespaces = list(dict.fromkeys((namespace, _USUAL_NAMESPACE)))
         """Where it may keep its Lease. The first is in use."""
@@ -185,10 +187,10 @@ class Election:
             renew_time=now,
             lease_transitions=before.lease_transitions + changes_hands,
         )
-        if lease is None:
-            written = await self._api.create(self._resource, Lease(ObjectMeta(self._name), spec))
-        else:
-            written = await self._api.update(self._resource, Lease(lease.metadata, spec))
+        meta = lease.metadata if lease else ObjectMeta(self._name)
+        meta = msgspec.structs.replace(meta, annotations=meta.annotations | self.annotations())
+        write = self._api.update if lease else self._api.create
+        written = await write(self._resource, Lease(meta, spec))
         self._note(self._namespaces[0], written.spec)
         return written
 

@@ -78,6 +78,10 @@ class Manager:
         """Leave the Lease to other replicas until these caches have synced."""
         self._prerequisites += informers
 
+    def annotate_lease(self, annotations: Callable[[], dict[str, str]]) -> None:
+        if self._election:
+            self._election.annotations = annotations
+
     def is_leader(self) -> bool:
         """Ask this before each write, because a process that was frozen may have been deposed."""
         return self._election is None or self._election.leading

@@ -3,12 +3,8 @@
 from collections.abc import Callable
 from typing import Generic
 
+from superpod.api.meta import version_number
 from superpod.api.resources import T
-
-
-def version_number(resource_version: str) -> int:
-    """Return the version as a number. Anything else gives 0, and then the watch always wins."""
-    return int(resource_version) if resource_version.isdecimal() else 0
 
 
 class Store(Generic[T]):

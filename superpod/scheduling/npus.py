@@ -1,6 +1,6 @@
 """What faulty NPUs take from a node's room, and from the pods that run on it."""
 
-from superpod.api.mindcluster import chips
+from superpod.api.mindcluster import WHOLE_NODE, chips
 from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.scheduling.requests import amounts
@@ -31,3 +31,11 @@ def chips_lost(held: frozenset[str], failed: frozenset[str], spare: int) -> froz
     A pod whose chips are not named is surely hit only if more have failed than no pod needs.
     """
     return failed if not held and len(failed) > spare else failed & held
+
+
+def sub_health_of(held: frozenset[str], parts: frozenset[str], spare: int) -> str:
+    """Name those of a node's sub-healthy parts that a pod uses, or return the empty string."""
+    if WHOLE_NODE in parts:
+        return "its UB switch"
+    lost = chips_lost(held, parts, spare)
+    return f"NPU {', '.join(sorted(lost)[:16])}" if lost else ""

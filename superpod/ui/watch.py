@@ -74,6 +74,8 @@ class Watch:
         if self._unreachable or "nodes" in failures:
             cause = self._unreachable or self._informers["nodes"].cause
             return Outage((), to_time(self._known_until()), cause)
+        if "pods" in failures:
+            failures.pop("clusterd_pods", None)
         if stale := sorted(failures.keys() & self._listed, key=lambda f: (failures[f], f)):
             since, cause = failures[stale[0]], self._informers[stale[0]].cause
             return Outage(tuple(what_is(KINDS[field]) for field in stale), to_time(since), cause)

@@ -34,8 +34,12 @@ class TrainingCluster(Rig):
         self.install_crd("elasticrecords")
         self.storage.delete_admission = guard_replacement
         self.volcano = Volcano(self, GRACE)
-        devices.put(self.storage, devices.grace_configmap(GRACE))
+        devices.put(self.storage, devices.grace_configmap(GRACE, ascend_plugin=True))
         self.topology = self.controller(debounce=0.0)
+
+    def without_plugin(self):
+        self.volcano.has_plugin = False
+        devices.put(self.storage, devices.grace_configmap(GRACE))
 
     def rack(self, label, nodes, agents=False):
         self.fabric.add_domain(label, None)

@@ -15,6 +15,7 @@ from superpod.api.mindcluster import (
     read_device_info,
     read_grace,
     read_node_info,
+    read_switch,
 )
 from superpod.elastic.settings import ElasticSettings
 
@@ -68,8 +69,8 @@ def test_the_layout_of_the_text_does_not_matter():
     ("kind", "level", "expected"),
     [
         ("CardUnhealthy", "NotHandleFault", Reading()),
-        ("CardUnhealthy", "SubHealthFault", Reading()),
-        ("CardUnhealthy", "PreSeparateNPU", Reading(withheld={"4"})),
+        ("CardUnhealthy", "SubHealthFault", Reading(sub_healthy={"4"})),
+        ("CardUnhealthy", "PreSeparateNPU", Reading(withheld={"4"}, pre_separated={"4"})),
         ("CardUnhealthy", "RestartRequest", Reading(broken={"4"}, recoverable={"4"})),
         ("CardUnhealthy", "SeparateNPU", Reading(broken={"4"})),
         ("CardNetworkUnhealthy", "SeparateNPU", Reading(cut_off={"4"})),
@@ -94,9 +95,23 @@ def test_the_lists_and_the_other_keys():
         broken={"0", "2", "10"}, cut_off={"1"}, withheld={"5"}, recoverable={"5"}
     )
     assert device(lists, ["example.org/x"]) == Reading(broken={"7"})
-    assert device({}, SwitchInfoCfg='{"NodeStatus":"SubHealthy"}') == Reading()
-    assert device({}, SwitchInfoCfg='{"NodeStatus":"UnHealthy"}').fault
     assert chips("Ascend910-3, Ascend910-2c-100-0,") == {"3", "0"}
+
+
+@pytest.mark.parametrize(
+    ("level", "status", "expected"),
+    [
+        ("NotHandle", "Healthy", Reading()),
+        ("SubHealthFault", "SubHealthy", Reading(sub_healthy={"node"})),
+        ("PreSeparate", "SubHealthy", Reading(barred=True, sub_healthy={"node"})),
+        ("PreSeparate", "PreSeparate", Reading(barred=True)),
+        ("PreSeparate", "Healthy", Reading(barred=True)),
+        ("PreSeparate", "UnHealthy", Reading("its UB switch is pre-separated", barred=True)),
+        ("", "UnHealthy", Reading("its UB switch is unhealthy")),
+    ],
+)
+def test_a_switch_in_every_form(level, status, expected):
+    assert read_switch(json.dumps({"FaultLevel": level, "NodeStatus": status}), "") == expected
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ async def test_a_node_that_is_cut_from_its_other_pods_is_no_spare(cluster):
     ids=["chip", "network", "node", "dead"],
 )
 async def test_with_plain_volcano_it_moves_to_the_spare_node(cluster, fault, affinity):
-    cluster.volcano.has_plugin = False
+    cluster.without_plugin()
     await cluster.running(FIVE)
     fault(cluster)
     assert await cluster.writes_during(25, "elastic", "jobs") == 0
@@ -119,7 +119,7 @@ async def test_with_plain_volcano_it_moves_to_the_spare_node(cluster, fault, aff
 
 
 async def test_an_evicted_pod_that_a_dead_node_never_ends_moves_the_job(cluster):
-    cluster.volcano.has_plugin = False
+    cluster.without_plugin()
     await cluster.running(FIVE)
     cluster.power("a2", False)
     cluster.storage.delete("pods", "default/train-worker-1")
@@ -129,7 +129,7 @@ async def test_an_evicted_pod_that_a_dead_node_never_ends_moves_the_job(cluster)
 
 
 async def test_a_node_that_it_has_left_is_its_spare_after_the_repair(cluster):
-    cluster.volcano.has_plugin = False
+    cluster.without_plugin()
     await cluster.running(FIVE)
     cluster.npu("a2", "network")
     await asyncio.sleep(200)

@@ -27,6 +27,7 @@ spec:
             - {name: NOT_READY_DELAY, value: {{ .Values.notReadyDelay | default "" | quote }}}
             - {name: RECOVERY_DELAY, value: {{ .Values.recoveryDelay | default "" | quote }}}
             - {name: SCALE_OUT_DELAY, value: {{ .Values.scaleOutDelay | default "" | quote }}}
+            - {name: POOL_SELECTOR, value: {{ .Values.poolSelector | default "" | quote }}}
             - {name: NPU_RESOURCES, value: {{ join "," .Values.npuResources | quote }}}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}

@@ -9,6 +9,8 @@ from simulator.cluster.apiserver.storage import Storage
 from simulator.cluster.nodes import NPU
 from simulator.hardware.fabric import Server
 
+ASCEND_PLUGIN = "volcano-npu_v7.3.0_linux-aarch64"
+
 
 def chip_names(chips: Iterable[int]) -> str:
     return ",".join(f"Ascend910-{chip}" for chip in chips)
@@ -45,8 +47,9 @@ def device_info(
     return configmap("kube-system", f"mindx-dl-deviceinfo-{node}", {"DeviceInfoCfg": text})
 
 
-def grace_configmap(seconds: int) -> Json:
+def grace_configmap(seconds: int, *, ascend_plugin: bool = False) -> Json:
     text = f'configurations: [{{name: init-params, arguments: {{grace-over-time: "{seconds}"}}}}]'
+    text += f"\ntiers: [{{plugins: [{{name: {ASCEND_PLUGIN}}}]}}]" if ascend_plugin else ""
     return configmap(
         "volcano-system", "volcano-scheduler-configmap", {"volcano-scheduler.conf": text}
     )

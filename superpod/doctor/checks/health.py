@@ -26,7 +26,9 @@ def npus(cluster: Cluster) -> Iterator[Finding]:
                 "npu-health-unknown",
                 subject,
                 f"MindCluster's data about it cannot be believed: {health.unknown}",
-                f"see who writes the ConfigMaps {NODE_INFO_PREFIX}{name} and"
+                "see whether ClusterD runs: kubectl get pods -n mindx-dl -l app=clusterd"
+                if "cluster-info-" in health.unknown
+                else f"see who writes the ConfigMaps {NODE_INFO_PREFIX}{name} and"
                 f" {DEVICE_INFO_PREFIX}{name}",
             )
     cluster.require_npus()

@@ -1,23 +1,16 @@
 """Judges the health of each node of the pool. Every delay is measured on our own clock."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 
-from superpod.api.mindcluster import (
-    WHOLE_NODE,
-    Health,
-    Heartbeat,
-    Reading,
-    read_health,
-)
+from superpod.api.mindcluster import WHOLE_NODE, Heartbeat, Reading
+from superpod.api.npu_health import Health
 from superpod.api.npu_node import NpuNode
 from superpod.elastic.health.links import FabricFaults
 from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.requests import amounts
 from superpod.topology.fabric.links import NodePair
-
-Data = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,9 @@ class NodeState:
     withheld: frozenset[str] = frozenset()
     recovering: frozenset[str] = frozenset()
     """The chips, or `WHOLE_NODE`, whose fault still has time to heal, and so hits no Job yet."""
+    sub_healthy: frozenset[str] = frozenset()
+    """The chips, or `WHOLE_NODE` for the switch, that have been sub-healthy for the same time."""
+    newly_sub_healthy: frozenset[str] = frozenset()
 
     @property
     def cut(self) -> bool:
@@ -59,6 +55,10 @@ class _NodeRecord:
     overdue: dict[str, float] = field(default_factory=dict)
     """For each present problem, the time at which it becomes a fault."""
     recovery_ends: dict[str, float] = field(default_factory=dict)
+    sub_health_counts: dict[str, float] = field(default_factory=dict)
+    """For each sub-healthy part, the time from which that counts."""
+    pre_separated: frozenset[str] = frozenset()
+    """The chips that were pre-separated while they were in use, and still are."""
     state: NodeState = NodeState()
 
 
@@ -92,20 +92,26 @@ class HealthMonitor:
         self._cuts: dict[NodePair, float] = {}
         """For each cut link within the pool, the time at which it becomes a fault."""
 
-    def observe(self, node: NpuNode, node_info: Data, device_info: Data) -> bool:
+    def observe(self, node: NpuNode, health: Health) -> bool:
         """Take in the node's latest data, and tell whether that calls for a new decision."""
         watched, now = self._nodes.setdefault(node.metadata.name, _NodeRecord()), self._clock()
         resources, before = self._settings.npu_resources, (watched.usable, set(watched.overdue))
-        watched.health = read_health(node_info, device_info, resources)
+        watched.health = health
         ends = now + self._settings.recovery_delay
         device = watched.health.device
+        # When its pod ends, such a chip is listed as unhealthy. That is no new fault.
+        watched.pre_separated = device.pre_separated - (device.broken - watched.pre_separated)
+        healing = device.recoverable - (watched.pre_separated & device.broken)
+        watched.sub_health_counts = {
+            part: watched.sub_health_counts.get(part, ends) for part in device.sub_healthy
+        }
         watched.recovery_ends = {
             part: watched.recovery_ends.get(part, ends)
-            for part in (*device.recoverable, *_unlisted(node, device, resources))
+            for part in (*healing, *_unlisted(node, device, resources))
         }
         beat, marks = watched.health.node.heartbeat, node.metadata.annotations
         # After an upgrade of NodeD the annotations stay, and never change again.
-        watched.has_node_info |= bool(node_info)
+        watched.has_node_info |= health.has_node_info
         if marks.time and not watched.has_node_info:
             beat = Heartbeat.of(marks.time, marks.interval)
         sooner = bool(beat and watched.heartbeat and beat.timeout < watched.heartbeat.timeout)
@@ -144,7 +150,8 @@ class HealthMonitor:
             self._note_problem(watched, _UNLINKED, present=name in fabric.cut_off)
             self._note_problem(watched, _NO_DEVICE, present=name in fabric.dead_devices)
             state = watched.state
-            if watched.overdue or state.suspect or state.fault or state.recovering:
+            waiting = state.recovering or state.newly_sub_healthy
+            if watched.overdue or state.suspect or state.fault or waiting:
                 self._judge(name, now)
         return {name: watched.state for name, watched in self._nodes.items()}
 
@@ -167,6 +174,7 @@ class HealthMonitor:
         waiting = [w for w in self._nodes.values() if not w.state.fault or w.state.cut]
         times = [at for w in waiting for at in w.overdue.values() if at > now or not w.state.fault]
         times += [w.recovery_ends[part] for w in waiting for part in w.state.recovering]
+        times += [w.sub_health_counts[part] for w in waiting for part in w.state.newly_sub_healthy]
         times += [at for at in self._cuts.values() if at > now]
         return max(now, min(times, default=math.inf))
 
@@ -178,17 +186,18 @@ class HealthMonitor:
 
     def _judge(self, name: str, now: float) -> bool:
         watched = self._nodes[name]
-        node, device, unknown = watched.health
+        node, device, unknown, _ = watched.health
         late = [
             what
             for what in (_NOT_READY, _SILENT, *_OF_THE_FABRIC)
             if watched.overdue.get(what, math.inf) <= now
         ]
         recovering = frozenset(part for part, at in watched.recovery_ends.items() if at > now)
+        newly = frozenset(part for part, at in watched.sub_health_counts.items() if at > now)
         device_fault = "" if WHOLE_NODE in recovering else device.fault
         state = NodeState(
             next(filter(None, [node.fault, device_fault, *late]), ""),
-            barred=node.barred,
+            barred=watched.health.barred,
             suspect=any(what in watched.overdue for what in _OF_THE_FABRIC) and not late,
             unheard=watched.heartbeat is not None and not watched.heard,
             unknown=unknown,
@@ -196,9 +205,17 @@ class HealthMonitor:
             cut_off=device.cut_off - recovering,
             withheld=device.withheld - recovering,
             recovering=recovering,
+            sub_healthy=device.sub_healthy - newly,
+            newly_sub_healthy=newly,
         )
         if state == watched.state:
             return False
+        if _without_sub_health(state) != _without_sub_health(watched.state):
+            self._changed.add(name)
         watched.state = state
-        self._changed.add(name)
         return True
+
+
+def _without_sub_health(state: NodeState) -> NodeState:
+    """Keep what concerns every Job."""
+    return replace(state, sub_healthy=frozenset(), newly_sub_healthy=frozenset())

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from superpod.api.event import Notice
+from superpod.api.mindcluster import minds_sub_health
 from superpod.api.volcano import Job, Task
 from superpod.elastic.jobs.blocks import Blocks, blocks_of
 from superpod.elastic.jobs.marks import (
@@ -48,6 +49,7 @@ class Policy:
     partitions: Partitions = field(default_factory=Partitions)
     has_peers: bool = False
     """The gang has further pods already, so even a single one needs the NPUs' network."""
+    minds_sub_health: bool = False
     workers: str = ""
     """The name of the task whose replicas change. `template` describes its pods."""
     masters: Mapping[str, Shape] = field(default_factory=dict)
@@ -144,6 +146,7 @@ def policy_of(
         nodes,
         blocks,
         partitions,
+        minds_sub_health=minds_sub_health(job.metadata.labels),
         workers=workers.name,
         masters=masters,
         stated_sizes=stated,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from superpod.api.mindcluster import minds_sub_health
 from superpod.api.pod import Pod
 from superpod.elastic.jobs.partitions import partitions_of
 from superpod.elastic.jobs.policy import Policy, is_active
@@ -31,6 +32,7 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
                 for task in job.spec.tasks
             ]
             if needs := _needs(kinds, resource, gang.constraint, has_peers=has_peers):
+                needs = replace(needs, minds_sub_health=minds_sub_health(job.metadata.labels))
                 if len(job.spec.tasks) == 1:
                     with contextlib.suppress(ValueError):
                         needs = replace(needs, partitions=partitions_of(job.spec.tasks[0]))

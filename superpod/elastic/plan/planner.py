@@ -13,7 +13,12 @@ from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.jobs.tasks import training_gang, trains
 from superpod.elastic.plan.avoidance import nodes_to_avoid
 from superpod.elastic.plan.pending_gangs import pending_gangs
-from superpod.elastic.plan.pod_faults import parted_pods, pod_faults, stranded_pods
+from superpod.elastic.plan.pod_faults import (
+    awaits_hot_switch,
+    parted_pods,
+    pod_faults,
+    stranded_pods,
+)
 from superpod.elastic.plan.pool import Assumption, PoolCapacity
 from superpod.elastic.plan.snapshot import Decision, Snapshot
 from superpod.elastic.plan.stabilization import Stabilization
@@ -26,6 +31,8 @@ from superpod.scheduling.gang import Gang
 EVICTION_TIME = 30.0
 # On a dead node an evicted pod stays until that plugin forces it out, by default after 900 s.
 FORCING_TIME = 1000.0
+# ClusterD gives a hot switch one minute for the new pod, and 15 for the program's answer.
+HOT_SWITCH_TIME = 1000.0
 
 
 @dataclass
@@ -200,7 +207,11 @@ def _patience(snapshot: Snapshot, candidate: _Candidate) -> float:
         name, node = pod.metadata.name, pod.spec.node_name
         if name not in candidate.faults or not node:
             continue
-        if not pod.metadata.deletion_timestamp:
+        if not pod.metadata.deletion_timestamp and awaits_hot_switch(
+            snapshot.pool, candidate.job, candidate.faults[name]
+        ):
+            times.append(HOT_SWITCH_TIME)
+        elif not pod.metadata.deletion_timestamp:
             times.append(
                 0.0 if candidate.faults[name] == candidate.parted.get(name) else EVICTION_TIME
             )
@@ -258,7 +269,7 @@ def _shrink(
         each = each and f", with each partition in {each}"
         message = (
             f"{cause}. Not even {sizes[-1]} fit on the healthy nodes of {where}"
-            f" (label nodeDEnable=on){each}, so the Job is left as it is."
+            f" (label {snapshot.settings.pool_selector}){each}, so the Job is left as it is."
         )
         return candidate.decide(Notice("Warning", "NoCapacity", message))
     size, slots = fit
@@ -343,5 +354,6 @@ def _gang_that_would_take(
 
 def _outside_pool(snapshot: Snapshot, candidate: _Candidate) -> Notice | None:
     nodes = {pod.spec.node_name for pod in candidate.gang.bound} - snapshot.pool.nodes.keys()
-    message = f"Faults on {listing(sorted(nodes))} are not seen. Label them nodeDEnable=on."
+    selector = snapshot.settings.pool_selector
+    message = f"Faults on {listing(sorted(nodes))} are not seen. Label them to match {selector}."
     return Notice("Warning", "OutsidePool", message) if nodes else None

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from superpod.api.mindcluster import HOT_SWITCH, SUB_HEALTH_LABEL, SUB_HEALTHY
+from superpod.api.volcano import Job
 from superpod.elastic.jobs.policy import Policy
-from superpod.elastic.plan.snapshot import Snapshot
+from superpod.elastic.plan.snapshot import Pool, Snapshot
 from superpod.scheduling.gang import Gang
-from superpod.scheduling.npus import chips_lost, installed
+from superpod.scheduling.npus import chips_lost, installed, sub_health_of
 from superpod.scheduling.requests import requests_of
 from superpod.scheduling.shape import OUTAGE_TAINTS
 from superpod.topology.fabric.meshes import heaviest_linked
@@ -27,7 +29,17 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
             if lost := chips_lost(held, failed, spare):
                 how = "failed" if state.broken & lost else "lost the network"
                 found[name] = f"{node}: NPU {', '.join(sorted(lost)[:16])} {how}"
+        if name not in found and state and state.sub_healthy and policy.minds_sub_health:
+            spare = _spare_chips(snapshot, node, policy, own[node])
+            if what := sub_health_of(held, state.sub_healthy, spare):
+                found[name] = f"{node}: {what} {SUB_HEALTHY}"
     return found
+
+
+def awaits_hot_switch(pool: Pool, job: Job, fault: str) -> bool:
+    """Tell whether MindCluster may replace the pod with that fault while the others go on."""
+    asks = job.metadata.labels.get(SUB_HEALTH_LABEL) == HOT_SWITCH
+    return asks and pool.ascend_plugin and fault.endswith(SUB_HEALTHY)
 
 
 def parted_pods(snapshot: Snapshot, key: str) -> dict[str, str]:

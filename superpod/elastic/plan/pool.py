@@ -9,6 +9,7 @@ from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.plan.avoidance import is_unfit_for
 from superpod.elastic.plan.packing import Units, pack
 from superpod.elastic.plan.snapshot import Pool
 from superpod.scheduling.capacity import Capacity, Slots, as_ready, reopened, without_quarantine
@@ -168,6 +169,7 @@ class PoolCapacity(Capacity):
         """Return the room in each group, on nodes that reach each other and those in `beside`."""
         shape, resource = policy.shape(size), policy.resource
         repaired = assumption in (Assumption.ALL_REPAIRED, Assumption.ALL_OPEN)
+        growing = assumption is Assumption.UNKNOWN_IS_FAULTY
         rooms = defaultdict[str, Slots](dict)
         for name, node in self._pool.nodes.items():
             state, free = self._pool.states[name], self.free[name]
@@ -176,8 +178,10 @@ class PoolCapacity(Capacity):
             if repaired:
                 node, lost = without_quarantine(as_ready(node) if state.fault else node), 0
                 node = reopened(node) if assumption is Assumption.ALL_OPEN else node
-            elif self._is_closed(name, assumption) or (
-                free[resource] < size.npus * 1000 and not state.recovering
+            elif (
+                self._is_closed(name, assumption)
+                or (free[resource] < size.npus * 1000 and not state.recovering)
+                or is_unfit_for(self._pool, name, policy, size, growing=growing)
             ):
                 continue
             else:

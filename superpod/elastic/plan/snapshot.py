@@ -40,6 +40,8 @@ class Pool:
     """The nodes whose health has changed since the last decisions."""
     offered_outside: Collection[str] = ()
     """The resources that the cluster's other nodes offer."""
+    ascend_plugin: bool = False
+    """Whether the scheduler keeps pods off faulty chips that are still `allocatable`."""
 
     @classmethod
     def of(
@@ -48,6 +50,8 @@ class Pool:
         health: HealthMonitor,
         fabric: tuple[Mapping[str, str], FabricFaults],
         hypernodes: Mapping[str, HyperNode],
+        *,
+        ascend_plugin: bool,
     ) -> Self:
         """Pick the pool out of all the cluster's nodes. It has those whose health is watched."""
         superpod_of, states = fabric[0], health.states(fabric[1])
@@ -55,7 +59,7 @@ class Pool:
         others = (node for name, node in nodes.items() if name not in states)
         outside = frozenset(key for node in others for key in node.status.allocatable)
         tree = HyperNodeTree(hypernodes, members)
-        return cls(members, states, superpod_of, tree, health.cuts(), offered_outside=outside)
+        return cls(members, states, superpod_of, tree, health.cuts(), (), outside, ascend_plugin)
 
 
 class Placement(NamedTuple):

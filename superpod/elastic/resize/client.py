@@ -215,7 +215,7 @@ class JobClient:
         """Read the node's heartbeat afresh, and tell whether only our watch was behind."""
         caches = self._caches
         if info := await self._api.get(NODE_INFOS, NODE_INFO_PREFIX + node):
-            caches.node_infos.store.assume(info)
+            caches.feed.node_infos.store.assume(info)
         elif fresh := await self._api.get(NPU_NODES, node):
             caches.nodes.store.assume(fresh)
         return node not in caches.health.silent()

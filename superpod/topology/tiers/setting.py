@@ -8,7 +8,7 @@ from superpod.api.names import (
     OUTPUT_LABEL,
     SUPERPOD_LABEL,
     SUPERPOD_TIER_NAME,
-    is_object_name,
+    is_label_key,
 )
 
 MOST_TIERS = 8
@@ -36,8 +36,7 @@ def _tier(text: str) -> TierLabel:
         raise ValueError(f"{name!r} is not a tier's name: use up to 63 of A-Z a-z 0-9 - _ .")
     if name == SUPERPOD_TIER_NAME:
         raise ValueError(f"{name} is the name of tier 1; list only the tiers above it")
-    prefix, slash, rest = label.rpartition("/")
-    if not (rest and re.match(LABEL_VALUE_PATTERN, rest)) or (slash and not is_object_name(prefix)):
+    if not is_label_key(label):
         raise ValueError(f"{label!r} is not a label's key, such as example.com/rack")
     if label in _NOT_ABOVE_A_SUPERPOD:
         raise ValueError(f"{label} does not group SuperPods; list only the tiers above them")
