@@ -1,7 +1,8 @@
 """Runs the product's own daemons on simulated hardware and an in-memory API server."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Self
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Self, TypeVar
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
@@ -29,6 +30,9 @@ from superpod.exporter.settings import ExporterSettings
 from superpod.runtime.environment import Environment, monotonic
 from superpod.ubse import UbseClient
 
+T = TypeVar("T")
+
+_BATCH, _BATCH_INTERVAL = 256, 0.02
 ALL_CRDS = (MATRIXMETRICS.plural, SUPERPODS.plural, HYPERNODES.plural, CONFIGS.plural)
 
 
@@ -100,6 +104,16 @@ class InMemoryCluster(Processes):
     async def scrape(self, process: str) -> list[Sample]:
         page = (await self.processes[process].daemon.metrics()).decode()
         return [s for family in text_string_to_metric_families(page) for s in family.samples]
+
+    async def on_each_server(self, work: Callable[[str], Coroutine[Any, Any, T]]) -> list[T]:
+        """Work on all servers side by side. They start in batches, which saves much memory."""
+        names, tasks = list(self.fabric.servers), []
+        async with asyncio.TaskGroup() as group:
+            for first in range(0, len(names), _BATCH):
+                if first:
+                    await asyncio.sleep(_BATCH_INTERVAL)
+                tasks += [group.create_task(work(n)) for n in names[first : first + _BATCH]]
+        return [task.result() for task in tasks]
 
     def _ubse(self, settings: AgentSettings | ExporterSettings) -> UbseClient:
         engine = self.hardware.engines[settings.node_name]

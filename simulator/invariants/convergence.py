@@ -150,7 +150,7 @@ class Convergence:
             fellows = [] if self._history.recabled else oracle.members.get(places.get(node, ""), [])
             return list(metrics.problems(samples, fabric.servers[node], hardware, places, fellows))
 
-        while found := [*itertools.chain(*await asyncio.gather(*map(problems, fabric.servers)))]:
+        while found := [*itertools.chain(*await self._cluster.on_each_server(problems))]:
             if now() >= deadline:
                 self._violate("metrics", "; ".join(found[:_NAMED]))
                 return

@@ -62,7 +62,8 @@ class Safety:
             self._check_members(change, before, after)
         self._written[key] = after
         for node in after if change.plural == "superpods" and after != before else ():
-            self._ever_together[node] = self._ever_together.get(node, set()) | after
+            earlier = self._ever_together.get(node, after)
+            self._ever_together[node] = after if earlier <= after else earlier | after
         if change.plural == "hypernodes":
             for node in before - after:
                 self._holders[node].discard(change.name)

@@ -204,7 +204,7 @@ class Simulation:
         """Scrape as Prometheus would, so that the exporters live through the faults too."""
         while True:
             await asyncio.sleep(_SCRAPE_INTERVAL)
-            await asyncio.gather(*map(self._scrape, list(self.cluster.fabric.servers)))
+            await self.cluster.on_each_server(self._scrape)
 
     async def _scrape(self, node: str) -> None:
         try:

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from simulator.cluster.apiserver.errors import expired
 from simulator.cluster.apiserver.rest import WRITE_VERBS, Route
@@ -69,7 +70,7 @@ class ApiProxy(FaultyApi):
         relay = asyncio.create_task(_relay(response, watch))
         self._watches[watch] = None
         try:
-            yield replace(response, chunks=watch.chunks())
+            yield replace(response, chunks=watch)
         finally:
             del self._watches[watch]
             relay.cancel()

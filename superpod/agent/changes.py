@@ -23,6 +23,8 @@ def why_write(stored: Report, sample: Report, settings: AgentSettings) -> str | 
 def _memory_moved(old: NumaMemory | None, new: NumaMemory | None, percent: float) -> bool:
     if old is None or new is None:
         return old is not new
+    if old.numa_nodes == new.numa_nodes:
+        return False
     if old.used is None or new.used is None:
         return (old.total, old.used) != (new.total, new.used)
     moved = abs(new.used - old.used)

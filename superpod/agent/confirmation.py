@@ -36,6 +36,8 @@ class Confirmation:
 
 def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
     """Collect the faults and failed calls that the sample has and the previous report lacks."""
+    if not sample.failed_reads and sample.topology_facts == previous.topology_facts:
+        return set()
     news = _failure_log(sample) - _failure_log(previous)
     before, after = view_of(previous.topology), view_of(sample.topology)
     if before and after:

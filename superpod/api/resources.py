@@ -4,6 +4,7 @@ import builtins
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote
 
@@ -61,9 +62,13 @@ class Resource(Generic[T]):
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def path(self, *parts: str) -> str:
+        return "/".join([self._collection, *[quote(part, safe="") for part in parts]])
+
+    @cached_property
+    def _collection(self) -> str:
         root = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
-        scope = ("namespaces", self.namespace) if self.namespace else ()
-        return "/".join([root, *(quote(part, safe="") for part in (*scope, self.plural, *parts))])
+        scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
+        return f"{root}{scope}/{quote(self.plural, safe='')}"
 
     def to_dict(self, obj: T) -> dict[str, Any]:
         fields = msgspec.to_builtins(obj, order="deterministic")

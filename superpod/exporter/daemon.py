@@ -8,12 +8,12 @@ from superpod.api.resources import NODES
 from superpod.exporter.members import Members
 from superpod.exporter.page import Page, lender_of
 from superpod.exporter.reader import Reader
-from superpod.exporter.rendering import Renderer
+from superpod.exporter.rendering import render
 from superpod.exporter.settings import ExporterSettings
 from superpod.kube.api import Api
 from superpod.kube.informer import Informer, State
 from superpod.kube.transport import Transport
-from superpod.runtime.environment import Environment
+from superpod.runtime.environment import Environment, monotonic
 from superpod.runtime.logs import FailureLog
 from superpod.topology.server import View, view_of
 from superpod.ubse import UbseClient
@@ -35,7 +35,6 @@ class Exporter:
         )
         self._reader = Reader(ubse, settings.numa_interval)
         self._members = Members(api, env.random)
-        self._renderer = Renderer()
         self._failure_log = FailureLog(log)
         self._view: View | None = None
         self._scrape: asyncio.Task[bytes] | None = None
@@ -50,14 +49,22 @@ class Exporter:
         """
         if self._scrape is None or self._scrape.done():
             self._scrape = asyncio.create_task(self._render())
+            self._scrape.add_done_callback(self._forget_page)
         return await asyncio.shield(self._scrape)
 
     def why_not_ready(self) -> str | None:
         """Stay ready without UBS Engine or the API server, when the metrics matter most."""
         return self._node.why_not_current() if self._node.state is State.STARTING else None
 
+    def _forget_page(self, scrape: asyncio.Task[bytes]) -> None:
+        if self._scrape is scrape:
+            self._scrape = None
+
     async def _render(self) -> bytes:
-        reading, _ = await asyncio.gather(self._reader.read(), self._wait_for_label())
+        started = monotonic()
+        reading = await self._reader.read()
+        if self._node.state is State.STARTING:
+            await self._wait_for_label(started + _LABEL_WAIT)
         labels = self._labels()
         reported = reading.local.super_pod_id if reading.local else None
         ids = list(
@@ -65,15 +72,18 @@ class Exporter:
         )
         lenders = set(map(lender_of, reading.borrows_in_use))
         # This uses the last scrape's view, so that the API server and UBS Engine are asked at once.
-        _, domain_reads = await asyncio.gather(
-            self._members.update(lenders, self._view, ids), self._reader.read_domain_wide(reading)
-        )
+        reading_domain = self._reader.read_domain_wide(reading)
+        if self._members.update(lenders, self._view) and ids:
+            reading_members = self._members.read(lenders, self._view, ids)
+            _, domain_reads = await asyncio.gather(reading_members, reading_domain)
+        else:
+            domain_reads = await reading_domain
         domain = domain_reads.domain.value
         self._view = view = view_of(domain.topology) if domain else None
         peers = [*view.online, *self._members.offline_peers(view)] if view else []
         label = next(filter(None, labels), "")
         page = Page(reading, domain_reads, self._name, label, self._members.lender_names, peers)
-        return self._renderer.render(page.gauges())
+        return render(page.gauges())
 
     def _labels(self) -> tuple[str, ...]:
         """Return the Node's two SuperPod labels.
@@ -90,7 +100,7 @@ class Exporter:
             )
         return ()
 
-    async def _wait_for_label(self) -> None:
+    async def _wait_for_label(self, until: float) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LABEL_WAIT):
+            async with asyncio.timeout_at(until):
                 await self._node.wait_for_first_attempt()

@@ -37,13 +37,8 @@ class Members:
         self._backoff = Backoff(random, _LONGEST_GAP, _SHORTEST_GAP)
         self._failure_log = FailureLog(log)
 
-    async def update(
-        self, lenders: Collection[Peer], view: View | None, superpod_ids: Sequence[str]
-    ) -> None:
-        """Name the lenders, and read the SuperPod again if that is needed.
-
-        `superpod_ids` are the SuperPods to look in, the best first.
-        """
+    def update(self, lenders: Collection[Peer], view: View | None) -> bool:
+        """Name the lenders, and tell whether the SuperPod should be read again."""
         self._match(lenders)
         offline, age = view.offline_slots if view else frozenset(), monotonic() - self._read_at
         self._offline_slots &= offline if view else self._offline_slots
@@ -55,13 +50,18 @@ class Members:
             or (lost and age >= _LONGEST_GAP)
             or ((lenders or offline) and age >= _RECHECK_AFTER)
         )
-        if superpod_ids and wanted and monotonic() >= self._next_read:
-            if await self._read(superpod_ids):
-                self._offline_slots = offline
-                self._match(lenders)
-                if self.lender_names.keys() >= set(lenders):
-                    self._backoff.reset()
-            self._next_read = monotonic() + self._backoff.next()
+        return bool(wanted) and monotonic() >= self._next_read
+
+    async def read(
+        self, lenders: Collection[Peer], view: View | None, superpod_ids: Sequence[str]
+    ) -> None:
+        """`superpod_ids` are the SuperPods to look in, the best first."""
+        if await self._read(superpod_ids):
+            self._offline_slots = view.offline_slots if view else frozenset()
+            self._match(lenders)
+            if self.lender_names.keys() >= set(lenders):
+                self._backoff.reset()
+        self._next_read = monotonic() + self._backoff.next()
 
     def offline_peers(self, view: View) -> list[Peer]:
         """List the offline peers that are members. The other offline slots may well be empty."""

@@ -3,14 +3,15 @@
 A category that failed has no series, because a zero would claim that there is nothing.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from superpod.api.matrixmetric import Peer
 from superpod.exporter.reader import DomainReads, Outcome, Reading
-from superpod.exporter.rendering import Gauge, Series
+from superpod.exporter.rendering import Gauge, Series, label_value
 from superpod.output.text import one_line
 from superpod.topology.fabric.links import OwnLinks
 from superpod.topology.server import view_of
@@ -18,6 +19,8 @@ from superpod.ubse import NumaBorrow
 from superpod.ubse.domain import DomainReading
 
 UNKNOWN = "unknown"
+_Sizes = dict[tuple[str, ...], int]
+_COMMON = ("superpod_name", "node", "slot_id")
 
 
 def lender_of(borrow: NumaBorrow) -> Peer:
@@ -26,7 +29,7 @@ def lender_of(borrow: NumaBorrow) -> Peer:
 
 def _labels(*values: str | int) -> tuple[str, ...]:
     """Escape label values before they become keys, since two of them may then be equal."""
-    return tuple([one_line(str(value)) for value in values])
+    return tuple([label_value(one_line(v)) if isinstance(v, str) else str(v) for v in values])
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Page:
 
     def _borrows(self) -> Iterator[Gauge]:
         borrows = self.reading.borrows_in_use
-        sizes = Counter[tuple[str, ...]]()
+        sizes: _Sizes = defaultdict(int)
         for borrow in borrows:
             lender = lender_of(borrow)
             name = self.lender_names.get(lender, lender.host_name)
@@ -112,7 +115,7 @@ class Page:
             for region in self.reading.shared.value or ()
             if region.in_use and region.export_node.slot_id == slot_id
         ]
-        sizes = Counter[tuple[str, ...]]()
+        sizes: _Sizes = defaultdict(int)
         for region in regions:
             sizes[_labels(region.name)] += region.size
         yield self._gauge(
@@ -143,6 +146,8 @@ class Page:
         )
 
     def _numa(self) -> Iterator[Gauge]:
+        stats = self.domain_reads.numa.value or ()
+        keyed = [(_labels(stat.numa_id, stat.socket_id), stat) for stat in stats]
         for name, field, description in (
             ("total", "mem_total", "Memory of a NUMA node that has CPUs."),
             ("free", "mem_free", "Its free memory. Page cache and huge pages count as used."),
@@ -151,9 +156,9 @@ class Page:
             # In a Clos network the daemon goes on giving the free memory that it saw at its start.
             if name == "free" and self.domain_reads.mode != "mesh":
                 continue
-            sizes = Counter[tuple[str, ...]]()
-            for stat in self.domain_reads.numa.value or ():
-                sizes[_labels(stat.numa_id, stat.socket_id)] += getattr(stat, field)
+            sizes: _Sizes = defaultdict(int)
+            for key, stat in keyed:
+                sizes[key] += getattr(stat, field)
             yield self._gauge(
                 f"ubs_mem_numa_{name}_bytes", description, ("numa_id", "socket_id"), sizes
             )
@@ -188,8 +193,11 @@ class Page:
         )
         yield self._gauge("ubs_link_cables", "Working cables to the peer.", labels, counts)
 
-    def _gauge(self, name: str, description: str, labels: Iterable[str], series: Series) -> Gauge:
+    def _gauge(self, name: str, description: str, labels: tuple[str, ...], series: Series) -> Gauge:
+        ordered = dict(sorted(series.items())) if len(series) > 1 else series
+        return Gauge(name, description, _COMMON + labels, ordered, self._common)
+
+    @cached_property
+    def _common(self) -> tuple[str, ...]:
         local = self.reading.local
-        common = {"superpod_name": self.label or UNKNOWN, "node": self.node}
-        common["slot_id"] = str(local.slot_id) if local else UNKNOWN
-        return Gauge(name, description, tuple(labels), dict(sorted(series.items())), common)
+        return _labels(self.label or UNKNOWN, self.node, local.slot_id if local else UNKNOWN)

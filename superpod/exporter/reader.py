@@ -33,8 +33,7 @@ T = TypeVar("T")
 _NO_TIME = to_time(0)
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
+class Outcome(NamedTuple, Generic[T]):
     """Holds the value or the error of one read, and how long it took."""
 
     value: T | None = None
@@ -114,18 +113,16 @@ class Reader:
         """
         if reading.local is None or (reading.borrows.timed_out and reading.shared.timed_out):
             return DomainReads(mode="ai" if reading.ai_mode else None)
-        numa, domain = await asyncio.gather(
-            self._numa_stats(reading.local.slot_id), self._read_domain(reading.local)
-        )
+        # For the NUMA statistics the daemon fetches the memory accounts of its whole domain.
+        if monotonic() < self._numa_due:
+            numa, domain = Outcome(self._numa), await self._read_domain(reading.local)
+        else:
+            numa, domain = await asyncio.gather(
+                self._numa_stats(reading.local.slot_id), self._read_domain(reading.local)
+            )
         return DomainReads(numa, domain, self._domain.mode if self._domain else None)
 
     async def _numa_stats(self, slot_id: int) -> Outcome[list[NumaStat]]:
-        """Read the NUMA statistics only now and then.
-
-        For this call the daemon fetches the memory accounts of its whole domain.
-        """
-        if monotonic() < self._numa_due:
-            return Outcome(self._numa)
         outcome = await _timed(self._ubse.numa_stats(slot_id))
         self._note("numa_stats", outcome.error)
         if outcome.value is not None:

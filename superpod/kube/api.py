@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import io
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -26,6 +26,8 @@ from superpod.kube.transport import (
 )
 from superpod.runtime.environment import monotonic
 
+R = TypeVar("R")
+
 # The server gives up first, so that a write which we have given up on cannot land later.
 _SERVER_TIMEOUT = 20
 REQUEST_TIMEOUT = _SERVER_TIMEOUT + 5
@@ -34,6 +36,7 @@ PAGE_SIZE = 250
 _THROTTLED_RETRIES = 3
 _LONGEST_RETRY_AFTER = 60.0
 _LONGEST_LINE = 32 * 1024 * 1024
+_PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
 
 
 class _Status(Model, frozen=True):
@@ -75,8 +78,7 @@ def status_error(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = ""
         status = _Status(message=bytes(body).decode(errors="replace").strip())
     code = code or status.code
     delay = int(retry_after) if retry_after.isdecimal() else status.details.retry_after_seconds
-    phrase = next((f" {known.phrase}" for known in HTTPStatus if known == code), "")
-    message = f"{code}{phrase}: {status.message[:1000]}".removesuffix(": ")
+    message = f"{code}{_PHRASES.get(code, '')}: {status.message[:1000]}".removesuffix(": ")
     return ApiError(message, code, min(delay, _LONGEST_RETRY_AFTER), status.reason, status.details)
 
 
@@ -198,17 +200,15 @@ class Api:
         on_line: Callable[[bytes], None],
     ) -> None:
         """Pass on whole lines until the stream ends. A last, unfinished line is dropped."""
-        async with self._open(Request("GET", path, params), deadline) as response:
+
+        async def follow(response: Response) -> None:
             on_open()
             rest = b""
             async for chunk in response.chunks:
-                # Only the newline byte ends a line; U+0085 and its kin are data.
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in lines:
-                    if line.strip():
-                        on_line(line)
-                if len(rest) > _LONGEST_LINE:
-                    raise ApiError(f"a watch event is longer than {_LONGEST_LINE} bytes")
+                rest = _pass_lines(rest + chunk, on_line)
+                del chunk  # The next one may be minutes away.
+
+        await self._request(Request("GET", path, params), deadline, follow)
 
     async def _write(self, method: str, resource: Resource[T], obj: T, *path: str) -> T:
         body = await self.exchange(method, resource.path(*path), {}, resource.to_dict(obj))
@@ -228,21 +228,33 @@ class Api:
         params = {**params, "timeout": f"{_SERVER_TIMEOUT}s"}
         content_type = patch_type if method == "PATCH" else JSON
         request = Request(method, path, params, encoded, accept, content_type)
-        async with self._open(request, REQUEST_TIMEOUT) as response:
-            return await _whole(response)
+        return await self._request(request, REQUEST_TIMEOUT, _whole)
 
-    @contextlib.asynccontextmanager
-    async def _open(self, request: Request, deadline: float) -> AsyncIterator[Response]:
+    async def _request(
+        self, request: Request, deadline: float, read: Callable[[Response], Awaitable[R]]
+    ) -> R:
         sent = monotonic()
         try:
-            async with asyncio.timeout(deadline), self._transport.send(request) as response:
-                self._clock.observe(response.date, sent)
-                if response.status >= 300:
-                    body = await _whole(response)
-                    raise status_error(body, response.status, response.retry_after or "")
-                yield response
+            async with asyncio.timeout_at(sent + deadline), self._transport.send(request) as answer:
+                self._clock.observe(answer.date, sent)
+                if answer.status >= 300:
+                    body = await _whole(answer)
+                    raise status_error(body, answer.status, answer.retry_after or "")
+                return await read(answer)
         except TimeoutError:
             raise ApiError("the API server did not answer in time") from None
+
+
+def _pass_lines(data: bytes, on_line: Callable[[bytes], None]) -> bytes:
+    """Pass on the whole lines, and return the rest."""
+    # Only the newline byte ends a line; U+0085 and its kin are data.
+    *lines, rest = data.split(b"\n")
+    for line in lines:
+        if line.strip():
+            on_line(line)
+    if len(rest) > _LONGEST_LINE:
+        raise ApiError(f"a watch event is longer than {_LONGEST_LINE} bytes")
+    return rest
 
 
 async def _whole(response: Response) -> bytes:

@@ -102,7 +102,7 @@ class Informer(Generic[T]):
         self._optional = optional
         self._watch_timeout = watch_timeout
         self._observers = [(on_change, on_state)]
-        self._state_changed = asyncio.Event()
+        self._state_changed: asyncio.Event | None = None
         self._backoff = Backoff(random, longest_retry)
         self._failure_log = FailureLog(log)
         self._activity = f"watching {resource.full_name}"
@@ -134,6 +134,7 @@ class Informer(Generic[T]):
 
     async def wait_for(self, *states: State) -> None:
         while self.state not in states:
+            self._state_changed = self._state_changed or asyncio.Event()
             await self._state_changed.wait()
 
     async def wait_for_first_attempt(self) -> None:
@@ -316,8 +317,9 @@ class Informer(Generic[T]):
         if State.CURRENT in (state, self.state):
             self.state_since = monotonic()
         self.state = state
-        self._state_changed.set()
-        self._state_changed = asyncio.Event()
+        if self._state_changed:
+            self._state_changed.set()
+            self._state_changed = None
         self._announce_state()
 
     def _announce_state(self) -> None:

@@ -61,6 +61,7 @@ class Election:
         self._api = api
         self._namespaces = list(dict.fromkeys((namespace, _USUAL_NAMESPACE)))
         """Where it may keep its Lease. The first is in use."""
+        self._resources = {each: replace(LEASES, namespace=each) for each in self._namespaces}
         self._name = name
         self._identity = identity
         self._env = env
@@ -77,7 +78,7 @@ class Election:
 
     @property
     def _resource(self) -> Resource[Lease]:
-        return replace(LEASES, namespace=self._namespaces[0])
+        return self._resources[self._namespaces[0]]
 
     @property
     def _title(self) -> str:

@@ -1,8 +1,12 @@
 """Notices when a CRD has our name but another schema, as those of openFuyao do."""
 
+import functools
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.resources import DEFINITIONS, Resource
@@ -10,6 +14,10 @@ from superpod.kube.informer import Informers
 from superpod.output.wording import listing
 
 log = logging.getLogger(__name__)
+
+# A simulation has thousands of agents, and a copy for each would be a tenth of its memory.
+_decode = functools.lru_cache(maxsize=2)(msgspec.json.Decoder(Definition).decode)
+_SHARED_DEFINITIONS = replace(DEFINITIONS, quick_decode=lambda raw: _decode(bytes(raw)))
 
 
 class SchemaGuard:
@@ -26,7 +34,11 @@ class SchemaGuard:
         self._resource = resource
         self._on_change = on_change
         self.informer = informers.watch(
-            DEFINITIONS, self._changed, on_state=on_change, name=resource.full_name, optional=True
+            _SHARED_DEFINITIONS,
+            self._changed,
+            on_state=on_change,
+            name=resource.full_name,
+            optional=True,
         )
 
     def why_not_writable(self) -> str | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
 from typing import Protocol
+
+import msgspec
 
 from superpod.api.meta import Model
 
@@ -75,18 +76,16 @@ class DroppedError(ApiError):
     """The peer closed the connection before its answer was complete."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     method: str
     path: str
-    params: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, str] = {}
     body: bytes | None = None
     accept: str = JSON
     content_type: str = JSON
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(msgspec.Struct, frozen=True):
     status: int
     chunks: AsyncIterator[bytes]
     retry_after: str | None = None

@@ -3,19 +3,20 @@
 import asyncio
 import functools
 import os
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
 
+from superpod.runtime.environment import monotonic
 from superpod.ubse import codec, states
 from superpod.ubse.codec import Call
 from superpod.ubse.errors import (
     Status,
+    UbseError,
     UbseProtocolError,
     UbseStatusError,
     UbseTimeoutError,
-    UbseUnreachableError,
 )
+from superpod.ubse.exchange import Connect, Exchange
+from superpod.ubse.latest import Latest
 from superpod.ubse.records import (
     Cable,
     ClusterNode,
@@ -33,7 +34,6 @@ DEFAULT_SOCKET = "/run/ubse/ubse.sock"
 
 # All root processes of a host share eight requests in progress.
 _MAX_IN_FLIGHT = 2
-_BUSY_RETRY_DELAYS = (0.05, 0.2)
 # A request that we gave up on keeps its place among those eight until the daemon is done with it.
 # The daemon waits 60 s for its master.
 _LONGEST_WAIT = 65.0
@@ -43,15 +43,7 @@ _MOST_OVERDUE_OF_A_CALL = 2
 _MOST_OVERDUE_FOR_A_REPEAT = 3
 
 
-class Writer(Protocol):
-    def write(self, data: bytes, /) -> None: ...
-    def close(self) -> None: ...
-
-
-Connect = Callable[[], Awaitable[tuple[asyncio.StreamReader, Writer]]]
-
-
-@dataclass
+@dataclass(slots=True)
 class _Request:
     call: Call
     sent: float
@@ -78,10 +70,14 @@ class UbseClient:
         self._awaited = 0
         self._repeating = False
         self._overdue: dict[asyncio.Task[bytes], _Request] = {}
-        self._freed = asyncio.Event()
+        self._freed: asyncio.Event | None = None
+        self._local_node = Latest(codec.decode_local_node)
+        self._urma_devices = Latest(codec.decode_urma_devices)
+        self._cluster_info = Latest(states.decode_cluster_info)
+        self._cable_list = Latest(states.decode_cable_list)
 
     async def local_node(self) -> NodeInfo:
-        return codec.decode_local_node(await self._call(Call.LOCAL_NODE))
+        return self._local_node(await self._call(Call.LOCAL_NODE))
 
     async def node_list(self) -> list[NodeInfo]:
         """List the nodes that the master has heard from, lost ones included.
@@ -110,15 +106,15 @@ class UbseClient:
         return codec.decode_shm_list(await self._call(Call.SHM_LIST))
 
     async def urma_devices(self) -> list[UrmaDevice]:
-        return codec.decode_urma_devices(await self._call(Call.URMA_DEVICES))
+        return list(self._urma_devices(await self._call(Call.URMA_DEVICES)))
 
     async def cluster_info(self) -> list[ClusterNode]:
         """List each slot of the UB domain, online or not. The list is empty without a master."""
-        return states.decode_cluster_info(await self._call(Call.CLUSTER_INFO))
+        return list(self._cluster_info(await self._call(Call.CLUSTER_INFO)))
 
     async def cable_list(self) -> list[Cable]:
         """List the link list's cables that have an end online. A Clos network gives status 41."""
-        return states.decode_cable_list(await self._call(Call.CABLE_LIST))
+        return list(self._cable_list(await self._call(Call.CABLE_LIST)))
 
     async def node_state(self, slot_id: int | None = None) -> NodeState:
         """Return the state of that slot, or of this node."""
@@ -138,17 +134,17 @@ class UbseClient:
         request = codec.encode_request(call, slot_id)
         while not (repeat := self._held_back(call)) or self._may_repeat(call):
             if self._has_place(repeat=repeat):
-                exchange = await self._send(call, request, repeat=repeat)
-                if exchange.done():
-                    return exchange.result()
+                if (body := await self._send(call, request, repeat=repeat)) is not None:
+                    return body
                 break
-            self._freed.clear()
+            self._freed = self._freed or asyncio.Event()
             await self._freed.wait()
         raise UbseTimeoutError(f"UBS Engine did not answer within {self._timeout:g}s")
 
     def _held_back(self, call: Call) -> bool:
         """Tell whether an overdue request of the same call is still unanswered."""
-        return any(late.call is call and not late.overtaken for late in self._overdue.values())
+        overdue = self._overdue
+        return bool(overdue) and any(r.call is call and not r.overtaken for r in overdue.values())
 
     def _may_repeat(self, call: Call) -> bool:
         """Tell whether an overdue call may be sent again, in case there is a new master."""
@@ -156,7 +152,7 @@ class UbseClient:
         return (
             len(sent) < _MOST_OVERDUE_OF_A_CALL
             and len(self._overdue) < _MOST_OVERDUE_FOR_A_REPEAT
-            and max(sent) + _REPEAT_AFTER <= asyncio.get_running_loop().time()
+            and max(sent) + _REPEAT_AFTER <= monotonic()
         )
 
     def _has_place(self, *, repeat: bool) -> bool:
@@ -169,36 +165,52 @@ class UbseClient:
             return not self._repeating
         return self._awaited < max(1, _MAX_IN_FLIGHT - len(self._overdue) - self._repeating)
 
-    async def _send(self, call: Call, request: bytes, *, repeat: bool) -> asyncio.Task[bytes]:
-        """Send a request, and wait for its reply until the timeout.
+    async def _send(self, call: Call, request: bytes, *, repeat: bool) -> bytes | None:
+        """Send a request, and return its reply, or None after the timeout.
 
         After that the connection stays open, so that we learn when the daemon is done with it.
         """
-        loop = asyncio.get_running_loop()
-        sent = _Request(call, loop.time())
-        exchange = asyncio.create_task(self._exchange_when_free(request))
+        sent = _Request(call, monotonic())
+        exchange = Exchange(self._connect, self._socket, request)
         self._occupy(repeat=repeat, taken=True)
         try:
-            await asyncio.wait([exchange], timeout=self._timeout)
+            async with asyncio.timeout(self._timeout):
+                body = await exchange.reply()
+        except TimeoutError:
+            late = self._leave_open(exchange, sent)
+            # If this process was held up, the reply may have come together with the timeout.
+            await asyncio.sleep(0)
+            return late.result() if late.done() else None
+        except UbseError:
+            self._answered(sent)
+            raise
         except asyncio.CancelledError:
-            exchange.cancel()
+            exchange.close()
             raise
         finally:
             self._occupy(repeat=repeat, taken=False)
-            self._freed.set()
-        if exchange.done():
-            self._answered(sent)
-        else:
-            self._overdue[exchange] = sent
-            limit = loop.call_later(_LONGEST_WAIT, exchange.cancel)
-            exchange.add_done_callback(functools.partial(self._no_longer_overdue, limit))
-        return exchange
+            self._announce_place()
+        self._answered(sent)
+        return body
+
+    def _leave_open(self, exchange: Exchange, sent: _Request) -> asyncio.Task[bytes]:
+        late = asyncio.create_task(exchange.reply())
+        self._overdue[late] = sent
+        limit = asyncio.get_running_loop().call_later(_LONGEST_WAIT, late.cancel)
+        late.add_done_callback(lambda _: exchange.close())
+        late.add_done_callback(functools.partial(self._no_longer_overdue, limit))
+        return late
 
     def _occupy(self, *, repeat: bool, taken: bool) -> None:
         if repeat:
             self._repeating = taken
         else:
             self._awaited += 1 if taken else -1
+
+    def _announce_place(self) -> None:
+        if self._freed:
+            self._freed.set()
+            self._freed = None
 
     def _answered(self, request: _Request) -> None:
         for late in self._overdue.values():
@@ -208,37 +220,7 @@ class UbseClient:
     def _no_longer_overdue(self, limit: asyncio.TimerHandle, exchange: asyncio.Task[bytes]) -> None:
         limit.cancel()
         request = self._overdue.pop(exchange)
-        self._freed.set()
+        self._announce_place()
         if not exchange.cancelled():
             exchange.exception()  # nobody wants it any more
             self._answered(request)
-
-    async def _exchange_when_free(self, request: bytes) -> bytes:
-        """Make one exchange, and repeat it briefly while the daemon says that it is busy."""
-        for delay in _BUSY_RETRY_DELAYS:
-            try:
-                return await self._exchange(request)
-            except UbseStatusError as error:
-                if error.status != Status.BUSY:
-                    raise
-            await asyncio.sleep(delay)
-        return await self._exchange(request)
-
-    async def _exchange(self, request: bytes) -> bytes:
-        try:
-            reader, writer = await self._connect()
-            try:
-                # One write, as a stalled request blocks the daemon's other callers; and no
-                # half-close, which makes it drop the request. It never closes first.
-                writer.write(request)
-                reply = codec.ReplyReader()
-                while (body := reply.feed(await reader.read(1 << 16))) is None:
-                    pass
-                return body
-            finally:
-                writer.close()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else str(error)
-            raise UbseUnreachableError(
-                f"cannot reach UBS Engine at {self._socket}: {cause}"
-            ) from error

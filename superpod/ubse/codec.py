@@ -69,6 +69,8 @@ class Call(Enum):
     NODE_STATE = (3, 0x05)
     NPU_PROBE = (6, 0x05)
 
+    __hash__ = object.__hash__  # Enum's own is far slower
+
 
 @functools.lru_cache(maxsize=128)
 def encode_request(call: Call, slot_id: int | None = None) -> bytes:
@@ -89,8 +91,10 @@ def encode_request(call: Call, slot_id: int | None = None) -> bytes:
 class ReplyReader:
     """Collects one reply from the pieces in which it arrives."""
 
+    __slots__ = ("_buffer", "_expected")
+
     def __init__(self) -> None:
-        self._buffer = bytearray()
+        self._buffer: bytes | bytearray = b""
         self._expected = REPLY_HEADER.size
 
     def feed(self, data: bytes) -> bytes | None:
@@ -100,7 +104,12 @@ class ReplyReader:
                 f"UBS Engine closed the connection after {len(self._buffer)} bytes of a reply"
                 f" that needs {self._expected}"
             )
-        self._buffer += data
+        if not self._buffer:
+            self._buffer = data  # Most replies come in one piece.
+        elif isinstance(self._buffer, bytearray):
+            self._buffer += data
+        else:
+            self._buffer = bytearray(self._buffer + data)
         if len(self._buffer) < REPLY_HEADER.size:
             return None
         kind, status, length, _ = REPLY_HEADER.unpack_from(self._buffer)

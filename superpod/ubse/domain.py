@@ -220,13 +220,28 @@ class _Reader:
     async def _links(self, cables: list[Cable] | None) -> _Links:
         slot = self._slot
         if cables is not None and all(cable.link_id for cable in cables):
-            own = [_as_link(c) for c in cables if slot in (c.end.slot_id, c.peer.slot_id)]
-            linked = {c.end.slot_id or 0 for c in cables} | {c.peer.slot_id or 0 for c in cables}
-            return _Links(links := list(_own_links(own, slot)), links, linked)
+            own, linked = _whole_cables(cables, slot)
+            return _Links(own, own, linked)
         listed = await self._call(LINK_LIST, self._ubse.link_list()) or []
         working = listed if cables is None else _working(cables, listed)
         linked = {end for link in working for end in (link.slot_id, link.peer_slot_id)}
         return _Links(list(_own_links(working, slot)), list(_own_links(listed, slot)), linked)
+
+
+def _whole_cables(cables: list[Cable], slot: int) -> tuple[list[OwnLink], set[int]]:
+    """Return this slot's cables, and the slots that have any."""
+    own, linked = [], set()
+    for cable in cables:
+        near, far = cable.end, cable.peer
+        linked.add(near.slot_id or 0)
+        linked.add(far.slot_id or 0)
+        if near.slot_id != slot:
+            if far.slot_id != slot:
+                continue
+            near, far = far, near
+        ports = near.socket_id or 0, near.port_id or 0, far.socket_id or 0, far.port_id or 0
+        own.append(OwnLink(far.slot_id or 0, *ports))
+    return own, linked
 
 
 def _working(cables: list[Cable], listed: list[Link]) -> list[Link]:

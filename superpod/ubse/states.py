@@ -1,7 +1,6 @@
 """Decodes the replies of the state calls: the cluster, the cable list and a node's state.
 
-These calls serve the vendor's command line, so their values are text, with `-` for none. The lists
-are long and seldom change, so the last few are kept by their bytes.
+These calls serve the vendor's command line, so their values are text, with `-` for none.
 """
 
 import functools
@@ -14,15 +13,16 @@ from superpod.ubse.stream import StreamReader
 NONE = "-"
 _NAME = re.compile(r"(.*)\(([0-9]{1,10})\)", re.DOTALL)
 _NUMBER = re.compile(r"[0-9]{1,10}")
-_KEPT_LISTS = 32
 
 
 def decode_cluster_info(body: bytes) -> list[ClusterNode]:
-    return list(_cluster(body))
+    stream = StreamReader(body)
+    return [_cluster_node(stream) for _ in range(stream.count())]
 
 
 def decode_cable_list(body: bytes) -> list[Cable]:
-    return list(_cables(body))
+    stream = StreamReader(body)
+    return [_cable(stream.nested()) for _ in range(stream.count())]
 
 
 def decode_node_state(body: bytes) -> NodeState:
@@ -34,21 +34,9 @@ def decode_node_state(body: bytes) -> NodeState:
     return NodeState(code, slot_id, host_name, role, eid, guid)
 
 
-@functools.lru_cache(maxsize=_KEPT_LISTS)
-def _cluster(body: bytes) -> tuple[ClusterNode, ...]:
-    stream = StreamReader(body)
-    return tuple(_cluster_node(stream) for _ in range(stream.count()))
-
-
 def _cluster_node(stream: StreamReader) -> ClusterNode:
     slot_id, host_name = _slot_and_host(stream.text())
     return ClusterNode(slot_id, host_name, _optional(stream), _optional(stream), _optional(stream))
-
-
-@functools.lru_cache(maxsize=_KEPT_LISTS)
-def _cables(body: bytes) -> tuple[Cable, ...]:
-    stream = StreamReader(body)
-    return tuple(_cable(stream.nested()) for _ in range(stream.count()))
 
 
 def _cable(stream: StreamReader) -> Cable:

@@ -115,3 +115,8 @@ async def test_an_old_daemon_is_never_sent_the_operation_that_now_allocates(engi
     with pytest.raises(UbseStatusError):
         await UbseClient(connect=engine.connect).urma_devices()
     assert engine.requests == {(5, 4): 1}
+
+
+async def test_a_reply_that_comes_together_with_the_timeout_counts(engine):
+    engine.faults.append(EngineFault(delay=2))
+    assert (await UbseClient(connect=engine.connect, timeout=2).local_node()).slot_id == 1

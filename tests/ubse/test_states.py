@@ -118,10 +118,10 @@ def test_padding_need_not_be_zero():
     assert states.decode_cluster_info(dirty) == states.decode_cluster_info(body)
 
 
-def test_a_list_is_decoded_once_and_each_caller_gets_its_own():
-    case = recorded("cable_list", "healthy")
-    first = states.decode_cable_list(body_of(case))
-    assert first.pop() is states.decode_cable_list(body_of(case))[11]
+async def test_a_list_is_decoded_once_and_each_caller_gets_its_own():
+    one, other = (Replay(recorded("cable_list", "healthy")).client() for _ in range(2))
+    last = (await one.cable_list()).pop()
+    assert last is (await one.cable_list())[11] is (await other.cable_list())[11]
 
 
 @pytest.mark.parametrize("call", STATE_CALLS)

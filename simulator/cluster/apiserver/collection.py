@@ -24,15 +24,13 @@ def event_line(kind: str, body: bytes) -> bytes:
     return b'{"type":"%s","object":%s}\n' % (kind.encode(), body)
 
 
-@dataclass(frozen=True, slots=True)
-class _Commit:
+class _Commit(msgspec.Struct, frozen=True):
     """Holds one change of one object, which a watch that resumes may still need."""
 
     key: str
     kind: str
     old: Json | None
     new: Json
-    line: bytes
 
     @property
     def version(self) -> int:
@@ -44,13 +42,11 @@ class _Commit:
         An object that enters the watch's selection shows as added, and one that leaves it as
         deleted.
         """
-        if selection is None:
-            return listener.send(self.line)
-        was, stays = selection.matches(self.old), selection.matches(self.new)
+        was = selection is None or selection.matches(self.old)
+        stays = selection is None or selection.matches(self.new)
         if was or stays:
             kind = self.kind if was and stays else "ADDED" if stays else "DELETED"
             listener.send(event_line(kind, msgspec.json.encode(self.new)))
-        return None
 
 
 @dataclass
@@ -80,7 +76,7 @@ class Collection:
             del self.objects[key]
         else:
             self.objects[key] = obj
-        commit = _Commit(key, kind, old, obj, event_line(kind, msgspec.json.encode(obj)))
+        commit = _Commit(key, kind, old, obj)
         self._history.append(commit)
         if len(self._history) > _HISTORY:
             self._expire_before(self._history.popleft().version)

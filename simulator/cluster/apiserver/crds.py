@@ -5,7 +5,7 @@ import functools
 from importlib import resources
 from typing import Any
 
-import yaml
+import msgspec
 
 from superpod.api.crd_schema import our_crds
 from superpod.api.resources import ASCEND_JOBS, JOBS, PODGROUPS, Resource
@@ -41,7 +41,7 @@ def _all() -> dict[str, dict[str, Any]]:
     hypernodes = (resources.files("simulator.cluster.apiserver") / "hypernodes.yaml").read_text(
         "utf-8"
     )
-    crds = [*yaml.safe_load_all(our_crds()), yaml.safe_load(hypernodes)]
+    crds = [msgspec.yaml.decode(text) for text in (*our_crds().split("\n---\n"), hypernodes)]
     crds += [_without_schema(JOBS), _without_schema(PODGROUPS), _without_schema(ASCEND_JOBS)]
     return {crd["spec"]["names"]["plural"]: crd for crd in crds}
 
@@ -51,7 +51,7 @@ def crd(plural: str, *, tier_name: bool = True) -> dict[str, Any]:
 
     With `tier_name` off, the HyperNode CRD prunes that field, as it did before Volcano 1.14.
     """
-    found = copy.deepcopy(_all()[plural])
+    found: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(_all()[plural]))
     if not tier_name:
         schema = found["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         schema["properties"]["spec"]["properties"].pop("tierName", None)

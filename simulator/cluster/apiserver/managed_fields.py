@@ -3,6 +3,7 @@
 Only the operation Update is modelled, and every list counts as one value.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,7 +30,7 @@ def managed_fields(old: Json | None, new: Json, manager: str, time: str) -> list
     for name, entry in entries.items():
         owned = set(_paths(entry["fieldsV1"])) & after.keys()
         if owned := owned | taken if name == manager else owned - taken:
-            kept.append(entry | {"fieldsV1": _tree(owned)})
+            kept.append(entry | {"fieldsV1": _tree(frozenset(owned))})
     return sorted(kept, key=lambda entry: (entry["time"], entry["manager"]))
 
 
@@ -57,7 +58,8 @@ def _paths(tree: Json, parent: Path = ()) -> Iterator[Path]:
             yield parent if key == "." else (*parent, key)
 
 
-def _tree(paths: set[Path]) -> Json:
+@functools.lru_cache(maxsize=64)
+def _tree(paths: frozenset[Path]) -> Json:
     """Encode paths as FieldsV1. The key `.` marks a map that is owned along with some entries."""
     root: Json = {}
     for path in sorted(paths):

@@ -1,11 +1,9 @@
 """Translates HTTP requests into calls on the storage."""
 
 import asyncio
-import contextlib
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Self
 from urllib.parse import unquote
 
@@ -23,6 +21,7 @@ _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/(?P<namespace>[^/]+))?"
     r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?P<status>/status)?)?"
 )
+_NAME_SELECTOR = re.compile(r"metadata\.name=([^,]+)")
 _PARAMETERS = {
     "allowWatchBookmarks",
     "continue",
@@ -32,7 +31,7 @@ _PARAMETERS = {
     "limit",
     "timeout",
 }
-_WATCH_PARAMETERS = {"resourceVersion", "timeoutSeconds", "watch"}
+_WATCH_PARAMETERS = _PARAMETERS | {"resourceVersion", "timeoutSeconds", "watch"}
 _VERBS = {
     ("GET", False): "list",
     ("GET", True): "get",
@@ -44,8 +43,7 @@ _VERBS = {
 WRITE_VERBS = frozenset({"create", "update", "patch", "delete"})
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(msgspec.Struct, frozen=True):
     """Holds a request together with the verb, kind and object that it addresses."""
 
     request: Request
@@ -62,13 +60,13 @@ class Route:
         if request.path in ROOTS and "as=APIGroupDiscoveryList" in request.accept:
             return cls(request, "discover", "", None, None, status=False)
         path, params = _PATH.fullmatch(request.path), request.params
-        selector = re.fullmatch(r"metadata\.name=([^,]+)", params.get("fieldSelector", ""))
+        selector = _NAME_SELECTOR.fullmatch(params.get("fieldSelector", ""))
         verb = _VERBS.get((request.method, bool(path and path["name"])))
         known = _PARAMETERS | {"dryRun"} if verb in ("create", "patch") else _PARAMETERS
         if verb == "list" and params.get("resourceVersion") == "0" and "watch" not in params:
             known = known | {"resourceVersion"}
         if verb == "list" and params.get("watch") == "true" and params.get("resourceVersion"):
-            verb, known = "watch", known | _WATCH_PARAMETERS
+            verb, known = "watch", _WATCH_PARAMETERS
         if not (path and verb) or params.keys() - known:
             raise NotImplementedError(f"{request.method} {request.path} {dict(params)}")
         name, namespace = (
@@ -93,9 +91,8 @@ class Rest:
             return error.code, error.body
         return 201 if route.verb == "create" else 200, msgspec.json.encode(result)
 
-    @contextlib.contextmanager
-    def watching(self, route: Route, watch: Watch) -> Iterator[None]:
-        """Feed the watch. Raises `StatusError` for an unknown kind."""
+    def feed(self, route: Route, watch: Watch) -> Callable[[], None]:
+        """Feed the watch, until the result is called. Raises `StatusError` for an unknown kind."""
         collection, params = self._storage.collection(route.plural), route.request.params
 
         since = int(params["resourceVersion"])
@@ -116,11 +113,12 @@ class Rest:
             watch.send(event_line("ERROR", error.body))
             watch.end()
         timer = asyncio.get_running_loop().call_later(int(params["timeoutSeconds"]), time_out)
-        try:
-            yield
-        finally:
+
+        def stop() -> None:
             timer.cancel()
             collection.unsubscribe(watch, route.key)
+
+        return stop
 
     def _result(self, route: Route, actor: str) -> Json:
         storage = self._storage

@@ -1,11 +1,17 @@
 """Prunes and validates objects by a CRD's structural schema."""
 
+import functools
 import re
 from typing import Any
+
+import msgspec
 
 from simulator.cluster.apiserver.errors import invalid
 
 _TYPES = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
+# Thousands of reports have the same few of these lists, so they share them.
+_REPEATED = ("_info.peers", "_info.links", "_info.devices", "_info.numaNodes")
+_shared = functools.lru_cache(maxsize=1024)(msgspec.json.decode)
 
 
 def admit(value: Any, schema: dict[str, Any], path: str = "") -> Any:
@@ -17,7 +23,8 @@ def admit(value: Any, schema: dict[str, Any], path: str = "") -> Any:
     if isinstance(value, list):
         if len(value) < schema.get("minItems", 0):
             raise invalid(f"{path}: should have at least {schema['minItems']} items")
-        return [admit(item, schema["items"], f"{path}[{n}]") for n, item in enumerate(value)]
+        items = [admit(item, schema["items"], f"{path}[{n}]") for n, item in enumerate(value)]
+        return _shared(msgspec.json.encode(items)) if path.endswith(_REPEATED) else items
     if "enum" in schema and value not in schema["enum"]:
         raise invalid(f"{path}: unsupported value {value!r}")
     if "pattern" in schema and not re.search(schema["pattern"], value):
@@ -35,7 +42,7 @@ def _admit_object(value: dict[str, Any], schema: dict[str, Any], path: str) -> d
             if schema.get("x-kubernetes-preserve-unknown-fields"):
                 kept[key] = item
         elif item is not None:
-            kept[key] = admit(item, properties[key], f"{path}.{key}".lstrip("."))
+            kept[key] = admit(item, properties[key], f"{path}.{key}" if path else key)
     for key in schema.get("required", ()):
         if key not in kept:
             raise invalid(f"{path}.{key}: required value".lstrip("."))

@@ -18,6 +18,8 @@ class Selection:
     @classmethod
     def of(cls, namespace: str | None, params: Mapping[str, str]) -> Self | None:
         """Parse the request's selectors. The result is None if the request selects everything."""
+        if not (namespace or "labelSelector" in params or "fieldSelector" in params):
+            return None
         labels, fields = (_terms(params.get(k, "")) for k in ("labelSelector", "fieldSelector"))
         return cls(namespace, labels, fields) if namespace or labels or fields else None
 

@@ -2,14 +2,13 @@
 
 import abc
 import asyncio
-import contextlib
 import functools
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from email.utils import formatdate
-from typing import Literal
+from typing import Literal, Self
+from wsgiref.handlers import format_date_time
 
 from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.rest import WRITE_VERBS, Rest, Route
@@ -19,6 +18,8 @@ from superpod.kube.transport import ApiError, Request, Response
 from superpod.runtime.environment import Environment
 
 _LATENCY = (0.001, 0.01)
+_Answer = tuple[Response, Callable[[], None] | None]
+"""A watch comes with the function that closes it."""
 
 
 def is_client(name: str, wanted: str) -> bool:
@@ -137,47 +138,48 @@ class ApiServer(FaultyApi):
         for watch in watches:
             watch.end()
 
-    @contextlib.asynccontextmanager
-    async def send(self, client: str, request: Request) -> AsyncIterator[Response]:
-        route = Route.of(request)
+    def send(self, client: str, request: Request) -> AbstractAsyncContextManager[Response]:
+        return _Answering(self._answer(client, Route.of(request)))
+
+    async def _answer(self, client: str, route: Route) -> _Answer:
         await self._travel()
         self.requests[client, route.verb, route.plural] += 1
-        faults = await self._meet_faults(client, route)
+        faults = await self._meet_faults(client, route) if self.faults else {}
         if refusal := faults.get("status"):
             self._note(client, route, refusal.status)
-            yield refusal.response(self._date())
-        elif route.verb == "watch":
-            with self._watching(client, route, faults.get("lag")) as response:
-                yield response
-        else:
-            status, body = self._rest.handle(route, client)
-            response = _response(status, body, self._date())
-            self._note(client, route, 0 if "lose_reply" in faults else status)
-            await self._travel()
-            if "lose_reply" in faults:
-                raise ApiError("no connection to the API server: Connection reset by peer")
-            yield response
+            return refusal.response(self._date()), None
+        if route.verb == "watch":
+            return self._watch(client, route, faults.get("lag"))
+        status, body = self._rest.handle(route, client)
+        response = _response(status, body, self._date())
+        self._note(client, route, 0 if "lose_reply" in faults else status)
+        await self._travel()
+        if "lose_reply" in faults:
+            raise ApiError("no connection to the API server: Connection reset by peer")
+        return response, None
 
-    @contextlib.contextmanager
-    def _watching(self, client: str, route: Route, lag: ApiFault | None) -> Iterator[Response]:
+    def _watch(self, client: str, route: Route, lag: ApiFault | None) -> _Answer:
         watch = Watch(client, route.plural)
         watch.lag = lag.seconds if lag else 0.0
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(self._rest.watching(route, watch))
-                response = Response(200, watch.chunks(), date=self._date())
-            except StatusError as error:
-                response = _response(error.code, error.body, self._date())
-            self._note(client, route, 410 if watch.expired else response.status)
-            self._watches[watch] = None
-            stack.callback(self._watches.pop, watch)
-            yield response
+        try:
+            stop = self._rest.feed(route, watch)
+        except StatusError as error:
+            self._note(client, route, error.code)
+            return _response(error.code, error.body, self._date()), None
+        self._note(client, route, 410 if watch.expired else 200)
+        self._watches[watch] = None
+
+        def close() -> None:
+            del self._watches[watch]
+            stop()
+
+        return Response(200, watch, date=self._date()), close
 
     def _date(self) -> str:
         return _http_date(int(self._now()))
 
-    async def _travel(self) -> None:
-        await asyncio.sleep(self._random.uniform(*_LATENCY))
+    def _travel(self) -> Awaitable[None]:
+        return asyncio.sleep(self._random.uniform(*_LATENCY))
 
     def _note(self, client: str, route: Route, status: int) -> None:
         for observer in self.observers:
@@ -186,16 +188,43 @@ class ApiServer(FaultyApi):
 
 @functools.lru_cache(maxsize=1)
 def _http_date(second: int) -> str:
-    return formatdate(second, usegmt=True)
+    return format_date_time(second)
 
 
 def _response(
     status: int, body: bytes, date: str | None, retry_after: str | None = None
 ) -> Response:
-    async def chunks() -> AsyncIterator[bytes]:
-        yield body
+    return Response(status, _Body(body), retry_after, date)
 
-    return Response(status, chunks(), retry_after, date)
+
+@dataclass(slots=True)
+class _Body:
+    """Yields one chunk. Like `_Answering`, it costs far less than an asynchronous generator."""
+
+    unread: bytes | None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        body, self.unread = self.unread, None
+        if body is None:
+            raise StopAsyncIteration
+        return body
+
+
+@dataclass(slots=True)
+class _Answering:
+    answer: Awaitable[_Answer]
+    close: Callable[[], None] | None = None
+
+    async def __aenter__(self) -> Response:
+        response, self.close = await self.answer
+        return response
+
+    async def __aexit__(self, *_: object) -> None:
+        if self.close:
+            self.close()
 
 
 @dataclass

@@ -1,11 +1,9 @@
 """Applies writes as an API server does, with versions, preconditions, status and finalizers."""
 
-import copy
 import itertools
 import re
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import msgspec
 
@@ -39,8 +37,7 @@ TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OTHER_KINDS = ("PersistentVolumeClaim", "Secret", "Service")
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(msgspec.Struct, frozen=True):
     """Tells an observer of one write. `old` is None for a creation, and `new` for a deletion."""
 
     actor: str
@@ -182,7 +179,7 @@ class Storage:
         self, plural: str, key: str, change: Callable[[Json], object], *, status: bool = False
     ) -> Json:
         """Change a copy of the object and store it, as an operator's `kubectl edit` does."""
-        obj = copy.deepcopy(self.get(plural, key))
+        obj: Json = msgspec.to_builtins(self.get(plural, key))
         change(obj)
         return self.update(plural, obj, status=status)
 

@@ -1,5 +1,7 @@
 """Works out what one server's UBS Engine answers to each call."""
 
+import functools
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
@@ -30,7 +32,9 @@ class FabricAnswers:
     def until_socket_opens(self) -> float:
         """Return the seconds for which a starting daemon will still have no socket."""
         daemon = self.daemons.latest.get(self.name)
-        return max(0.0, daemon.started + SOCKET_OPENS - clock()) if daemon else 0.0
+        if daemon is None or daemon.started == -math.inf:
+            return 0.0
+        return max(0.0, daemon.started + SOCKET_OPENS - clock())
 
     def goes_to_silent_master(self, call: Call) -> bool:
         if call in _LOCAL_CALLS or not self.has_master or self.name not in self.daemons.latest:
@@ -109,12 +113,7 @@ class FabricAnswers:
     def _from_master(
         self, daemon: Daemon, cluster: Cluster, call: Call, slot_id: int | None
     ) -> bytes:
-        def kept(key: Hashable, pack: Callable[[], bytes]) -> bytes:
-            if key not in cluster.replies:
-                daemon.election.collect_reports()
-                cluster.replies[key] = pack()
-            return cluster.replies[key]
-
+        kept = functools.partial(_kept, daemon, cluster)
         server, listed = daemon.server, daemon.listed
         match call:
             case Call.NODE_LIST:
@@ -146,6 +145,13 @@ class FabricAnswers:
         asked = cluster.members[slot_id].daemon
         sizes = asked.numa if asked.election.domain.clos else asked.server.numa
         return memory.numa_stats(self.fabric, asked.server, slot_id, sizes)
+
+
+def _kept(daemon: Daemon, cluster: Cluster, key: Hashable, pack: Callable[[], bytes]) -> bytes:
+    if (reply := cluster.replies.get(key)) is None:
+        daemon.election.collect_reports()
+        reply = cluster.replies[key] = pack()
+    return reply
 
 
 def _node_state(daemon: Daemon, cluster: Cluster | None, slot_id: int | None) -> bytes:

@@ -64,7 +64,8 @@ class Daemons:
         """Return the server's daemon, with its election brought up to this moment."""
         with self.lock:
             daemon = self.latest[name]
-            daemon.election.advance(clock())
+            if not daemon.election.settled:
+                daemon.election.advance(clock())
             return daemon
 
     def online_with(self, name: str) -> set[str]:

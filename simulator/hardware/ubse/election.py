@@ -123,6 +123,11 @@ class Election:
         self._daemons.append(daemon)
         self._daemons.sort(key=lambda daemon: daemon.slot)
 
+    @property
+    def settled(self) -> bool:
+        """Tell whether nothing will happen until something changes."""
+        return not self._due
+
     def advance(self, now: float) -> None:
         while (at := self._next) <= now:
             key = next(key for key, (due, _) in self._due.items() if due == at)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from simulator.hardware.ubse import wire
 from simulator.hardware.ubse.answers import FabricAnswers
-from simulator.hardware.ubse.sessions import Session, Sessions
+from simulator.hardware.ubse.sessions import Pipe, Session, Sessions
 from superpod.ubse import codec
-from superpod.ubse.client import Writer
 from superpod.ubse.codec import Call
 from superpod.ubse.errors import Status, UbseProtocolError, UbseStatusError
+from superpod.ubse.exchange import Reader, Writer
 from superpod.ubse.stream import StreamReader
 
 MOST_IN_PROGRESS = 8
@@ -33,6 +33,9 @@ class EngineFault:
     status: int = 0
     delay: float = 0.0
     garbled: bool = False
+
+
+_NO_FAULT = EngineFault()
 
 
 class Engine:
@@ -84,12 +87,12 @@ class Engine:
             while data := await reader.read(1 << 16):
                 session.write(data)
 
-    async def connect(self) -> tuple[asyncio.StreamReader, Writer]:
+    async def connect(self) -> tuple[Reader, Writer]:
         """Open a connection within this process, which also works in virtual time."""
         if not self.running or self.answers.until_socket_opens():
             raise OSError(errno.ECONNREFUSED, "the daemon is down")
-        replies = asyncio.StreamReader()
-        return replies, self._sessions.open(replies.feed_data, replies.feed_eof)
+        replies = Pipe()
+        return replies, self._sessions.open(replies.write, replies.close)
 
     def _begin(self, session: Session, code: tuple[int, int], body: bytes, number: int) -> None:
         if self.hung:
@@ -98,40 +101,52 @@ class Engine:
         if session not in self._sessions.deadlines:
             return
         self.requests[code] += 1
-        if self.in_progress >= MOST_IN_PROGRESS:
+        if (others := len(self._work)) >= MOST_IN_PROGRESS:
             session.reply(wire.reply(Status.BUSY, request_id=number))
             return
-        call = _CALLS.get(code)
-        faults = [fault for fault in self.faults if fault.call in (None, call)]
-        refused = any(fault.status for fault in faults)
-        waits = call is not None and not refused and self.answers.goes_to_silent_master(call)
+        call, fault = _CALLS.get(code), _NO_FAULT
+        if self.faults:
+            fault = _combined([fault for fault in self.faults if fault.call in (None, call)])
+        waits = call is not None and not fault.status and self.answers.goes_to_silent_master(call)
         answer = self.answers.after_silence if waits else self.answer
 
         def finish() -> None:
-            if self.hung:
-                self._held.append(finish)
-                return
             del self._work[session]
-            session.reply(_reply(answer, call, body, faults, number))
+            session.reply(_reply(answer, call, body, fault, number))
 
         # A request keeps its place until it is done, even if its client has left.
-        delay = max([MASTER_TIMEOUT if waits else _WORK_TIME, *(fault.delay for fault in faults)])
-        self._work[session] = asyncio.get_running_loop().call_later(delay, finish)
-        self.most_in_progress = max(self.most_in_progress, self.in_progress)
+        delay = max(MASTER_TIMEOUT if waits else _WORK_TIME, fault.delay)
+        self._work[session] = asyncio.get_running_loop().call_later(delay, self._go_on, finish)
+        if others >= self.most_in_progress:
+            self.most_in_progress = others + 1
+
+    def _go_on(self, work: Callable[[], None]) -> None:
+        if self.hung:
+            self._held.append(functools.partial(self._go_on, work))
+        else:
+            work()
+
+
+def _combined(faults: list[EngineFault]) -> EngineFault:
+    return EngineFault(
+        status=next((fault.status for fault in faults if fault.status), 0),
+        delay=max((fault.delay for fault in faults), default=0.0),
+        garbled=any(fault.garbled for fault in faults),
+    )
 
 
 def _reply(
-    answer: Answer, call: Call | None, request: bytes, faults: list[EngineFault], request_id: int
+    answer: Answer, call: Call | None, request: bytes, fault: EngineFault, request_id: int
 ) -> bytes:
     try:
         if call is None:
             raise UbseStatusError(Status.NOT_READY)
-        if status := next((fault.status for fault in faults if fault.status), 0):
-            raise UbseStatusError(status)
+        if fault.status:
+            raise UbseStatusError(fault.status)
         body = answer(call, _slot_in(call, request))
     except UbseStatusError as error:
         return wire.reply(error.status, request_id=request_id)
-    if any(fault.garbled for fault in faults):
+    if fault.garbled:
         # There is no checksum, so only a cut is certain to be noticed.
         body = body[: len(body) // 2]
     if len(body) > codec.MAX_BODY:

@@ -15,6 +15,33 @@ _STALL_TIMEOUT = 5.0
 _IDLE_TIMEOUT = 30.0
 
 
+class Pipe:
+    """Carries replies to a client in this process, at far less cost than a `StreamReader`."""
+
+    __slots__ = ("_arrival", "_closed", "_data")
+
+    def __init__(self) -> None:
+        self._data = b""
+        self._closed = False
+        self._arrival: asyncio.Future[None] | None = None
+
+    def write(self, data: bytes) -> None:
+        self._data += data
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
+
+    def close(self) -> None:
+        self._closed = True
+        self.write(b"")
+
+    async def read(self, most: int) -> bytes:
+        if not (self._data or self._closed):
+            self._arrival = asyncio.Future()
+            await self._arrival
+        data, self._data = self._data[:most], self._data[most:]
+        return data
+
+
 @dataclass(eq=False, slots=True)
 class Session:
     """Stands for one connection. The client calls `write` and `close`."""
@@ -60,6 +87,7 @@ class Sessions:
         self.on_request = on_request
         self.deadlines: dict[Session, float] = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
 
     def open(self, send: Callable[[bytes], None], hang_up: Callable[[], None]) -> Session:
         session = Session(self, send, hang_up)
@@ -68,21 +96,22 @@ class Sessions:
 
     def expire(self, session: Session, after: float) -> None:
         self.deadlines[session] = deadline = monotonic() + after
-        self._wake_by(deadline)
+        if deadline < self._due:
+            self._wake_at(deadline)
 
     def drop_all(self) -> None:
         for session in list(self.deadlines):
             session.close()
 
-    def _wake_by(self, deadline: float) -> None:
-        if deadline < (self._timer.when() if self._timer else math.inf):
-            if self._timer:
-                self._timer.cancel()
-            self._timer = asyncio.get_running_loop().call_at(deadline, self._sweep, deadline)
+    def _wake_at(self, due: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._due = asyncio.get_running_loop().call_at(due, self._sweep), due
 
-    def _sweep(self, due: float) -> None:
-        self._timer = None
+    def _sweep(self) -> None:
+        due, self._timer, self._due = self._due, None, math.inf
         for session, deadline in list(self.deadlines.items()):
             if deadline <= due:
                 session.close()
-        self._wake_by(min(self.deadlines.values(), default=math.inf))
+        if (due := min(self.deadlines.values(), default=math.inf)) < self._due:
+            self._wake_at(due)

@@ -122,6 +122,7 @@ def _node_ref(ref: NodeRef) -> bytes:
     return ids + _text(ref.host_name, _HOST_NAME_BYTES)
 
 
+@functools.lru_cache(maxsize=16384)
 def _address(ip: str) -> bytes:
     packed = ipaddress.ip_address(ip).packed
     if len(packed) == 4:
@@ -129,7 +130,6 @@ def _address(ip: str) -> bytes:
     return codec.ADDRESS.pack(codec.IPV6, b"", packed)
 
 
-@functools.lru_cache(maxsize=16384)
 def _node(node: NodeInfo) -> bytes:
     addresses = b"".join(map(_address, node.ips))
     return _node_ref(node) + addresses.ljust(codec.ADDRESS_SLOTS * codec.ADDRESS.size, b"\0")
