@@ -16,6 +16,7 @@ PARTS = (
     "quarantine",
     "scrape",
     "simulator",
+    "plan",
     "idle",
     "day",
     "churn",

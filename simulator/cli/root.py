@@ -4,16 +4,17 @@ import json
 
 import click
 
+from simulator.cli.plan import plan
 from simulator.cli.rankgraph import rankgraph
 from simulator.cli.run_and_fuzz import SEED, fuzz, run
 from simulator.cli.sandbox import do, up
 from simulator.cli.serve import serve
 from superpod import __version__
-from superpod.cli.options import CONTEXT, option, output
+from superpod.cli.options import CONTEXT, option, output, switch
 from superpod.runtime.errors import UsageError
 
 
-@click.group(commands=[up, do, run, serve, fuzz, rankgraph], context_settings=CONTEXT)
+@click.group(commands=[up, do, run, plan, serve, fuzz, rankgraph], context_settings=CONTEXT)
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def simulator() -> None:
     """Run and break SuperPods without the hardware."""
@@ -73,17 +74,26 @@ def schema() -> None:
 @simulator.command()
 @option("--superpods", type=click.IntRange(1, 10_000), default=2, help="How many SuperPods.")
 @option("--nodes", type=click.IntRange(1, 1024), default=8, help="In each; above 64 they are Clos.")
-@option("--faults", type=click.IntRange(0, 5000), default=10, help="How many steps.")
+@option("--faults", type=click.IntRange(0, 5000), help="How many steps. Without it: 10.")
+@switch("--plan", "Write a week of fault rates and streams of jobs for `plan`, and no steps.")
 @option("--seed", type=SEED, default=0, help="Decides all of it.")
 @output("yaml", "json")
-def generate(superpods: int, nodes: int, faults: int, seed: int, output: str) -> None:
+def generate(
+    superpods: int, nodes: int, faults: int | None, plan: bool, seed: int, output: str
+) -> None:
     """Print a random scenario."""
     from simulator.fuzz import schedules
+    from simulator.plan.example import example
     from simulator.scenario import loading, writing
     from simulator.scenario.errors import ScenarioError
 
+    if plan and faults is not None:
+        raise UsageError("--faults counts steps, and --plan writes none; edit its faultRates")
     try:
-        scenario = schedules.generate(superpods, nodes, faults, seed)
+        if plan:
+            scenario = example(superpods, nodes, seed)
+        else:
+            scenario = schedules.generate(superpods, nodes, 10 if faults is None else faults, seed)
     except ScenarioError as error:
         raise UsageError(f"{superpods} SuperPods of {nodes} nodes: {error}") from None
     text = writing.dump_json(scenario) + "\n" if output == "json" else writing.dump(scenario)

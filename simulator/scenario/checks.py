@@ -7,6 +7,7 @@ from simulator.scenario.event_queue import EventQueue
 from simulator.scenario.expectation import Expectation
 from simulator.scenario.job_spec import JobSpec
 from simulator.scenario.model import MOST_JOBS, MOST_STEPS, Scenario
+from simulator.scenario.planning_checks import check_rates_and_streams
 from simulator.scenario.setup import MOST_NODES, SuperPodSpec
 from simulator.scenario.steps.fabric import AddNode
 from simulator.scenario.steps.operator import SetLabel
@@ -23,6 +24,7 @@ def check(scenario: Scenario) -> None:
     _check_jobs(scenario)
     target = Target(scenario)
     target.build()
+    check_rates_and_streams(scenario)
     added = {step.node for step in scenario.timeline if isinstance(step, AddNode)}
     nodes = dict.fromkeys([*target.fabric.servers, *sorted(added)])
     gangs = [step.name for step in scenario.timeline if isinstance(step, SubmitGang)]
@@ -91,13 +93,15 @@ def _check_settings(scenario: Scenario) -> None:
 def _check_jobs(scenario: Scenario) -> None:
     if scenario.elastic.replicas > 1 and not scenario.elastic.leader_elect:
         raise ScenarioError("several replicas need leaderElect", scenario.elastic)
-    if scenario.jobs[MOST_JOBS:]:
-        raise ScenarioError(
-            f"this brings the jobs past the limit of {MOST_JOBS}", scenario.jobs[MOST_JOBS]
-        )
+    for listed in (scenario.jobs, scenario.job_streams):
+        if listed[MOST_JOBS:]:
+            raise ScenarioError(
+                f"this brings the jobs past the limit of {MOST_JOBS}", listed[MOST_JOBS]
+            )
     most = max(spec.npus for spec in scenario.super_pods)
-    for index, job in enumerate(scenario.jobs):
-        if job.name in (other.name for other in scenario.jobs[:index]):
+    jobs = (*scenario.jobs, *scenario.job_streams)
+    for index, job in enumerate(jobs):
+        if job.name in (other.name for other in jobs[:index]):
             raise ScenarioError(f"there is already a job named {quoted(job.name)}", job)
         if job.min_replicas > job.replicas:
             raise ScenarioError(f"minReplicas is more than its {job.replicas} replicas", job)

@@ -1,5 +1,6 @@
 """Finds a scenario, reads it, and checks that it can be played."""
 
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from simulator.scenario import document
 from simulator.scenario.checks import check
 from simulator.scenario.errors import ScenarioError, suggestion
 from simulator.scenario.model import Scenario
+from simulator.scenario.planning_checks import check_for_timeline
 from simulator.scenario.reading import Reader
 from simulator.scenario.setup import VERSION
 from superpod.runtime.errors import UsageError
@@ -24,8 +26,11 @@ def built_in_text(name: str) -> bytes:
     return (_LIBRARY / f"{name}.yaml").read_bytes()
 
 
-def load(source: str) -> Scenario:
-    """Read a file, standard input for `-`, or a built-in scenario. Raise `UsageError` if bad."""
+def load(source: str, check_use: Callable[[Scenario], None] = check_for_timeline) -> Scenario:
+    """Read a file, standard input for `-`, or a built-in scenario. Raise `UsageError` if bad.
+
+    `check_use` refuses what is valid, but what the command at hand cannot play.
+    """
     try:
         with open(0, "rb", closefd=False) if source == "-" else Path(source).open("rb") as file:
             data = file.read(document.LARGEST_FILE + 1)
@@ -35,16 +40,19 @@ def load(source: str) -> Scenario:
             hint = f", nor a built-in scenario; {suggestion(source, built_in_names())}"
             raise UsageError(f"{source}: {error.strerror}{hint if bare else ''}") from None
         data = built_in_text(source)
-    return parse(data, "standard input" if source == "-" else source)
+    return parse(data, "standard input" if source == "-" else source, check_use)
 
 
-def parse(data: bytes, origin: str) -> Scenario:
+def parse(
+    data: bytes, origin: str, check_use: Callable[[Scenario], None] = lambda _: None
+) -> Scenario:
     reader = Reader()
     try:
         root = document.parse(data)
         _check_version(root)
         scenario: Scenario = reader.read(root, Scenario)
         check(scenario)
+        check_use(scenario)
     except ScenarioError as error:
         place = reader.place_of(error)
         where = f"{origin}:{place.line}:{place.column}" if place else origin

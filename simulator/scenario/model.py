@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import FailFast
 
+from simulator.scenario.planning import FaultRate, JobStream, TrainingSpec
 from simulator.scenario.setup import Setup
 from simulator.scenario.steps.base import Step
 from simulator.scenario.steps.fabric import AddNode
@@ -21,6 +22,9 @@ TAIL = 120.0
 class Scenario(Setup):
     """Describes some SuperPods, and what happens to them."""
 
+    fault_rates: tuple[FaultRate, ...] = ()
+    job_streams: tuple[JobStream, ...] = ()
+    training: TrainingSpec | None = None
     timeline: Annotated[tuple[AnyStep, ...], FailFast()] = ()
 
     def timed_steps(self) -> Iterator[tuple[float, Step]]:

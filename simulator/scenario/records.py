@@ -89,7 +89,7 @@ def to_data(record: Record) -> dict[str, Any]:
 
 
 def _tag_of(value: object) -> str:
-    return _SINGLE if isinstance(value, str | int) else _OTHER
+    return _SINGLE if isinstance(value, str | int | float) else _OTHER
 
 
 def _one_or_more(name: Any) -> BeforeValidator:

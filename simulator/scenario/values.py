@@ -23,6 +23,7 @@ from superpod.topology.tiers.setting import parse_tier_labels
 T = TypeVar("T")
 
 LONGEST_TIME = 7 * 24 * 3600
+_LONG_UNITS = {"h": 3600, "d": 24 * 3600, "y": 365 * 24 * 3600}
 _SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([KMGTP])iB?|([kMGTP]))?")
 _KEY_NAME = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -86,6 +87,37 @@ def _duration(least: float, name: str = "duration") -> Scalar:
 
     text = {"type": "string", "pattern": r"^(0|([0-9.]+ ?(ms|s|m|h) ?)+)$"}
     return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show_duration, name)
+
+
+def _show_long_duration(seconds: float) -> str:
+    if seconds % _LONG_UNITS["y"] == 0:
+        return f"{seconds // _LONG_UNITS['y']:.0f}y"
+    hours, rest = divmod(seconds, 3600)
+    return (f"{hours:.0f}h" if hours else "") + (show_duration(rest) if rest else "")
+
+
+def _long_duration(text: str) -> float:
+    """Read a duration that may also count days and years, such as the life of a part."""
+    if re.fullmatch(r"[0-9.]{1,12}", text):
+        raise ValueError(f"{text!r} has no unit; did you mean '{text}h'?")
+    bare, part = re.sub(r"\s", "", text), r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([ydh])"
+    long = re.match(f"(?:{part})*", bare)
+    start = long[0] if long else ""
+    seconds = sum(float(number) * _LONG_UNITS[unit] for number, unit in re.findall(part, start))
+    try:
+        seconds += parse_duration(bare.removeprefix(start) or "0")
+    except ValueError:
+        raise ValueError(f"{quoted(text)} is not a duration such as 90m, 12h, 30d or 5y") from None
+    if not 1 <= seconds <= 10_000 * _LONG_UNITS["y"]:
+        raise ValueError(f"{quoted(text)} is not between 1s and 10000y")
+    return round(seconds, 3)
+
+
+def _percent(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,3})(\.0*)? ?%", text)
+    if match is None or int(match[1]) > 100:
+        raise ValueError(f"{quoted(text)} is not a whole percentage from 0% to 100%, such as 80%")
+    return int(match[1])
 
 
 def _offset() -> Scalar:
@@ -195,6 +227,18 @@ Choice = Annotated[T, GetPydanticSchema(_choice)]
 """`Choice[Literal[...]]` is one of those words, in upper or lower case."""
 Duration = Annotated[float, _duration(0)]
 Period = Annotated[float, _duration(0.1, "period")]
+LongDuration = Annotated[
+    float,
+    Scalar(
+        _long_duration,
+        {"type": "string", "pattern": r"^([0-9.]+ ?(ms|s|m|h|d|y) ?)+$"},
+        _show_long_duration,
+        "longDuration",
+    ),
+]
+Percent = Annotated[
+    int, Scalar(_percent, {"type": "string", "pattern": "^[0-9]{1,3} ?%$"}, "{}%".format, "percent")
+]
 Offset = Annotated[float, _offset()]
 Amount = Annotated[int, _AMOUNT]
 Size = Annotated[int, _size(4096, "size")]

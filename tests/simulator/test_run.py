@@ -25,6 +25,7 @@ from superpod.topology.membership import model as membership
 from superpod.topology.membership import placement, regrouping
 
 STORED = sorted(map(str, (Path(__file__).parents[2] / "fixtures/scenarios").glob("*.yaml")))
+FOR_PLAN = ("week", "long-jobs", "version-1-plan")
 TWO = """\
 version: 1
 superPods: [{superPodId: 0, nodes: [a1, a2]}, {superPodId: 1, nodes: [b1], labelled: no}]
@@ -43,7 +44,11 @@ def play(timeline, head="", racks=TWO):
     return run_quietly(parse(f"{racks}{head}\ntimeline: [{timeline}]".encode(), "test"))
 
 
-@pytest.mark.parametrize("source", built_in_names() + STORED, ids=lambda source: Path(source).stem)
+@pytest.mark.parametrize(
+    "source",
+    [source for source in built_in_names() + STORED if Path(source).stem not in FOR_PLAN],
+    ids=lambda source: Path(source).stem,
+)
 def test_every_shipped_scenario_passes(source):
     result = run_quietly(load(source))
     assert result.violations == []

@@ -240,8 +240,9 @@ def test_generated_scenarios_read_back_equal_and_fit_the_schema(seed):
 @pytest.mark.parametrize("name", built_in_names())
 def test_built_in_scenarios_fit_the_schema_and_read_back_equal(name):
     VALIDATOR.validate(json.loads(json.dumps(yaml.safe_load(built_in_text(name)))))
-    assert load(name).name == name
-    assert read(dump(load(name))) == load(name)
+    scenario = parse(built_in_text(name), name)
+    assert scenario.name == name
+    assert read(dump(scenario)) == scenario
 
 
 @pytest.mark.parametrize(
@@ -255,7 +256,7 @@ def test_the_schema_refuses_mistakes(text):
 def test_stored_files_of_version_1_open_whole():
     actions = set()
     for path in STORED.glob("version-1*.yaml"):
-        stored, scenario = yaml.safe_load(path.read_text()), load(str(path))
+        stored, scenario = yaml.safe_load(path.read_text()), read(path.read_text())
         assert yaml.safe_load(dump(scenario)) == stored
         actions |= {step["do"] for step in stored["timeline"]}
     assert actions == set(STEPS)
