@@ -242,6 +242,8 @@ def test_every_other_step_is_taken(sandbox):
             "submit-gang name=g size=1 for=1s",
         ),
         *("fail-npu node=node4", "repair-npu node=node4", "delete-node node=node5 for=1s"),
+        *("clusterd", "report-health node=node4 part=node level=PreSeparate for=1s"),
+        *("report-health node=node4 part=annotation level=Separate for=1s", "clusterd state=down"),
         *("add-hypernode name=theirs nodes=node1", "delete kind=HyperNode name=theirs"),
         *("remove-crd kind=HyperNode for=5s", "install-crd kind=SuperPod"),
         *("kill-elastic", "stray-elastic for=1s", "slow-collector for=1s", "lose-lease"),
@@ -261,6 +263,8 @@ def test_every_other_step_is_taken(sandbox):
         "finish-job",
     }
     assert {step.split()[0] for step in steps} | elsewhere == STEPS.keys()
+    assert "deviceinfo-node" in sandbox.run("kubectl get configmaps -nmindx-dl -oyaml")
+    assert sandbox.get("pod clusterd -nmindx-dl")["status"]["conditions"][0]["status"] == "False"
     wait_for(lambda: "quarantine: dry-run" in sandbox.run("kubectl get superpodconfigs -oyaml"))
     wait_for(lambda: "value: r1" in sandbox.run("kubectl get superpod superpod-0 -oyaml"))
 

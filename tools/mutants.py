@@ -504,6 +504,30 @@ MUTANTS = [
         "return True",
     ),
     Mutant(
+        "clusterd-ignored",
+        "api/npu_health.py",
+        "entry = self.shards.entry(kind, name)",
+        "entry = None",
+    ),
+    Mutant(
+        "leftovers-of-clusterd-believed",
+        "api/npu_health.py",
+        "reported = 0 if self.clusterd_runs else _last_version(own)",
+        "reported = 0",
+    ),
+    Mutant(
+        "sub-health-hits-nobody",
+        "elastic/plan/pod_faults.py",
+        "state.sub_healthy and policy.minds_sub_health:",
+        "False:",
+    ),
+    Mutant(
+        "allocatable-fault-is-room",
+        "elastic/plan/avoidance.py",
+        "if pool.ascend_plugin or not (resource and chips):",
+        "if True:",
+    ),
+    Mutant(
         "lost-label-ungroups",
         "topology/tiers/labels.py",
         "elif found and value not in found:",

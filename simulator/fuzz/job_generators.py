@@ -61,8 +61,7 @@ def with_varied_jobs(scenario: Scenario, random: Random) -> Scenario:
             super_pods=tuple(specs),
             jobs=(_spanning_job(sizes, random), *small),
         )
-    # Plain Volcano cannot keep a pod off one chip of a node, so its Jobs take whole nodes.
-    plugin = any(job.npus < 8 for job in scenario.jobs) or random.random() < 0.5
+    plugin = random.random() < 0.5
     return replace(scenario, elastic=replace(scenario.elastic, ascend_plugin=plugin))
 
 
@@ -114,7 +113,7 @@ def _spanning_job(sizes: list[int], random: Random) -> JobSpec:
     )
 
 
-def _seldom_forever(generator: StepGenerator, length: float) -> float | None:
+def seldom_forever(generator: StepGenerator, length: float) -> float | None:
     """Leave a few faults unmended, because only those show whether a Job is rescued in time."""
     return None if generator.random.random() < 0.15 else length
 
@@ -125,7 +124,7 @@ def _fail_npu(generator: StepGenerator) -> DelayedSteps:
         npu=generator.pick(0, 0, 5),
         fault=generator.word("chip", "chip", "network"),
         level=generator.word(None, None, None, "SeparateNPU", "RestartRequest"),
-        for_=_seldom_forever(generator, generator.pick(generator.length(), 100.0, 400.0)),
+        for_=seldom_forever(generator, generator.pick(generator.length(), 100.0, 400.0)),
     )
     return [(0.0, step)]
 
@@ -162,7 +161,7 @@ def _part(generator: StepGenerator) -> DelayedSteps:
     """Cut the link between two nodes, or fail every URMA device of one."""
     if not (nodes := generator.peers()):
         return []
-    lasts = _seldom_forever(generator, generator.pick(100.0, 400.0))
+    lasts = seldom_forever(generator, generator.pick(100.0, 400.0))
     if generator.random.random() < 0.6:
         return [(0.0, fabric.CutLink(nodes=tuple(nodes), for_=lasts))]
     devices = generator.fabric.servers[nodes[0]].urma
@@ -171,7 +170,7 @@ def _part(generator: StepGenerator) -> DelayedSteps:
 
 def _maintain(generator: StepGenerator) -> DelayedSteps:
     """Close a node in one of three ways, perhaps while no elastic controller sees it."""
-    node, lasts = generator.node(), _seldom_forever(generator, generator.pick(20.0, 100.0, 400.0))
+    node, lasts = generator.node(), seldom_forever(generator, generator.pick(20.0, 100.0, 400.0))
     ways: list[list[Step]] = [
         [training.Drain(node=node, for_=lasts)],
         [quarantine.Taint(node=node, for_=lasts), training.Drain(node=node, for_=1.0)],

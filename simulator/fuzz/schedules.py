@@ -7,6 +7,7 @@ from dataclasses import replace
 from random import Random
 
 from simulator.fuzz.generators import GENERATORS, RACE_GENERATORS, Generators, StepGenerator
+from simulator.fuzz.health_generators import HEALTH_GENERATORS, with_sensitive_jobs
 from simulator.fuzz.job_generators import (
     JOB_GENERATORS,
     SHAPED_JOB_GENERATORS,
@@ -46,8 +47,8 @@ from simulator.scenario.target import Target
 
 # Steps that meet within one debounce window find races; long gaps let holds run out.
 GAPS = (0, 0, 0.01, 0.5, 2, 3, 4, 6, 10, 20, 40, 90, 200)
-# One schedule in this many has jobs. Of four such, one has less common faults, and one has
-# those with other kinds and shapes of job.
+# One schedule in this many has jobs. Of four such, one has less common faults, one has
+# those with other kinds and shapes of job, and one has all that MindCluster can report.
 _WITH_JOBS = 4
 # One schedule in this many has nothing but the controller's own races.
 _RACES_ONLY = 16
@@ -100,6 +101,9 @@ def schedule(seed: int) -> Scenario:
     if seed % (4 * _WITH_JOBS) == 3 * _WITH_JOBS - 1:
         cluster = with_shaped_jobs(cluster, random)
         return with_timeline(cluster, random.randint(4, 20), random, SHAPED_JOB_GENERATORS)
+    if seed % (4 * _WITH_JOBS) == 2 * _WITH_JOBS - 1:
+        cluster = with_sensitive_jobs(cluster, random)
+        return with_timeline(cluster, random.randint(4, 20), random, HEALTH_GENERATORS)
     cluster = with_jobs(cluster, random) if seed % _WITH_JOBS == _WITH_JOBS - 1 else cluster
     generators = JOB_GENERATORS if cluster.jobs else _GENERAL
     if seed % _WITH_TIERS == 2:

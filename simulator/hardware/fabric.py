@@ -21,6 +21,8 @@ FIRST_REMOTE_NUMA = len(SOCKET_IDS) * NUMA_PER_SOCKET
 LARGEST_MESH = 64
 LARGEST_CLOS = 1024
 
+Report = Literal["SubHealthy", "PreSeparate", "Separate"]
+ClusterdState = Literal["running", "down", "uninstalled"]
 Port = tuple[int, int]
 """A server's port is known by the slot that it faces and the number of its cable."""
 Link = dict[str, frozenset[tuple[str, int]]]
@@ -114,6 +116,11 @@ class Server:
     urma: dict[str, UrmaDevice]
     borrows: dict[str, Borrow] = field(default_factory=dict)
     npus: list[Npu] = field(default_factory=list)
+    reports: dict[str | int, Report] = field(default_factory=dict)
+    """MindCluster's level for an NPU, by its number, or for `node`, `switch` or `annotation`."""
+    report_count: int = 0
+    busy_npus: set[int] | None = None
+    """Pods hold these. Where nobody keeps track, all count as held."""
     firmware: Literal["ok", "absent", "zero"] = "ok"
     registered: bool = True
     """This says whether the server has a Node."""
@@ -173,6 +180,8 @@ class Fabric:
         self.graph: nx.Graph[str] = nx.Graph()
         self.domains: dict[str, Domain] = {}
         self.servers: dict[str, Server] = {}
+        self.clusterd: ClusterdState = "uninstalled"
+        self.clusterd_writes = 0
         self.around_change: Callable[
             [Sequence[Server], bool], contextlib.AbstractContextManager[None]
         ] = lambda *_: contextlib.nullcontext()

@@ -8,6 +8,7 @@ from simulator.cluster.nodes import NOT_READY
 from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
 from simulator.cluster.training import capacity, jobs
 from simulator.cluster.training.jobs import Size
+from simulator.cluster.training.reports import UsableChips, where_pods_stay
 from simulator.hardware.fabric import Server
 from simulator.invariants.faults import open_faults
 from simulator.invariants.taints import has_dead_devices
@@ -44,7 +45,8 @@ class JobSizeOracle:
         self._pods = jobs.pods_of(cluster.storage, job)
         self._bound = jobs.bound_pods(cluster.storage, job)
         parted = self._parted_nodes()
-        sound = (pod for pod in self._bound if self._is_on(pod, capacity.schedulable_chips))
+        usable = where_pods_stay(job, capacity.schedulable_chips)
+        sound = (pod for pod in self._bound if self._is_on(pod, usable))
         self._working = [pod for pod in sound if jobs.node_of(pod) not in parted]
 
     def size_to_rescue(self, last_nodes: Collection[str]) -> Size | None:
@@ -68,21 +70,22 @@ class JobSizeOracle:
             return None
         return None if any(map(self._would_take_its_nodes, self._others())) else larger
 
-    def _mended(self, last_nodes: Collection[str]) -> capacity.UsableChips:
+    def _mended(self, last_nodes: Collection[str]) -> UsableChips:
         """Count every chip, but none on a node that the Job was not on and somebody has closed."""
         nodes = self._cluster.storage.objects("nodes")
         known = {name for name in nodes if name in last_nodes or not _in_maintenance(nodes[name])}
         return lambda server, _: set(range(len(server.npus))) if server.name in known else set()
 
     def _largest(self, sizes: list[Size]) -> Size | None:
-        usable = capacity.on_open_nodes(self._cluster, self._working_chips)
+        usable = capacity.replacements_room(self._cluster, self._job, self._working_chips)
+        usable = capacity.on_open_nodes(self._cluster, usable)
         return next((size for size in sizes if self._fits(size, usable, linked=size[0] > 1)), None)
 
     def _others(self) -> list[Json]:
         everyone = jobs.all_jobs(self._cluster.storage).values()
         return [j for j in everyone if j is not self._job and jobs.phase_of(j) != "Completed"]
 
-    def _fits(self, size: Size, usable: capacity.UsableChips, *, linked: bool = False) -> bool:
+    def _fits(self, size: Size, usable: UsableChips, *, linked: bool = False) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
         cluster, job = self._cluster, jobs.with_block(self._job, self._spec.sp_block or 0)
         groups = capacity.free_placements(cluster, job, size, usable, leaving=self._pods)
@@ -113,7 +116,8 @@ class JobSizeOracle:
 
     def _would_take_its_nodes(self, other: Json) -> bool:
         """Tell whether the other Job waits, and fits only while this one has no pods."""
-        bound, usable = jobs.bound_pods(self._cluster.storage, other), capacity.schedulable_chips
+        bound = jobs.bound_pods(self._cluster.storage, other)
+        usable = capacity.replacements_room(self._cluster, other, capacity.schedulable_chips)
         return (
             jobs.phase_of(other) == "Pending"
             and self._can_complete(other, bound, usable, self._pods)
@@ -124,7 +128,7 @@ class JobSizeOracle:
         self,
         job: Json,
         staying: list[Json],
-        usable: capacity.UsableChips,
+        usable: UsableChips,
         leaving: Collection[Json],
     ) -> bool:
         """Tell whether the rest of a Job's pods have room beside those that stay."""
@@ -138,7 +142,7 @@ class JobSizeOracle:
             for group in groups
         )
 
-    def _is_on(self, pod: Json, usable: capacity.UsableChips) -> bool:
+    def _is_on(self, pod: Json, usable: UsableChips) -> bool:
         server = self._cluster.fabric.servers.get(jobs.node_of(pod))
         return server is not None and jobs.chips_of(pod) <= usable(server, self._size[0])
 

@@ -13,7 +13,7 @@ from simulator.cluster.nodes import (
     set_ready,
     set_taint,
 )
-from simulator.cluster.training.devices import publish
+from simulator.cluster.training import clusterd, devices
 from simulator.hardware.fabric import Server
 from simulator.run.control_plane import ControlPlane
 from simulator.scenario.model import Scenario
@@ -57,7 +57,13 @@ class InMemoryTarget(Target):
 
     def npus_changed(self, server: Server) -> None:
         if server.npus and server.powered and server.registered:
-            publish(self._cluster.storage, server)
+            devices.publish(self._cluster.storage, server)
+        if server.npus:
+            clusterd.publish(self._cluster.storage, self.fabric)
+
+    def clusterd_changed(self) -> None:
+        clusterd.publish(self._cluster.storage, self.fabric)
+        clusterd.publish_pod(self._cluster.storage, self.fabric.clusterd)
 
     def node_removed(self, name: str) -> None:
         for daemon in ("agent", "exporter"):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
-from simulator.cluster.training.devices import allocatable_of, device_info_of
+from simulator.cluster.apiserver.collection import Json
+from simulator.cluster.training import clusterd, devices
 from simulator.hardware.fabric import Server
 from simulator.sandbox.controllers import Controllers
 from simulator.sandbox.controls import ControlPlane, Training
@@ -18,7 +19,7 @@ from simulator.scenario.errors import ScenarioError
 from simulator.scenario.model import Scenario
 from simulator.scenario.target import NoEffectError, Scope
 from simulator.serve.cluster import MOST_NODES, ClusterOptions, ClusterTarget
-from simulator.serve.nodes import MARK, ClusterNodes
+from simulator.serve.nodes import MARK, ClusterNodes, ignoring
 from simulator.serve.sockets import Action
 from superpod.kube.client import KubeTransport
 from superpod.kube.transport import Transport
@@ -105,12 +106,58 @@ class SandboxTarget(ClusterTarget):
     def npus_changed(self, server: Server) -> None:
         if not (server.npus and server.powered and server.registered):
             return
-        info, left = device_info_of(server), allocatable_of(server)
-        put = functools.partial(self._objects.put, "configmaps")
-        self.later(lambda: self._with_retries(f"writing {key_of(info)}", put, info))
+        self._put(devices.device_info_of(server))
+        left = devices.allocatable_of(server)
         self.node_edited(
             server.name, lambda n: n["status"]["allocatable"].update(left), status=True
         )
+        if server.report_count:
+            self.node_edited(server.name, lambda n: devices.annotate(n, server), status=False)
+            if info := devices.node_info_of(server):
+                self._put(info)
+            else:
+                self._discard("configmaps", devices.node_info_key(server))
+        self._put_shards()
+
+    def clusterd_changed(self) -> None:
+        self._put_shards()
+        if self.fabric.clusterd == "uninstalled":
+            self._discard("pods", clusterd.POD)
+            return
+        pod = clusterd.pod(ready=self.fabric.clusterd == "running")
+
+        async def write(key: str) -> None:
+            await self._make_namespace(clusterd.NAMESPACE)
+            with ignoring(409):
+                await self._objects.create("pods", pod)
+            await self._objects.edit(
+                "pods", key, lambda p: p.update(status=pod["status"]), "status"
+            )
+
+        self.later(lambda: self._with_retries(f"writing {clusterd.POD}", write, clusterd.POD))
+
+    def _put_shards(self) -> None:
+        for shard in clusterd.next_shards(self.fabric) if self.fabric.clusterd == "running" else ():
+            self._put(shard)
+
+    def _put(self, configmap: Json) -> None:
+        async def put(obj: Json) -> None:
+            if obj["metadata"]["namespace"] == clusterd.NAMESPACE:
+                await self._make_namespace(clusterd.NAMESPACE)
+            await self._objects.put("configmaps", obj)
+
+        self.later(lambda: self._with_retries(f"writing {key_of(configmap)}", put, configmap))
+
+    def _discard(self, plural: str, key: str) -> None:
+        discard = functools.partial(self._objects.discard, plural)
+        self.later(lambda: self._with_retries(f"deleting {key}", discard, key))
+
+    async def _make_namespace(self, name: str) -> None:
+        """Also make the service account that a pod needs."""
+        with ignoring(409):
+            await self._objects.create("namespaces", {"metadata": {"name": name}})
+            account = {"metadata": {"name": "default", "namespace": name}}
+            await self._objects.create("serviceaccounts", account)
 
     async def _run_connected(
         self, daemon: str, work: Callable[[Transport], Coroutine[Any, Any, None]]

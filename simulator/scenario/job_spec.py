@@ -49,6 +49,9 @@ class JobSpec(Record):
     world_size: Choice[Literal["pods", "npus"]] | None = documented(
         "Its containers have a literal WORLD_SIZE, which counts these.", None
     )
+    sub_healthy_strategy: (
+        Choice[Literal["ignore", "graceExit", "forceExit", "hotSwitch"]] | None
+    ) = documented("The Job has this label.", None)
 
     @property
     def actual_master(self) -> Master | None:
@@ -67,6 +70,8 @@ class JobSpec(Record):
 
     def manifest(self) -> Json:
         labels = {"elastic-scheduling": "on", "fault-scheduling": self.fault_scheduling}
+        if self.sub_healthy_strategy:
+            labels["subHealthyStrategy"] = self.sub_healthy_strategy
         blocks = {SP_BLOCK: self.sp_block, RA_BLOCK: self.ra_block}
         annotations = {
             "minReplicas": str(self.min_replicas),

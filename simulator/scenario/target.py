@@ -102,6 +102,11 @@ class Target:
     def server(self, name: str) -> Server:
         return self.known("node", name, self.fabric.servers)
 
+    def check_npu(self, node: str, npu: int) -> None:
+        if npu >= (count := len(self.server(node).npus)):
+            hint = "they count from 0" if count else "set npus on its SuperPod"
+            raise ScenarioError(f"{node} has {count} NPUs; {hint}")
+
     def has(self, server: Server) -> bool:
         """Tell whether this very server is still there, and not just another with its name."""
         return self.fabric.servers.get(server.name) is server
@@ -232,6 +237,9 @@ class Target:
 
     def npus_changed(self, server: Server) -> None:
         """Publish the health of the server's NPUs, as its device plugin would."""
+
+    def clusterd_changed(self) -> None:
+        """Give ClusterD's pod its state, and write ClusterD's ConfigMaps if it runs."""
 
     def node_removed(self, name: str) -> None:
         """Stop the server's daemons and delete its Node."""

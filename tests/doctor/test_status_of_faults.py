@@ -8,6 +8,7 @@ import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.nodes import NPU
+from simulator.cluster.training import clusterd, devices
 from superpod.doctor import text
 from superpod.doctor.cluster import read_for_status
 from superpod.doctor.status import status
@@ -20,6 +21,7 @@ from tests.doctor.cluster import (
     exempt,
     gang,
     kill_urma,
+    npus,
     report_node,
     report_npus,
     restart_controller,
@@ -117,6 +119,32 @@ async def test_every_table_fits_80_columns(healthy, monkeypatch):
     folded = text.troubles(found, healthy.env.now())
     assert max(map(len, folded.splitlines())) <= 80
     assert sorted(folded.split()) == sorted(piped.split())
+
+
+async def test_clusterd_is_preferred_and_its_pod_is_needed_to_tell(healthy):
+    clusterd.publish_pod(healthy.storage, "running")
+    switches = {"a2": {"FaultLevel": "PreSeparate"}, "a3": {"NodeStatus": "SubHealthy"}}
+    lists = {"DeviceList": devices.device_lists([5], reports=[(6, "SubHealthFault")])}
+    devices.put(healthy.storage, clusterd.shard("switch-0", switches))
+    devices.put(healthy.storage, clusterd.shard("device-0", {"a1": lists}))
+    report_npus(healthy, "a1", [3])
+    assert {h.node: h.problems for h in (await shown(healthy)).npu_health} == {
+        "a1": ["NPU 5 failed", "NPU 6 sub-healthy"],
+        "a2": ["pre-separation closes it to new pods"],
+        "a3": ["its UB switch is sub-healthy"],
+    }
+    healthy.api.inject(ApiFault("status", "cli", "pods", ["list"], status=403))
+    assert "cannot read pods in mindx-dl" in (await shown(healthy)).not_shown["npuHealth"]
+
+
+async def test_sub_health_touches_only_a_gang_that_asks(healthy):
+    report_npus(healthy, "a1")
+    devices.put(healthy.storage, clusterd.shard("switch-0", {"a1": {"NodeStatus": "SubHealthy"}}))
+    for name, strategy in (("stays", "ignore"), ("leaves", "graceExit")):
+        gang(healthy, ["a1"], pod=npus(4), name=name)
+        labels = {"metadata": {"labels": {"subHealthyStrategy": strategy}}}
+        healthy.storage.patch("podgroups", f"default/{name}", labels)
+    assert [g.object for g in (await shown(healthy)).touched_gangs] == ["PodGroup/default/leaves"]
 
 
 async def test_a_user_who_may_not_read_npu_health_or_pods_gets_the_rest(healthy):

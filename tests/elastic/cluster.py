@@ -3,7 +3,7 @@
 import asyncio
 
 from simulator.cluster.nodes import node_object, set_ready
-from simulator.cluster.training import devices, jobs
+from simulator.cluster.training import clusterd, devices, jobs
 from simulator.cluster.training.admission_policy import guard_replacement
 from simulator.cluster.training.volcano import Volcano
 from simulator.hardware.fabric import Npu
@@ -74,6 +74,7 @@ class TrainingCluster(Rig):
         for chip in chips or [3]:
             server.npus[chip].fault, server.npus[chip].level = fault, level
         devices.publish(self.storage, server)
+        clusterd.publish(self.storage, self.fabric)
 
     def power(self, node, on):
         self.hardware.set_power(node, on=on)

@@ -6,6 +6,7 @@ import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.training import jobs
+from superpod.api.selector import parse_selector
 from superpod.cli.drain import ElasticTraining
 from superpod.doctor.cluster import EVERYTHING, read_cluster
 from superpod.doctor.drain import preview_drain
@@ -170,3 +171,19 @@ async def test_doctor_promises_no_resize_unless_it_sees_a_controller(cluster, hi
     drain = await preview(cluster, "a2")
     assert [gang.outcome for gang in drain.gangs] == ["stranded"]
     assert ("check-skipped" in [finding.code for finding in drain.findings]) == hidden
+
+
+async def test_the_controller_and_doctor_go_by_the_pool_selector(cluster):
+    selector = parse_selector("!reserved")
+    await cluster.running(settings={"leader_elect": True, "pool_selector": selector})
+    cluster.rack("b", "b1 b2 b3 b4")
+    for node in cluster.fabric.servers:
+        labels = {"nodeDEnable": None, "reserved": "yes" if node in ("b1", "a4") else None}
+        cluster.storage.patch("nodes", node, {"metadata": {"labels": labels}})
+    assert (await cluster.says("OutsidePool")).endswith("Label them to match !reserved.")
+    assert [(g.outcome, g.size) for g in (await preview(cluster, "a2")).gangs] == [
+        ("shrinks", "2 x 8 NPUs")
+    ]
+    close(cluster, "a2")
+    evict(cluster, "a2")
+    await cluster.runs(2)

@@ -4,33 +4,51 @@ It shares no code with the elastic controller, whose decisions it is used to jud
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import is_closed, members_of, nodes_under
 from simulator.cluster.training import jobs
+from simulator.cluster.training.devices import ASCEND_PLUGIN
 from simulator.cluster.training.jobs import Size, chips_of, node_of
+from simulator.cluster.training.reports import UsableChips, reported, where_pods_go
 from simulator.hardware.fabric import Fabric, Server
+from superpod.api.names import SCHEDULER_CONFIG
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 Placement = tuple[str, list[int]]
 """A placement is room for one pod: a node, and the chips that the pod would get there."""
-UsableChips = Callable[[Server, int], set[int]]
-"""Such a function gives the chips of a server that a Job with this many replicas can use."""
 
 
 def schedulable_chips(server: Server, replicas: int) -> set[int]:
     """Return the chips that a scheduler takes for healthy. No scheduler sees UB links."""
     harmless = (None,) if replicas > 1 else (None, "network")
     healthy = {chip for chip, npu in enumerate(server.npus) if npu.fault in harmless}
+    healthy -= reported(server, "Separate") if server.reports else set()
     return healthy if server.registered and server.powered else set()
 
 
 def allocatable_chips(server: Server, _replicas: int) -> set[int]:
-    """Return the chips that the kubelet offers, which include those without a network."""
-    return schedulable_chips(server, 1)
+    """Return the chips that the kubelet offers to a new pod. Some of them may not work."""
+    sound = (chip for chip, npu in enumerate(server.npus) if npu.fault != "chip")
+    offered = {chip for chip in sound if server.reports.get(chip) != "PreSeparate"}
+    return offered if server.registered and server.powered else set()
+
+
+def replacements_room(cluster: InMemoryCluster, job: Json, usable: UsableChips) -> UsableChips:
+    """Keep what a replacement can count on. Plain Volcano may give it any allocatable chip."""
+    usable = where_pods_go(job, usable)
+    config = cluster.storage.objects("configmaps").get(SCHEDULER_CONFIG, {})
+    if ASCEND_PLUGIN in str(config.get("data")):
+        return usable
+
+    def chips(server: Server, replicas: int) -> set[int]:
+        sure = allocatable_chips(server, replicas) <= schedulable_chips(server, replicas)
+        return usable(server, replicas) if sure else set()
+
+    return chips
 
 
 def on_one_mesh(fabric: Fabric, room: list[Placement]) -> list[Placement]:

@@ -12,9 +12,8 @@ from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import is_closed
-from simulator.cluster.training import ascend, capacity, jobs
+from simulator.cluster.training import ascend, capacity, clusterd, devices, jobs, reports
 from simulator.cluster.training.ascend_operator import AscendOperator
-from simulator.cluster.training.devices import chip_names
 from simulator.cluster.training.garbage_collector import GarbageCollector
 from superpod.runtime.environment import monotonic
 
@@ -68,9 +67,23 @@ class Volcano:
                 self._sync_pod(key, pod, owners.get(uid))
         for job in owners.values():
             (self._sync_ascend_job if jobs.is_ascend_job(job) else self._sync_job)(job)
+        self._note_busy_npus()
         self._since = {key: self._since[key] for key in self._waiting}
         if self._waiting:
             self._changed()
+
+    def _note_busy_npus(self) -> None:
+        """MindCluster reports a pre-separated part in another way once it is idle."""
+        fabric, pods = self._cluster.fabric, self._storage.objects("pods").values()
+        for server in fabric.servers.values():
+            if "PreSeparate" not in server.reports.values():
+                server.busy_npus = None
+            elif server.powered and server.registered:
+                held = (jobs.chips_of(pod) for pod in pods if jobs.node_of(pod) == server.name)
+                if (busy := set[int]().union(*held)) != server.busy_npus:
+                    server.busy_npus = busy
+                    devices.publish(self._storage, server)
+                    clusterd.publish(self._storage, fabric)
 
     def _lasted(self, pod: Json, what: str, seconds: float) -> bool:
         self._waiting.add(key := (pod["metadata"]["uid"], what))
@@ -96,7 +109,8 @@ class Volcano:
             if not server.powered and self._lasted(pod, "unreachable", _TOLERATION):
                 delete("pods", key, "taint-manager")
         elif job and server and pod["status"]["phase"] == "Running":
-            healthy = capacity.schedulable_chips(server, jobs.size_of(job)[0])
+            usable = reports.where_pods_stay(job, capacity.schedulable_chips)
+            healthy = usable(server, jobs.size_of(job)[0])
             well = server.powered and jobs.chips_of(pod) <= healthy
             if not well and self._lasted(pod, "hit", self.eviction_delay):
                 delete("pods", key, "volcano")
@@ -199,7 +213,8 @@ class Volcano:
             job = jobs.with_block(job, 0)
         elif not capacity.has_valid_blocks(job):
             return None
-        seen = capacity.schedulable_chips if self.has_plugin else capacity.allocatable_chips
+        known = reports.where_pods_go(job, capacity.schedulable_chips)
+        seen = known if self.has_plugin else capacity.allocatable_chips
         usable = capacity.within_affinity(job, capacity.on_open_nodes(self._cluster, seen))
         size = jobs.size_of(job)
         groups = capacity.free_placements(self._cluster, job, size, usable, beside=bound)
@@ -216,7 +231,7 @@ class Volcano:
     def _bind(self, job: Json, pod: Json, node: str, chips: list[int]) -> None:
         annotations = dict(pod["metadata"].get("annotations", {}))
         if chips:
-            annotations[jobs.CHIPS] = chip_names(chips)
+            annotations[jobs.CHIPS] = devices.chip_names(chips)
         if chips and self.has_plugin and (block := jobs.block_of(job, jobs.SP_BLOCK)):
             annotations["super-pod-rank"] = str(jobs.rank_of(job, pod) * len(chips) // block)
         meta = pod["metadata"] | {"annotations": annotations}

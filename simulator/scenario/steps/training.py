@@ -22,9 +22,7 @@ class _NpuStep(Step):
     npu: Annotated[int, integer(0, 63)] = 0
 
     def check(self, target: Target) -> None:
-        if self.npu >= (count := len(target.server(self.node).npus)):
-            hint = "they count from 0" if count else "set npus on its SuperPod"
-            raise ScenarioError(f"{self.node} has {count} NPUs; {hint}")
+        target.check_npu(self.node, self.npu)
 
     def _set(self, target: Target, fault: NpuFault | None) -> Undo:
         server = target.server(self.node)

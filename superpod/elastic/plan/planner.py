@@ -108,7 +108,7 @@ def plan(snapshot: Snapshot) -> Iterator[Decision]:
     Each decision takes its share of the capacity before the next is made. Jobs that need room come
     before those that could grow, and among either kind the oldest comes first.
     """
-    capacity = PoolCapacity(snapshot.pool, snapshot.used)
+    capacity = PoolCapacity(snapshot.pool, snapshot.used, snapshot.pods)
     _reserve_for_resizes(snapshot, capacity)
     candidates = []
     for key, job in snapshot.jobs.items():
@@ -140,7 +140,7 @@ def plan(snapshot: Snapshot) -> Iterator[Decision]:
 
 def sizes_of_resizes(snapshot: Snapshot) -> dict[str, Size]:
     """Return the size that each resize under way can have now. A second fault may lower it."""
-    return _reserve_for_resizes(snapshot, PoolCapacity(snapshot.pool, snapshot.used))
+    return _reserve_for_resizes(snapshot, PoolCapacity(snapshot.pool, snapshot.used, snapshot.pods))
 
 
 def _reserve_for_resizes(snapshot: Snapshot, capacity: PoolCapacity) -> dict[str, Size]:

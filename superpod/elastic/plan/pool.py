@@ -14,7 +14,7 @@ from superpod.elastic.plan.packing import Units, pack
 from superpod.elastic.plan.snapshot import Pool
 from superpod.scheduling.capacity import Capacity, Slots, as_ready, reopened, without_quarantine
 from superpod.scheduling.constraint import Constraint
-from superpod.scheduling.npus import installed, overstated
+from superpod.scheduling.npus import chips_of, installed, overstated
 from superpod.scheduling.requests import Amounts
 from superpod.topology.fabric.meshes import heaviest_linked
 
@@ -37,10 +37,27 @@ class Assumption(Enum):
 class PoolCapacity(Capacity):
     """Adds health, topology constraints, blocks and partitions to the scheduler's capacity."""
 
-    def __init__(self, pool: Pool, used: Mapping[str, Amounts]) -> None:
+    def __init__(self, pool: Pool, used: Mapping[str, Amounts], pods: Iterable[Pod] = ()) -> None:
         super().__init__(pool.nodes, used)
         self._pool = pool
         self._groups: dict[Constraint, Mapping[str, str] | None] = {}
+        self._holders = defaultdict[str, dict[str, Pod]](dict)
+        """The pods on each impaired node, by their uids."""
+        self._note_holders(pods)
+
+    def hold(self, pods: Iterable[Pod]) -> None:
+        super().hold(pods := list(pods))
+        self._note_holders(pods)
+
+    def release(self, pods: Iterable[Pod]) -> None:
+        super().release(pods := list(pods))
+        for pod in pods:
+            self._holders.get(pod.spec.node_name, {}).pop(pod.metadata.uid, None)
+
+    def _note_holders(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            if (state := self._pool.states.get(pod.spec.node_name)) and state.impaired:
+                self._holders[pod.spec.node_name][pod.metadata.uid] = pod
 
     def fitting(
         self, policy: Policy, sizes: Iterable[Size], assumption: Assumption
@@ -186,7 +203,10 @@ class PoolCapacity(Capacity):
                 continue
             else:
                 networked = size.replicas > 1 or policy.has_peers
-                lost = len(state.failed_chips(networked=networked) | state.withheld)
+                # A chip that a pod holds is not among the free ones anyway.
+                held = map(chips_of, self._holders.get(name, {}).values())
+                unfit = state.failed_chips(networked=networked) | state.withheld
+                lost = len(unfit.difference(*held))
             if resource and (lost or state.recovering or (repaired and state.impaired)):
                 free = self._free_with_faults(node, resource, lost, repaired=repaired)
             group = self._group(policy.constraint, name)
