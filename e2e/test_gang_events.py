@@ -59,6 +59,7 @@ def running_controller(site):
     return controller
 
 
+@pytest.mark.control_plane
 def test_void_and_split_gangs_get_what_doctor_finds_and_a_restart_repeats_nothing(volcano):
     site, layout = volcano.site, {"0": "a1 a2", "1": "b1 b2", "2": "c1 c2"}
     for label, nodes in layout.items():

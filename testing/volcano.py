@@ -16,7 +16,6 @@ from simulator.cluster.training.devices import configmap
 from simulator.sandbox.servers import free_port, volcano_flags
 from superpod.api.names import SCHEDULER_CONFIG
 from testing.backends.base import ROOT, UnavailableError
-from testing.backends.kind import KindCluster
 from testing.processes import Process, wait_for
 
 EXAMPLES = ROOT / "examples"
@@ -99,7 +98,7 @@ def remove_workloads(site):
 
 
 class Volcano(contextlib.ExitStack):
-    """From its Helm chart on kind, and as processes elsewhere."""
+    """As processes beside the cluster."""
 
     def __init__(self, site):
         super().__init__()
@@ -110,16 +109,10 @@ class Volcano(contextlib.ExitStack):
         self._configuration.parent.mkdir()
 
     def start(self):
-        if isinstance(self.cluster, KindCluster):
-            if not os.environ.get("VOLCANO_CHART"):
-                raise UnavailableError("VOLCANO_CHART must name Volcano's Helm chart")
-            self.callback(self.cluster.helm, "uninstall", "volcano", "-nvolcano-system", "--wait")
-        else:
-            volcano_program("vc-scheduler")
-            self.site.install_crds(self.crds())
-            manager = self._run("vc-controller-manager")
-            self.callback(manager.stop)
-            self.callback(lambda: self._scheduler and self._scheduler.stop())
+        volcano_program("vc-scheduler")
+        self.site.install_crds(self.crds())
+        self.callback(self._run("vc-controller-manager").stop)
+        self.callback(lambda: self._scheduler and self._scheduler.stop())
         self.configure(CONFIGURATION)
         self.callback(self._cordon_real_nodes, False)
         self.callback(remove_workloads, self.site)
@@ -132,21 +125,9 @@ class Volcano(contextlib.ExitStack):
     def configure(self, text):
         """Start the scheduler afresh with this configuration."""
         self._configuration.write_text(text)
-        if isinstance(self.cluster, KindCluster):
-            self._cordon_real_nodes(False)
-            self.cluster.helm(
-                *("upgrade", "--install", "volcano", os.environ["VOLCANO_CHART"], "--wait"),
-                *("-nvolcano-system", "--create-namespace"),
-                f"--set-file=custom.scheduler_config_override={self._configuration}",
-            )
-            for verb in ("restart", "status"):
-                self.cluster.kubectl(
-                    "rollout", verb, "deploy/volcano-scheduler", "-nvolcano-system"
-                )
-        else:
-            if self._scheduler:
-                self._scheduler.stop()
-            self._scheduler = self._run("vc-scheduler", "--schedule-period=200ms")
+        if self._scheduler:
+            self._scheduler.stop()
+        self._scheduler = self._run("vc-scheduler", "--schedule-period=200ms")
         self._cordon_real_nodes(True)
 
     def has_exited(self):
@@ -154,9 +135,9 @@ class Volcano(contextlib.ExitStack):
         return self._scheduler.popen.poll() is not None
 
     def admit_jobs(self):
-        """Also run Volcano's admission of Jobs, if its program is there. On kind it runs anyway."""
+        """Also run Volcano's admission of Jobs, if its program is there and can be reached."""
         program = Path(os.environ.get("VOLCANO_BIN", ""), "vc-webhook-manager").absolute()
-        if isinstance(self.cluster, KindCluster) or not program.exists():
+        if not (self.cluster.shares_loopback and program.exists()):
             return
         folder, authority, port = self.site.folder, trustme.CA(), free_port()
         authority.cert_pem.write_to_path(folder / "ca.pem")
@@ -199,7 +180,7 @@ class Volcano(contextlib.ExitStack):
         wait_for(lambda: self.cluster.kubectl(*trial, check=False).count("minAvailable") == 2)
 
     def stop_scheduler(self):
-        """Until the next `configure`. It only works for processes."""
+        """Until the next `configure`."""
         self._scheduler.stop()
 
     def placement(self, prefix="worker"):

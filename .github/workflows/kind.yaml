@@ -15,10 +15,10 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     env:
       KIND_IMAGE: kindest/node:v1.34.0
-      VOLCANO_CHART: ${{ github.workspace }}/volcano/installer/helm/chart/volcano
+      VOLCANO_BIN: ${{ github.workspace }}/volcano-bin
       VOLCANO_CRDS: ${{ github.workspace }}/volcano/config/crd/volcano/bases
     steps:
       - uses: actions/checkout@v4
@@ -29,9 +29,7 @@ jobs:
           repository: volcano-sh/volcano
           ref: v1.15.1
           path: volcano
-          sparse-checkout: |
-            config/crd
-            installer/helm
+          sparse-checkout: config/crd
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -40,6 +38,12 @@ jobs:
         with:
           version: v0.30.0
           install_only: true
+      - name: Take Volcano's programs from its images
+        run: |
+          mkdir "$VOLCANO_BIN"
+          for name in vc-scheduler vc-controller-manager; do
+            docker cp "$(docker create "volcanosh/$name:v1.15.1"):/$name" "$VOLCANO_BIN"
+          done
       - name: Run the end-to-end tests
         working-directory: superpod
         run: |

@@ -27,6 +27,9 @@ _ETCD_MEMBER = (
     f"--initial-advertise-peer-urls={_ETCD_PEER}",
     f"--initial-cluster=default={_ETCD_PEER}",
 )
+# Simulated Nodes say for themselves when they are lost. A machine that has been asleep must not
+# lose them all.
+NODE_GRACE_PERIODS = {"node-monitor-grace-period": "8760h", "node-startup-grace-period": "8760h"}
 _VOLCANO_CONTROLLERS = (
     "job-controller,queue-controller,pg-controller,hyperNode-controller,gc-controller"
 )
@@ -137,10 +140,7 @@ class Servers:
             f"--root-ca-file={self.ca_file}",
             f"--service-account-private-key-file={self._account_key}",
             "--flex-volume-plugin-dir=volume-plugins",
-            # Simulated Nodes say for themselves when they are lost. A machine that has been
-            # asleep must not lose them all.
-            "--node-monitor-grace-period=8760h",
-            "--node-startup-grace-period=8760h",
+            *(f"--{flag}={value}" for flag, value in NODE_GRACE_PERIODS.items()),
         )
 
     def start_volcano(self, programs: Path, configuration: Path) -> None:

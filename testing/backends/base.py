@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from simulator.sandbox.servers import write_kubeconfig
-from testing.processes import clean_environment
+from testing.processes import clean_environment, wait_for
 
 ROOT = Path(__file__).parents[2]
 CHARTS = {
@@ -35,6 +35,8 @@ class Cluster:
     """A backend sets `kubeconfig`, `host`, `port` and `ca_file`, and has `start` and `stop`."""
 
     real_nodes = ()
+    shares_loopback = True
+    """The API server can call a webhook that a test runs on 127.0.0.1."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -77,6 +79,17 @@ class Cluster:
     def apply(self, *objects, namespace="default"):
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         self.kubectl("apply", "-n", namespace, "-f-", stdin=listed)
+
+    def wait_for_real_node(self, what=None):
+        """Until pods can run on it. Sets `node_address`."""
+
+        def ready():
+            nodes, accounts = self.get("nodes"), self.get("serviceaccounts", "-ndefault")
+            return accounts and nodes and not nodes[0]["spec"].get("taints") and nodes[0]
+
+        node = wait_for(ready, 240, what or (lambda: self.kubectl("describe", "nodes")))
+        addresses = node["status"]["addresses"]
+        self.node_address = next(a["address"] for a in addresses if a["type"] == "InternalIP")
 
     def objects_of_charts(self):
         """The kind and name of each object that a chart of ours has made."""

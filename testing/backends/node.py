@@ -10,7 +10,7 @@ from testing.backends.base import UnavailableError, require_programs
 from testing.backends.images import PAUSE
 from testing.backends.isolate import ADDRESS, HOST_NAME, MARK
 from testing.backends.local import LocalCluster
-from testing.processes import Process, wait_for
+from testing.processes import Process
 
 _PODS = "10.200.0.0/24"
 _CONTAINERD = f"""\
@@ -59,7 +59,7 @@ _KUBELET = {
 
 
 class NodeCluster(LocalCluster):
-    host = node_address = ADDRESS
+    host = ADDRESS
     real_nodes = (HOST_NAME,)
     ubse_folder = Path("/run/ubse")
     needed = (*LocalCluster.needed, "kube-controller-manager", "kube-scheduler", "kubelet")
@@ -110,11 +110,7 @@ class NodeCluster(LocalCluster):
             "--conntrack-tcp-timeout-close-wait=0",
             "--iptables-localhost-nodeports=false",
         )
-        wait_for(
-            lambda: self.get("nodes") and not self.get("node", HOST_NAME)["spec"].get("taints"),
-            within=120,
-            what=lambda: self.processes["kubelet"].log[-3000:],
-        )
+        self.wait_for_real_node(lambda: self.processes["kubelet"].log[-3000:])
 
     def start_kubelet(self, **settings):
         trust = {"authentication": {"x509": {"clientCAFile": str(self.folder / "clients.crt")}}}
