@@ -12,7 +12,7 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent))
 from testing.backends import images
-from testing.backends.features import FEATURES, OFFERED
+from testing.backends.features import FEATURES, OFFERED, OWN_SESSIONS
 from tools import programs
 
 nox.options.sessions = ["lint", "tests"]
@@ -81,11 +81,12 @@ def e2e(session):
     session.env["PROMETHEUS_BIN"] = str(programs.prometheus(cache))
     session.env["LIBVIRT_ROOT"] = str(programs.libvirt(cache))
     session.env["VIRSH_BIN"] = str(programs.virsh(cache))
-    session.env["CHROMIUM_BIN"] = str(programs.chromium(cache))
+    if backend == "local":
+        session.env["CHROMIUM_BIN"] = str(programs.chromium(cache))
 
-    lacking = set(FEATURES) - OFFERED[backend]
-    volcano = "VOLCANO_CHART" if backend == "kind" else "VOLCANO_BIN"
-    for name, variable in {"Volcano": volcano, "Kueue": "KUEUE_BIN", "Slurm": "SLURM_ROOT"}.items():
+    lacking = set(FEATURES) - OFFERED[backend] | OWN_SESSIONS
+    variables = {"Volcano": "VOLCANO_BIN", "Kueue": "KUEUE_BIN", "Slurm": "SLURM_ROOT"}
+    for name, variable in variables.items():
         if name.lower() not in lacking and not os.environ.get(variable):
             session.warn(f"{variable} is not set, so the tests with a running {name} are left out")
             lacking.add(name.lower())
@@ -118,8 +119,20 @@ def release(session):
 
 @nox.session
 def aarch64(session):
-    """Install the pinned aarch64 wheels, and run the demo on them under qemu-user."""
-    session.run("python", "-m", "tools.aarch64", session.cache_dir)
+    """Build the arm64 image, and run the daemons from it under qemu-user."""
+    install(session, "e2e")
+    provide_kubernetes(session)
+    pytest = ["pytest", "-v", "--forbid-skips", "e2e/test_aarch64.py", *session.posargs]
+    session.run("python", "-m", "tools.aarch64", session.cache_dir, *pytest)
+
+
+@nox.session
+def torch(session):
+    """Train examples/elastic/ on CPUs while its Job shrinks and grows. Needs VOLCANO_BIN."""
+    install(session, "e2e")
+    provide_kubernetes(session)
+    session.env["TORCH_BIN"] = str(programs.torch(session.cache_dir.absolute()))
+    session.run("pytest", "-v", "--forbid-skips", "e2e/test_elastic_example.py", *session.posargs)
 
 
 @nox.session

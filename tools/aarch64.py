@@ -1,64 +1,113 @@
-"""Run the demo and the pinning hook on an aarch64 Python with the pinned wheels, under qemu-user.
+"""Build the arm64 image under qemu-user, and run a command that tests it.
 
-Usage: python -m tools.aarch64 CACHE_FOLDER
+Usage, as root: python -m tools.aarch64 CACHE_FOLDER COMMAND...
+
+The command finds in the variable IMAGE_COMMAND how to start the image's entry point. qemu is
+registered only in a user namespace that ends with the command, which needs Linux 6.7.
 """
 
+import json
+import os
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from testing.backends.images import buildah, commit
+from testing.processes import wait_for
 from tools.programs import from_debian
-from tools.release import collect_wheels, pip_target, run
+from tools.release import run
 
-PROBE = "import platform; print(platform.machine())"
-# The compiled libraries of the cpupin extra: a gRPC call to the hook, which rewrites a domain.
-PINNING = """
-import asyncio, pathlib
-from superpod.cpupin.hook import domain_xml
-from superpod.cpupin.rpc import transport
-from superpod.cpupin.rpc.messages import hook_callbacks
-
-METHOD = "kubevirt.hooks.v1alpha3.Callbacks/OnDefineDomain"
-
-async def define(request, _):
-    xml = domain_xml.pin(request.domainXML, [(7,)], "auto")
-    return hook_callbacks.OnDefineDomainResult(domainXML=xml)
-
-async def main(socket=pathlib.Path("hook.sock")):
-    async with transport.serving(socket, {METHOD: define}):
-        request = hook_callbacks.OnDefineDomainParams(domainXML=b"<domain><vcpu>1</vcpu></domain>")
-        print((await transport.call(socket, METHOD, request, 60)).domainXML.decode())
-
-asyncio.run(main())
-"""
+BASE = "localhost/superpod-e2e-base:bookworm-arm64"
+PACKAGES = ("dash", "coreutils", "curl", "libstdc++6", "python3-venv")
+BINFMT = Path("/proc/sys/fs/binfmt_misc")
 
 
-def main(cache):
-    qemu = from_debian(cache / "qemu", "qemu-user-static") / "usr/bin/qemu-aarch64-static"
-    root = from_debian(
-        cache / "arm64", "python3", "libstdc++6", architecture="arm64", dependencies=True
-    )
-    python = (root / "usr/bin/python3").resolve()
-    version = python.name.removeprefix("python")
-    with tempfile.TemporaryDirectory() as name:
-        wheels, site = Path(name, "wheels"), Path(name, "site")
-        collect_wheels(wheels, "aarch64", version)
-        options = ["--quiet", "--no-index", f"--target={site}", *pip_target("aarch64", version)]
-        run(sys.executable, "-m", "pip", "install", *options, *wheels.iterdir())
+def user_namespace(process="self"):
+    return str(Path(f"/proc/{process}/ns/user").readlink())
 
-        def emulated(*args):
-            command, variables = [qemu, "-L", root, python, *args], {"PYTHONPATH": str(site)}
-            return subprocess.check_output(command, cwd=name, env=variables, text=True)
 
-        machine, tour = emulated("-c", PROBE).strip(), emulated("-m", "simulator", "demo")
-        print(tour)
-        if machine != "aarch64" or "ubs_urma_device_healthy" not in tour:
-            sys.exit(f"the demo did not run to its end on aarch64 (machine: {machine})")
-        if '<vcpupin vcpu="0" cpuset="7"/>' not in (pinned := emulated("-c", PINNING)):
-            sys.exit(f"the CPU pinning hook gave {pinned}")
-        print(f"The demo ran on {machine}, with {len(list(wheels.iterdir()))} wheels.")
+def run_in_user_namespace(command, variables):
+    """`unshare --map-root-user` would forbid the change of groups that buildah makes."""
+    unshare = ["unshare", "--user", "--mount", "sh", "-c", 'read _ && exec "$@"', "sh", *command]
+    with subprocess.Popen(unshare, stdin=subprocess.PIPE, env=os.environ | variables) as child:
+        wait_for(lambda: child.poll() is not None or user_namespace(child.pid) != user_namespace())
+        if child.returncode is None:
+            for name in ("uid_map", "gid_map"):
+                Path(f"/proc/{child.pid}/{name}").write_text("0 0 65536")
+            child.communicate(b"\n")
+    return child.returncode
+
+
+def register(qemu):
+    """Make the kernel run aarch64 programs with qemu, even under another root folder."""
+    run("mount", "-t", "binfmt_misc", "binfmt_misc", BINFMT)
+    rule = (qemu / "usr/lib/binfmt.d/qemu-aarch64.conf").read_text().strip().splitlines()[-1]
+    *match, _, _ = rule.split(":")
+    program = qemu / "usr/bin/qemu-aarch64-static"
+    (BINFMT / "register").write_text(":".join([*match, str(program), "F"]))
+
+
+def build(packages, output):
+    """Return the archive of the image, which the release makes on a base of those packages."""
+    commit(BASE, packages, "/", "--arch=arm64")
+    options = ["--builder=buildah", f"--base={BASE}", f"--output={output}"]
+    run(sys.executable, "-m", "tools.release", "--arch=aarch64", *options)
+    return next(output.glob("*.image.*.aarch64.tgz"))
+
+
+def unpack(archive, shared):
+    """Return the command that starts the image read-only, with its own user and variables.
+
+    It shares the machine's network and the folder `shared`, whose files that user then owns.
+    """
+    run("gunzip", "--force", archive)
+    tar = archive.with_suffix(".tar")
+    container = buildah("from", "--quiet", "--arch=arm64", f"docker-archive:{tar}")
+    image = json.loads(buildah("inspect", container))["OCIv1"]
+    if image["architecture"] != "arm64":
+        sys.exit(f"{archive.name} says that it is for {image['architecture']}")
+    root, config = Path(buildah("mount", container)), image["config"]
+    for folder in ("/dev", "/proc", "/sys", shared):
+        (target := Path(f"{root}{folder}")).mkdir(parents=True, exist_ok=True)
+        run("mount", "--rbind", folder, target)
+    run("mount", "-o", "remount,bind,ro", root)
+    user, group = config["User"].split(":")
+    enter = [shutil.which("unshare"), f"--map-user={user}", f"--map-group={group}"]
+    return ["env", "-i", *config["Env"], *enter, f"--root={root}", *config["Entrypoint"]]
+
+
+def inside(outer_namespace, qemu, packages, scratch, *command):
+    if user_namespace() == outer_namespace:
+        sys.exit("--inside is not for direct use")
+    register(Path(qemu))
+    shared = Path(scratch, "tmp")
+    shared.mkdir()
+    start = unpack(build(packages, Path(scratch, "release")), shared)
+    variables = {"IMAGE_COMMAND": shlex.join(start), "TMPDIR": str(shared)}
+    return subprocess.run(command, env=os.environ | variables).returncode
+
+
+def outside(cache, *command):
+    if os.geteuid() != 0 or not shutil.which("buildah"):
+        sys.exit("building the arm64 image here needs root and buildah")
+    cache = Path(cache).absolute()
+    qemu = from_debian(cache / "qemu", "qemu-user-static")
+    packages = from_debian(cache / "arm64-base", *PACKAGES, architecture="arm64", dependencies=True)
+    # No package has been configured, and compiling at each start is slow under qemu.
+    run(sys.executable, "-m", "compileall", "-q", *packages.glob("usr/lib/python3.*"))
+    with tempfile.TemporaryDirectory() as scratch:
+        storage = Path(scratch, "storage.conf")
+        storage.write_text(
+            f'[storage]\ndriver = "overlay"\ngraphroot = "{scratch}/images"\n'
+            f'runroot = "{scratch}/run"\nrootless_storage_path = "{scratch}/images"\n'
+        )
+        variables = {"CONTAINERS_STORAGE_CONF": str(storage), "BUILDAH_ISOLATION": "chroot"}
+        again = [sys.executable, "-m", "tools.aarch64", "--inside", user_namespace()]
+        return run_in_user_namespace([*again, qemu, packages, scratch, *command], variables)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute())
+    sys.exit(inside(*sys.argv[2:]) if sys.argv[1] == "--inside" else outside(*sys.argv[1:]))

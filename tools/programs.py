@@ -72,6 +72,13 @@ def helm(cache, version):
     return from_conda_forge(cache / f"helm-{version}", f"kubernetes-helm={version}")
 
 
+def torch(cache):
+    """A Python with PyTorch for CPUs. PyPI's build would bring several GB of CUDA libraries."""
+    if folder := os.environ.get("TORCH_BIN"):
+        return Path(folder).absolute()
+    return from_conda_forge(cache / "torch", "pytorch=2.13=cpu_generic*", "python=3.11")
+
+
 def prometheus(cache):
     """conda-forge's build lacks promtool, and later Debian releases package it apart."""
     if folder := os.environ.get("PROMETHEUS_BIN"):

@@ -8,9 +8,13 @@ FEATURES = {
     "volcano": "Volcano's scheduler and controllers",
     "kueue": "Kueue's manager",
     "slurm": "Slurm's controller",
+    "aarch64": "the arm64 image, and qemu to run it",
+    "torch": "PyTorch",
 }
+# Each of these has a nox session of its name, and the session e2e leaves its tests out.
+OWN_SESSIONS = {"aarch64", "torch"}
 OFFERED = {
-    "local": {"control_plane", "no_kubelet", "volcano", "kueue", "slurm"},
+    "local": {"control_plane", "no_kubelet", "volcano", "kueue", "slurm", *OWN_SESSIONS},
     "node": {"control_plane", "kubelet", "own_kubelet", "volcano"},
     "kind": {"kubelet", "volcano"},
 }
