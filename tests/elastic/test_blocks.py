@@ -89,7 +89,7 @@ async def test_a_block_that_its_owner_sets_is_kept(cluster):
     assert cluster.job()["metadata"]["annotations"]["sp-block"] == "8"
 
 
-@pytest.mark.parametrize(("spare", "sizes"), [("c1", ["4x8", "2x8"]), ("c1 c2", ["4x8"])])
+@pytest.mark.parametrize(("spare", "sizes"), [("c1", ["4x8", "2x8"]), ("c1 c2", ["4x8", "4x8"])])
 async def test_each_block_must_fit_in_one_superpod(cluster, spare, sizes):
     cluster.rack("b", "b1 b2")
     await cluster.running("a1 a2", edit=on_job("16"), one_super_pod=False, policy="fit")
@@ -97,10 +97,20 @@ async def test_each_block_must_fit_in_one_superpod(cluster, spare, sizes):
     cluster.npu("a1", "chip")
     await asyncio.sleep(1000)
     assert cluster.sizes() == sizes
+    await cluster.runs(int(sizes[-1][0]), within=1)
+
+
+async def test_two_blocks_that_each_lose_a_pod_are_not_taken_for_a_whole_one(cluster):
+    await cluster.running(edit=on_job("16"), one_super_pod=False)
+    cluster.rack("b", "b1 b2")
+    for node in ("a1", "a3"):
+        cluster.npu(node, "chip")
+    await asyncio.sleep(100)
+    assert cluster.nodes_of() == "a2 a4 b1 b2"
 
 
 @pytest.mark.parametrize(
-    ("racks", "sizes"), [("1 1 2 2 3 4", ["4x8", "2x8"]), ("1 1 2 2 3 3", ["4x8"])]
+    ("racks", "sizes"), [("1 1 2 2 3 4", ["4x8", "2x8"]), ("1 1 2 2 3 3", ["4x8", "4x8"])]
 )
 async def test_each_rack_block_must_fit_in_one_rack(cluster, racks, sizes):
     blocks = {"sp-block": "32", "ra-block": "16"}

@@ -8,6 +8,9 @@ from superpod.api.pod import Pod
 from superpod.elastic.jobs.partitions import Partitions
 from superpod.scheduling.capacity import Slots
 
+# Ascend's scheduler plugin numbers each pod's SuperPod block in this annotation.
+_BLOCK = "super-pod-rank"
+
 
 def pack(room: Slots, count: int) -> Slots:
     """Place that many pods on the fullest nodes first, which leaves the most for the next Job."""
@@ -46,10 +49,14 @@ class Units:
     def complete_blocks(
         self, room: Slots, staying: Collection[Pod], count: int, within: "Units"
     ) -> Slots | None:
-        """Place `count` more pods. A block is completed in its own group, or moves as a whole."""
+        """Place `count` more pods. A block is only completed where its other pods are."""
         held = Counter(pod.spec.node_name for pod in staying)
         slots = self.whole(held + Counter(room), within=within)
         if sum(slots.values()) < (len(staying) + count) // self.pods * self.pods:
+            return None
+        if self.pods > 1 and not self._has_room_for(staying, slots, _BLOCK):
+            return None
+        if within.pods > 1 and not within._has_room_for(staying, slots):
             return None
         return pack(dict(Counter(slots) - held), count)
 
@@ -69,6 +76,20 @@ class Units:
             chosen.update(slots)
         slots = self.whole(Counter(room) - chosen, unbegun)
         return dict(chosen + Counter(slots)) if sum(slots.values()) == unbegun else None
+
+    def _has_room_for(self, staying: Collection[Pod], slots: Slots, mark: str = "") -> bool:
+        """Tell whether each group has the slots for all of the units that have pods in it.
+
+        Pods that differ in the annotation `mark` belong to different units.
+        """
+        marks, parts = defaultdict[str | None, list[str]](list), self._by_group(slots)
+        for pod in staying:
+            marks[self.group_of(pod.spec.node_name)].append(pod.metadata.annotations.get(mark, ""))
+        return all(
+            sum(parts.get(group or "", {}).values())
+            >= max(len(own), len({*own} - {""}) * self.pods)
+            for group, own in marks.items()
+        )
 
     def _by_group(self, room: Slots) -> dict[str, Slots]:
         parts = defaultdict[str, Slots](dict)
