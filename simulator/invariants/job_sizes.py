@@ -54,10 +54,13 @@ class JobSizeOracle:
 
         `last_nodes` are those that it last ran on, whose pods may have gone since.
         """
-        if len(self._working) >= self._size[0]:
+        servers = self._cluster.fabric.servers
+        homes = (servers.get(jobs.node_of(pod)) for pod in self._pods if not jobs.npus_of(pod))
+        lost_its_master = any(server and not server.powered for server in homes)
+        if len(self._working) >= self._size[0] and not lost_its_master:
             return None
         lost_a_node = not self._cluster.storage.objects("nodes").keys() >= set(last_nodes)
-        on_a_fault = lost_a_node or len(self._working) < len(self._bound)
+        on_a_fault = lost_a_node or lost_its_master or len(self._working) < len(self._bound)
         # A Job that would not fit even on mended hardware is waiting for other Jobs.
         if not (on_a_fault or self._fits(self._size, self._mended(last_nodes))):
             return None

@@ -15,6 +15,7 @@ from superpod.elastic.plan.avoidance import nodes_to_avoid
 from superpod.elastic.plan.pending_gangs import pending_gangs
 from superpod.elastic.plan.pod_faults import (
     awaits_hot_switch,
+    dead_launchers,
     parted_pods,
     pod_faults,
     stranded_pods,
@@ -168,6 +169,7 @@ def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
     record, stabilization = snapshot.records.get(key), snapshot.stabilization(key)
     parted = parted_pods(snapshot, key)
     faults = stranded_pods(snapshot, key, policy, gang) | parted | pod_faults(snapshot, key, policy)
+    faults |= dead_launchers(snapshot, job, policy)
     unseen = len(snapshot.placements.get(key, ())) < policy.size.replicas
     return _Candidate(job, policy, record, gang, pods, faults, stabilization, unseen, parted)
 
@@ -203,7 +205,7 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
 def _patience(snapshot: Snapshot, candidate: _Candidate) -> float:
     """Tell how long to wait for others to take the hit pods away, before the Job is moved."""
     times, nodes = [], snapshot.pool.nodes
-    for pod in candidate.gang.pods:
+    for pod in snapshot.pods_of.get(candidate.job.metadata.key, ()):
         name, node = pod.metadata.name, pod.spec.node_name
         if name not in candidate.faults or not node:
             continue

@@ -4,7 +4,9 @@ from collections import Counter
 
 from superpod.api.mindcluster import HOT_SWITCH, SUB_HEALTH_LABEL, SUB_HEALTHY
 from superpod.api.volcano import Job
+from superpod.elastic.jobs.marks import belongs
 from superpod.elastic.jobs.policy import Policy
+from superpod.elastic.jobs.tasks import trains
 from superpod.elastic.plan.snapshot import Pool, Snapshot
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.npus import chips_lost, installed, sub_health_of
@@ -33,6 +35,22 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
             spare = _spare_chips(snapshot, node, policy, own[node])
             if what := sub_health_of(held, state.sub_healthy, spare):
                 found[name] = f"{node}: {what} {SUB_HEALTHY}"
+    return found
+
+
+def dead_launchers(snapshot: Snapshot, job: Job, policy: Policy) -> dict[str, str]:
+    """Describe the fault of each pod without NPUs whose node is down, by the pod's name."""
+    pool, found = snapshot.pool, {}
+    for pod in snapshot.pods_of.get(job.metadata.key, ()):
+        state = pool.states.get(node := pod.spec.node_name)
+        dead = state and state.fault and not pool.nodes[node].ready
+        if (
+            state
+            and dead
+            and belongs(pod, job.metadata.uid)
+            and not trains(pod.spec, policy.resource)
+        ):
+            found[pod.metadata.name] = f"{node}: {state.fault}"
     return found
 
 
