@@ -318,6 +318,36 @@ MUTANTS = [
         "parent[key]",
     ),
     Mutant(
+        "podgroup-not-held",
+        "elastic/resize/resizer.py",
+        "await self._client.hold_podgroup(record)",
+        "pass",
+    ),
+    Mutant(
+        "master-not-counted",
+        "elastic/jobs/replacement.py",
+        "size.replicas - len(policy.masters)",
+        "size.replicas",
+    ),
+    Mutant(
+        "world-size-kept",
+        "elastic/jobs/replacement.py",
+        "policy.stated_sizes, size)",
+        "{}, size)",
+    ),
+    Mutant(
+        "min-resources-kept",
+        "elastic/jobs/replacement.py",
+        "if 0 < needed < stated:",
+        "if False:",
+    ),
+    Mutant(
+        "block-kept",
+        "elastic/jobs/replacement.py",
+        "policy.blocks.annotations_at(size))",
+        "policy.blocks.annotations)",
+    ),
+    Mutant(
         "original-size-forgotten",
         "elastic/plan/planner.py",
         "policy_of(job, snapshot.records.get(key),",

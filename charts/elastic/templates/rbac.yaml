@@ -6,7 +6,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   # A Job can own objects of any kind. Only their metadata is asked for.
   - {apiGroups: ["*"], resources: ["*"], verbs: [list]}
-  # To change their owner.
+  # To change their owner, and to reset an AscendJob's rank table.
   - apiGroups: [""]
     resources: [configmaps, secrets, services, persistentvolumeclaims]
     verbs: [patch]

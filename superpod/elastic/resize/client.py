@@ -22,6 +22,7 @@ from superpod.elastic.jobs.marks import (
     VERSION_1_FINALIZER,
     VERSION_1_RECORDS,
     belongs,
+    is_stopped,
 )
 from superpod.elastic.jobs.record import (
     RECORDS,
@@ -42,6 +43,8 @@ from superpod.kube.transport import ApiError
 _DRY_RUN = {"dryRun": ["All"]}
 # Before the name of its own queue, this gives a PodGroup one that does not exist.
 _HELD = "stopped-for-resize."
+_DELETION_ATTEMPTS = 5
+_RANK_TABLES, _RANK_TABLE = "rings-config-", "hccl.json"
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,31 @@ class JobClient:
             spec = {"queue": _HELD + group.queue}
             await self._patch_podgroup(group, {"spec": spec, "status": {"phase": "Pending"}})
 
+    async def is_held(self, record: Record) -> bool:
+        group = await self._podgroup_to_hold(record.key, record.uid)
+        return group is not None and group.queue.startswith(_HELD)
+
+    async def release_podgroup(self, key: str, uid: str) -> None:
+        group = await self._podgroup_to_hold(key, uid)
+        if group and group.queue.startswith(_HELD):
+            await self._patch_podgroup(group, {"spec": {"queue": group.queue.removeprefix(_HELD)}})
+
+    async def reset_rank_table(self, record: Record) -> None:
+        """Do what the Ascend Operator does when a pod ends, but not while the PodGroup is held.
+
+        The replacement's pods would otherwise start with the completed table of the old size.
+        """
+        configmaps, name = _in(CONFIGMAPS, record.namespace), _RANK_TABLES + record.name
+        found = await self._api.get(configmaps, name)
+        if found and '"completed"' in found.data.get(_RANK_TABLE, ""):
+            patch = {"data": {_RANK_TABLE: '{"status":"initializing"}'}}
+            try:
+                await self.write("PATCH", configmaps.path(name), patch)
+            except ApiError as error:
+                # The operator cannot have written a ConfigMap that refuses changes.
+                if not error.denied:
+                    raise
+
     async def mark(self, live: LiveJob) -> LiveJob:
         """Annotate the Job as being replaced.
 
@@ -131,10 +159,7 @@ class JobClient:
         """Remove our marks and let the Job run."""
         meta, state = live.job.metadata, live.job.status.state
         if state.reason == STOP_REASON and not meta.deletion_timestamp:
-            group = await self._podgroup_to_hold(meta.key, meta.uid)
-            if group and group.queue.startswith(_HELD):
-                queue = group.queue.removeprefix(_HELD)
-                await self._patch_podgroup(group, {"spec": {"queue": queue}})
+            await self.release_podgroup(meta.key, meta.uid)
             live = await self._update(live, *live.kind.resume(live.whole))
             meta = live.job.metadata
         kept = {
@@ -144,6 +169,21 @@ class JobClient:
         await self._update(live, "metadata", kept)
 
     async def delete_job(self, live: LiveJob) -> None:
+        """Delete the stopped Job, unless more than its status has changed.
+
+        The Ascend Operator answers each of our writes with a new time in the status.
+        """
+        for _ in range(_DELETION_ATTEMPTS - 1):
+            try:
+                return await self._delete_unchanged(live)
+            except ApiError as error:
+                fresh = await self.job(live.job.metadata.key) if error.status == 409 else None
+                if not (fresh and is_stopped(fresh.job) and _outline(fresh) == _outline(live)):
+                    raise
+                live = fresh
+        return await self._delete_unchanged(live)
+
+    async def _delete_unchanged(self, live: LiveJob) -> None:
         meta = live.job.metadata
         options = {
             "preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version},
@@ -287,6 +327,11 @@ class JobClient:
         if not self._may_write():
             raise ApiError("this replica does not hold the Lease")
         return await self._api.exchange(method, path, params or {}, body)
+
+
+def _outline(live: LiveJob) -> object:
+    """Return all of the Job that does not change with its status."""
+    return msgspec.structs.replace(live.job.metadata, resource_version=""), live.whole["spec"]
 
 
 def _jobs(key: str) -> Resource[Job]:

@@ -137,10 +137,13 @@ class Resizer:
             await self._client.mark(live)
             await self._save(stored, replace(resize, phase="Prepared"))
         elif not is_stopped(live.job):
-            await self._roll_back(stored, resize, live)
+            if await self._may_resume(record, resize):
+                await self._client.release_podgroup(record.key, record.uid)
+                await self._roll_back(stored, resize, live)
         elif not (policy := self._policy(record, resize, live.job)):
-            await self._roll_back(stored, resize, live)
-            self._hooks.tell(record, _restarted("its owner has changed it"))
+            if await self._may_resume(record, resize):
+                await self._roll_back(stored, resize, live)
+                self._hooks.tell(record, _restarted("its owner has changed it"))
         elif await self._end_pods(record, resize):
             if (
                 live.job.status.state.phase == "Aborting"
@@ -160,6 +163,10 @@ class Resizer:
         ):
             return policy
         return None
+
+    async def _may_resume(self, record: Record, resize: Resize) -> bool:
+        """Wait for the pods of a PodGroup that is held, whose end would count as the Job's own."""
+        return not await self._client.is_held(record) or await self._end_pods(record, resize)
 
     async def _end_pods(self, record: Record, resize: Resize) -> bool:
         """Delete the Job's pods, and tell whether none is left."""
@@ -201,6 +208,8 @@ class Resizer:
             )
         if live.job.status.state.phase == "Aborting":
             await client.delete_podgroup(record)
+        if live.kind.stops_by_podgroup:
+            await client.reset_rank_table(record)
         stored, resize = StoredRecord(record, stored.object), record.resize or resize
         try:
             stored, resize, found = await self._note_dependents(stored, resize)
