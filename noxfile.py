@@ -90,6 +90,9 @@ def e2e(session):
         if name.lower() not in lacking and not os.environ.get(variable):
             session.warn(f"{variable} is not set, so the tests with a running {name} are left out")
             lacking.add(name.lower())
+    if not (lacking & {"volcano", "ascend_operator"} or os.environ.get("ASCEND_OPERATOR_BIN")):
+        session.warn("ASCEND_OPERATOR_BIN is not set, so the tests with that operator are left out")
+        lacking.add("ascend_operator")
     pytest = ["pytest", "-v", "--forbid-skips", f"--backend={backend}"]
     pytest += ["-m", " and ".join(f"not {feature}" for feature in sorted(lacking))]
     if backend == "local":

@@ -19,7 +19,7 @@ version: 1
 superPods: [{superPodId: 0, nodes: 3, npus: 8}, {superPodId: 1, nodes: 2, npus: 8}]
 agent: {interval: 1s}
 controller: {debounce: 200ms, watchTimeout: 5s}
-jobs: [{name: first, replicas: 2}]
+jobs: [{name: first, replicas: 2}, {name: second, replicas: 2, kind: AscendJob}]
 timeline: [{at: 1s, do: cordon, node: node5}]
 """
 
@@ -59,6 +59,12 @@ def test_the_scenarios_job_runs_and_its_timeline_plays(sandbox):
         "kubectl wait vcjob first --for=jsonpath={.status.state.phase}=Completed --timeout=60s"
     )
     sandbox.do("delete-job job=first")
+    for kind in ("Master", "Worker"):
+        active = f"--for=jsonpath={{.status.replicaStatuses.{kind}.active}}=1"
+        sandbox.run(f"kubectl wait acjob second {active} --timeout=60s")
+    sandbox.do("finish-job job=second")
+    sandbox.run("kubectl wait acjob second --for=condition=Succeeded --timeout=60s")
+    sandbox.do("delete-job job=second")
     wait_for(lambda: sandbox.get("pods") == [])
 
 

@@ -1,6 +1,7 @@
 """Stands in for MindCluster's Ascend Operator, which runs AscendJobs."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import msgspec
 
@@ -50,17 +51,19 @@ class _Operator:
 
     async def _sync(self, stored: Document, pods: list[Json]) -> None:
         job, meta = _JOBS.to_dict(stored), stored.metadata
-        group = self._groups.get(meta.key + ascend.group_suffix(job))
-        service = self._services.get(meta.key + ascend.service_suffix(job))
+        found = self._services.get(meta.key + ascend.service_suffix(job))
+        service, suffix = SERVICES.to_dict(found) if found else None, ascend.group_suffix(job)
+
+        def writes(group: Document | None) -> list[ascend.Write]:
+            whole, restarts = _GROUPS.to_dict(group) if group else None, self._restarts.by_uid
+            return ascend.reconcile(job, whole, service, pods, restarts[meta.uid])
+
         try:
-            for write in ascend.reconcile(
-                job,
-                _GROUPS.to_dict(group) if group else None,
-                SERVICES.to_dict(service) if service else None,
-                pods,
-                self._restarts.by_uid[meta.uid],
-            ):
-                await self._apply(write)
+            # The real operator has no cache of PodGroups, so it never acts on an outdated one.
+            if writes(self._groups.get(meta.key + suffix)):
+                groups = replace(_GROUPS, namespace=meta.namespace)
+                for write in writes(await self._client.api.get(groups, meta.name + suffix)):
+                    await self._apply(write)
         except msgspec.ValidationError as error:
             self._client.say(_JOBS, meta, "FailedCreate", f"A template is malformed: {error}")
         except ApiError as error:

@@ -104,10 +104,9 @@ def reconcile(
         return _status(job, "Failed", "JobValidFailed", cause)
     if 0 < _backoff_limit(job) < restarts:
         return _status(job, "Failed", "JobFailed", "It has reached its backoff limit.")
-    if group is None:
-        return [Write("create", "podgroups", _podgroup(job))]
-    if group.get("status", {}).get("phase", "Pending") == "Pending":
-        return _status(job, "Created", "PodGroupPending", "Its PodGroup has not been admitted.")
+    if group is None or group.get("status", {}).get("phase", "Pending") == "Pending":
+        writes = _status(job, "Created", "PodGroupPending", "Its PodGroup has not been admitted.")
+        return writes if group else [*writes, Write("create", "podgroups", _podgroup(job))]
     if service is None and _has_leader(job):
         return [Write("create", "services", _service(job))]
     return [*_keep_pods(job, service, pods, restarts), *_observe(job, pods)]
