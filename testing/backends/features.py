@@ -15,7 +15,15 @@ FEATURES = {
 # Each of these has a nox session of its name, and the session e2e leaves its tests out.
 OWN_SESSIONS = {"aarch64", "torch"}
 OFFERED = {
-    "local": {"control_plane", "no_kubelet", "volcano", "ascend_operator", "kueue", "slurm", *OWN_SESSIONS},
+    "local": {
+        "control_plane",
+        "no_kubelet",
+        "volcano",
+        "ascend_operator",
+        "kueue",
+        "slurm",
+        *OWN_SESSIONS,
+    },
     "node": {"control_plane", "kubelet", "own_kubelet", "volcano"},
     "kind": {"kubelet", "volcano"},
 }

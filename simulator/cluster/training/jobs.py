@@ -44,7 +44,7 @@ def plural_of(job: Json) -> str:
 def tasks_of(job: Json) -> list[Json]:
     """Return the parts with a `name`, `replicas` and a `template`. The workers come last."""
     if not is_ascend_job(job):
-        return list(job["spec"]["tasks"])
+        return [task for task in job["spec"]["tasks"] if "template" in task]
     specs = sorted(job["spec"]["replicaSpecs"].items(), key=lambda item: item[0] == "Worker")
     return [{"name": kind.lower(), "replicas": 1, **spec} for kind, spec in specs]
 
