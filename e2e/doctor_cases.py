@@ -10,6 +10,7 @@ from e2e.diagnosis import doctor
 from simulator.cluster.training import devices
 from superpod.api.lease import micro_time
 from superpod.api.names import FAULT_TAINT
+from testing import admission
 from testing.deployment import ACCOUNTS
 from testing.exports import kueue_crds, kueue_objects
 from testing.processes import wait_for
@@ -587,3 +588,13 @@ def kueue_topology_without_hosts(site):
     site.cluster.apply(*kueue_objects("racks", ["rack", "matrix.openfuyao.cn/superpod"]))
     yield "5 nodes without the label rack"
     site.kubectl("delete", "-f-", stdin=definitions)
+
+
+@case(
+    "elastic-not-resizable Job/default/gang",
+    "elastic-controller-missing Lease/superpod-elastic",
+    "elastic-outside-pool Cluster",
+)
+def elastic_job_that_nothing_would_resize(site):
+    with existing(site, admission.elastic(admission.job({"minReplicas": "3"}))):
+        yield "minReplicas is '3'"

@@ -31,7 +31,7 @@ from e2e.gangs import (
 )
 from simulator.cluster.training import devices
 from superpod.doctor.findings import CODES
-from testing import released
+from testing import admission, released
 from testing.processes import wait_for
 from testing.volcano import CONFIGURATION, add_node, remove_workloads
 
@@ -412,3 +412,14 @@ def drain_with_room_elsewhere(owner, volcano, podgroup, on, after):
     owner.drain("a1")
     assert volcano.placement()["worker-00"] is None
     assert owner.restart() == after
+
+
+@case("elastic-not-resizable")
+def elastic_job_with_too_high_a_minimum(owner, volcano):
+    arrange(volcano, a=2)
+    job = admission.job({"minReplicas": "3"}, SOFT, minAvailable=2, schedulerName="volcano")
+    volcano.cluster.apply(admission.elastic(job, name="train"))
+    most = re.search(r"annotation to a whole number from 1 to (\d+)", owner.fix())[1]
+    annotation = f"minReplicas={most}"
+    owner.site.kubectl("annotate", "-ndefault", "--overwrite", "vcjob/train", annotation)
+    assert job_homes(volcano, 2) == "aa"

@@ -69,14 +69,20 @@ webhooks:
         apiVersions: [v1alpha1]
         resources: [jobs]
         operations: [CREATE]
+      - apiGroups: [mindxdl.gitee.com]
+        apiVersions: [v1]
+        resources: [ascendjobs]
+        operations: [CREATE]
     matchConditions:
       - name: not-the-podgroup-of-a-job
         expression: >-
           request.kind.kind != 'PodGroup' ||
           !object.metadata.?ownerReferences.orValue([]).exists(owner,
             owner.apiVersion == 'batch.volcano.sh/v1alpha1' && owner.kind == 'Job')
-      - name: asks-for-a-topology
+      - name: asks-for-a-topology-or-elasticity
         expression: >-
+          request.kind.kind != 'PodGroup' && 'elastic-scheduling' in object.metadata.?labels.orValue({}) ||
+          request.kind.kind != 'AscendJob' &&
           [object.?spec.orValue({})].exists(spec, [spec.?tasks.orValue([])].exists(tasks,
             has(spec.networkTopology) ||
             spec.?subGroupPolicy.orValue([]).exists(policy, has(policy.networkTopology)) ||

@@ -122,7 +122,7 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [superpod-controller]
+    resourceNames: [superpod-controller, superpod-elastic]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
@@ -139,6 +139,7 @@ rules:
     verbs: [get, list, watch]
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [mindxdl.gitee.com], resources: [ascendjobs], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 ---

@@ -48,6 +48,10 @@ def task(name="worker", annotations=None, partitions=None, cpu="1", replicas=2, 
     return _stated(name=name, replicas=replicas, template=template, partitionPolicy=policy)
 
 
+def elastic(obj, **metadata):
+    return obj | {"metadata": obj["metadata"] | {"labels": ELASTIC} | metadata}
+
+
 def owned_by(api_version, kind, name):
     owner = {"apiVersion": api_version, "kind": kind, "name": "owner", "uid": "1"}
     return {"name": name, "ownerReferences": [owner]}
@@ -83,6 +87,7 @@ class Case:
             assert constraints(admitted) == (self.repaired or constraints(self.obj)), admitted
 
 
+ELASTIC = {"elastic-scheduling": "on", "fault-scheduling": "grace"}
 _OF_JOB = owned_by("batch.volcano.sh/v1alpha1", "Job", "owner-1")
 _GENERATED = owned_by("apps/v1", "ReplicaSet", "podgroup-1")
 _UNNAMED = {"name": "", "generateName": "gang-", "creationTimestamp": None}
@@ -182,6 +187,18 @@ CASES = {
     "the PodGroup of a Job": Case(group(BOTH, metadata=_OF_JOB)),
     "the PodGroup of a Job without a tier": Case(group(None, HARD, metadata=_OF_JOB)),
     "the PodGroup of plain pods": Case(group(BOTH, metadata=_GENERATED), [TIER_1]),
+    "an elastic Job": Case(elastic(job())),
+    "an elastic Job with a bad minimum": Case(
+        elastic(job({"minReplicas": "3"})), warnings=("will not be resized: minReplicas is '3'",)
+    ),
+    "an elastic Job with two faults": Case(
+        elastic(job(None, TIER_2, task("a"), task("b"))),
+        warnings=("both have several replicas", "tier 2 is above every HyperNode"),
+    ),
+    "a Job that is not to be elastic": Case(elastic(job(), labels={"elastic-scheduling": "off"})),
+    "a replacement that only its record explains": Case(
+        elastic(job({"minReplicas": "3"}), finalizers=["matrix.openfuyao.cn/elastic-replacement"])
+    ),
     "an elastic replacement": Case(job(BOTH | {RESIZE_ANNOTATION: "1"}), warnings=(UNREAD,)),
 }
 UNSEEN_REFUSAL = Case(

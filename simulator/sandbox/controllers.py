@@ -16,6 +16,7 @@ from simulator.scenario.setup import Setup
 from superpod.controller.admission.webhook import Webhook
 from superpod.controller.daemon import Controller
 from superpod.controller.settings import ControllerSettings
+from superpod.elastic.obstacles import why_not_resizable
 from superpod.kube.api import Api
 from superpod.kube.lease import LeaseLostError
 from superpod.runtime.daemon import Daemon
@@ -42,7 +43,7 @@ class Controllers(Processes):
         self._setup = setup
         self._namespace = home = self.topology.settings.namespace
         certificate = ManagedCertificate(admin, Random(), home, WEBHOOK, f"{WEBHOOK}-certificate")
-        self._webhook = Webhook(webhook, certificate)
+        self._webhook = Webhook(webhook, certificate, why_not_resizable)
         self._admitting: str | None = None
         """Of all replicas, this one serves the webhook's single port."""
         self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()

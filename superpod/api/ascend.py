@@ -14,6 +14,7 @@ class ReplicaSpec(Model, frozen=True):
 
 class SchedulingPolicy(Model, frozen=True):
     min_available: int | None = None
+    queue: str = ""
 
 
 class RunPolicy(Model, frozen=True):
@@ -56,6 +57,10 @@ class AscendJob(Model, frozen=True):
     def min_available(self) -> int:
         stated = self.spec.run_policy.scheduling_policy.min_available
         return sum(task.replicas for task in self.tasks) if stated is None else stated
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
 
     @property
     def phase(self) -> str:

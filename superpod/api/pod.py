@@ -95,6 +95,8 @@ class PodSpec(Model, frozen=True):
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
     termination_grace_period_seconds: int = 30
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
 
 
 class ContainerStatus(Model, frozen=True, gc=False):

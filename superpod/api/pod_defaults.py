@@ -24,6 +24,7 @@ class LimitRangeItem(Model, frozen=True):
     type: str = ""
     default_request: Quantities = {}
     """The API server has filled this in from the default limit, the maximum and the minimum."""
+    default: Quantities = {}
 
 
 class LimitRangeSpec(Model, frozen=True):
@@ -39,3 +40,8 @@ class LimitRange(Model, frozen=True):
         """The requests that a container gets for the resources that it does not name."""
         items = (item for item in self.spec.limits or () if item.type == "Container")
         return {name: amount for item in items for name, amount in item.default_request.items()}
+
+    @property
+    def default_limits(self) -> Quantities:
+        items = (item for item in self.spec.limits or () if item.type == "Container")
+        return {name: amount for item in items for name, amount in item.default.items()}

@@ -113,6 +113,8 @@ class JobSpec(Model, frozen=True):
     min_available: int = 0
     tasks: tuple[Task, ...] = ()
     network_topology: NetworkTopology | None = None
+    queue: str = ""
+    priority_class_name: str = ""
 
 
 class JobCondition(Model, frozen=True):

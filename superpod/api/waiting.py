@@ -1,4 +1,4 @@
-"""The kinds and the fields that tell why a gang waits. No daemon needs them, or pays for them."""
+"""The kinds and the fields that tell why a gang waits. The controller does not pay for them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -51,7 +51,6 @@ class JobVolume(Model, frozen=True):
 
 class JobSpec(job_policies.SpecWithPolicies, frozen=True):
     tasks: tuple[Task, ...] = ()
-    queue: str = ""
     volumes: tuple[JobVolume, ...] = ()
 
 
@@ -137,6 +136,7 @@ class RecordedEvent(Model, frozen=True):
     reason: str = ""
     message: str = ""
     last_timestamp: str | None = None
+    reporting_component: str = ""
 
 
 PODS = resources.PODS.read_as(Pod)

@@ -3,7 +3,7 @@
 import functools
 import socket
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -38,9 +38,19 @@ from superpod.topology.tiers.setting import parse_tier_labels
 from superpod.ubse.client import DEFAULT_SOCKET, UbseClient
 
 if TYPE_CHECKING:
+    from superpod.api.ascend import AscendJob
+    from superpod.api.event import Notice
+    from superpod.api.volcano import Job
     from superpod.controller.admission.webhook import Webhook
     from superpod.kube.client import KubeTransport
     from superpod.runtime.daemon import Daemon
+
+
+def _why_not_resizable(job: "Job | AscendJob", resources: Sequence[str]) -> "Notice | None":
+    """Load the rules of elastic training only once somebody submits a Job that needs them."""
+    from superpod.elastic.obstacles import why_not_resizable
+
+    return why_not_resizable(job, resources)
 
 
 def daemon_options(listen: str | None, watch_timeout: float) -> Callable[[F], F]:
@@ -226,7 +236,7 @@ def controller(
         from superpod.kube.api import Api
 
         certificate = supplied or managed_certificate(Api(transport), home, webhook_service)
-        return Webhook(address, certificate)
+        return Webhook(address, certificate, _why_not_resizable)
 
     def build(transport: "KubeTransport") -> "Daemon":
         from superpod.controller.daemon import Controller

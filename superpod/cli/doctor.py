@@ -176,6 +176,7 @@ def doctor(
     from superpod.doctor.drain import preview_drain
     from superpod.doctor.installation import read_installation
     from superpod.doctor.relabel import Preview, preview
+    from superpod.elastic.obstacles import why_not_resizable
 
     if len(set(relabel)) > len(dict(relabel)):
         raise UsageError("--relabel gives one label of a node two values")
@@ -189,6 +190,7 @@ def doctor(
             await require_namespace(api, namespace)
         parts = None if relabel or drain else await read_installation(api, scheduler_config)
         found = await read_cluster(api, stale_after, *EVERYTHING, namespace=namespace)
+        found = dataclasses.replace(found, elastic_obstacle=why_not_resizable)
         return dataclasses.replace(found, pending_after=pending_after), parts
 
     seen, installation = with_cluster(kubeconfig, context, look)

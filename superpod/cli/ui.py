@@ -34,6 +34,7 @@ def ui(
 ) -> None:
     """Serve a live, read-only page of the SuperPods and their gangs, and print its address."""
     hold_signals()
+    from superpod.elastic.obstacles import why_not_resizable
     from superpod.kube.api import Api
     from superpod.kube.client import connect
     from superpod.ui.server import Site, listen_on_loopback
@@ -42,7 +43,9 @@ def ui(
     async def serve() -> None:
         with listen_on_loopback(listen) as listener:
             async with connect(kubeconfig, "superpod", context) as transport:
-                watch = Watch(Api(transport), Random(), stale_after, scheduler_config)
+                watch = Watch(
+                    Api(transport), Random(), stale_after, scheduler_config, why_not_resizable
+                )
                 address = Address(*listener.getsockname()[:2])
                 site = Site(watch, context or transport.credentials.server, address)
                 click.echo(site.url)

@@ -93,7 +93,11 @@ def trim_podgroup(group: PodGroup) -> PodGroup:
 def trim_job(job: Job) -> Job:
     tasks = tuple(replace(task, template=_template(task.template)) for task in job.spec.tasks)
     status = _shared_model(JobStatus(Phase(job.status.state.phase)))
-    return Job(_meta(job.metadata), _shared_model(replace(job.spec, tasks=tasks)), status)
+    return Job(
+        _meta(job.metadata),
+        _shared_model(replace(job.spec, tasks=tasks, queue="", priority_class_name="")),
+        status,
+    )
 
 
 def _meta(meta: WorkloadMeta, owners: tuple[Owner, ...] = ()) -> WorkloadMeta:

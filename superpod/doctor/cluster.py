@@ -8,8 +8,10 @@ from typing import Any, Generic
 
 from superpod.api import resources as kinds
 from superpod.api import waiting
+from superpod.api.ascend import AscendJob
 from superpod.api.clusterd import CLUSTERD, CLUSTERD_PODS, ClusterdPod, Shards, has_shards
 from superpod.api.configmap import ConfigMap
+from superpod.api.elastic import ELASTIC_LABEL, SHRUNK_ANNOTATION, Obstacle, no_obstacle
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import WorkloadMeta
@@ -21,6 +23,7 @@ from superpod.api.pod import NOT_ENDED
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
 from superpod.api.resources import Resource, T
 from superpod.api.superpod import HYPERNODE_READY, SuperPod, SuperPodStatus
+from superpod.api.volcano import Job
 from superpod.doctor.findings import PENDING_AFTER
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
@@ -43,10 +46,12 @@ KINDS: dict[str, Resource[Any]] = {
     "pods": waiting.PODS,
     "podgroups": waiting.PODGROUPS,
     "jobs": waiting.JOBS,
+    "ascend_jobs": kinds.ASCEND_JOBS,
     "queues": waiting.QUEUES,
     "claims": waiting.CLAIMS,
     "group_events": waiting.EVENTS,
     "job_events": waiting.EVENTS,
+    "ascend_events": waiting.EVENTS,
     "runtime_classes": kinds.RUNTIME_CLASSES,
     "limit_ranges": kinds.LIMIT_RANGES,
     "node_infos": NODE_INFOS,
@@ -59,10 +64,13 @@ SELECTORS = {
     "pods": {"fieldSelector": NOT_ENDED},
     "group_events": {"fieldSelector": "involvedObject.kind=PodGroup"},
     "job_events": {"fieldSelector": f"involvedObject.apiVersion={waiting.JOBS.api_version}"},
+    "ascend_jobs": {"labelSelector": ELASTIC_LABEL},
+    "ascend_events": {"fieldSelector": f"involvedObject.kind={kinds.ASCEND_JOBS.kind}"},
 }
 NPU_HEALTH = ("node_infos", "device_infos")
 GANGS = ("pods", "podgroups", "jobs")
-_OF_A_GANG = ("jobs", "limit_ranges", "claims", "group_events", "job_events")
+_JOB_EVENTS = ("job_events", "ascend_events")
+_OF_A_GANG = ("jobs", "ascend_jobs", "limit_ranges", "claims", "group_events", *_JOB_EVENTS)
 """A gang is judged by these fields only as far as they are in its own namespace."""
 EVERYTHING = (
     "hypernodes",
@@ -122,6 +130,8 @@ class Cluster:
     pods: Read[waiting.Pod] = field(default=Read("pods", failure="not asked for"))
     podgroups: Read[waiting.PodGroup] = field(default=Read("podgroups", failure="not asked for"))
     jobs: Read[waiting.Job] = field(default=Read("jobs", failure="not asked for"))
+    ascend_jobs: Read[AscendJob] = field(default=Read("ascendjobs"))
+    """Only those with the label of elastic training."""
     runtime_classes: Read[RuntimeClass] = field(default=Read("runtimeclasses"))
     limit_ranges: Read[LimitRange] = field(default=Read("limitranges"))
     node_infos: Read[ConfigMap] = field(default=Read("configmaps"))
@@ -131,6 +141,8 @@ class Cluster:
     claims: Read[waiting.Claim] = field(default=Read("claims", failure="not asked for"))
     group_events: Read[waiting.RecordedEvent] = field(default=Read("events"))
     job_events: Read[waiting.RecordedEvent] = field(default=Read("events"))
+    ascend_events: Read[waiting.RecordedEvent] = field(default=Read("events"))
+    elastic_obstacle: Obstacle = no_obstacle
     pending_after: float = PENDING_AFTER
     namespace: str | None = None
     """If set, only the gangs of this namespace are judged."""
@@ -178,7 +190,8 @@ class Cluster:
 
     @cached_property
     def _events(self) -> dict[str, list[waiting.RecordedEvent]]:
-        events = (*self.group_events.found.values(), *self.job_events.found.values())
+        reads = self.group_events, self.job_events, self.ascend_events
+        events = (event for one in reads for event in one.found.values())
         by_uid: dict[str, list[waiting.RecordedEvent]] = {}
         for event in sorted(events, key=lambda event: event.last_timestamp or "", reverse=True):
             by_uid.setdefault(event.involved_object.uid, []).append(event)
@@ -357,11 +370,18 @@ async def require_namespace(api: Api, name: str) -> None:
 
 async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluster:
     """Read what `status` shows. Pods are many, so they are read only if they matter."""
-    cluster = await read_cluster(api, stale_after, *NPU_HEALTH, *(GANGS if fits else ()))
+    extras = *NPU_HEALTH, "ascend_jobs", *(GANGS if fits else ())
+    cluster = await read_cluster(api, stale_after, *extras)
+    if not fits:
+        cluster = replace(cluster, jobs=await read(api, waiting.JOBS, labelSelector=ELASTIC_LABEL))
+    jobs: list[Job | AscendJob] = [
+        *cluster.jobs.found.values(),
+        *cluster.ascend_jobs.found.values(),
+    ]
+    more = [*_JOB_EVENTS] if any(SHRUNK_ANNOTATION in j.metadata.annotations for j in jobs) else []
     with contextlib.suppress(UnreadableError):
-        if not fits and cluster.has_faults:
-            return replace(cluster, **await read_fields(api, *GANGS))
-    return cluster
+        more += GANGS if not fits and cluster.has_faults else ()
+    return replace(cluster, **await read_fields(api, *more)) if more else cluster
 
 
 async def read_fields(api: Api, *names: str, namespace: str | None = None) -> dict[str, Any]:

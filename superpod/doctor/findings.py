@@ -69,6 +69,9 @@ CODES: dict[str, Severity] = {
     "gang-waiting": "warning",
     "gang-will-strand": "error",
     "gang-will-stop": "warning",
+    "elastic-controller-missing": "warning",
+    "elastic-outside-pool": "warning",
+    "elastic-not-resizable": "warning",
     "nothing-checked": "error",
     "check-skipped": "warning",
 }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from superpod.api import elastic
 from superpod.api import resources as kinds
 from superpod.api.configmap import ConfigMap
 from superpod.api.crd_schema import Definition, our_definition
@@ -30,6 +31,7 @@ class Installation:
     schedulers: Read[Deployment]
     scheduler_configs: Read[ConfigMap]
     kueue: Kueue = field(default_factory=Kueue)
+    elastic_leases: Read[NamespacedLease] = field(default=Read("leases", failure="not asked for"))
 
 
 def before_upgrade(cluster: Cluster, installation: Installation) -> bool:
@@ -58,6 +60,7 @@ async def read_installation(api: Api, scheduler_config: str | None) -> Installat
         schedulers,
         await _scheduler_configs(api, scheduler_config, schedulers),
         kueue=await read_kueue(api),
+        elastic_leases=await read(api, kinds.ALL_LEASES, **_named(elastic.CONTROLLER)),
     )
 
 

@@ -22,6 +22,7 @@ from superpod.api.superpod import (
     SuperPod,
 )
 from superpod.doctor.cluster import Cluster, UnreadableError, open_faults
+from superpod.doctor.elastic_jobs import ShrunkJob, shrunk_jobs, why_incomplete
 from superpod.doctor.npus import NpuHealth, npu_health
 from superpod.doctor.quarantine import NodeQuarantine, quarantine
 from superpod.doctor.record import Record
@@ -139,8 +140,10 @@ class Status(Record, frozen=True):
     quarantine: list[NodeQuarantine]
     npu_health: list[NpuHealth]
     touched_gangs: list[TouchedGang]
+    shrunk_jobs: list[ShrunkJob]
+    """These are in no SuperPod or group, so they are only listed for the whole cluster."""
     not_shown: dict[str, str]
-    """Why one of the last two lists may be incomplete, by its key."""
+    """Why one of the last three lists may be incomplete, by its key."""
     tiers: list[TierState] | UnsetType = UNSET
     groups: list[GroupState] | UnsetType = UNSET
     partitions: PartitionRoom | UnsetType = UNSET
@@ -188,6 +191,8 @@ def status(
         gangs = _touched_gangs(cluster, nodes)
     except UnreadableError as error:
         not_shown["touchedGangs"] = str(error)
+    if name is None and (cause := why_incomplete(cluster)):
+        not_shown["shrunkJobs"] = cause
     return Status(
         states,
         sorted(unassigned, key=natural),
@@ -195,6 +200,7 @@ def status(
         sorted(out, key=lambda entry: natural(entry.node)),
         sorted(npus, key=lambda health: natural(health.node)),
         sorted(gangs, key=lambda gang: gang.object),
+        shrunk_jobs(cluster) if name is None else [],
         not_shown,
         sums.tiers() if tiered else UNSET,
         sums.groups() if tiered else UNSET,

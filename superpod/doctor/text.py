@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from superpod.api.matrixmetric import PEERLESS_MODES
 from superpod.doctor.drain import Drain
+from superpod.doctor.elastic_jobs import ShrunkJob
 from superpod.doctor.findings import Finding
 from superpod.doctor.quarantine import NodeQuarantine
 from superpod.doctor.record import timestamp
@@ -19,7 +20,11 @@ from superpod.output.wording import counted, listing
 _LARGEST_MATRIX = 64
 _MARKS = {"up": "+", "degraded": "~", "missing": "X", "apart": "/", "unknown": "?"}
 _SHOWN_FOR_A_CODE = 5
-_NOT_SHOWN = {"npuHealth": "NPU health is", "touchedGangs": "The gangs that faults touch are"}
+_NOT_SHOWN = {
+    "npuHealth": "NPU health is",
+    "touchedGangs": "The gangs that faults touch are",
+    "shrunkJobs": "Shrunk Jobs are",
+}
 
 
 def memory_text(memory: Bytes | None) -> str | None:
@@ -90,7 +95,7 @@ def _tiers(status: Status) -> str:
 
 
 def troubles(status: Status, now: float) -> str:
-    """Print a table each for quarantine, NPUs and gangs, unless it would be empty."""
+    """Print a table each for quarantine, NPUs, gangs and shrunk Jobs, unless it would be empty."""
     tables: dict[tuple[str, ...], list[list[object]]] = {
         ("NODE", "QUARANTINE", "SINCE", "BACK", "WHY"): [
             _quarantine(entry, now) for entry in status.quarantine
@@ -103,8 +108,17 @@ def troubles(status: Status, now: float) -> str:
             [gang.object, listing([_gang_fault(fault) for fault in gang.faults], "; ")]
             for gang in status.touched_gangs
         ],
+        ("SHRUNK JOB", "SIZE", "ORIGINAL", "SINCE", "WHY"): [
+            _shrunk(job, now) for job in status.shrunk_jobs
+        ],
     }
     return "\n\n".join(table(headings, rows) for headings, rows in tables.items() if rows)
+
+
+def _shrunk(job: ShrunkJob, now: float) -> list[object]:
+    since = f"{_duration(now - job.since.timestamp())} ago"
+    why = ". ".join(filter(None, [job.cause, job.growth.message if job.growth else None]))
+    return [job.object, str(job.size), str(job.original_size), since, why or None]
 
 
 def _gang_fault(fault: GangFault) -> str:

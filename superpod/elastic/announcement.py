@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 
-from superpod.api.selector import parse_selector
+from superpod.api.elastic import (
+    POOL_ANNOTATION,
+    RESOURCES_ANNOTATION,
+    announced_pool,
+    announced_resources,
+)
 from superpod.elastic.settings import ElasticSettings
 
-_POOL = "matrix.openfuyao.cn/pool-selector"
-_RESOURCES = "matrix.openfuyao.cn/npu-resources"
 _PLUGIN = "matrix.openfuyao.cn/ascend-plugin"
 
 
 def announcement(settings: ElasticSettings, *, ascend_plugin: bool) -> dict[str, str]:
     return {
-        _POOL: str(settings.pool_selector),
-        _RESOURCES: ",".join(settings.npu_resources),
+        POOL_ANNOTATION: str(settings.pool_selector),
+        RESOURCES_ANNOTATION: ",".join(settings.npu_resources),
         _PLUGIN: str(ascend_plugin).lower(),
     }
 
@@ -24,12 +27,10 @@ def read_announcement(annotations: Mapping[str, str]) -> tuple[ElasticSettings, 
     One look cannot tell how long a problem has lasted, so each counts as a fault. Raises
     `ValueError`.
     """
-    usual = announcement(ElasticSettings(), ascend_plugin=False)
-    said = {**usual, **annotations}
     settings = ElasticSettings(
         not_ready_delay=0,
         recovery_delay=0,
-        pool_selector=parse_selector(said[_POOL]),
-        npu_resources=tuple(said[_RESOURCES].split(",")),
+        pool_selector=announced_pool(annotations),
+        npu_resources=announced_resources(annotations),
     )
-    return settings, said[_PLUGIN] == "true"
+    return settings, annotations.get(_PLUGIN) == "true"

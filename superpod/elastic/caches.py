@@ -31,6 +31,7 @@ from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord, Record, read_record
 from superpod.elastic.kinds import KINDS, VOLCANO_JOB, kind_of
 from superpod.elastic.plan.snapshot import Pool
+from superpod.elastic.quota_caches import QuotaCaches
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.informer import Informer, Informers
 from superpod.runtime.environment import Environment, monotonic
@@ -82,6 +83,7 @@ class Caches:
         self._hypernodes = informer(HYPERNODES, self._hypernode_changed, optional=True)
         self._runtime_classes = informer(RUNTIME_CLASSES, self._other_changed, optional=True)
         self._limit_ranges = informer(LIMIT_RANGES, self._other_changed, optional=True)
+        self.quotas = QuotaCaches(informers, self._quota_changed, self._other_changed)
         self._all = informers.all
 
     def essential(self) -> list[Informer[Any]]:
@@ -182,6 +184,11 @@ class Caches:
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
         if (old and old.spec) != (new and new.spec):
+            self.on_change()
+
+    def _quota_changed(self) -> None:
+        """Quotas only limit growth, and a Job that could grow has a record."""
+        if self.records:
             self.on_change()
 
     def _other_changed(self, *_: object) -> None:

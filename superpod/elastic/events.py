@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 # Kubernetes keeps an Event for an hour.
 _REPEAT_AFTER = 1800.0
+# This is the usual state of a shrunk Job, for which an idle cluster must get no writes.
+_NOT_REPEATED = "ScaleOutNoRoom"
 
 
 def job_reference(key: str, uid: str) -> ObjectReference:
@@ -28,7 +30,7 @@ class EventReporter:
 
     def tell(self, about: ObjectReference, notice: Notice) -> None:
         last, at = self._told.get(about, (None, 0.0))
-        if notice == last and monotonic() < at + _REPEAT_AFTER:
+        if notice == last and (notice.reason == _NOT_REPEATED or monotonic() < at + _REPEAT_AFTER):
             return
         self._told[about] = notice, monotonic()
         self._recorder.record(about, notice)

@@ -15,6 +15,7 @@ from superpod.elastic.history import Placements, Refusals, Stabilizations
 from superpod.elastic.jobs.marks import belongs, has_our_marks, is_stopped
 from superpod.elastic.jobs.policy import Policy, is_elastic, not_resizable, policy_of
 from superpod.elastic.jobs.record import Record, Scheduled, record_name
+from superpod.elastic.jobs.shrunk import corrected_annotations
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.kinds import KINDS
 from superpod.elastic.metrics import ElasticMetrics
@@ -93,7 +94,12 @@ class Reconciler:
     def _resume_resizes(self) -> None:
         """Start work on unfinished resizes. They go on even while other caches are out of date."""
         caches = self._caches
-        keys = [key for key, job in caches.jobs.items() if has_our_marks(job)]
+        records = {record.key: record for record in caches.records.values()}
+        keys = [
+            key
+            for key, job in caches.jobs.items()
+            if has_our_marks(job) or corrected_annotations(job, records.get(key)) is not None
+        ]
         for record in caches.records.values():
             job, current = caches.jobs.get(record.key), caches.informer_of(record.key).current
             if record.resize or (current and is_outdated(record, job, self._settings)):
@@ -174,6 +180,7 @@ class Reconciler:
             refusals=refusals,
             placements=placements,
             stabilizations=dict(self._stabilizations.by_key),
+            quotas=caches.quotas.objects(caches.nodes.items.values(), caches.feed.plugins),
         )
 
     def _planned_resize(self, record: Record) -> PlannedResize | None:

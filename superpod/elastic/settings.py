@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from superpod.api.elastic import CONTROLLER, USUAL_POOL
 from superpod.api.mindcluster import NPU_RESOURCES
-from superpod.api.selector import TypedSelector, parse_selector
+from superpod.api.selector import TypedSelector
 from superpod.kube.settings import ManagerSettings
 
-_USUAL_POOL = parse_selector("nodeDEnable=on")
-LEASE = "superpod-elastic"
+LEASE = CONTROLLER
 DRY_RUN_LEASE = "superpod-elastic-dry-run"
 """A dry run has its own Lease, so that it neither waits for the real controller nor blocks it."""
 
@@ -18,7 +18,7 @@ class ElasticSettings(ManagerSettings):
     recovery_delay: float = 150.0
     scale_out_delay: float = 300.0
     npu_resources: tuple[str, ...] = NPU_RESOURCES
-    pool_selector: TypedSelector = _USUAL_POOL
+    pool_selector: TypedSelector = USUAL_POOL
     volcano_namespace: str = "volcano-system"
     dry_run: bool = False
     debounce: float = 5.0

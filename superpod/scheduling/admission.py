@@ -20,13 +20,13 @@ class PodDefaults:
 
     def admit(self, spec: PodSpec, namespace: str) -> PodSpec:
         """Return the spec that a pod of this template will have in that namespace."""
-        if requests := self._default_requests(namespace):
+        if (default := self._default_resources(namespace)).requests:
             spec = replace(
                 spec,
                 # The API server derives these before admission gives the containers requests.
                 resources=Resources(pod_level_requests(spec)),
-                containers=_with_requests(spec.containers, requests),
-                init_containers=_with_requests(spec.init_containers, requests),
+                containers=_with_defaults(spec.containers, default),
+                init_containers=_with_defaults(spec.init_containers, default),
             )
         if runtime := self.runtime_classes.get(spec.runtime_class_name):
             spec = replace(
@@ -37,16 +37,23 @@ class PodDefaults:
             )
         return spec
 
-    def _default_requests(self, namespace: str) -> Quantities:
+    def _default_resources(self, namespace: str) -> Resources:
         requests: Quantities = {}
+        limits: Quantities = {}
         for limit_range in self.limit_ranges.values():
             if limit_range.metadata.namespace == namespace:
                 requests = limit_range.default_requests | requests
-        return requests
+                limits = limit_range.default_limits | limits
+        return Resources(requests, limits)
 
 
-def _with_requests(containers: tuple[Container, ...], default: Quantities) -> tuple[Container, ...]:
+def _with_defaults(containers: tuple[Container, ...], default: Resources) -> tuple[Container, ...]:
     return tuple(
-        replace(container, resources=Resources(default | container.resources.effective))
-        for container in containers
+        replace(
+            c,
+            resources=Resources(
+                default.requests | c.resources.effective, default.limits | c.resources.limits
+            ),
+        )
+        for c in containers
     )

@@ -11,6 +11,7 @@ from superpod.api.names import Pair
 from superpod.api.superpod import FABRIC_HEALTHY, FaultStatus, Parent
 from superpod.doctor.checks import examine
 from superpod.doctor.cluster import Cluster, Read, UnreadableError
+from superpod.doctor.elastic_jobs import ShrunkJob
 from superpod.doctor.findings import Finding
 from superpod.doctor.installation import Installation
 from superpod.doctor.quarantine import NodeQuarantine
@@ -113,10 +114,11 @@ class Picture:
     gangs: list[GangView] = field(default_factory=list)
     quarantine: list[NodeQuarantine] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
-    """Why `superpods`, `use`, `gangs`, `jobs` or `npus` cannot be shown, by that word."""
+    """Why `superpods`, `use`, `gangs`, `jobs`, `shrunk` or `npus` cannot be shown, by that word."""
     has_volcano: bool = True
     tiers: Sequence[GroupState] = ()
     """These are the groups above the SuperPods, each before its children."""
+    shrunk: Sequence[ShrunkJob] = ()
 
 
 class Tags:
@@ -149,10 +151,12 @@ def picture(cluster: Cluster, installation: Installation, tags: Tags) -> Picture
         return Picture(cluster.now, findings, unread=unread | {"superpods": str(error)})
     if hidden := found.not_shown.get("npuHealth"):
         unread["npus"] = hidden
+    if hidden := found.not_shown.get("shrunkJobs"):
+        unread["shrunk"] = hidden
     gangs = [] if "gangs" in unread else _gangs(cluster, findings, tags)
     groups = {group.name: group for group in _groups(cluster, found, gangs)}
     rest = found.quarantine, unread, not cluster.podgroups.absent, found.groups or ()
-    return Picture(cluster.now, findings, groups, gangs, *rest)
+    return Picture(cluster.now, findings, groups, gangs, *rest, found.shrunk_jobs)
 
 
 def _unread(cluster: Cluster) -> Iterator[tuple[str, str]]:

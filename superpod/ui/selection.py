@@ -6,6 +6,8 @@ from dataclasses import replace
 from superpod.api.names import Pair
 from superpod.ui.picture import Group, Picture
 
+_UID_SUFFIX = 37
+
 
 def one_superpod(whole: Picture, name: str) -> Picture:
     """Keep this SuperPod, the gangs that have pods in it, and the findings about any of them."""
@@ -48,6 +50,10 @@ def _narrowed(
 ) -> Picture:
     gangs = [gang for gang in whole.gangs if matches(gang.name) or gang.nodes & nodes]
     subjects = {gang.subject for gang in gangs} | {f"Node/{node}" for node in nodes}
+    subjects |= {f"Job/{gang.name}" for gang in gangs}
+    # The gang of an AscendJob has the name of its PodGroup, which adds the Job's uid.
+    names = {name for gang in gangs for name in (gang.name, gang.name[:-_UID_SUFFIX])}
+    subjects |= {f"AscendJob/{name}" for name in names}
     for pair in (Pair.of_superpod(group.name) for group in groups if group.state):
         subjects |= {f"SuperPod/{pair.superpod}", f"HyperNode/{pair.hypernode}"}
     subjects |= {f"HyperNode/{parent.name}" for group in groups for parent in group.parents}
@@ -62,5 +68,6 @@ def _narrowed(
         groups={group.name: group for group in groups},
         gangs=gangs,
         findings=findings,
+        shrunk=[job for job in whole.shrunk if job.object in subjects or matches(job.name)],
         quarantine=[entry for entry in whole.quarantine if entry.node in nodes],
     )

@@ -6,6 +6,7 @@ from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
+from superpod.api.elastic import Obstacle, no_obstacle
 from superpod.api.meta import to_time
 from superpod.doctor.cluster import KINDS, SELECTORS, Cluster, Read, what_is
 from superpod.doctor.installation import Installation, read_installation
@@ -37,7 +38,12 @@ class Watch:
     """
 
     def __init__(
-        self, api: Api, random: Random, stale_after: float, scheduler_config: str | None = None
+        self,
+        api: Api,
+        random: Random,
+        stale_after: float,
+        scheduler_config: str | None = None,
+        elastic_obstacle: Obstacle = no_obstacle,
     ) -> None:
         self.now = api.now
         self.revision = 0
@@ -45,10 +51,13 @@ class Watch:
         self._api = api
         self._stale_after = stale_after
         self._scheduler_config = scheduler_config
+        self._elastic_obstacle = elastic_obstacle
         self._installation: Installation | None = None
         self._installation_read_at = 0.0
         self._unreachable: str | None = None
         self._listed = set[str]()
+        self._absent = set[str]()
+        """The kinds whose CRD was missing when the server last answered."""
         self._failures: dict[str, float] = {}
         """For each kind whose watch is broken, since when it has been."""
         self._all = Informers(api, random, _WATCH_TIMEOUT, _LONGEST_RETRY)
@@ -89,6 +98,7 @@ class Watch:
         if self._installation is None or starting - self._listed:
             return None
         reads: dict[str, Any] = {field: self._read(field) for field in KINDS}
+        reads["elastic_obstacle"] = self._elastic_obstacle
         return Cluster(self._known_until(), self._stale_after, **reads), self._installation
 
     def _known_until(self) -> float:
@@ -102,7 +112,7 @@ class Watch:
         informer, what = self._informers[field], what_is(KINDS[field])
         if field in self._listed:
             return Read(what, dict(informer.items), dict(informer.problems))
-        if informer.state is State.NO_CRD and informer.resource.group:
+        if field in self._absent and informer.resource.group:
             return Read(what, absent=True)
         return Read(what, failure=informer.cause)
 
@@ -112,6 +122,10 @@ class Watch:
     def _state_changed(self, field: str) -> None:
         informer = self._informers[field]
         self.revision += 1
+        if informer.state is State.NO_CRD:
+            self._absent.add(field)
+        elif informer.current or informer.forbidden:
+            self._absent.discard(field)
         if informer.current:
             self._listed.add(field)
             self._failures.pop(field, None)

@@ -16,12 +16,14 @@ from superpod.api.resources import HYPERNODES, LIMIT_RANGES, RUNTIME_CLASSES
 from superpod.controller.admission.judge import Judge
 from superpod.controller.admission.warnings import LONGEST
 from superpod.controller.scheduler_config import SchedulerConfigCache
+from superpod.elastic.obstacles import why_not_resizable
 from superpod.kube.api import Api
 from superpod.kube.informer import Informers
 from superpod.webhook.review import decode, encode
 from testing.admission import (
     BOTH,
     CASES,
+    ELASTIC,
     HARD,
     MODE,
     TIER,
@@ -35,6 +37,7 @@ from testing.admission import (
     sub_group,
     task,
 )
+from testing.ascend import ascend_job
 from testing.rig import hypernode, parent_hypernode
 from testing.volcano import WITHOUT_PLUGIN, scheduler_config
 
@@ -50,7 +53,9 @@ class Replica:
         self.informers = Informers(Api(rig.api.connect("replica")), Random(0), 300, 10)
         scheduler = SchedulerConfigCache(self.informers, SCHEDULER_CONFIG, lambda: self.since_1_14)
         self.since_1_14 = True
-        self.judge = Judge(self.informers, self.informers.watch(HYPERNODES), scheduler)
+        self.judge = Judge(
+            self.informers, self.informers.watch(HYPERNODES), scheduler, why_not_resizable
+        )
 
     async def add_hypernode(self):
         spec = hypernode("hn-t1-0", ["a1"])
@@ -183,3 +188,14 @@ async def test_no_default_overrules_what_one_task_asks_for(replica, all_ask, one
     admitted, warnings, _ = await replica.create(obj)
     assert constraints(admitted) == [None]
     assert UNREAD in warnings[0]
+
+
+async def test_an_ascend_job_that_cannot_be_resized_gets_a_warning(replica):
+    assert "warnings" not in await replica.answer("warn", ascend_job(labels=ELASTIC))
+    bad = ascend_job(labels=ELASTIC | {"fault-scheduling": "off"})
+    (warning,) = (await replica.answer("warn", bad))["warnings"]
+    assert warning.startswith("This Job will not be resized: its label fault-scheduling")
+    for spec in ({"replicaSpecs": []}, {"replicaSpecs": {"Worker": {"replicas": -1}}}, {}):
+        assert (await replica.answer("warn", ascend_job(labels=ELASTIC) | {"spec": spec}))[
+            "allowed"
+        ]

@@ -10,6 +10,7 @@ from superpod.api.config import TierLabel
 from superpod.doctor.checks import examine
 from superpod.doctor.cluster import EVERYTHING, read_cluster
 from superpod.doctor.installation import read_installation
+from superpod.elastic.obstacles import why_not_resizable
 from superpod.kube.api import Api
 from testing.exports import kueue_crds, kueue_objects
 from testing.rig import CRDS, STALE_AFTER
@@ -27,7 +28,7 @@ async def seen(rig, pending_after=math.inf, namespace=None):
     """No scheduler runs here, so unless a test says otherwise, no gang has waited too long."""
     api = Api(rig.api.connect("cli"))
     cluster = await read_cluster(api, STALE_AFTER, *EVERYTHING, namespace=namespace)
-    return replace(cluster, pending_after=pending_after)
+    return replace(cluster, pending_after=pending_after, elastic_obstacle=why_not_resizable)
 
 
 async def findings(rig, **how):

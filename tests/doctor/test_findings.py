@@ -10,6 +10,7 @@ from simulator.cluster.training import devices
 from superpod.doctor.findings import CODES
 from superpod.runtime.settings import Limit
 from testing import released
+from testing.ascend import ascend_job
 from testing.foreign_crds import FOREIGN_CRDS
 from testing.rig import CRDS, STALE_AFTER, hypernode, parent_hypernode
 from tests.doctor.cluster import (
@@ -430,6 +431,29 @@ def kueue_topology_without_hosts(rig):
 def template_whose_defaults_cannot_be_read(rig):
     rig.api.inject(ApiFault("status", "cli", "limitranges", ["list"], status=403))
     queued_job(rig, 2, containers(0))
+
+
+@case("elastic-not-resizable", JOB, "its label fault-scheduling is 'off'")
+@case("elastic-controller-missing", "Lease/superpod-elastic", JOB)
+@case("elastic-outside-pool", "Cluster", "no node is in the pool")
+def job_that_is_only_marked_elastic(rig):
+    queued_job(rig, 2, containers(8))
+    rig.storage.patch(
+        "jobs", "default/queued", {"metadata": {"labels": {"elastic-scheduling": "on"}}}
+    )
+    return 0
+
+
+@case("elastic-not-resizable", "AscendJob/default/train", "is 'true'")
+@case("elastic-outside-pool", "AscendJob/default/train", "outside the pool, on a2, where")
+def ascend_job_with_a_pod_outside_the_pool(rig):
+    rig.install_crd("ascendjobs")
+    job = rig.storage.create("ascendjobs", ascend_job(labels={"elastic-scheduling": "true"}))
+    rig.storage.patch("nodes", "a1", {"metadata": {"labels": {"nodeDEnable": "on"}}})
+    for node, spec in {"a1": npus(8), "a2": npus(8), "a3": containers(1)}.items():
+        owner = {"ownerReferences": [{"uid": job["metadata"]["uid"]}]}
+        create(rig, "pods", node, owner, spec=spec | {"nodeName": node})
+    return 0
 
 
 @pytest.mark.parametrize(("cause", "code", "subject", "phrase"), CASES)

@@ -1,12 +1,14 @@
 """What the page shows of a simulated cluster, and what it says when it cannot know."""
 
 import asyncio
+import json
 import re
 
 import pytest
 
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.nodes import set_ready
+from superpod.api.elastic import SHRUNK_ANNOTATION
 from superpod.doctor.findings import PENDING_AFTER
 from superpod.ui.pages import Pages, View
 from superpod.ui.selection import one_superpod, search
@@ -197,3 +199,16 @@ async def test_a_large_cluster_has_its_troubled_superpods_first(healthy, viewer)
     names = re.findall(r"<h3><a [^>]*>([^<]+)", Pages("c").whole(shown, None, View()))
     assert names == ["superpod-1", "superpod-2", "superpod-0"]
     assert "No member has a current report" in text(shown, superpod="superpod-2")
+
+
+async def test_a_shrunk_job_is_listed_and_found_and_its_cause_stays_text(healthy, viewer):
+    assert "Shrunk Jobs" not in text(await viewer.picture())
+    queued_job(healthy, 2, {})
+    sizes = {"size": {"replicas": 2, "npus": 8}, "originalSize": {"replicas": 4, "npus": 8}}
+    note = json.dumps(sizes | {"since": "2026-01-01T00:00:00Z", "cause": "<b>a1</b> failed"})
+    meta = {"labels": {"elastic-scheduling": "on"}, "annotations": {SHRUNK_ANNOTATION: note}}
+    healthy.storage.patch("jobs", "default/queued", {"metadata": meta})
+    shown = await viewer.picture()
+    assert "2 x 8 NPUs, originally 4 x 8 NPUs" in text(shown)
+    assert "&lt;b&gt;a1&lt;/b&gt; failed" in text(shown)
+    assert [len(search(shown, words).shrunk) for words in ("queued", "b1")] == [1, 0]

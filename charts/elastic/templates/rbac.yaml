@@ -21,6 +21,9 @@ rules:
   # Admission adds to a Job's pods from these.
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  # A Job does not grow beyond these.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues, podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [delete]}
   # To stop an AscendJob.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, patch]}

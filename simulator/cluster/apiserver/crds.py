@@ -9,6 +9,7 @@ import msgspec
 
 from superpod.api.crd_schema import our_crds
 from superpod.api.resources import ASCEND_JOBS, JOBS, PODGROUPS, Resource
+from superpod.api.waiting import QUEUES
 
 
 def build_crd(kind: Resource[Any], scope: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -27,9 +28,9 @@ def build_crd(kind: Resource[Any], scope: str, schema: dict[str, Any]) -> dict[s
     }
 
 
-def _without_schema(kind: Resource[Any]) -> dict[str, Any]:
+def _without_schema(kind: Resource[Any], scope: str = "Namespaced") -> dict[str, Any]:
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    made = build_crd(kind, "Namespaced", anything)
+    made = build_crd(kind, scope, anything)
     # Volcano writes the status of a PodGroup with a plain update.
     if kind is not PODGROUPS:
         made["spec"]["versions"][0]["subresources"] = {"status": {}}
@@ -43,6 +44,7 @@ def _all() -> dict[str, dict[str, Any]]:
     )
     crds = [msgspec.yaml.decode(text) for text in (*our_crds().split("\n---\n"), hypernodes)]
     crds += [_without_schema(JOBS), _without_schema(PODGROUPS), _without_schema(ASCEND_JOBS)]
+    crds.append(_without_schema(QUEUES, "Cluster"))
     return {crd["spec"]["names"]["plural"]: crd for crd in crds}
 
 

@@ -34,7 +34,7 @@ _ANNOTATION_BYTES, _OBJECT_BYTES = 256 * 1024, 1536 * 1024
 _SERVER_FIELDS = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 FOREGROUND = "foregroundDeletion"
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-_OTHER_KINDS = ("PersistentVolumeClaim", "Secret", "Service")
+_OTHER_KINDS = ("PersistentVolumeClaim", "ResourceQuota", "Secret", "Service")
 
 
 class Change(msgspec.Struct, frozen=True):

@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 
 import msgspec
 
+from superpod.api.elastic import Obstacle, is_marked_elastic, no_obstacle
 from superpod.api.hypernode import HyperNode
+from superpod.api.mindcluster import NPU_RESOURCES
 from superpod.api.resources import LIMIT_RANGES, RUNTIME_CLASSES
 from superpod.controller.admission.repairs import repair
-from superpod.controller.admission.submission import submitted_gang
+from superpod.controller.admission.submission import submitted_ascend_job, submitted_gang
 from superpod.controller.admission.warnings import printable, warnings_for
 from superpod.controller.scheduler_config import SchedulerConfigCache
 from superpod.kube.informer import Informer, Informers, State
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import HyperNodeTree
+from superpod.scheduling.gang import Gang
 from superpod.webhook.review import AdmissionRequest, Verdict
 
 # How long a request may wait for the HyperNodes. Each is well within the registration's timeout.
@@ -23,8 +27,13 @@ _WARNING_WAIT = 1.0
 
 class Judge:
     def __init__(
-        self, informers: Informers, hypernodes: Informer[HyperNode], scheduler: SchedulerConfigCache
+        self,
+        informers: Informers,
+        hypernodes: Informer[HyperNode],
+        scheduler: SchedulerConfigCache,
+        elastic_obstacle: Obstacle = no_obstacle,
     ) -> None:
+        self._elastic_obstacle = elastic_obstacle
         self._scheduler = scheduler
         self._hypernodes = hypernodes
         self._limit_ranges = informers.watch(LIMIT_RANGES, optional=True)
@@ -48,16 +57,25 @@ class Judge:
     async def warn(self, request: AdmissionRequest) -> Verdict:
         """Admit the object as it is, and say what is void in it."""
         try:
-            if (gang := submitted_gang(request)) is None:
-                return Verdict()
+            gang = submitted_gang(request)
+            job = gang.job if gang else submitted_ascend_job(request)
         except msgspec.ValidationError:
             # The API server is about to refuse it, in better words.
             return Verdict()
-        if (tree := await self._tree(_WARNING_WAIT)) is None:
-            unchecked = f"the constraint was not checked, since {self._why_unknown()}"
-            return Verdict(warnings=printable([unchecked]))
-        warnings = warnings_for(gang, tree, self._defaults(), self._scheduler.problems())
+        warnings = []
+        marked = job if job and is_marked_elastic(job.metadata) else None
+        if marked and (notice := self._elastic_obstacle(marked, NPU_RESOURCES)):
+            warnings.append(notice.message)
+        if gang and (
+            gang.constraint.stated or gang.topology_annotations or gang.sub_group_policies
+        ):
+            warnings += await self._about_constraint(gang)
         return Verdict(warnings=printable(warnings))
+
+    async def _about_constraint(self, gang: Gang) -> Iterable[str]:
+        if (tree := await self._tree(_WARNING_WAIT)) is None:
+            return [f"the constraint was not checked, since {self._why_unknown()}"]
+        return warnings_for(gang, tree, self._defaults(), self._scheduler.problems())
 
     async def _tree(self, wait: float) -> HyperNodeTree | None:
         """Return the HyperNodes, or None if we cannot tell whether there are any.

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from superpod.api.resources import JOBS, PODGROUPS
+from superpod.api.ascend import AscendJob
+from superpod.api.resources import ASCEND_JOBS, JOBS, PODGROUPS
 from superpod.api.volcano import Job, PodGroup
 from superpod.scheduling.gang import Gang
 from superpod.webhook.review import AdmissionRequest
@@ -26,17 +27,28 @@ def submitted_gang(request: AdmissionRequest) -> Gang | None:
     """
     if request.operation != "CREATE" or request.kind.kind not in KINDS:
         return None
-    submitted = msgspec.convert(request.object or {}, _Submitted)
-    meta = {key: value for key, value in submitted.metadata.items() if value is not None}
-    meta |= {"name": meta.get("name") or meta.get("generateName", "")}
-    fields = {"metadata": meta | {"namespace": request.namespace}, "spec": submitted.spec}
+    fields = _fields(request)
     if request.kind.kind == JOBS.kind:
-        scheduler = msgspec.convert(submitted.spec.get("schedulerName", ""), str)
+        scheduler = msgspec.convert(fields["spec"].get("schedulerName", ""), str)
         return Gang.of_job(_with_task_defaults(msgspec.convert(fields, Job), scheduler))
     group = msgspec.convert(fields, PodGroup)
     owners = {(owner.api_version, owner.kind) for owner in group.metadata.owner_references}
     # The Job was judged when it was created. Volcano may make its PodGroup again while pods run.
     return None if (JOBS.api_version, JOBS.kind) in owners else Gang.of_podgroup(group, (), None)
+
+
+def submitted_ascend_job(request: AdmissionRequest) -> AscendJob | None:
+    """Return the new AscendJob, if the request creates one. Raises as `submitted_gang` does."""
+    if (request.operation, request.kind.kind) != ("CREATE", ASCEND_JOBS.kind):
+        return None
+    return msgspec.convert(_fields(request), AscendJob)
+
+
+def _fields(request: AdmissionRequest) -> dict[str, dict[str, Any]]:
+    submitted = msgspec.convert(request.object or {}, _Submitted)
+    meta = {key: value for key, value in submitted.metadata.items() if value is not None}
+    meta |= {"name": meta.get("name") or meta.get("generateName", "")}
+    return {"metadata": meta | {"namespace": request.namespace}, "spec": submitted.spec}
 
 
 def _with_task_defaults(job: Job, scheduler: str) -> Job:

@@ -6,6 +6,8 @@ import logging
 import msgspec
 from prometheus_client import Counter
 
+from superpod.api.elastic import Obstacle
+from superpod.api.resources import ASCEND_JOBS
 from superpod.controller.admission.judge import Judge
 from superpod.controller.admission.submission import KINDS
 from superpod.controller.daemon import Controller
@@ -24,7 +26,10 @@ class Webhook:
 
     _judge: Judge
 
-    def __init__(self, address: Address, certificate: CertificateSource) -> None:
+    def __init__(
+        self, address: Address, certificate: CertificateSource, elastic_obstacle: Obstacle
+    ) -> None:
+        self._elastic_obstacle = elastic_obstacle
         paths = {"/mutate": self._repair, "/warn": self._warn}
         self._server = AdmissionServer(address, certificate, paths)
         self._admissions = Counter(
@@ -36,13 +41,15 @@ class Webhook:
         for kind in KINDS:
             for result in ("repaired", "refused", "unavailable", "warned", "passed"):
                 self._admissions.labels(kind, result)
+        for result in ("warned", "passed"):
+            self._admissions.labels(ASCEND_JOBS.kind, result)
 
     def join(self, controller: Controller, settings: ControllerSettings) -> None:
         """Serve from this controller's caches for as long as it runs."""
         informers, caches = controller.informers, controller.caches
         key = settings.scheduler_config
         scheduler = SchedulerConfigCache(informers, key, lambda: caches.stores_tier_name)
-        self._judge = Judge(informers, caches.hypernodes, scheduler)
+        self._judge = Judge(informers, caches.hypernodes, scheduler, self._elastic_obstacle)
         controller.registry.register(self._admissions)
         controller.add_task(self._server.run)
         controller.add_readiness_check(self._server.why_not_ready)
@@ -65,7 +72,7 @@ class Webhook:
 
     def _record(self, request: AdmissionRequest, result: str, detail: str) -> None:
         """Leave out a dry run, which creates nothing."""
-        if request.dry_run or request.kind.kind not in KINDS:
+        if request.dry_run or request.kind.kind not in (*KINDS, ASCEND_JOBS.kind):
             return
         self._admissions.labels(request.kind.kind, result).inc()
         subject = f"{request.kind.kind} {request.namespace}/"

@@ -11,6 +11,7 @@ from functools import partial
 from superpod.doctor.checks import (
     constraints,
     daemons,
+    elastic,
     fabric,
     health,
     hypernodes,
@@ -32,6 +33,11 @@ def examine(cluster: Cluster, installation: Installation) -> list[Finding]:
     checks = {} if cluster.namespace else of_superpod(cluster, installation)
     checks |= of_volcano(cluster, installation)
     checks |= of_requests(cluster) | of_places(cluster, installation)
+    checks["elastic Jobs"] = partial(elastic.resizable, cluster, installation.elastic_leases)
+    checks["the elastic controller"] = partial(
+        elastic.controller, cluster, installation.elastic_leases
+    )
+    checks["the pool of elastic Jobs"] = partial(elastic.pool, cluster, installation.elastic_leases)
     checks["the scheduler"] = partial(waiting.scheduler_runs, installation)
     checks["pending gangs"] = partial(waiting.gangs, cluster, installation)
     return in_order([*run_checks(checks), *_nothing_checked(cluster)])

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 
 from superpod.api.quantity import format_amount
-from superpod.api.waiting import DEFAULT_QUEUE, PODGROUPS, QUEUES, Queue
+from superpod.api.waiting import PODGROUPS, QUEUES, Queue
 from superpod.doctor.cluster import Cluster
 from superpod.doctor.waiting.case import Case
 from superpod.doctor.waiting.causes import Cause, Step, compact, fix_of, kubectl, patch, restart
 from superpod.output.wording import listing
+from superpod.scheduling.queues import QueueRules, capability_of, exceeded, promised_to, shown
 from superpod.scheduling.requests import Amounts, amounts, footprint_of
 
 _OVERCOMMIT = 1.2
@@ -38,15 +39,12 @@ class Queues:
         if queues.failure and "quota insufficient" in case.refusal:
             fix = "wait for other gangs of the queue to end, or have its capability raised"
             yield Cause("queue-full", f"its queue {name} has refused it: {case.refusal}", fix)
-        if name not in queues.items:
-            # The scheduler makes the default queue itself when it starts.
-            if name != DEFAULT_QUEUE:
-                yield _missing(name, queues.items)
-        elif self._plugins & {"proportion", "capacity"}:
-            line = self._ancestry(name)
-            yield from _closed(line)
-            for queue in line if "capacity" in self._plugins else line[:1]:
-                yield from self._full(case, queue)
+        if self._rules.is_missing(name):
+            yield _missing(name, queues.items)
+        if closed := self._rules.closed(name):
+            yield _closed(closed)
+        for queue in self._rules.limiting(name):
+            yield from self._full(case, queue)
 
     def _never_admitted(self, case: Case) -> Cause | None:
         """Find a `minResources` that is above the whole cluster, and above what the pods ask."""
@@ -60,8 +58,8 @@ class Queues:
         if not over or case.gang.bound:
             return None
         message = (
-            f"its minResources has {_shown(stated, over)}, and the whole cluster has"
-            f" {_shown(self._total, over)}, so it is not admitted"
+            f"its minResources has {shown(stated, over)}, and the whole cluster has"
+            f" {shown(self._total, over)}, so it is not admitted"
         )
         lower = {n: format_amount(n, asked[n]) if asked[n] else None for n in over}
         command = patch(PODGROUPS, group.metadata, spec={"minResources": lower})
@@ -69,29 +67,21 @@ class Queues:
         step = Step("set minResources to what its pods request", command if by_hand else "")
         return Cause("cluster-overcommitted", message, fix_of(step))
 
-    def _ancestry(self, name: str) -> list[Queue]:
-        line: list[Queue] = []
-        while (queue := self._cluster.queues.items.get(name)) and queue not in line:
-            line.append(queue)
-            name = queue.spec.parent
-        return line
-
     def _full(self, case: Case, queue: Queue) -> Iterator[Cause]:
         needs, taken = case.demand.requests, amounts(queue.status.allocated)
         promised = dict[str, Amounts]()
         if case.group and case.group.spec.min_resources and not case.admitted:
             needs |= amounts(case.group.spec.min_resources)
             promised = self._promised[queue.metadata.name]
-        taken, limits = sum(promised.values(), taken), _limits(queue)
-        over = sorted(n for n in needs if n in limits and needs[n] + taken[n] > limits[n])
-        if not over:
+        taken, limits = sum(promised.values(), taken), capability_of(queue)
+        if not (over := exceeded(needs, taken, limits)):
             return
         name, wanted = queue.metadata.name, needs + taken
         message = (
-            f"it needs {_shown(needs, over)}, and its queue {name} allows {_shown(limits, over)}"
+            f"it needs {shown(needs, over)}, and its queue {name} allows {shown(limits, over)}"
         )
         if any(taken[n] for n in over):
-            message += f", of which {_shown(taken, over)} is taken"
+            message += f", of which {shown(taken, over)} is taken"
         if promised:
             message += f", counting what is promised to {listing(sorted(promised))}"
         capability = {n: format_amount(n, wanted[n]) for n in over}
@@ -159,15 +149,16 @@ class Queues:
         wanted = needs + amounts(queue.status.allocated)
 
         def shares(weight: int) -> Amounts:
-            return Amounts({n: self._share(name, weight, n) for n in needs})
+            share, total = self._rules.share, self._total
+            return Amounts({n: share(name, weight, n, total[n], self._requested) for n in needs})
 
         now = shares(queue.spec.weight)
         if not (over := sorted(n for n in needs if wanted[n] > now[n])):
             return
         others = sorted(self._requested.keys() - {name})
         message = (
-            f"with it, its queue {name} would use {_shown(wanted, over)}, and has a share of"
-            f" {_shown(now, over)} beside {listing(others) or 'what other queues are guaranteed'}"
+            f"with it, its queue {name} would use {shown(wanted, over)}, and has a share of"
+            f" {shown(now, over)} beside {listing(others) or 'what other queues are guaranteed'}"
         )
         step = Step("lower what the other queues are guaranteed, or make it smaller")
         for weight in (queue.spec.weight * factor for factor in _WEIGHTS):
@@ -177,28 +168,9 @@ class Queues:
                 break
         yield Cause("queue-share", message, fix_of(step))
 
-    def _share(self, name: str, weight: int, resource: str) -> int:
-        """Divide the cluster by weight, and pass on what a queue does not want or may not have."""
-        queues, left = self._cluster.queues.items, self._total[resource]
-        kept = {n: amounts(q.spec.guarantee.resource)[resource] for n, q in queues.items()}
-        weights = {n: max(1, queues[n].spec.weight) for n in self._requested} | {name: weight}
-        wants = {
-            n: min(
-                self._requested[n][resource],
-                _limits(queues[n]).get(resource, left),
-                max(0, left - sum(kept.values())) + kept[n],
-            )
-            for n in weights
-        }
-        for other in sorted(weights, key=lambda n: wants[n] / weights[n]):
-            share = max(
-                kept[other], min(wants[other], left * weights[other] // sum(weights.values()))
-            )
-            if other == name:
-                break
-            left -= share
-            del weights[other]
-        return share
+    @cached_property
+    def _rules(self) -> QueueRules:
+        return QueueRules(self._cluster.queues.items, self._plugins)
 
     @cached_property
     def _total(self) -> Amounts:
@@ -222,8 +194,8 @@ class Queues:
         """For each queue, the `minResources` of the gangs that it has admitted and that wait."""
         promised = defaultdict[str, dict[str, Amounts]](dict)
         for key, group in self._cluster.podgroups.items.items():
-            if group.status.phase == "Inqueue" and group.spec.min_resources:
-                promised[group.queue][key] = amounts(group.spec.min_resources)
+            if kept := promised_to(group):
+                promised[group.queue][key] = kept
         return promised
 
 
@@ -242,25 +214,11 @@ def _missing(name: str, queues: Mapping[str, Queue]) -> Cause:
     return Cause("queue-missing", f"its queue {name} does not exist", fix_of(step))
 
 
-def _closed(line: list[Queue]) -> Iterator[Cause]:
-    """Volcano closes a queue again for as long as its parent is closed."""
-    name, state = line[0].metadata.name, line[0].status.state
-    if state == "Open":
-        return
-    closed = [queue for queue in line[::-1] if queue.status.state != "Open"]
+def _closed(closed: list[Queue]) -> Cause:
+    name, state = closed[-1].metadata.name, closed[-1].status.state
     command = " && ".join(patch(QUEUES, q.metadata, status={"state": "Open"}) for q in closed)
     message = (
         f"its queue {name} is {state or 'not open yet, which is up to the Volcano controller'}"
     )
     step = Step(f"open {listing([queue.metadata.name for queue in closed], ' and ')}", command)
-    yield Cause("queue-closed", message, fix_of(step))
-
-
-def _limits(queue: Queue) -> dict[str, int]:
-    """A capability of zero forbids a resource, except for cpu and memory, where it is no limit."""
-    limits = amounts(queue.spec.capability)
-    return {n: limits[n] for n in queue.spec.capability if limits[n] or n not in ("cpu", "memory")}
-
-
-def _shown(found: Mapping[str, int], names: list[str]) -> str:
-    return ",".join(f"{name}={format_amount(name, found[name])}" for name in names)
+    return Cause("queue-closed", message, fix_of(step))

@@ -1,25 +1,21 @@
 """Causes in Volcano's scheduler itself: it does not run, or it has never looked at the gang."""
 
-import contextlib
 from collections.abc import Iterator
 
-from superpod.api.scheduler import parse_scheduler_config
 from superpod.api.waiting import DEFAULT_QUEUE
 from superpod.doctor.installation import Installation
 from superpod.doctor.waiting.case import Case
 from superpod.doctor.waiting.causes import Cause, Step, fix_of, kubectl
 from superpod.output.wording import listing
+from superpod.scheduling.queues import configured_plugins
 
 LOGS = "kubectl logs -n volcano-system -l app=volcano-scheduler"
 
 
 def plugins(installation: Installation) -> set[str]:
     """Name the configured plugins. If they are not known, assume Volcano's default for queues."""
-    for config_map in installation.scheduler_configs.found.values():
-        with contextlib.suppress(ValueError):
-            tiers = parse_scheduler_config(config_map.data).tiers or ()
-            return {plugin.name for tier in tiers for plugin in tier.plugins or ()}
-    return {"proportion"}
+    found = configured_plugins(installation.scheduler_configs.found.values())
+    return {"proportion"} if found is None else found
 
 
 def stopped(installation: Installation) -> tuple[str, Cause] | None:

@@ -14,6 +14,7 @@ from superpod.api.resources import CONFIGMAPS
 from superpod.kube.informer import Informer
 from superpod.runtime.environment import monotonic
 from superpod.runtime.timers import Timers
+from superpod.scheduling.queues import configured_plugins
 
 
 class HealthFeed:
@@ -26,6 +27,8 @@ class HealthFeed:
         """`on_news` gets the names of nodes, or None for all of them."""
         self.ascend_plugin = False
         """Whether the scheduler is set up to know which chips are faulty."""
+        self.plugins: set[str] | None = None
+        """All of the scheduler's plugins, if its configuration is known."""
         self._on_news = on_news
         self._timer = Timers[None](self._expire)
         # Not by their label, which only some versions set.
@@ -61,8 +64,9 @@ class HealthFeed:
     def _scheduler_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         if _name(old, new) in SCHEDULER_CONFIGMAPS:
             found = self._scheduler.items.values()
-            configs = (c.data for c in found if c.metadata.name in SCHEDULER_CONFIGMAPS)
-            self.ascend_plugin = any(map(has_ascend_plugin, configs))
+            configs = [c for name in SCHEDULER_CONFIGMAPS for c in found if c.metadata.name == name]
+            self.ascend_plugin = any(has_ascend_plugin(config.data) for config in configs)
+            self.plugins = configured_plugins(configs)
             self._on_news(None)
 
     def _expire(self, _: None) -> None:

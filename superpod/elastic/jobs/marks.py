@@ -5,7 +5,7 @@ from typing import Any
 from superpod.api.meta import Identity
 from superpod.api.pod import Pod
 from superpod.api.resources import Resource
-from superpod.api.volcano import Job
+from superpod.api.volcano import Job, PodGroup
 from superpod.elastic.kinds import KINDS, kind_of
 from superpod.elastic.kinds.base import STOP_REASON, Json
 
@@ -50,9 +50,9 @@ def job_as_owner(job: Job) -> Json:
     return owner_reference(kind_of(job.metadata.key).resource, job.metadata)
 
 
-def job_of(pod: Pod) -> str | None:
-    """Return the key of the Job that the pod belongs to, or once belonged to."""
-    meta = pod.metadata
+def job_of(part: Pod | PodGroup) -> str | None:
+    """Return the key of the Job that the pod or PodGroup belongs to, or once belonged to."""
+    meta = part.metadata
     for owner in meta.owner_references:
         if (kind := KINDS.get(owner.kind)) and owner.api_version == kind.resource.api_version:
             return kind.key(meta.namespace, owner.name)

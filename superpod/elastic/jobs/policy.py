@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from superpod.api.elastic import is_marked_elastic
 from superpod.api.event import Notice
 from superpod.api.mindcluster import minds_sub_health
 from superpod.api.volcano import Job, Task
@@ -64,8 +65,7 @@ class Policy:
 
 
 def is_elastic(job: Job) -> bool:
-    """Tell whether the Job's owner has asked for elasticity, even with a misspelt value."""
-    return job.metadata.labels.get("elastic-scheduling", "off") not in ("off", "false", "")
+    return is_marked_elastic(job.metadata)
 
 
 def is_cancelled(job: Job) -> bool:

@@ -13,6 +13,7 @@ from superpod.elastic.jobs.marks import FINALIZER
 from superpod.elastic.jobs.node_affinity import avoid
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.record import Record, Resize
+from superpod.elastic.jobs.shrunk import annotate_replacement
 from superpod.elastic.jobs.sizes import Size, manifest_of
 from superpod.elastic.jobs.tasks import training_part
 from superpod.elastic.jobs.world_size import restate
@@ -48,6 +49,7 @@ def with_replacement(
             volume.pop("volumeClaim", None)
     annotations = new["metadata"].setdefault("annotations", {})
     annotations[RESIZE_ANNOTATION] = resize.id
+    annotate_replacement(annotations, record, resize)
     # MindCluster's mark on a job that has been cut down from several nodes.
     if _DISTRIBUTED not in original["metadata"].get("annotations", {}):
         annotations.pop(_DISTRIBUTED, None)

@@ -3,23 +3,13 @@
 import copy
 from collections.abc import Iterable
 
-from superpod.api.meta import Model
+from superpod.api.elastic import Size as Size
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import REPLACING_ANNOTATION
 from superpod.elastic.jobs.tasks import npu_resource, npus_of, training_part
 from superpod.elastic.kinds.base import STOPPED_ANNOTATION, Json
 
 _KEPT_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "ownerReferences")
-
-
-class Size(Model, frozen=True, order=True):
-    replicas: int
-    """The number of pods in the Job's training tasks."""
-    npus: int
-    """The number of NPUs of each pod."""
-
-    def __str__(self) -> str:
-        return f"{self.replicas} x {self.npus} NPUs" if self.npus else f"{self.replicas} pods"
 
 
 def size_of(job: Job, resources: Iterable[str]) -> Size:

@@ -30,8 +30,9 @@ class _Meta(WorkloadMeta, frozen=True):
         return _key(self.namespace, self.name)
 
 
-def _as_job(job: AscendJob) -> Job:
-    meta, spec = _Meta(*astuple(job.metadata)), JobSpec(job.min_available, job.tasks)
+def as_job(job: AscendJob) -> Job:
+    meta, queue = _Meta(*astuple(job.metadata)), job.spec.run_policy.scheduling_policy.queue
+    spec = JobSpec(job.min_available, job.tasks, queue=queue)
     # The operator gives the job's annotations to the PodGroup, and our admission reads them there.
     with contextlib.suppress(ValueError):
         spec = replace(spec, network_topology=annotated(Gang("PodGroup", meta, Constraint(), 0)))
@@ -56,7 +57,7 @@ def _status(job: AscendJob) -> JobStatus:
 
 
 class AscendJobKind(JobKind):
-    resource = ASCEND_JOBS.trimmed(_as_job)
+    resource = ASCEND_JOBS.trimmed(as_job)
     name_label = "training.kubeflow.org/job-name"
     stops_by_podgroup = True
 
@@ -64,7 +65,7 @@ class AscendJobKind(JobKind):
         return _key(namespace, name)
 
     def read(self, manifest: Json) -> Job:
-        return _as_job(msgspec.convert(manifest, AscendJob))
+        return as_job(msgspec.convert(manifest, AscendJob))
 
     def tasks(self, manifest: Json) -> dict[str, Json]:
         return {name.lower(): spec for name, spec in manifest["spec"]["replicaSpecs"].items()}

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from superpod.api.mindcluster import minds_sub_health
@@ -10,6 +10,7 @@ from superpod.api.pod import Pod
 from superpod.elastic.jobs.partitions import partitions_of
 from superpod.elastic.jobs.policy import Policy, is_active
 from superpod.elastic.jobs.sizes import Size
+from superpod.elastic.plan.claims import key_without_job
 from superpod.elastic.plan.snapshot import Snapshot
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
@@ -17,16 +18,19 @@ from superpod.scheduling.requests import requests_of
 from superpod.scheduling.shape import Shape
 
 
-def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Policy, Sequence[Pod]]]:
+def pending_gangs(
+    snapshot: Snapshot, resource: str, lacks_quota: Callable[[str], bool]
+) -> Iterator[tuple[str, Policy, Sequence[Pod]]]:
     """Yield the key of each, what it needs, and the pods that tie it to a place.
 
-    If its pods differ, only the largest count.
+    If its pods differ, only the largest count. A gang that `lacks_quota` waits for that instead.
     """
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
         has_peers = any(pod.spec.node_name for pod in gang.pods)
         active = is_active(job, on_nodes=has_peers)
-        if active and gang.missing and not any(p.spec.scheduling_gates for p in gang.pods):
+        gated = any(pod.spec.scheduling_gates for pod in gang.pods)
+        if active and gang.missing and not (gated or lacks_quota(key)):
             kinds = [
                 (gang.shape_of(task, snapshot.pod_defaults), min(task.replicas, gang.missing))
                 for task in job.spec.tasks
@@ -37,19 +41,23 @@ def pending_gangs(snapshot: Snapshot, resource: str) -> Iterator[tuple[str, Poli
                     with contextlib.suppress(ValueError):
                         needs = replace(needs, partitions=partitions_of(job.spec.tasks[0]))
                 yield key, needs, [pod for pod in gang.bound if requests_of(pod.spec)[resource]]
-    groups, begun = defaultdict(list), set()
+    groups, bound = defaultdict(list), defaultdict(list)
     for pod in snapshot.pods_of.get(None, ()):
         if pod.metadata.deletion_timestamp:
             continue
         if pod.spec.node_name:
-            begun.add(pod.group)
+            bound[pod.group].append(pod)
         elif not pod.spec.scheduling_gates:
             groups[pod.group or pod.metadata.key].append(Shape.of(pod.spec, pod.metadata.labels))
     for key, shapes in groups.items():
+        if lacks_quota(key_without_job(key)):
+            continue
         largest = max(shapes, key=lambda shape: shape.requests[resource])
         count = sum(shape.requests == largest.requests for shape in shapes)
-        if needs := _needs([(largest, count)], resource, Constraint(), has_peers=key in begun):
-            yield key, needs, ()
+        group = snapshot.quotas.podgroups.get(key)
+        constraint = Constraint.of(group.spec.network_topology if group else None)
+        if needs := _needs([(largest, count)], resource, constraint, has_peers=key in bound):
+            yield key, needs, bound[key] if constraint.hard else ()
 
 
 def _needs(

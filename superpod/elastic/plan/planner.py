@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from superpod.api.event import Notice
 from superpod.api.pod import Pod
@@ -21,6 +22,7 @@ from superpod.elastic.plan.pod_faults import (
     stranded_pods,
 )
 from superpod.elastic.plan.pool import Assumption, PoolCapacity
+from superpod.elastic.plan.quota import Quotas
 from superpod.elastic.plan.snapshot import Decision, Snapshot
 from superpod.elastic.plan.stabilization import Stabilization
 from superpod.output.wording import listing
@@ -135,8 +137,9 @@ def plan(snapshot: Snapshot) -> Iterator[Decision]:
             yield decision
         else:
             untroubled.append(candidate)
+    quotas = Quotas(snapshot)
     for candidate in untroubled:
-        yield _grow(snapshot, capacity, candidate)
+        yield _grow(snapshot, capacity, quotas, candidate)
 
 
 def sizes_of_resizes(snapshot: Snapshot) -> dict[str, Size]:
@@ -300,28 +303,28 @@ def _cause(candidate: _Candidate) -> str:
     return listing(faults) or "the capacity that it was made for is gone"
 
 
-def _grow(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> Decision:
+def _grow(
+    snapshot: Snapshot, capacity: PoolCapacity, quotas: Quotas, candidate: _Candidate
+) -> Decision:
     policy, now, strict = candidate.policy, snapshot.now, Assumption.UNKNOWN_IS_FAULTY
     larger = [size for size in policy.sizes if size > policy.size]
     if not larger or candidate.gang.succeeded:
         return candidate.decide(_outside_pool(snapshot, candidate))
     capacity.release(candidate.pods)
     capacity.unreserve(policy.template, candidate.reserved)
-    fitting = [size for size, _ in capacity.fitting(policy, larger, strict)]
+    with_room = [size for size, _ in capacity.fitting(policy, larger, strict)]
+    fitting, limit = quotas.allowed(candidate.job, policy, with_room)
     candidate.stabilization = candidate.stabilization.with_fitting(fitting, now)
     due, size = candidate.stabilization.next_growth(now) or (math.inf, None)
     fit = capacity.first_fit(policy, [size], strict) if size else None
-    waiting = _gang_that_would_take(snapshot, capacity, candidate) if due <= now else None
+    waiting = _gang_that_would_take(snapshot, capacity, quotas, candidate) if due <= now else None
     if fit is None or waiting:
         capacity.hold(candidate.pods)
         capacity.reserve(policy.template, candidate.reserved)
-        message = (
-            f"The Job keeps its size while {waiting} waits, which could take its nodes"
-            " during a resize."
-        )
-        return candidate.decide(Notice("Normal", "ScaleOutHeld", message) if waiting else None)
+        return candidate.decide(_why_not_larger(larger[-1], limit, waiting))
     # Reserved also while it waits, so that no other Job waits for the same capacity.
     capacity.reserve(policy.shape(fit[0]), fit[1])
+    quotas.reserve(candidate.job, policy, fitting[0] if due > now else fit[0])
     delay = candidate.stabilization.delay
     if due > now:
         capacity.hold(pod for pod in candidate.pods if pod.spec.node_name not in fit[1])
@@ -331,15 +334,25 @@ def _grow(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> 
         )
         return candidate.decide(Notice("Normal", "ScaleOutPending", message), again_at=due)
     avoid = nodes_to_avoid(snapshot.pool, policy, *fit)
-    return candidate.decide(size=size, cause=f"there has been room for {delay:g}s", avoid=avoid)
+    cause = f"there has been room for {delay:g}s" + (limit and f", but {limit}")
+    return candidate.decide(size=size, cause=cause, avoid=avoid)
+
+
+def _why_not_larger(next_size: Size, limit: str, waiting: str | None) -> Notice:
+    if waiting:
+        message = f"The Job keeps its size while {waiting} waits, which could take its nodes"
+        return Notice("Normal", "ScaleOutHeld", f"{message} during a resize.")
+    if limit:
+        return Notice("Normal", "ScaleOutLimited", f"There is room to grow, but {limit}.")
+    return Notice("Normal", "ScaleOutNoRoom", f"There is no healthy room for {next_size} yet.")
 
 
 def _gang_that_would_take(
-    snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate
+    snapshot: Snapshot, capacity: PoolCapacity, quotas: Quotas, candidate: _Candidate
 ) -> str | None:
     """Name a waiting gang that fits only without this Job, whose pods are already released."""
-    tried = []
-    for key, needs, staying in pending_gangs(snapshot, candidate.policy.resource):
+    tried, lacks_quota = [], partial(quotas.keeps_waiting, stopped=candidate.job.metadata.key)
+    for key, needs, staying in pending_gangs(snapshot, candidate.policy.resource, lacks_quota):
         if key == candidate.job.metadata.key or key in snapshot.resizes:
             continue
         if (needs, staying) in tried:

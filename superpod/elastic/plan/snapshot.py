@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -11,7 +11,9 @@ from superpod.api.event import Notice
 from superpod.api.hypernode import HyperNode
 from superpod.api.npu_node import NpuNode
 from superpod.api.pod import Pod
+from superpod.api.resource_quota import ResourceQuota
 from superpod.api.volcano import Job
+from superpod.api.waiting import PodGroup
 from superpod.elastic.health.links import FabricFaults
 from superpod.elastic.health.monitor import HealthMonitor, NodeState
 from superpod.elastic.jobs.marks import job_of
@@ -22,6 +24,7 @@ from superpod.elastic.plan.stabilization import Stabilization
 from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import HyperNodeTree
+from superpod.scheduling.queues import QueueRules
 from superpod.scheduling.requests import Amounts
 from superpod.topology.fabric.links import NodePair
 
@@ -79,6 +82,17 @@ class PlannedResize:
 
 
 @dataclass(frozen=True)
+class QuotaObjects:
+    """Holds what limits growth besides the pool. A kind that cannot be read limits nothing."""
+
+    rules: QueueRules = field(default_factory=lambda: QueueRules({}, frozenset()))
+    podgroups: Mapping[str, PodGroup] = field(default_factory=dict)
+    resource_quotas: Sequence[ResourceQuota] = ()
+    nodes: Sequence[NpuNode] = ()
+    """All the cluster's nodes, which the queues share."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Holds the cluster at one moment. Unless it says otherwise, a mapping goes by a Job's key."""
 
@@ -99,6 +113,7 @@ class Snapshot:
     placements: Mapping[str, Mapping[str, Placement]]
     """Where each of a Job's pods is or was, by the pod's name."""
     stabilizations: Mapping[str, Stabilization]
+    quotas: QuotaObjects = field(default_factory=QuotaObjects)
 
     def stabilization(self, key: str) -> Stabilization:
         return self.stabilizations.get(key) or Stabilization(self.settings.scale_out_delay)

@@ -152,7 +152,11 @@ class JobClient:
         The annotation is new each time, so that no earlier request with a precondition can succeed.
         """
         meta = live.job.metadata
-        annotations = meta.annotations | {REPLACING_ANNOTATION: meta.resource_version}
+        return await self.annotate(
+            live, meta.annotations | {REPLACING_ANNOTATION: meta.resource_version}
+        )
+
+    async def annotate(self, live: LiveJob, annotations: Mapping[str, str]) -> LiveJob:
         return await self._update(live, "metadata", {"annotations": annotations})
 
     async def release(self, live: LiveJob) -> None:

@@ -32,6 +32,7 @@ from superpod.elastic.jobs.node_affinity import avoided
 from superpod.elastic.jobs.policy import Policy, policy_of
 from superpod.elastic.jobs.record import RECORDS, Record, Resize, Scheduled
 from superpod.elastic.jobs.replacement import with_replacement
+from superpod.elastic.jobs.shrunk import corrected_annotations
 from superpod.elastic.jobs.sizes import Size, size_of
 from superpod.elastic.kinds.base import Json
 from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
@@ -110,6 +111,10 @@ class Resizer:
             stored and scheduled and (record := scheduled.noted_in(stored.record)) != stored.record
         ):
             await self._end_resize(stored, record)
+        elif live and (
+            (new := corrected_annotations(live.job, stored.record if stored else None)) is not None
+        ):
+            await self._client.annotate(live, new)
         else:
             return False
         return True

@@ -1,0 +1,127 @@
+"""What `status`, `doctor` and the page show of the Jobs that the controller has shrunk."""
+
+import asyncio
+import json
+
+import msgspec
+import pytest
+
+from simulator.cluster.apiserver.server import ApiFault
+from superpod.api.elastic import SHRUNK_ANNOTATION
+from superpod.api.selector import parse_selector
+from superpod.doctor import text
+from superpod.doctor.checks import elastic, examine
+from superpod.doctor.cluster import EVERYTHING, Read, read_cluster, read_for_status
+from superpod.doctor.installation import read_installation
+from superpod.doctor.status import status
+from superpod.kube.api import Api
+from testing.rig import STALE_AFTER
+
+KEY = "default/train"
+
+
+async def seen(cluster):
+    await asyncio.sleep(15)
+    return await read_for_status(Api(cluster.api.connect("cli")), STALE_AFTER, fits=False)
+
+
+async def shrunk_jobs(cluster):
+    return msgspec.to_builtins(status(await seen(cluster), None, None))["shrunkJobs"]
+
+
+def annotate(cluster, key, value):
+    cluster.storage.patch("jobs", KEY, {"metadata": {"annotations": {key: value}}})
+
+
+async def shrink(cluster, nodes="a4"):
+    await cluster.running(policy="fit")
+    assert await shrunk_jobs(cluster) == []
+    for node in nodes.split():
+        cluster.npu(node, "chip")
+    await cluster.runs(4 - len(nodes.split()))
+
+
+async def test_status_follows_a_job_down_and_up_again(cluster):
+    await shrink(cluster, "a3 a4")
+    (first,) = await shrunk_jobs(cluster)
+    assert first == {
+        "object": "Job/default/train",
+        "size": {"replicas": 2, "npus": 8},
+        "originalSize": {"replicas": 4, "npus": 8},
+        "since": first["since"],
+        "cause": "a3: NPU 3 failed, a4: NPU 3 failed",
+        "growth": {
+            "reason": "ScaleOutNoRoom",
+            "message": "There is no healthy room for 3 x 8 NPUs yet.",
+        },
+    }
+    found = await seen(cluster)
+    row = text.listed(status(found, None, None), found.now).splitlines()[-1]
+    assert row.startswith("Job/default/train  2 x 8 NPUs  4 x 8 NPUs  ")
+    assert row.endswith("a4: NPU 3 failed. There is no healthy room for 3 x 8 NPUs yet.")
+    cluster.npu("a3", None)
+    assert (await shrunk_jobs(cluster))[0]["growth"]["reason"] == "ScaleOutPending"
+    await cluster.runs(3, within=400)
+    (second,) = await shrunk_jobs(cluster)
+    assert (second["size"]["replicas"], second["since"]) == (3, first["since"])
+    assert second["cause"] == first["cause"]
+    cluster.npu("a4", None)
+    await cluster.runs(4, within=400)
+    assert await shrunk_jobs(cluster) == []
+    assert cluster.api.count("cli", ("get", "list"), "elasticrecords") == 0
+
+
+async def test_a_job_that_its_owner_has_resized_is_no_longer_shrunk(cluster):
+    def two(job):
+        job["spec"]["minAvailable"] = 2
+        job["spec"]["tasks"][0] |= {"replicas": 2, "minAvailable": 2}
+
+    await shrink(cluster)
+    cluster.storage.edit("jobs", KEY, two)
+    assert await shrunk_jobs(cluster) == []
+    assert SHRUNK_ANNOTATION not in cluster.job()["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize("value", [None, "[" * 10_000, json.dumps({"size": 1})], ids=range(3))
+async def test_a_job_without_a_valid_annotation_gets_one_from_its_record(cluster, value):
+    await shrink(cluster)
+    annotate(cluster, SHRUNK_ANNOTATION, value)
+    (job,) = await shrunk_jobs(cluster)
+    assert (job["originalSize"]["replicas"], job["cause"]) == (4, None)
+    assert await cluster.writes_during(600, "elastic", "jobs") == 0
+
+
+async def test_doctor_judges_a_shrunk_job_by_its_original_size(cluster):
+    await shrink(cluster)
+    annotate(cluster, "minReplicas", "4")
+    assert list(elastic.resizable(await seen(cluster), Read("leases"))) == []
+    annotate(cluster, "minReplicas", "5")
+    (found,) = elastic.resizable(await seen(cluster), Read("leases"))
+    assert found.fix == "set that annotation to a whole number from 1 to 4"
+
+
+async def test_status_says_so_if_it_may_not_list_jobs(cluster):
+    await shrink(cluster)
+    cluster.api.inject(ApiFault("status", "cli", "jobs", ["list"], status=403))
+    found = status(await seen(cluster), None, None)
+    assert (bool(found.super_pods), found.shrunk_jobs) == (True, [])
+    assert text.omissions(found)[-1].startswith("Shrunk Jobs are not shown: cannot read jobs")
+
+
+async def test_doctor_takes_the_pool_from_the_controller_that_runs(cluster):
+    async def found():
+        api = Api(cluster.api.connect("cli"), cluster.env.now)
+        whole = await read_cluster(api, STALE_AFTER, *EVERYTHING)
+        findings = examine(whole, await read_installation(api, None))
+        return {f.code: f.fix for f in findings if f.code.startswith("elastic-")}
+
+    settings = {"leader_elect": True, "pool_selector": parse_selector("pool=a")}
+    name = await cluster.running(settings=settings)
+    assert list(await found()) == ["elastic-outside-pool"]
+    assert (await found())["elastic-outside-pool"].endswith("match pool=a")
+    for node in cluster.nodes_of().split():
+        cluster.storage.patch("nodes", node, {"metadata": {"labels": {"pool": "a"}}})
+    assert await found() == {}
+    cluster.signal(name, kill=True)
+    await asyncio.sleep(70)
+    assert list(await found()) == ["elastic-controller-missing"]
