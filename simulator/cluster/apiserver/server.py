@@ -144,7 +144,7 @@ class ApiServer(FaultyApi):
     async def _answer(self, client: str, route: Route) -> _Answer:
         await self._travel()
         self.requests[client, route.verb, route.plural] += 1
-        faults = await self._meet_faults(client, route) if self.faults else {}
+        faults = await self._meet_faults(client, route)
         if refusal := faults.get("status"):
             self._note(client, route, refusal.status)
             return refusal.response(self._date()), None
