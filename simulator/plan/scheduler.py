@@ -1,7 +1,8 @@
 """Models Volcano with Ascend's plugin, and the kubelets, for a plan.
 
-It has the rules and the delays of the model that `run` uses. But it looks at a Job only when
-something has changed or is due, and it creates a pod only once that has a node.
+It finds room as the model of `run` does, and has the same delays. But it looks at a Job only when
+something has changed or is due, and creates a pod only once that has a node. It can also evict a
+whole Job and choose among nodes at random, which a fair comparison of policies needs.
 """
 
 import asyncio
