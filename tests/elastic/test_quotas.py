@@ -6,6 +6,10 @@ import pytest
 
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import devices, jobs
+from superpod.doctor.cluster import read_for_status
+from superpod.doctor.elastic_jobs import shrunk_jobs
+from superpod.kube.api import Api
+from testing.rig import STALE_AFTER
 from testing.volcano import CONFIGURATION, pod, podgroup, scheduler_config
 from tests.elastic.cluster import plain
 
@@ -41,13 +45,13 @@ def in_team(job):
     job["spec"]["queue"] = "team"
 
 
-async def shrunk(cluster, edit=in_team, nodes="a1 a2 a3 a4"):
+async def shrunk(cluster, edit=in_team, **job):
     """A Job of 4 x 8 that runs as 2 x 8, while a3 and a4 have faults."""
     for plural in ("queues", "podgroups"):
         cluster.install_crd(plural)
     for name in ("default", "team"):
         queue(cluster, name)
-    await cluster.running(nodes, settings={"scale_out_delay": 20}, policy="fit", edit=edit)
+    await cluster.running(settings={"scale_out_delay": 20}, policy="fit", edit=edit, **job)
     for node in ("a3", "a4"):
         cluster.npu(node, "chip")
     await cluster.runs(2)
@@ -85,6 +89,20 @@ async def test_a_parent_counts_unless_the_scheduler_is_known_to_ignore_it(cluste
     repair(cluster)
     await asyncio.sleep(LONG)
     assert cluster.sizes()[2:] == [f"{size}x8"]
+
+
+async def test_an_ascend_job_with_its_master_grows_as_far_as_its_queue_allows(cluster):
+    def edit(job):
+        job["spec"]["runPolicy"]["schedulingPolicy"]["queue"] = "team"
+
+    await shrunk(cluster, edit, kind="AscendJob")
+    queue(cluster, "team", 24)
+    repair(cluster)
+    await cluster.runs(3)
+    assert f"would need {NPU}=32" in await cluster.says("ScaleOutLimited")
+    seen = await read_for_status(Api(cluster.api.connect("cli")), STALE_AFTER, fits=False)
+    (shown,) = shrunk_jobs(seen)
+    assert (shown.object, shown.growth.reason) == ("AscendJob/default/train", "ScaleOutLimited")
 
 
 async def test_a_closed_queue_keeps_it_as_it_is(cluster):

@@ -129,7 +129,7 @@ class Volcano:
     def _sync_ascend_job(self, job: Json) -> None:
         """Admit and place its PodGroup. One whose queue does not exist is left as it is."""
         group = self._storage.objects("podgroups").get(jobs.key_of(job) + ascend.group_suffix(job))
-        if group and group["spec"]["queue"] == jobs.QUEUE:
+        if group and group["spec"]["queue"] in (jobs.QUEUE, *self._storage.objects("queues")):
             self._schedule(job)
             phase = "Running" if self._has_its_nodes(job) else "Inqueue"
             self._storage.update("podgroups", group | {"status": {"phase": phase}}, "volcano")
