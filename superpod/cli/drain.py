@@ -12,6 +12,7 @@ from superpod.doctor.drain import Resized
 from superpod.elastic.announcement import read_announcement
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord
+from superpod.elastic.kinds.ascend_job import as_job
 from superpod.elastic.preview import drained_pool, resizes_after_drain
 from superpod.elastic.settings import LEASE
 from superpod.kube.api import Api
@@ -29,8 +30,10 @@ class ElasticTraining:
 
     def resizes(self, cluster: Cluster, drained: Collection[str]) -> dict[str, Resized]:
         """Say what becomes of each Job that would be recreated. Raises `UnreadableError`."""
-        hit = (gang.job for gang in cluster.gangs if not gang.nodes.isdisjoint(drained))
-        if not any(job and is_elastic(job) for job in hit):
+        ascend_jobs = map(as_job, cluster.ascend_jobs.found.values())
+        jobs = {job.metadata.key: job for job in (*cluster.jobs.found.values(), *ascend_jobs)}
+        hit = {gang.job_uid for gang in cluster.gangs if not gang.nodes.isdisjoint(drained)}
+        if not any(job.metadata.uid in hit and is_elastic(job) for job in jobs.values()):
             return {}
         held = [lease for lease in self.leases.items.values() if is_held(lease, cluster.now)]
         if not held:
@@ -51,9 +54,9 @@ class ElasticTraining:
         )
         pods, records = list(cluster.pods.items.values()), self.records.items.values()
         sizes = resizes_after_drain(
-            pool, drained, pods, cluster.jobs.items, records, cluster.pod_defaults, settings
+            pool, drained, pods, jobs, records, cluster.pod_defaults, settings
         )
         return {
-            key: Resized("shrinks" if new < present else "moves", str(new))
+            jobs[key].metadata.uid: Resized("shrinks" if new < present else "moves", str(new))
             for key, (present, new) in sizes.items()
         }

@@ -44,7 +44,7 @@ class Resized(NamedTuple):
 
 
 Resizes = Callable[[Cluster, Collection[str]], Mapping[str, Resized]]
-"""Such a function answers for a drain of those nodes, by the Jobs' keys."""
+"""Such a function answers for a drain of those nodes, by the Jobs' uids."""
 
 
 class Drain(Record, frozen=True):
@@ -139,7 +139,7 @@ class _GangPreview:
 
     def resize(self, resized: Mapping[str, Resized]) -> None:
         """Take in what elastic training does. A Job that has room anyway needs no move."""
-        change = resized.get(self._gang.job.metadata.key) if self._gang.job else None
+        change = resized.get(self._gang.job_uid)
         if change and (self._outcome, change.outcome) != ("stops", "moves") and not self._ends:
             self._outcome, self._size = change
             self._room_in = None

@@ -71,6 +71,13 @@ class Gang:
     def subject(self) -> str:
         return f"{self.kind}/{self.metadata.key}"
 
+    @property
+    def job_uid(self) -> str:
+        """The uid of its Volcano Job, or of whatever else owns its PodGroup."""
+        if self.job:
+            return self.job.metadata.uid
+        return next((owner.uid for owner in self.metadata.owner_references), "")
+
     @cached_property
     def live(self) -> list[Pod]:
         """Its pods that have not ended, and are not being deleted."""

@@ -124,6 +124,14 @@ async def test_a_node_goes_unseen_and_the_others_are_busy(cluster, leaving, size
 
 
 async def preview(cluster, node):
+    if cluster.job()["kind"] == "Job":
+        add_podgroup(cluster)
+    api = Api(cluster.api.connect("cli"), cluster.env.now)
+    seen, elastic = await read_cluster(api, 900, *EVERYTHING), await ElasticTraining.read(api)
+    return preview_drain(seen, [node], elastic.resizes)
+
+
+def add_podgroup(cluster):
     """The model of Volcano makes no PodGroups, by which `doctor` finds a Job's pods."""
     cluster.install_crd("podgroups")
     spec = {"minMember": 4} | {
@@ -133,15 +141,14 @@ async def preview(cluster, node):
     group = {"metadata": {"annotations": {"scheduling.k8s.io/group-name": "train"}}}
     for key in list(cluster.all("pods")):
         cluster.storage.patch("pods", key, group)
-    api = Api(cluster.api.connect("cli"), cluster.env.now)
-    seen, elastic = await read_cluster(api, 900, *EVERYTHING), await ElasticTraining.read(api)
-    return preview_drain(seen, [node], elastic.resizes)
 
 
 @pytest.mark.parametrize(
     ("spare", "job", "outcome", "sizes"),
     [
         ({}, {}, ("shrinks", "2 x 8 NPUs"), ["4x8", "2x8"]),
+        ({}, {"kind": "AscendJob"}, ("shrinks", "2 x 8 NPUs"), ["4x8", "2x8"]),
+        ({}, {"master": "without-npus"}, ("shrinks", "2 x 8 NPUs"), ["4x8", "2x8"]),
         ({}, {"policy": "fit"}, ("shrinks", "3 x 8 NPUs"), ["4x8", "3x8"]),
         ({"b": "b1 b2 b3 b4"}, {}, ("moves", "4 x 8 NPUs"), ["4x8", "4x8"]),
         ({"b": "b1"}, {"one_super_pod": False}, ("stops", None), ["4x8"]),
