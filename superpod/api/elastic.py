@@ -16,6 +16,11 @@ SHRUNK_ANNOTATION = "matrix.openfuyao.cn/elastic-shrunk"
 CONTROLLER = "superpod-elastic"
 """The name of the controller's Lease, and the source of its Events."""
 
+STOP_REASON = "ElasticResize"
+"""The reason in the state of a Job that is stopped for a resize."""
+HELD_QUEUE = "stopped-for-resize."
+"""Before the name of its own queue, this gives the PodGroup of a stopped AscendJob none."""
+
 POOL_ANNOTATION = "matrix.openfuyao.cn/pool-selector"
 RESOURCES_ANNOTATION = "matrix.openfuyao.cn/npu-resources"
 USUAL_POOL = parse_selector("nodeDEnable=on")

@@ -36,8 +36,8 @@ def why(
 ) -> int:
     """Say why a gang waits, or what is wrong with where it runs.
 
-    NAME is that of a Volcano Job, a PodGroup or a pod. Write job/NAME, podgroup/NAME or
-    pod/NAME to say which.
+    NAME is that of a Volcano Job, a PodGroup, a pod or an AscendJob. Write job/NAME,
+    podgroup/NAME, pod/NAME or acjob/NAME to say which.
     """
     from superpod.doctor.cluster import Cluster
     from superpod.doctor.one_gang import Inquiry, parse_name

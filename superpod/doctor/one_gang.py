@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from superpod.api import waiting
+from superpod.api.ascend import AscendJob
 from superpod.api.clusterd import SHARDS
+from superpod.api.elastic import HELD_QUEUE, STOP_REASON
 from superpod.api.npu_node import DEVICE_INFO_PREFIX, NODE_INFO_PREFIX, NODE_INFOS
-from superpod.api.resources import Resource, T
+from superpod.api.resources import ASCEND_JOBS, Resource, T
 from superpod.doctor import why
 from superpod.doctor.cluster import (
     KINDS,
@@ -30,8 +32,9 @@ _KINDS: dict[str, Resource[Any]] = {
     "job": waiting.JOBS,
     "podgroup": waiting.PODGROUPS,
     "pod": waiting.PODS,
+    "ascendjob": ASCEND_JOBS,
 }
-_SHORT = {"vcjob": "job", "vj": "job", "pg": "podgroup", "po": "pod"}
+_SHORT = {"vcjob": "job", "vj": "job", "pg": "podgroup", "po": "pod", "acjob": "ascendjob"}
 _ALWAYS = ("hypernodes", "superpods", "runtime_classes", "limit_ranges")
 _IF_IT_WAITS = ("nodes", "pods", "podgroups", "queues", "claims", "group_events", "job_events")
 _IF_IT_RUNS = ("superpods", "reports", *NPU_HEALTH)
@@ -52,7 +55,7 @@ def parse_name(text: str) -> tuple[list[str], str | None, str]:
     kind = before[0].lower().partition(".")[0].removesuffix("s") if before else ""
     kind = _SHORT.get(kind, kind)
     if len(before) > 2 or (before and kind not in _KINDS):
-        raise UsageError(f"{text!r} is not NAME, job/NAME, podgroup/NAME or pod/NAME")
+        raise UsageError(f"{text!r} is not NAME, job/NAME, podgroup/NAME, pod/NAME or acjob/NAME")
     return [kind] if before else list(_KINDS), before[1] if before[1:] else None, name
 
 
@@ -82,10 +85,18 @@ class Inquiry:
             # Old releases of Volcano gave the PodGroup the Job's own name.
             groups = await self._get(waiting.PODGROUPS, [f"{name}-{found.metadata.uid}", name])
         else:
+            name += f"-{found.metadata.uid}" * isinstance(found, AscendJob)
             groups = await self._get(waiting.PODGROUPS, [name])
             jobs = await self._jobs_that_own(groups.items.values())
         groups.require()
+        if isinstance(found, AscendJob) and (found.finished or not groups.found):
+            return why.about_ascend_job(found)
+        for key, group in groups.found.items():
+            if group.queue.startswith(HELD_QUEUE):
+                return why.about_resize(f"PodGroup/{key}")
         for job in jobs.found.values():
+            if job.finished and job.status.state.reason == STOP_REASON:
+                return why.about_resize(f"Job/{job.metadata.key}")
             if job.finished:
                 return why.about_ended(f"Job/{job.metadata.key}", job.status.state.phase)
         self._reads = {"podgroups": groups, "jobs": jobs}
@@ -138,9 +149,15 @@ class Inquiry:
         reads = await asyncio.gather(*(self._get(_KINDS[kind], [name]) for kind in kinds))
         for found in (found for one in reads for found in one.found.values()):
             return found
-        for one in reads:
+        # Few roles allow reading AscendJobs where their CRD is absent.
+        usual = {
+            _KINDS[kind].kind: one
+            for kind, one in zip(kinds, reads, strict=True)
+            if kind != "ascendjob" or len(kinds) == 1
+        }
+        for one in usual.values():
             one.require()
-        what = " or ".join(_KINDS[kind].kind for kind in kinds).replace("Job", "Volcano Job")
+        what = " or ".join("Volcano Job" if kind == "Job" else kind for kind in usual)
         raise UsageError(f"the namespace {self._namespace} has no {what} named {name}")
 
     async def _about_lone_pod(self, pod: waiting.Pod) -> why.Answer:

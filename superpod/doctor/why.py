@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from superpod.api.ascend import AscendJob
 from superpod.api.pod import Pod
 from superpod.doctor import checks
 from superpod.doctor.cluster import Cluster, UnreadableError
@@ -68,6 +69,21 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
 
 def about_ended(subject: str, phase: str) -> Answer:
     return Answer(subject, "ended", f"Its phase is {phase}.", [], ok=True)
+
+
+def about_resize(subject: str) -> Answer:
+    summary = "Elastic training has stopped it, and recreates it as soon as its pods have ended."
+    return Answer(subject, "waiting", summary, [], ok=True)
+
+
+def about_ascend_job(job: AscendJob) -> Answer:
+    """Explain an AscendJob that has no PodGroup."""
+    subject = f"AscendJob/{job.metadata.key}"
+    if job.finished:
+        return about_ended(subject, job.phase)
+    fix = "see that the Ascend Operator runs, with gang scheduling"
+    cause = Cause("unexplained", "the Ascend Operator has made no PodGroup for it", fix)
+    return Answer(subject, "waiting", "It is in no gang.", [cause])
 
 
 def about_lone_pod(pod: Pod, said: str) -> Answer:

@@ -597,7 +597,7 @@ async def test_doctor_keeps_to_one_namespace_and_counts_the_pods_of_others(rig_w
 @pytest.mark.parametrize(
     ("text", "parsed"),
     [
-        ("a", (["job", "podgroup", "pod"], None, "a")),
+        ("a", (["job", "podgroup", "pod", "ascendjob"], None, "a")),
         ("vcjob/a", (["job"], None, "a")),
         ("podgroup.scheduling.volcano.sh/a", (["podgroup"], None, "a")),
         ("PodGroup/team/a", (["podgroup"], "team", "a")),

@@ -11,8 +11,9 @@ from superpod.api.elastic import SHRUNK_ANNOTATION
 from superpod.api.selector import parse_selector
 from superpod.doctor import text
 from superpod.doctor.checks import elastic, examine
-from superpod.doctor.cluster import EVERYTHING, Read, read_cluster, read_for_status
+from superpod.doctor.cluster import EVERYTHING, Cluster, Read, read_cluster, read_for_status
 from superpod.doctor.installation import read_installation
+from superpod.doctor.one_gang import Inquiry, parse_name
 from superpod.doctor.status import status
 from superpod.kube.api import Api
 from testing.rig import STALE_AFTER
@@ -125,3 +126,38 @@ async def test_doctor_takes_the_pool_from_the_controller_that_runs(cluster):
     cluster.signal(name, kill=True)
     await asyncio.sleep(70)
     assert list(await found()) == ["elastic-controller-missing"]
+
+
+async def why(cluster, name="train"):
+    inquiry = Inquiry(Api(cluster.api.connect("cli")), "default", Cluster(0, STALE_AFTER), None)
+    return await inquiry.answer(parse_name(name)[0], parse_name(name)[2])
+
+
+@pytest.mark.parametrize("kind", ["Job", "AscendJob"])
+async def test_a_job_that_is_stopped_for_a_resize_has_neither_ended_nor_a_problem(cluster, kind):
+    await cluster.running(kind=kind, fault_scheduling="grace")
+    stopped = asyncio.Event()
+
+    def freeze(change):
+        if change.plural == "pods" and change.actor.startswith("elastic"):
+            cluster.api.inject(ApiFault("status", "elastic", "pods", ["list"], status=500))
+            stopped.set()
+
+    cluster.storage.observers.append(freeze)
+    cluster.npu("a2", "chip")
+    await stopped.wait()
+    await asyncio.sleep(60)
+    answer = await why(cluster)
+    assert (answer.state, answer.ok, answer.causes) == ("waiting", True, [])
+    assert answer.summary.startswith("Elastic training has stopped it")
+    api = Api(cluster.api.connect("cli"), cluster.env.now)
+    found = examine(await read_cluster(api, 900, *EVERYTHING), await read_installation(api, None))
+    assert not {"gang-waiting", "gang-unplaceable"} & {finding.code for finding in found}
+
+
+async def test_why_takes_the_name_of_an_ascend_job(cluster):
+    await cluster.running(kind="AscendJob")
+    for name in ("train", "acjob/train", "AscendJob/default/train"):
+        answer = await why(cluster, name)
+        assert answer.state == "running"
+        assert answer.object == f"PodGroup/{KEY}-{cluster.job()['metadata']['uid']}"

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from superpod.api import waiting
+from superpod.api.elastic import HELD_QUEUE
 from superpod.api.pod import Pod
 from superpod.doctor.cluster import Cluster
 from superpod.scheduling.demand import Demand
@@ -54,6 +55,8 @@ class Case:
     @property
     def waits(self) -> bool:
         """Whether it cannot run until more pods get a node. Pods that have ended do not wait."""
+        if self.group and self.group.queue.startswith(HELD_QUEUE):
+            return False
         if self.unbound:
             return bool(self.missing) or not self.gang.bound
         if job := self.job:

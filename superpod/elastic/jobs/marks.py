@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from superpod.api.elastic import STOP_REASON
 from superpod.api.meta import Identity
 from superpod.api.pod import Pod
 from superpod.api.resources import Resource
 from superpod.api.volcano import Job, PodGroup
 from superpod.elastic.kinds import KINDS, kind_of
-from superpod.elastic.kinds.base import STOP_REASON, Json
+from superpod.elastic.kinds.base import Json
 
 FINALIZER = "matrix.openfuyao.cn/elastic-replacement"
 """This keeps a replacement from being deleted until its record knows of it."""

@@ -11,10 +11,11 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from superpod.api.ascend import AscendJob
+from superpod.api.elastic import STOP_REASON
 from superpod.api.meta import WorkloadMeta
 from superpod.api.resources import ASCEND_JOBS
 from superpod.api.volcano import Job, JobCondition, JobSpec, JobStatus, Phase, TaskStatus
-from superpod.elastic.kinds.base import STOP_REASON, STOPPED_ANNOTATION, Edit, JobKind, Json
+from superpod.elastic.kinds.base import STOPPED_ANNOTATION, Edit, JobKind, Json
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.topology_annotations import annotated

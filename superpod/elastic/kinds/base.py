@@ -10,7 +10,6 @@ Json = dict[str, Any]
 Edit = tuple[Literal["metadata", "status"], Json]
 """A part of a stored job, and the fields to replace in it."""
 
-STOP_REASON = "ElasticResize"
 STOPPED_ANNOTATION = "matrix.openfuyao.cn/elastic-stopped"
 """This marks a stopped job of a kind whose status cannot say so."""
 

@@ -2,9 +2,10 @@
 
 import msgspec
 
+from superpod.api.elastic import STOP_REASON
 from superpod.api.resources import JOBS
 from superpod.api.volcano import Job
-from superpod.elastic.kinds.base import STOP_REASON, Edit, JobKind, Json
+from superpod.elastic.kinds.base import Edit, JobKind, Json
 
 
 class VolcanoJobKind(JobKind):

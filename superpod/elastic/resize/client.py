@@ -9,6 +9,7 @@ import msgspec
 
 from superpod.api import waiting
 from superpod.api.configmap import ConfigMap
+from superpod.api.elastic import HELD_QUEUE, STOP_REASON
 from superpod.api.meta import Identity
 from superpod.api.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
 from superpod.api.npu_node import NODE_INFO_PREFIX, NODE_INFOS, NPU_NODES
@@ -33,7 +34,7 @@ from superpod.elastic.jobs.record import (
     record_name,
 )
 from superpod.elastic.kinds import KINDS, kind_of, split_key
-from superpod.elastic.kinds.base import STOP_REASON, JobKind, Json
+from superpod.elastic.kinds.base import JobKind, Json
 from superpod.elastic.resize.dependents import Dependents
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
@@ -41,8 +42,6 @@ from superpod.kube.transport import ApiError
 
 # The API server ignores the query of a deletion that has a body.
 _DRY_RUN = {"dryRun": ["All"]}
-# Before the name of its own queue, this gives a PodGroup one that does not exist.
-_HELD = "stopped-for-resize."
 _DELETION_ATTEMPTS = 5
 _RANK_TABLES, _RANK_TABLE = "rings-config-", "hccl.json"
 
@@ -117,18 +116,20 @@ class JobClient:
         The scheduler leaves a PodGroup as it is while its queue does not exist.
         """
         group = await self._podgroup_to_hold(record.key, record.uid)
-        if group and not group.queue.startswith(_HELD):
-            spec = {"queue": _HELD + group.queue}
+        if group and not group.queue.startswith(HELD_QUEUE):
+            spec = {"queue": HELD_QUEUE + group.queue}
             await self._patch_podgroup(group, {"spec": spec, "status": {"phase": "Pending"}})
 
     async def is_held(self, record: Record) -> bool:
         group = await self._podgroup_to_hold(record.key, record.uid)
-        return group is not None and group.queue.startswith(_HELD)
+        return group is not None and group.queue.startswith(HELD_QUEUE)
 
     async def release_podgroup(self, key: str, uid: str) -> None:
         group = await self._podgroup_to_hold(key, uid)
-        if group and group.queue.startswith(_HELD):
-            await self._patch_podgroup(group, {"spec": {"queue": group.queue.removeprefix(_HELD)}})
+        if group and group.queue.startswith(HELD_QUEUE):
+            await self._patch_podgroup(
+                group, {"spec": {"queue": group.queue.removeprefix(HELD_QUEUE)}}
+            )
 
     async def reset_rank_table(self, record: Record) -> None:
         """Do what the Ascend Operator does when a pod ends, but not while the PodGroup is held.
