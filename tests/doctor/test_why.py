@@ -7,6 +7,7 @@ import pytest
 
 from simulator.cluster.apiserver.crds import build_crd
 from simulator.cluster.apiserver.server import ApiFault
+from simulator.cluster.training import clusterd, devices
 from superpod.api.waiting import QUEUES
 from superpod.doctor.cluster import Cluster, UnreadableError
 from superpod.doctor.one_gang import Inquiry, parse_name
@@ -28,6 +29,7 @@ from tests.doctor.cluster import (
     gang,
     kill_urma,
     queued_job,
+    report_npus,
 )
 
 CASES = []
@@ -523,6 +525,16 @@ async def test_a_running_gang_is_judged_by_its_own_superpod_alone(rig_with_queue
     assert answer.ok
     rig.fabric.set_link("a1", "a2", up=False)
     await asyncio.sleep(100)
+    assert [cause.code for cause in (await why(rig)).causes] == ["gang-on-fault"]
+
+
+async def test_a_fault_that_only_clusterd_knows_touches_a_running_gang(rig_with_queues):
+    rig = rig_with_queues
+    gang(rig, ["a1", "a2"])
+    set_status(rig, "podgroups", "gang", phase="Running")
+    clusterd.publish_pod(rig.storage, "running")
+    devices.put(rig.storage, clusterd.shard("switch-0", {"a1": {"NodeStatus": "UnHealthy"}}))
+    report_npus(rig, "a1")
     assert [cause.code for cause in (await why(rig)).causes] == ["gang-on-fault"]
 
 
