@@ -3,6 +3,7 @@
 JOB_SAMPLES names a folder of them. Each has pods of eight NPUs.
 """
 
+import json
 import os
 from pathlib import Path
 
@@ -77,12 +78,18 @@ def test_a_job_shrinks_and_grows_back(training, volcano, path):
     training.callback(cluster.kubectl, "delete", everything, ours, "--force", "-n", namespace)
     cluster.apply(*others, job, namespace=namespace)
     first, _ = runs_at(*size)
-    rank_tables = [get(other["kind"], other["metadata"]["name"]) for other in others]
+    # As an operator leaves them that does not see the old pods end in time.
+    tables = [other["metadata"]["name"] for other in others if "hccl.json" in other.get("data", {})]
+    for name in tables:
+        completed = {"data": {"hccl.json": '{"status": "completed"}'}}
+        volcano.site.core.patch_namespaced_config_map(name, namespace, completed)
 
     training.break_npus("a0", 3)
     shrunk, used = runs_at(*HALVED[size])
     assert shrunk["spec"]["minAvailable"] == len(used)
     assert ("a0" in used) == (size[0] == 1)
+    for name in tables:
+        assert json.loads(get("configmap", name)["data"]["hccl.json"]) == {"status": "initializing"}
     before, after = (j["spec"]["tasks"][0]["template"]["spec"] for j in (first, shrunk))
     assert after.get("volumes") == before.get("volumes")
     assert after.get("affinity", {}).get("podAntiAffinity") == before.get("affinity", {}).get(
@@ -93,4 +100,3 @@ def test_a_job_shrinks_and_grows_back(training, volcano, path):
     grown, used = runs_at(*size)
     assert (grown["spec"], used) == (first["spec"], nodes)
     wait_for(lambda: not training.records())
-    assert [get(other["kind"], other["metadata"]["name"]) for other in others] == rank_tables

@@ -122,14 +122,23 @@ async def test_an_ascend_job_whose_owner_ends_the_resize_runs_again(cluster, ann
     assert (jobs.phase_of(cluster.job()), cluster.job()["metadata"]["uid"]) == ("Running", uid)
 
 
-async def test_the_rank_table_of_the_old_size_is_reset_before_the_replacement_exists(cluster):
+def ask_for_a_rank_table(job):
+    job["metadata"]["labels"]["ring-controller.atlas"] = "ascend-910"
+
+
+@pytest.mark.parametrize(
+    ("job", "reset"), [(ASCEND_JOB, True), ({"edit": ask_for_a_rank_table}, True), ({}, False)]
+)
+async def test_a_rank_table_that_mindcluster_keeps_is_reset_before_the_replacement_exists(
+    cluster, job, reset
+):
     table = {"hccl.json": '{"status": "completed", "server_count": "4"}', "version": "7"}
     devices.put(cluster.storage, devices.configmap("default", "rings-config-train", table))
-    await cluster.running(**ASCEND_JOB)
+    await cluster.running(**job)
     cluster.npu("a2", "chip")
     await until(lambda: cluster.sizes()[1:])
     stored = cluster.storage.get("configmaps", "default/rings-config-train")
-    assert stored["data"] == table | {"hccl.json": '{"status":"initializing"}'}
+    assert stored["data"] == table | ({"hccl.json": '{"status":"initializing"}'} if reset else {})
 
 
 async def test_a_launcher_on_a_dead_node_does_not_keep_the_job_waiting(cluster):

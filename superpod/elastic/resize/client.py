@@ -132,9 +132,10 @@ class JobClient:
             )
 
     async def reset_rank_table(self, record: Record) -> None:
-        """Do what the Ascend Operator does when a pod ends, but not while the PodGroup is held.
+        """Keep the replacement's pods from starting with the completed table of the old size.
 
-        The replacement's pods would otherwise start with the completed table of the old size.
+        The Ascend Operator does so when a pod ends, but not while the PodGroup is held, nor if it
+        learns of that only after the Job has gone.
         """
         configmaps, name = _in(CONFIGMAPS, record.namespace), _RANK_TABLES + record.name
         found = await self._api.get(configmaps, name)

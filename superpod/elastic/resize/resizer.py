@@ -22,6 +22,7 @@ from superpod.api.event import Notice
 from superpod.api.names import RESIZE_ANNOTATION
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import (
+    RANK_TABLE_LABEL,
     VERSION_1_FINALIZER,
     has_our_marks,
     is_stopped,
@@ -213,7 +214,7 @@ class Resizer:
             )
         if live.job.status.state.phase == "Aborting":
             await client.delete_podgroup(record)
-        if live.kind.stops_by_podgroup:
+        if live.kind.stops_by_podgroup or RANK_TABLE_LABEL in live.job.metadata.labels:
             await client.reset_rank_table(record)
         stored, resize = StoredRecord(record, stored.object), record.resize or resize
         try:
