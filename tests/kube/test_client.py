@@ -1,6 +1,7 @@
 """The kr8s adapter against a small HTTP server on loopback."""
 
 import asyncio
+import contextlib
 import json
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import trustme
 from superpod.kube import client
 from superpod.kube.api import Api
 from superpod.kube.auth import exec_plugin, login
-from superpod.kube.transport import ApiError
+from superpod.kube.transport import ApiError, Request
 from superpod.runtime.errors import UsageError
 
 
@@ -166,3 +167,27 @@ async def test_a_failing_plugin_is_stopped_and_named(kubeconfig, monkeypatch, sc
     with pytest.raises(UsageError, match=f"exec plugin sh {cause}"):
         async with client.connect(path, "test"):
             pass
+
+
+async def test_requests_share_a_connection_while_many_watches_are_open(kubeconfig):
+    async def serve(reader, writer):
+        connections.append(writer)
+        with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                length = 100 if b"watch" in head else 2
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n{}" % length)
+        writer.close()
+
+    connections = []
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with (
+            client.connect(kubeconfig({"token": "any"}, server=url), "test") as transport,
+            contextlib.AsyncExitStack() as watches,
+        ):
+            for _ in range(30):
+                await watches.enter_async_context(transport.send(Request("GET", "/watch")))
+            for _ in range(5):
+                await Api(transport).read("/version")
+    # On a busy machine, one connection may expire between two requests.
+    assert len(connections) <= 32

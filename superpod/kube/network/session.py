@@ -8,7 +8,7 @@ import httpx
 
 from superpod.kube.network.proxies import Proxy, choose_proxy
 from superpod.kube.network.tls import contexts_for_rotation
-from superpod.kube.network.tunnel import TunnelTransport
+from superpod.kube.network.tunnel import LIMITS, TunnelTransport
 from superpod.runtime.errors import UsageError
 
 FAILURES = (
@@ -97,10 +97,10 @@ class _RoutingTransport(httpx.AsyncBaseTransport):
         tls = self._tls if proxy and proxy.scheme == "https" else None
         if proxy and url.scheme == "http" and proxy.scheme in ("http", "https"):
             forwarder = httpx.Proxy(str(proxy), auth=proxy.login, ssl_context=tls)
-            return httpx.AsyncHTTPTransport(self._tls, proxy=forwarder)
+            return httpx.AsyncHTTPTransport(self._tls, proxy=forwarder, limits=LIMITS)
         if proxy:
             return TunnelTransport(self._tls, proxy, tls)
-        return httpx.AsyncHTTPTransport(self._tls)
+        return httpx.AsyncHTTPTransport(self._tls, limits=LIMITS)
 
 
 def was_dropped(error: BaseException) -> bool:
