@@ -27,6 +27,7 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
     SCENARIO is a file, `-` for standard input, or a name from `superpod-sim scenarios`.
     """
     from simulator import virtual_time
+    from simulator.invariants.convergence import quiet_time
     from simulator.report import summary, tables
     from simulator.run.logs import daemon_logs
     from simulator.run.simulation import play
@@ -41,14 +42,16 @@ def run(scenario_file: str, seed: int | None, report: Path | None, logs: bool, o
     console = tables.console()
     log_console = tables.console(stderr=output == "json")
 
+    least = scenario.end + quiet_time(scenario)
+
     def show_log(at: float, text: str) -> None:
         summary.show_line(log_console, at, "log", text)
 
-    with progress(scenario.end) as update, daemon_logs(show_log if logs else None):
+    with progress(least) as update, daemon_logs(show_log if logs else None):
 
         def on_time(at: float) -> None:
             phase = "playing" if at < scenario.end else "settling"
-            update(min(at, scenario.end * 0.99), f"{phase} {summary.clock(at)}")
+            update(min(at, least * 0.99), f"{phase} {summary.clock(at)}")
 
         on_entry = functools.partial(summary.show_entry, console) if output == "table" else None
         result = virtual_time.run(play(scenario, on_entry, on_time))

@@ -29,6 +29,12 @@ _LONGEST_QUIET = 1800.0
 _OVERDUE_REQUEST, _MEMBER_LOOKUP = 65.0, 660.0
 
 
+def quiet_time(scenario: Scenario) -> float:
+    """A run may end only after this many seconds without a write."""
+    agent, resync = scenario.agent, scenario.controller.resync
+    return min(max(2 * resync, agent.heartbeat + agent.interval), _LONGEST_QUIET)
+
+
 class Convergence:
     def __init__(
         self,
@@ -53,10 +59,7 @@ class Convergence:
         reconnecting = max(agent.watch_timeout, controller.watch_timeout) - controller.watch_timeout
         waiting = max(reading, reconnecting + outages.recovery + agent.interval)
         self.limit = float(math.ceil(waiting + outages.reaction + controller.memory_interval))
-        self.quiet = min(
-            max(2 * controller.resync, agent.heartbeat + agent.interval), _LONGEST_QUIET
-        )
-        """A run may end only after this many seconds without a write."""
+        self.quiet = quiet_time(scenario)
 
     async def await_convergence(self) -> float | None:
         """Wait until all is right, and return the seconds that passed until the last write.
