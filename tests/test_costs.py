@@ -10,7 +10,7 @@ import pytest
 
 from simulator.hardware.fabric import GI
 from superpod.api.matrixmetric import MatrixMetric
-from superpod.api.report_decoding import decode_report
+from superpod.api.report_decoding import decode_brief_report, decode_report
 from superpod.controller import reconciler
 from superpod.controller.plan.planner import plan
 from superpod.kube.api import PAGE_SIZE
@@ -104,7 +104,7 @@ async def test_memory_figures_are_not_even_planned_until_a_fault_is_written(rig,
         rig.domain(int(label), nodes, agents=False)
         for node in nodes.split():
             rig.agent(node, interval=1, topology_interval=1, recheck_delay=1)
-    rig.controller(debounce=10)
+    rig.controller(debounce=10, memory_interval=5)
     await rig.shows("9", "FabricHealthy", "True", "Healthy")
     await asyncio.sleep(60)
     # The writes of these figures open the next window, and are themselves changes to look at.
@@ -123,9 +123,38 @@ async def test_memory_figures_are_not_even_planned_until_a_fault_is_written(rig,
     assert len({name for _, name in planned}) == len(domains)
 
 
+async def test_new_memory_figures_are_planned_only_once_they_may_be_written(rig, monkeypatch):
+    def noting(snapshot, pair):
+        planned.append(snapshot.now)
+        return plan(snapshot, pair)
+
+    def shown():
+        return rig.superpod("0")["spec"]["groups"][0]["nodes"][0]["memory"]["used"]
+
+    planned = []
+    rig.domain(0, "a b", agents=False)
+    for node in "ab":
+        rig.agent(node, interval=1, topology_interval=1, recheck_delay=1)
+    rig.controller(memory_interval=100)
+    await rig.shows("0", "FabricHealthy", "True", "Healthy")
+    await asyncio.sleep(110)
+    rig.fabric.set_used("a", GI)
+    await until(lambda: shown() == "1Gi")
+    await asyncio.sleep(1)
+    monkeypatch.setattr(reconciler, "plan", noting)
+    for step in range(1, 10):
+        rig.fabric.set_used("a", step * 10 * GI)
+        await asyncio.sleep(10)
+    assert planned == []
+    await asyncio.sleep(11)
+    assert shown() == "90Gi"
+
+
 async def test_reports_share_their_peers_and_equal_a_plain_decoding(rig):
     await converged(rig, 1)
     texts = [json.dumps(report).encode() for report in rig.all("matrixmetrics").values()]
     shared = list(map(decode_report, texts))
     assert shared == [msgspec.json.decode(text, type=MatrixMetric) for text in texts]
     assert len({id(report.spec.topology.peers) for report in shared}) == 1
+    brief = list(map(decode_brief_report, texts))
+    assert [(r.spec, r.written_at) for r in brief] == [(r.spec, r.written_at) for r in shared]

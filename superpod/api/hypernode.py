@@ -9,13 +9,13 @@ class ExactMatch(Model, frozen=True, gc=False):
     name: str = ""
 
 
-class Selector(Model, frozen=True):
+class Selector(Model, frozen=True, gc=False):
     exact_match: ExactMatch | None = None
     regex_match: dict[str, Any] | None = None
     label_match: dict[str, Any] | None = None
 
 
-class HyperNodeMember(Model, frozen=True):
+class HyperNodeMember(Model, frozen=True, gc=False):
     type: str
     selector: Selector = Selector()
 

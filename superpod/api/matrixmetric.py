@@ -40,7 +40,7 @@ class OwnLink(Model, frozen=True, order=True, gc=False):
     peer_port_id: Count
 
 
-class Topology(Model, frozen=True):
+class Topology(Model, frozen=True, gc=False):
     read_at: Time
     slot_id: Count
     host_name: str
@@ -68,7 +68,7 @@ class NumaNode(Model, frozen=True, order=True, gc=False):
     free_bytes: Count | None = None
 
 
-class NumaMemory(Model, frozen=True):
+class NumaMemory(Model, frozen=True, gc=False):
     read_at: Time
     numa_nodes: tuple[NumaNode, ...]
 
@@ -79,9 +79,12 @@ class NumaMemory(Model, frozen=True):
     @property
     def used(self) -> int | None:
         """The bytes in use, or None where UBS Engine does not keep its figures current."""
-        if any(numa.free_bytes is None for numa in self.numa_nodes):
-            return None
-        return sum(max(0, numa.total_bytes - (numa.free_bytes or 0)) for numa in self.numa_nodes)
+        used = 0
+        for numa in self.numa_nodes:
+            if numa.free_bytes is None:
+                return None
+            used += max(0, numa.total_bytes - numa.free_bytes)
+        return used
 
 
 class DeviceHealth(Model, frozen=True, order=True, gc=False):
@@ -89,7 +92,7 @@ class DeviceHealth(Model, frozen=True, order=True, gc=False):
     healthy: bool
 
 
-class UrmaHealth(Model, frozen=True):
+class UrmaHealth(Model, frozen=True, gc=False):
     read_at: Time
     devices: tuple[DeviceHealth, ...]
 
@@ -100,7 +103,7 @@ class FailedRead(Model, frozen=True, order=True):
     message: str
 
 
-class Report(Model, frozen=True):
+class Report(Model, frozen=True, gc=False):
     topology: Topology | None = msgspec.field(default=None, name="node_network_topology_info")
     memory: NumaMemory | None = msgspec.field(default=None, name="node_numa_memory_info")
     urma: UrmaHealth | None = msgspec.field(default=None, name="node_urma_device_info")

@@ -3,12 +3,13 @@
 The readers of one source raise `ValueError` for data that must not be believed.
 """
 
+import functools
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
@@ -258,10 +259,15 @@ def _within(value: object, least: int, most: int) -> int | None:
 def decoded(text: str | bytes | msgspec.Raw, what: str, kind: type[T]) -> T | None:
     text = text.removeprefix("\ufeff") if isinstance(text, str) else text
     try:
-        found: T | None = msgspec.json.decode(text, type=kind | None)
+        found: T | None = _decoder(cast(Any, kind)).decode(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{what} cannot be read: {error}") from None
     return found
+
+
+@functools.cache
+def _decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind | None)
 
 
 def _verified(text: str, key: str, kind: type[T]) -> T:

@@ -1,7 +1,9 @@
 """The few fields of a Node that we read. The rest of its 9 KB is never decoded."""
 
+import functools
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -35,7 +37,7 @@ class NodeAnnotations(Model, frozen=True, gc=False):
     quarantine: str = msgspec.field(default="", name=QUARANTINE_ANNOTATION)
 
 
-class NodeMeta(Model, frozen=True):
+class NodeMeta(Model, frozen=True, gc=False):
     name: str
     uid: str = ""
     resource_version: str = ""
@@ -62,7 +64,7 @@ class NodeCondition(Model, frozen=True, gc=False):
     last_transition_time: str | None = None
 
 
-class NodeStatus(Model, frozen=True):
+class NodeStatus(Model, frozen=True, gc=False):
     addresses: tuple[NodeAddress, ...] = ()
     conditions: tuple[NodeCondition, ...] = ()
     """Only our own condition is kept, and Ready while it is true."""
@@ -90,12 +92,12 @@ class Taint(Model, frozen=True, gc=False):
         return self.key == FAULT_TAINT and self.effect == "NoSchedule"
 
 
-class NodeSpec(Model, frozen=True):
+class NodeSpec(Model, frozen=True, gc=False):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
-class Node(Model, frozen=True):
+class Node(Model, frozen=True, gc=False):
     metadata: NodeMeta
     status: NodeStatus = NodeStatus()
     spec: NodeSpec = NodeSpec()
@@ -167,7 +169,10 @@ class Node(Model, frozen=True):
         return self._address("Hostname") or self.metadata.name
 
     def _address(self, kind: str) -> str | None:
-        return next((a.address for a in self.status.addresses if a.type == kind), None)
+        for address in self.status.addresses:
+            if address.type == kind:
+                return address.address
+        return None
 
 
 class FullMeta(NodeMeta, frozen=True):
@@ -180,10 +185,21 @@ class LabelledNode(Node, frozen=True):
     def with_tier_labels(self, keys: Iterable[str]) -> Node:
         """Return the node without any further labels than these, since it can have hundreds."""
         meta = self.metadata
-        ids = msgspec.convert(meta.labels, NodeLabels)
-        kept = {key: meta.labels[key] for key in keys if key in meta.labels}
+        ids = _same(msgspec.convert(meta.labels, NodeLabels))
+        kept = _labels(*[(key, meta.labels[key]) for key in keys if key in meta.labels])
         short = NodeMeta(meta.name, meta.uid, meta.resource_version, ids, meta.annotations, kept)
-        return Node(short, self.status, self.spec)
+        return Node(short, self.status, _same(self.spec))
+
+
+# Neighbouring Nodes mostly have equal values of these, and share them.
+@functools.lru_cache(maxsize=256)
+def _same(value: Any) -> Any:
+    return value
+
+
+@functools.lru_cache(maxsize=256)
+def _labels(*pairs: tuple[str, str]) -> dict[str, str]:
+    return dict(pairs)
 
 
 class FullStatus(NodeStatus, frozen=True):

@@ -25,6 +25,7 @@ from superpod.api.npu_node import (
 )
 
 _NOTHING = Reading()
+_KINDS = NODE, DEVICE, SWITCH
 
 
 class Health(NamedTuple):
@@ -69,6 +70,9 @@ class HealthSources:
             self.node_infos.get(f"{NODE_INFOS.namespace}/{NODE_INFO_PREFIX}{name}"),
             self.device_infos.get(f"{DEVICE_INFOS.namespace}/{DEVICE_INFO_PREFIX}{name}"),
         )
+        unhealthy = node.metadata.annotations.health == "UnHealthy"
+        if not (unhealthy or any(own) or any(self.shards.entry(k, name) for k in _KINDS)):
+            return Health()
         node_info, device_info = (configmap.data if configmap else {} for configmap in own)
         reported = 0 if self.clusterd_runs else _last_version(own)
 
@@ -99,7 +103,7 @@ class HealthSources:
         noded = choose(NODE, noded, read_node_entry)
         chips = choose(DEVICE, chips, partial(read_device_entry, resources=resources))
         switch = choose(SWITCH, switch, read_switch)
-        if node.metadata.annotations.health == "UnHealthy" and not noded.fault:
+        if unhealthy and not noded.fault:
             noded = replace(noded, fault="its annotation NodeHealthyStatus is UnHealthy")
         return Health(noded, chips.with_switch(switch), "; ".join(problems), bool(node_info))
 

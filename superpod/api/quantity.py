@@ -12,6 +12,7 @@ INT64_MAX = 2**63 - 1
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 
 
+@functools.lru_cache(maxsize=256)
 def format_bytes(count: int) -> str:
     """The exact BinarySI form: the largest suffix that leaves a whole number."""
     count = min(count, INT64_MAX)

@@ -8,8 +8,19 @@ import functools
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, astuple, replace
 
-from superpod.api.matrixmetric import MatrixMetric, OwnLink, Peer, Report, ReportMeta, Topology
+from superpod.api.matrixmetric import (
+    DeviceHealth,
+    ManagedFields,
+    MatrixMetric,
+    OwnLink,
+    Peer,
+    Report,
+    ReportMeta,
+    Topology,
+    UrmaHealth,
+)
 from superpod.api.meta import Model
 
 _NULL = msgspec.Raw(b"null")
@@ -22,12 +33,28 @@ class _Topology(Topology, frozen=True):
     links: msgspec.Raw = _NULL  # type: ignore[assignment]
 
 
+class _Urma(UrmaHealth, frozen=True):
+    devices: msgspec.Raw  # type: ignore[assignment]
+
+
 class _Report(Report, frozen=True):
     topology: _Topology | None = msgspec.field(default=None, name="node_network_topology_info")
+    urma: _Urma | None = msgspec.field(default=None, name="node_urma_device_info")
 
 
 class _MatrixMetric(Model, frozen=True):
     metadata: ReportMeta
+    spec: _Report = _Report()
+
+
+class _BriefMeta(Model, frozen=True):
+    name: str
+    resource_version: str = ""
+    managed_fields: tuple[ManagedFields, ...] = ()
+
+
+class _BriefMetric(Model, frozen=True):
+    metadata: _BriefMeta
     spec: _Report = _Report()
 
 
@@ -44,15 +71,31 @@ class _Shared:
 
 
 _decode = msgspec.json.Decoder(_MatrixMetric).decode
+_decode_brief = msgspec.json.Decoder(_BriefMetric).decode
 _peers, _links = _Shared(frozenset[Peer] | None), _Shared(tuple[OwnLink, ...] | None)
+_devices = _Shared(tuple[DeviceHealth, ...])
+_NO_METADATA = ReportMeta("")
 
 
 def decode_report(raw: bytes | msgspec.Raw) -> MatrixMetric:
     """Decode a report, to the same value as a plain decoding gives."""
     metric = _decode(raw)
-    spec, topology = metric.spec, None
+    return MatrixMetric(metric.metadata, _report(metric.spec))
+
+
+def decode_brief_report(raw: bytes | msgspec.Raw) -> MatrixMetric:
+    """Decode a report for a reader, who needs only its name, version and time of the metadata."""
+    metric = _decode_brief(raw)
+    meta = replace(_NO_METADATA, **asdict(metric.metadata))
+    return MatrixMetric(meta, _report(metric.spec))
+
+
+def _report(spec: _Report) -> Report:
+    topology = urma = None
     if read := spec.topology:
-        fields = msgspec.structs.asdict(read)
-        topology = Topology(**fields | {"peers": _peers(read.peers), "links": _links(read.links)})
-    report = Report(topology, *msgspec.structs.astuple(spec)[1:])
-    return MatrixMetric(metric.metadata, report)
+        fields = asdict(read)
+        fields["peers"], fields["links"] = _peers(read.peers), _links(read.links)
+        topology = Topology(**fields)
+    if spec.urma:
+        urma = UrmaHealth(spec.urma.read_at, _devices(spec.urma.devices))
+    return Report(topology, spec.memory, urma, *astuple(spec)[3:])

@@ -1,7 +1,6 @@
 """The kinds that we read and write: where each lives, and how it is encoded."""
 
 import builtins
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +21,7 @@ from superpod.api.meta import Object
 from superpod.api.node import FullNode, LabelledNode, Node
 from superpod.api.pod import Pod
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
-from superpod.api.report_decoding import decode_report
+from superpod.api.report_decoding import decode_brief_report, decode_report
 from superpod.api.superpod import SuperPod
 from superpod.api.volcano import Job, PodGroup
 
@@ -85,8 +84,10 @@ class Resource(Generic[T]):
 
     def _decode(self, raw: bytes | msgspec.Raw) -> tuple[T, str | None]:
         if self.quick_decode:
-            with contextlib.suppress(msgspec.ValidationError):
+            try:
                 return self.quick_decode(raw), None
+            except msgspec.ValidationError:
+                pass
         try:
             return msgspec.json.decode(raw, type=self.type), None
         except msgspec.ValidationError as error:
@@ -119,6 +120,7 @@ DEFINITIONS = Resource(
 MATRIXMETRICS = Resource(
     MatrixMetric, GROUP, "v1", "MatrixMetric", "matrixmetrics", quick_decode=decode_report
 )
+BRIEF_REPORTS = replace(MATRIXMETRICS, quick_decode=decode_brief_report)
 SUPERPODS = Resource(SuperPod, GROUP, "v1", "SuperPod", "superpods")
 CONFIGS = Resource(SuperPodConfig, GROUP, "v1", "SuperPodConfig", "superpodconfigs")
 HYPERNODES = Resource(HyperNode, "topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes")

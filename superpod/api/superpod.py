@@ -30,7 +30,7 @@ class Memory(Model, frozen=True, gc=False):
     used: str | None = None
 
 
-class GroupNode(Model, frozen=True):
+class GroupNode(Model, frozen=True, gc=False):
     name: str
     ip: str | None = None
     memory: Memory | None = None
@@ -50,7 +50,7 @@ class SuperPodSpec(Model, frozen=True):
     hyper_node_ref: str | None = None
 
 
-class MemberStatus(Model, frozen=True):
+class MemberStatus(Model, frozen=True, gc=False):
     name: str
     source: Source
     slot_id: int | None = None

@@ -12,7 +12,10 @@ def main(program: str = "superpod") -> None:
     from superpod.cli.options import run
     from superpod.cli.root import superpod
 
-    run(superpod, program)
+    try:
+        run(superpod, program)
+    finally:
+        gc.freeze()  # Or the interpreter would walk every object several times as it ends.
 
 
 def kubectl_plugin() -> None:

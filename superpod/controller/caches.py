@@ -15,10 +15,10 @@ from superpod.api.meta import Object
 from superpod.api.names import Pair
 from superpod.api.node import Node
 from superpod.api.resources import (
+    BRIEF_REPORTS,
     DEFINITIONS,
     HYPERNODES,
     LABELLED_NODES,
-    MATRIXMETRICS,
     NODES,
     SUPERPODS,
 )
@@ -69,7 +69,7 @@ class Caches:
 
         informer = partial(informers.watch, on_state=self.note_everything)
         self.nodes = informer(NODES, self._node_changed)
-        self.reports = informer(MATRIXMETRICS, self._report_changed)
+        self.reports = informer(BRIEF_REPORTS, self._report_changed)
         self.superpods = informer(SUPERPODS, self._superpod_changed)
         # Watched with linkage off too, to remove the HyperNodes that we made while it was on.
         self.hypernodes = informer(
@@ -199,7 +199,7 @@ class Caches:
         self.on_change()
 
     def _superpod_changed(self, old: SuperPod | None, new: SuperPod | None) -> None:
-        routine = _but_for_figures(old) == _but_for_figures(new)
+        routine = old and new and _differ_only_in_figures(old, new)
         pairs = self.changes.routine if routine else self.changes.pairs
         pairs.add(Pair.of_superpod(_name(old, new)))
         self.quota.set_stored(_name(old, new), new)
@@ -234,11 +234,11 @@ def _relevant(node: Node | None) -> object:
     )
 
 
-def _but_for_figures(superpod: SuperPod | None) -> object:
-    return superpod and (
-        replace(superpod.metadata, resource_version=""),
-        superpod.spec and without_figures(superpod.spec),
-        superpod.status,
+def _differ_only_in_figures(old: SuperPod, new: SuperPod) -> bool:
+    return (
+        old.status == new.status
+        and replace(old.metadata, resource_version=new.metadata.resource_version) == new.metadata
+        and (old.spec and without_figures(old.spec)) == (new.spec and without_figures(new.spec))
     )
 
 
@@ -251,4 +251,4 @@ def _state(node: Node | None) -> object:
 
 
 def _name(old: Object | None, new: Object | None) -> str:
-    return next(obj.metadata.name for obj in (new, old) if obj)
+    return obj.metadata.name if (obj := new or old) else ""

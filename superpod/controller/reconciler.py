@@ -79,6 +79,8 @@ class Reconciler:
         self._outages = Timers[str](lambda _: caches.note_everything())
         self._memory_written: dict[Pair, float] = {}
         self._memory_may_write_at = -math.inf
+        self._steady = set[Pair]()
+        """The last plan of each of these was steady, and left nothing to do but to write memory."""
 
     async def run(self) -> None:
         self._caches.on_change = self._changed
@@ -162,7 +164,7 @@ class Reconciler:
             self._membership = Membership(self._settings.stale_after, recalled)
             log.info("caches synced: %d nodes", len(caches.nodes.items))
 
-        changes = caches.take_changes()
+        membership, changes = self._membership, caches.take_changes()
         if changes.everything:
             changes.nodes.update(caches.nodes.items, self._membership.names())
             changes.pairs.update(
@@ -178,10 +180,23 @@ class Reconciler:
         for superpod in (*caches.quota.next_in_line(), *caches.quota.to_give_way()):
             self._queue.add(Pair.of_superpod(superpod))
         pairs = changes.pairs | (update.pairs - update.routine)
-        self._enqueue(pairs | self._tiers.update(self._membership, pairs, changes.relabelled))
+        reread = update.regrouped.union(filter(None, map(membership.pair_of, changes.relabelled)))
+        reread |= pairs if changes.everything else set()
+        self._enqueue(pairs | self._tiers.update(membership, pairs, reread))
         for pair in sorted(changes.routine | update.routine):
-            self._queue.add(pair, urgent=False)
+            self._enqueue_routine(pair)
         self._nodes.follow(names, self._membership)
+
+    def _enqueue_routine(self, pair: Pair) -> None:
+        """Put the plan off for as long as it could only end in a write of memory that must wait."""
+        last = self._memory_written.get(pair, -math.inf)
+        if (
+            pair in self._steady
+            and (wait := last + self._settings.memory_interval - monotonic()) > 0
+        ):
+            self._retries.set(pair, wait)
+        else:
+            self._queue.add(pair, urgent=False)
 
     def _enqueue_nodes(self, names: Iterable[str], *, but: Pair | None = None) -> None:
         if self._membership is not None:
@@ -254,6 +269,7 @@ class Reconciler:
         """Plan and write in turn, until nothing more can be done for now."""
         accepted: Write | None = None
         checked = set[str]()
+        self._steady.discard(pair)
         while self._may_write() and (planned := self._plan(pair)):
             if self._membership and planned.marks is not None:
                 self._nodes.mark(self._membership.names_of(pair), planned.marks)
@@ -314,6 +330,8 @@ class Reconciler:
             self._enqueue(self._tiers.note_trouble(pair.hypernode, planned.trouble))
         if pair.superpod not in self._caches.superpods.items:
             self._memory_written.pop(pair, None)
+        if planned.steady and not planned.waiting and all(w.memory_only for w in planned.writes):
+            self._steady.add(pair)
         delays = [self._due(pair, write) - monotonic() for write in planned.writes]
         if planned.waiting:
             delays.append(_HELD_BACK_POLL)

@@ -23,8 +23,8 @@ class Tiers:
         grouping = self._grouping if self._current else None
         return grouping if grouping and grouping.tiers == self._caches.choices.tier_labels else None
 
-    def update(self, membership: Membership, pairs: set[Pair], relabelled: set[str]) -> set[Pair]:
-        """Regroup these SuperPods and those of these nodes. Return what needs a new plan."""
+    def update(self, membership: Membership, pairs: set[Pair], reread: set[Pair]) -> set[Pair]:
+        """Read the labels of `reread` afresh. Return what needs a new plan, with `pairs`."""
         caches, tiers = self._caches, self._caches.choices.tier_labels
         if tiers is None:
             self._current = False
@@ -32,11 +32,10 @@ class Tiers:
         afresh = self.grouping is None
         if self._grouping is None:
             self._grouping = Grouping(caches.superpods.items.values())
-        pairs = pairs.union(filter(None, map(membership.pair_of, relabelled)))
         if afresh:
-            pairs |= membership.pairs() | self._grouping.pairs()
-        labels = {pair: self._labels(membership.names_of(pair)) for pair in pairs}
-        concerned = pairs | self._grouping.update(tiers, labels)
+            reread = reread | membership.pairs() | self._grouping.pairs()
+        labels = {pair: self._labels(membership.names_of(pair)) for pair in reread}
+        concerned = pairs | reread | self._grouping.update(tiers, labels)
         self._current = True
         keepers = map(self._grouping.keeper, self._grouping.empty_tiers())
         parents = self._parents_of(pair.hypernode for pair in concerned)

@@ -40,7 +40,7 @@ from superpod.topology.ownership import is_foreign_leaf
 
 KINDS: dict[str, Resource[Any]] = {
     "nodes": NPU_NODES,
-    "reports": kinds.MATRIXMETRICS,
+    "reports": kinds.BRIEF_REPORTS,
     "superpods": kinds.SUPERPODS,
     "hypernodes": kinds.HYPERNODES,
     "pods": waiting.PODS,

@@ -110,6 +110,8 @@ class Api:
     Updates and deletes are conditional on the version of the object given.
     """
 
+    page_size = PAGE_SIZE
+
     def __init__(self, transport: Transport, clock: Callable[[], float] = time.time) -> None:
         self._transport = transport
         self._clock = ServerClock(clock)
@@ -129,7 +131,7 @@ class Api:
     async def list(
         self, resource: Resource[T], selector: Mapping[str, str] | None = None, accept: str = JSON
     ) -> Listed[T]:
-        listed, params = Listed[T](), {**(selector or {}), "limit": str(PAGE_SIZE)}
+        listed, params = Listed[T](), {**(selector or {}), "limit": str(self.page_size)}
         while token := _take_in(await self.read(resource.path(), params, accept), resource, listed):
             params = params | {"continue": token}
         return listed

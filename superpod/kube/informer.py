@@ -213,7 +213,7 @@ class Informer(Generic[T]):
 
     def _kept_copy(self, listed: T) -> T:
         """Prefer the stored object if it is equal, or each list would double the memory."""
-        stored = self.items.get(listed.metadata.key)
+        stored = self.store.items.get(listed.metadata.key)
         return stored if stored is not None and stored == listed else listed
 
     async def _is_ahead(self) -> bool:

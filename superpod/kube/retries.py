@@ -12,6 +12,9 @@ _RETRIES = 10
 class RetryingApi(Api):
     """Repeats a read as kubectl does: when the server asks for that, or drops the connection."""
 
+    # A command soon ends, so fewer requests are worth more to it than less memory.
+    page_size = 1000
+
     async def read(
         self, path: str, params: Mapping[str, str] | None = None, accept: str = JSON
     ) -> bytes:

@@ -53,7 +53,7 @@ class Store(Generic[T]):
             self._put(name, None)
 
     def _follow(self, name: str, obj: T | None, version: str) -> None:
-        if not 0 < version_number(version) < self._ahead.get(name, 0):
+        if name not in self._ahead or not 0 < version_number(version) < self._ahead[name]:
             self._ahead.pop(name, None)
             self._put(name, obj)
 

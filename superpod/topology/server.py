@@ -2,8 +2,10 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from superpod.api.matrixmetric import (
     LINK_LIST,
@@ -80,8 +82,7 @@ def _hides_view(failure: FailedRead) -> bool:
     return unanswered or failure.call in (NODE_LIST, LINK_LIST)
 
 
-@dataclass(frozen=True, slots=True)
-class Server:
+class Server(Struct, frozen=True, gc=False):
     """Holds one Node, its report, and how far that report can be trusted."""
 
     name: str
@@ -117,10 +118,11 @@ class Server:
         written = written_at, int(version) if version.isdecimal() else 0
         answered = report.read_at is not None and not report.failed(LOCAL_NODE)
         current = answered and written_at > fresh_since
-        view = view_of(report.topology)
+        view, failures = view_of(report.topology), report.failed_reads
         identity = report.topology.identity if report.topology else None
-        known = view if current and not any(map(_hides_view, report.failed_reads)) else None
-        exact = bool(known and known.checked and not any(map(report.failed, STATE_CALLS)))
+        known = view if current and not (failures and any(map(_hides_view, failures))) else None
+        refused = failures and any(map(report.failed, STATE_CALLS))
+        exact = bool(known and known.checked and not refused)
         return cls(*facts, report, problem, written, current, view, known, exact, identity)
 
     def only_renews(self, old: "Server") -> bool:

@@ -58,7 +58,10 @@ def plan(snapshot: Snapshot, pair: Pair) -> Plan:
     under_way = step.write.target not in snapshot.failures if step.write else step.waiting
     own = Plan() if under_way else _plan_superpod(snapshot, pair, members, step)
     waiting = bool(step.held_back)
-    return Plan((*writes, *own.writes), waiting, review_at, own.marks, own.quarantine_due_at)
+    writes += own.writes
+    return Plan(
+        tuple(writes), waiting, review_at, own.marks, own.quarantine_due_at, steady=own.steady
+    )
 
 
 def plan_without_inputs(stored: SuperPod | None, cause: str, now: float) -> Plan:
@@ -113,7 +116,8 @@ def _plan_superpod(
     accepting = ACCEPT_CABLING_ANNOTATION in meta.annotations
     if refusal and (outdated or accepting or spec != stored.spec):
         verdicts[UP_TO_DATE] = _not_up_to_date(refusal, "its spec")
-    status, due_at = render_status(snapshot, stored, verdicts)
+    fabric = snapshot.membership.fabric(pair)
+    status, due_at = render_status(snapshot, stored, members, fabric, verdicts)
     nodes = [node for member in members if (node := snapshot.nodes.get(member.name))]
     marks = node_marks(nodes, stored.status, status, snapshot.quarantine.mode, snapshot.now)
     if outdated:
@@ -128,7 +132,8 @@ def _plan_superpod(
         writes.append(Write("update", SUPERPODS, replace(stored, metadata=answered)))
     if spec != stored.spec and not outdated:
         writes.append(Write("update", SUPERPODS, desired, memory_only=True))
-    return Plan(tuple(writes), marks=marks, quarantine_due_at=due_at)
+    steady = fabric.unanimous and not (status.faults or status.quarantine)
+    return Plan(tuple(writes), marks=marks, quarantine_due_at=due_at, steady=steady)
 
 
 def _status_writes(snapshot: Snapshot, stored: SuperPod, status: SuperPodStatus) -> list[Write]:

@@ -93,23 +93,25 @@ class Plan:
     """This says what is wrong with a HyperNode above tier 1. The SuperPods below it show that."""
     keeper: str | None = None
     """This HyperNode has to be created first, by a plan of its own."""
+    steady: bool = False
+    """Reports that bring only new figures and times can change nothing but the memory figures."""
 
 
 class Claims:
     """Maps each member to the HyperNodes that name it, or that a pending write may add it to."""
 
     def __init__(self) -> None:
-        self._nodes: dict[str, frozenset[str]] = {}
+        self._nodes: dict[str, tuple[str, ...]] = {}
         self._holders = Index[str]()
 
     def set(self, hypernode: str, nodes: Iterable[str]) -> None:
-        old, new = self._nodes.pop(hypernode, frozenset()), frozenset(nodes)
+        old, new = frozenset(self._nodes.pop(hypernode, ())), frozenset(nodes)
         for node in old - new:
             self._holders.discard(node, hypernode)
         for node in new - old:
             self._holders.add(node, hypernode)
         if new:
-            self._nodes[hypernode] = new
+            self._nodes[hypernode] = tuple(new)
 
     def holders(self, node: str) -> list[str]:
         return self._holders[node]

@@ -21,6 +21,7 @@ from superpod.api.superpod import (
     SuperPodStatus,
 )
 from superpod.controller.plan.snapshot import Snapshot
+from superpod.topology.fabric.model import Fabric
 from superpod.topology.membership.model import Member
 from superpod.topology.quarantine.records import decide
 from superpod.topology.status.consistency import membership_consistent
@@ -56,7 +57,11 @@ def without_figures(spec: SuperPodSpec) -> SuperPodSpec:
 
 
 def render_status(
-    snapshot: Snapshot, stored: SuperPod, further: Mapping[str, Verdict]
+    snapshot: Snapshot,
+    stored: SuperPod,
+    members: Sequence[Member],
+    fabric: Fabric,
+    further: Mapping[str, Verdict],
 ) -> tuple[SuperPodStatus, float | None]:
     """Render the status, and say when the next delay of its quarantine ends.
 
@@ -64,7 +69,6 @@ def render_status(
     """
     membership, now = snapshot.membership, snapshot.now
     pair, before = Pair.of_superpod(stored.metadata.name), stored.status
-    members, fabric = membership.members(pair), membership.fabric(pair)
     accept_now = ACCEPT_CABLING_ANNOTATION in stored.metadata.annotations
     accepted = accepted_cabling(fabric, before.accepted_cabling, accept_now=accept_now)
     faults = fabric.faults(msgspec.structs.replace(before, accepted_cabling=accepted))

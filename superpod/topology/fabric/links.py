@@ -139,6 +139,11 @@ class Links:
             pairs.update(node_pair(name, names[s]) for s in slots if names.get(s, name) != name)
         return {pair: self.cables(*pair) for pair in sorted(pairs)}
 
+    @property
+    def whole(self) -> bool:
+        """Tell whether no witness sees a fault in a link between members."""
+        return not self._suspect_pairs
+
     @cached_property
     def missing(self) -> list[NodePair]:
         """List the pairs that have no working cable."""

@@ -41,6 +41,12 @@ class Fabric:
         self._links = {domain: Links(domain) for domain in self.domains}
         self._domains = {name: domain for domain in self.domains for name in domain.members}
 
+    @property
+    def unanimous(self) -> bool:
+        """Tell whether the reports agree and show no lost link, so that their order is moot."""
+        views = {server.current_view for server in self.servers.values() if server.shows_peers}
+        return len(views) <= 1 and all(links.whole for links in self._links.values())
+
     def in_mode(self, mode: str) -> list[str]:
         return [name for name, server in self.servers.items() if server.mode == mode]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from msgspec import Struct
+
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.names import Pair
@@ -21,13 +23,10 @@ from superpod.topology.server import Server
 _PASSES = 4
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True, gc=False):
+    name: str
     server: Server
     placement: Placement
-
-    @property
-    def name(self) -> str:
-        return self.server.name
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,8 @@ class Membership:
 
     def members(self, pair: Pair) -> list[Member]:
         """List the members of one SuperPod, sorted by name."""
-        servers = self.directory.servers
-        return [Member(servers[name], self._placements[name]) for name in self._by_pair[pair]]
+        servers, placements = self.directory.servers, self._placements
+        return [Member(name, servers[name], placements[name]) for name in self._by_pair[pair]]
 
     def names_of(self, pair: Pair) -> list[str]:
         return self._by_pair[pair]
@@ -145,9 +144,11 @@ class Membership:
         concerned = self._regroup(to_regroup, arrived)
         moved = {name for name, was in self._before.items() if self.placement(name) != was}
         pairs = {Pair.of_id(was.superpod_id) for name in moved if (was := self._before[name])}
-        pairs.update(filter(None, map(self.pair_of, changed | moved | concerned)))
+        pairs.update(filter(None, map(self.pair_of, moved)))
+        regrouped = pairs.copy()
+        pairs.update(filter(None, map(self.pair_of, changed | concerned)))
         routine = set(filter(None, map(self.pair_of, renewed))) - pairs
-        return Update(pairs | routine, moved, routine)
+        return Update(pairs | routine, moved, routine, regrouped)
 
     def _read(self, name: str, inputs: Inputs, now: float) -> Server | None:
         if (node := inputs.nodes.get(name)) is None:
@@ -164,7 +165,7 @@ class Membership:
             neighbours = self.directory.neighbours(servers)
             concerned |= neighbours
             names = {server.name for server in servers}
-            placements = [*map(self.placement, names), *map(self._before.get, names)]
+            placements = [*map(self._placements.get, names), *map(self._before.get, names)]
             ids = {placement.superpod_id for placement in placements if placement}
             names = names.union(neighbours, *map(self.names_in, ids))
             before = {name: self.placement(name) for name in names}
@@ -181,6 +182,8 @@ class Update(NamedTuple):
     moved: set[str]
     routine: set[Pair]
     """These are the pairs whose reports have only brought new memory figures and times."""
+    regrouped: set[Pair]
+    """These are the pairs that the moved nodes were in, or are in now."""
 
 
 def _visible_to_peers(server: Server | None) -> object:

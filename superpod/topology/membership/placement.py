@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.names import DERIVED_ID_PREFIX, NODE_HASH_ANNOTATION, Pair, node_hash
@@ -15,8 +17,7 @@ from superpod.topology.server import Server
 NO_ID = (None, "0")
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True, gc=False):
     """Says which SuperPod a node is in, and on what evidence."""
 
     superpod_id: str
@@ -106,12 +107,13 @@ def _recall_superpod(superpod: SuperPod) -> Iterator[tuple[str, Placement, bool]
     if not superpod_id:
         return
     known = {member.name: member for member in superpod.status.members}
-    reported = reported_members(superpod.metadata, superpod.node_names)
+    names = superpod.node_names
+    reported = reported_members(superpod.metadata, names)
     source = _hardware_source(superpod_id)
     # The hash tells the member list that we wrote from somebody's edit.
     written = superpod.metadata.annotations.get(NODE_HASH_ANNOTATION)
-    intact = is_ours(superpod.metadata) and written == node_hash(superpod.node_names)
-    for name in superpod.node_names if intact else known:
+    intact = is_ours(superpod.metadata) and written == node_hash(names)
+    for name in names if intact else known:
         member = known.get(name) or MemberStatus(name, source if name in reported else "label")
         since = member.held_since.timestamp() if member.held_since else None
         slot = member.slot_id if member.seen_with_peers else None
