@@ -13,6 +13,7 @@ from benchmarks.figures import Figures
 
 PARTS = (
     "cluster",
+    "scale",
     "quarantine",
     "scrape",
     "simulator",

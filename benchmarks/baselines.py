@@ -2,11 +2,10 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.usage import cpu, megabytes, until_idle
+from benchmarks.usage import Usage, median_of, so_far, until_idle, usage_of
 from superpod.api.names import SUPERPOD_LABEL
 from superpod.api.resources import HYPERNODES, MATRIXMETRICS, NODES, SUPERPODS
 from testing.processes import Process, wait_for
@@ -27,20 +26,10 @@ def _raw(site, port, path):
 
 def floor_of_lists(site, port):
     """The CPU seconds and the peak megabytes of fetching the four lists without decoding them."""
-    usages = []
-    for resource in (NODES, MATRIXMETRICS, SUPERPODS, HYPERNODES):
-        # A child starts out with its parent's peak, so a small process goes between.
-        command = [sys.executable, "-S", "-c", _USAGE, *_raw(site, port, resource.path())]
-        usages.append(json.loads(subprocess.check_output(command, env={"HOME": str(site.folder)})))
-    return sum(seconds for seconds, _ in usages), max(peak for _, peak in usages) * 1024 / 1e6
-
-
-_USAGE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print([used.ru_utime + used.ru_stime, used.ru_maxrss])
-"""
+    paths = (resource.path() for resource in (NODES, MATRIXMETRICS, SUPERPODS, HYPERNODES))
+    usages = [usage_of(_raw(site, port, path), {"HOME": str(site.folder)}) for path in paths]
+    assert not any(used.status for used in usages)
+    return Usage(sum(used.cpu for used in usages), max(used.megabytes for used in usages))
 
 
 def start_floor_of_events(site, port):
@@ -51,12 +40,13 @@ def start_floor_of_events(site, port):
 
 def start_kopf(site, port, nodes, superpods):
     """Returns once its caches are full."""
+    hypernodes = len(site.all("hypernodes"))
     operator = Path(__file__).with_name("kopf_operator.py")
     kopf = Process(
         [sys.executable, "-m", "kopf", "run", "--standalone", "-A", "--quiet", operator],
         site.folder / "kopf.log",
         KUBECONFIG=str(admin_kubeconfig(site, port)),
-        EXPECTED=f"{nodes} {nodes} {superpods} {superpods}",
+        EXPECTED=f"{nodes} {nodes} {superpods} {hypernodes}",
     )
     site.daemons.append(kopf)
     wait_for(lambda: "caches are full" in kopf.log or kopf.popen.poll() is not None, within=900)
@@ -65,7 +55,7 @@ def start_kopf(site, port, nodes, superpods):
 
 
 def volcano_restart(site, superpods):
-    """Let it make its HyperNodes. Returns the CPU and peak memory of the start after that."""
+    """Let it make its HyperNodes. Returns the CPU and peak memory of the starts after that."""
     if not os.environ.get("VOLCANO_BIN"):
         return None
     tiers = [{"nodeLabel": SUPERPOD_LABEL}, {"nodeLabel": "kubernetes.io/hostname"}]
@@ -80,16 +70,19 @@ def volcano_restart(site, superpods):
     command = [volcano_program("vc-controller-manager"), f"--kubeconfig={site.cluster.kubeconfig}"]
     command += ["--leader-elect=false", "--controllers=hyperNode-controller"]
 
-    def converged():
+    def converged(manager):
         until_idle(manager, period=3)
         return len(site.kubectl("get", "hypernodes", _DISCOVERED, "-oname").split()) == superpods
 
-    for _ in range(2):
+    def start():
         manager = Process(command, site.folder / "volcano.log", KUBE_POD_NAMESPACE="default")
         try:
-            wait_for(converged, within=600, what=lambda: manager.log[-2000:])  # noqa: B023
-            used = cpu(manager), megabytes(manager)
+            wait_for(lambda: converged(manager), within=600, what=lambda: manager.log[-2000:])
+            return so_far(manager)
         finally:
             manager.stop()
+
+    start()
+    used = median_of(start)
     site.kubectl("delete", "--raw", f"{HYPERNODES.path()}?labelSelector={_DISCOVERED[2:]}")
     return used

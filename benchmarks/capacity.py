@@ -2,18 +2,18 @@
 
 import itertools
 import json
-import os
-import subprocess
 
 from benchmarks import fleet
 from benchmarks.control_plane import real_site, start_controller
-from benchmarks.usage import cpu, megabytes, until_idle
+from benchmarks.usage import cpu, median_of, megabytes, until_idle, usage_of
 from superpod.api.resources import NODES
 from testing.deployment import values
-from testing.processes import SUPERPOD, wait_for
+from testing.processes import SUPERPOD, clean_environment, wait_for
 from testing.volcano import pod, podgroup, workload_crds
 
 PODS_PER_NODE, CHANGES = 4, 1000
+TARGET = 1.5
+"""`status` and `why` may each take this many seconds of CPU."""
 # With HyperNodes the controller watches Pods anyway.
 UNLINKED = "--no-hypernode-enabled"
 PODS = "/api/v1/namespaces/default/pods"
@@ -65,7 +65,7 @@ def measure(figures, folder, nodes):
         watching(figures, site, "elastic", site.start("elastic").wait_until_ready())
         assert json.loads(site.command(*COMMANDS[1], "-ojson").stdout)["largestGang"] == 8
         for command in COMMANDS:
-            one_shot(figures, site, command)
+            one_shot(figures, site, command, TARGET if command == ["status"] else None)
         explaining(figures, site, nodes)
 
 
@@ -86,7 +86,7 @@ def explaining(figures, site, nodes):
     )
     assert "room-fragmented" in site.command("why", "waiting", "-ndefault").stdout
     for name in ("running", "waiting"):
-        one_shot(figures, site, ["why", name, "--namespace=default"])
+        one_shot(figures, site, ["why", name, "--namespace=default"], TARGET)
 
 
 def watching(figures, site, name, daemon):
@@ -101,11 +101,12 @@ def watching(figures, site, name, daemon):
     daemon.stop()
 
 
-def one_shot(figures, site, command):
-    flag = f"--kubeconfig={site.cluster.kubeconfig}"
-    child = subprocess.Popen([*SUPERPOD, *command, flag], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode in (0, 1)
+def one_shot(figures, site, command, target=None):
+    flag, environment = f"--kubeconfig={site.cluster.kubeconfig}", clean_environment(site.folder)
+    used = median_of(lambda: usage_of([*SUPERPOD, *command, flag], environment))
+    assert used.status in (0, 1)
     name = " ".join(command).partition("=")[0].removesuffix(" --namespace")
-    figures.note(f"{name}: CPU", usage.ru_utime + usage.ru_stime, "s")
+    if target:
+        figures.check(f"{name}: CPU", used.cpu, "<=", target, "s")
+    else:
+        figures.note(f"{name}: CPU", used.cpu, "s")

@@ -1,4 +1,4 @@
-"""The daemons and their baselines on a real API server, at three sizes."""
+"""The daemons with all features on, and their baselines, on a real API server at three sizes."""
 
 import itertools
 import json
@@ -7,12 +7,21 @@ import statistics
 import time
 
 from benchmarks import baselines, fleet
-from benchmarks.control_plane import WRITES, real_site, start_controller, written
+from benchmarks.control_plane import (
+    ALL_FEATURES,
+    WRITES,
+    real_site,
+    register_admission,
+    restart,
+    start_controller,
+    written,
+)
 from benchmarks.relay import Relay
-from benchmarks.usage import cpu, megabytes, until_idle
+from benchmarks.usage import RUNS, cpu, median_of, megabytes, so_far, until_idle
 from superpod.api.resources import HYPERNODES, SUPERPODS
 from superpod.controller.settings import ControllerSettings
 from testing.processes import wait_for
+from testing.volcano import workload_crds
 
 REPORTS, RELABELS, TIMED_RELABELS = 4000, 30, 8
 # 5,000 agents that each report at every sample.
@@ -22,6 +31,8 @@ RATE = 5000 / 30
 def measure(figures, folder, nodes):
     small = nodes // 10
     with real_site(folder) as site:
+        site.install_crds(workload_crds())
+        register_admission(site)
         costs = []
         for first, count, size, step in (
             (0, small, 8, fleet.creation),
@@ -53,7 +64,7 @@ class Round:
         self.costs = {}
 
     def run(self):
-        converging = start_controller(self.site, self.superpods)
+        converging = start_controller(self.site, self.superpods, *ALL_FEATURES)
         until_idle(converging, period=6)
         converging.stop()
         with Relay(self.site.cluster) as self.relay:
@@ -65,29 +76,38 @@ class Round:
             self.reports()
             self.stream()
         if volcano := baselines.volcano_restart(self.site, self.superpods):
-            self.note("Volcano's label discovery: restart CPU", volcano[0], "s")
-            self.note("Volcano's label discovery: peak memory", volcano[1], "MB")
-            self.check("peak memory, of Volcano's", self.costs["peak memory"] / volcano[1], "<", 1)
+            self.note("Volcano's label discovery: restart CPU", volcano.cpu, "s")
+            self.note("Volcano's label discovery: peak memory", volcano.megabytes, "MB")
+            for name, theirs in (("restart CPU", volcano.cpu), ("peak memory", volcano.megabytes)):
+                self.check(f"{name}, of Volcano's", self.costs[name] / theirs, "<", 1)
         else:
             print("VOLCANO_BIN is not set, so Volcano is not measured")
         self.node_daemons()
         return self.costs
 
     def controller(self, *flags):
+        flags = (*ALL_FEATURES, *flags)
         return start_controller(self.site, self.superpods, *flags, port=self.relay.port)
 
     def restarts(self):
-        seconds, peak = baselines.floor_of_lists(self.site, self.relay.port)
-        self.note("kubectl: CPU of the four lists", seconds, "s")
-        self.note("kubectl: peak memory", peak, "MB")
-        used, writes = [], 0
-        for _ in range(3):
-            controller = self.controller()
-            used.append(cpu(controller))
-            writes += written(controller)
-            controller.stop()
-        self.costs["restart CPU"] = self.note("restart CPU", statistics.median(used), "s")
-        self.check("writes in three restarts", writes, "==", 0)
+        floor = median_of(lambda: baselines.floor_of_lists(self.site, self.relay.port))
+        self.note("kubectl: CPU of the four lists", floor.cpu, "s")
+        self.note("kubectl: peak memory", floor.megabytes, "MB")
+        ours = median_of(lambda: restart(self.controller))
+        self.costs["restart CPU"] = self.note("restart CPU", ours.cpu, "s")
+        self.note("peak memory of a restart", ours.megabytes, "MB")
+        self.check("restart CPU, of kubectl's", ours.cpu / floor.cpu, "<=", 2)
+        theirs = self.note("kopf: restart CPU", median_of(self.restart_kopf).cpu, "s")
+        self.check("restart CPU, of kopf's", ours.cpu / theirs, "<=", 1 / 6)
+
+    def kopf(self):
+        return baselines.start_kopf(self.site, self.relay.port, self.count, self.superpods)
+
+    def restart_kopf(self):
+        kopf = self.kopf()
+        used = so_far(kopf)
+        kopf.stop()
+        return used
 
     def move(self, turn):
         """Relabel a node of SuperPod 0 there and back again. Returns once all four show it."""
@@ -127,23 +147,23 @@ class Round:
         controller = self.controller("--memory-interval=1h")
         self.relay.play(1000, self.count).result()
         until_idle(controller, period=6)
-        kopf = baselines.start_kopf(self.site, self.relay.port, self.count, self.superpods)
-        theirs = self.note("kopf: restart CPU", cpu(kopf), "s")
-        self.check("restart CPU, of kopf's", self.costs["restart CPU"] / theirs, "<=", 1 / 6)
-        floor = baselines.start_floor_of_events(self.site, self.relay.port)
+        kopf, floor = self.kopf(), baselines.start_floor_of_events(self.site, self.relay.port)
         clients = {"kubectl": floor, "kopf": kopf, "controller": controller}
         until_idle(*clients.values())
-        before, writes = (
-            {name: cpu(client) for name, client in clients.items()},
-            written(controller),
-        )
-        self.relay.play(RATE, REPORTS).result()
-        until_idle(*clients.values(), period=6)
-        assert f"{REPORTS} changes" in kopf.log
-        assert (floor.log.count("\n"), written(controller)) == (REPORTS, writes)
-        each = {name: (cpu(c) - before[name]) / REPORTS * 1000 for name, c in clients.items()}
-        for name, milliseconds in each.items():
-            self.note(f"{name}: CPU of a report", milliseconds, "ms")
+        writes, used = written(controller), {name: [] for name in clients}
+        for _ in range(RUNS):
+            before = {name: cpu(client) for name, client in clients.items()}
+            self.relay.play(RATE, REPORTS).result()
+            until_idle(*clients.values(), period=6)
+            for name, client in clients.items():
+                used[name].append((cpu(client) - before[name]) / REPORTS * 1000)
+        assert f"{RUNS * REPORTS} changes" in kopf.log
+        assert (floor.log.count("\n"), written(controller)) == (RUNS * REPORTS, writes)
+        each = {
+            name: self.note(f"{name}: CPU of a report", statistics.median(times), "ms")
+            for name, times in used.items()
+        }
+        self.check("CPU of a report, of kubectl's", each["controller"] / each["kubectl"], "<=", 2)
         self.check("CPU of a report, of kopf's", each["controller"] / each["kopf"], "<=", 1 / 4)
         self.costs["peak memory"] = megabytes(controller)
         self.kopf_memory = self.note("kopf: peak memory", megabytes(kopf), "MB")
@@ -171,9 +191,10 @@ class Round:
         playing.cancel()
         self.costs["stream CPU"] = share
         self.note("share of a core under that stream, with writes", share * 100, "%")
+        self.note("median relabel", statistics.median(delays), "s")
         self.check("slowest relabel", max(delays), "<=", ControllerSettings.debounce + 1, "s")
         peak = self.costs["peak memory"] = max(self.costs["peak memory"], megabytes(controller))
-        self.check("peak memory", peak, "<=", 120, "MB")
+        self.check("peak memory", peak, "<=", 90, "MB")
         self.check("peak memory, of kopf's", peak / self.kopf_memory, "<=", 1 / 3)
         controller.stop()
 

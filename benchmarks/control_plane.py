@@ -2,13 +2,20 @@
 
 import contextlib
 
-from benchmarks.usage import until_idle
+from benchmarks.fleet import RACK, ZONE
+from benchmarks.usage import so_far, until_idle
 from testing.backends.local import LocalCluster
-from testing.deployment import Site, values
+from testing.deployment import ACCOUNTS, Site, values
 from testing.hardware import ServedHardware
 from testing.processes import wait_for
+from testing.volcano import example
 
 WRITES = ("create", "update", "patch", "delete")
+ALL_FEATURES = (
+    "--quarantine=on",
+    f"--tier-labels=rack={RACK},zone={ZONE}",
+    "--webhook-listen=127.0.0.1:0",
+)
 
 
 @contextlib.contextmanager
@@ -24,6 +31,14 @@ def real_site(folder):
         yield site
 
 
+def register_admission(site):
+    """The chart's controller serves admission, which takes memory. Nothing here calls it."""
+    objects = example("admission.yaml")
+    for subject in (subject for obj in objects for subject in obj.get("subjects", ())):
+        subject["name"] = ACCOUNTS["controller"]
+    site.cluster.apply(*objects, namespace="kube-system")
+
+
 def start_controller(site, superpods, *flags, port=None):
     """Returns once it has checked every SuperPod. The reports have no agents to renew them."""
     site.issue_token("controller")
@@ -36,8 +51,16 @@ def start_controller(site, superpods, *flags, port=None):
     # A controller that waits for a slow API server looks idle too.
     while values(controller, "superpod_controller_reconciles_total") < [superpods]:
         until_idle(controller)
-    assert controller.get("/readyz")[0] == 200
-    return controller
+    return controller.wait_until_ready()
+
+
+def restart(start):
+    """Start a controller whose objects are right already, and return what that took."""
+    controller = start()
+    used, writes = so_far(controller), written(controller)
+    controller.stop()
+    assert not writes, controller.log
+    return used
 
 
 def written(controller):

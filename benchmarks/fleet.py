@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from simulator.hardware.fabric import GI, LARGEST_MESH, SOCKET_IDS
 from superpod.api import matrixmetric as mm
 from superpod.api.meta import to_time
-from superpod.api.names import SUPERPOD_LABEL
+from superpod.api.names import OUTPUT_LABEL, SUPERPOD_LABEL
 from superpod.api.resources import MATRIXMETRICS, NODES
 
+RACK, ZONE = "example.com/rack", "example.com/zone"
 _MESH_KEYS = {"peers", "peersReadAt", "offlineSlots", "links", "linksReadAt"}
 _CONDITIONS = {
     "NetworkUnavailable": ("False", "CalicoIsUp", "Calico is running on this node"),
@@ -29,12 +30,18 @@ def name_of(index):
     return f"node-{index:05}"
 
 
+def _place(index, size):
+    """A rack has 64 nodes, or two SuperPods if that is more. A zone has eight racks."""
+    rack = index // max(2 * size, 64)
+    return {SUPERPOD_LABEL: str(index // size), RACK: f"rack-{rack}", ZONE: f"zone-{rack // 8}"}
+
+
 def node(index, size):
     name, then = name_of(index), "2030-01-01T00:00:00Z"
     digests = [hashlib.sha256(f"{index % 7} {n}".encode()).hexdigest() for n in range(30)]
     resources = {"cpu": "192", "memory": "1Ti", "pods": "110", "huawei.com/Ascend910": "8"}
     labels = {"kubernetes.io/hostname": name, "kubernetes.io/arch": "arm64"}
-    labels |= {"kubernetes.io/os": "linux", SUPERPOD_LABEL: str(index // size)}
+    labels |= {"kubernetes.io/os": "linux", **_place(index, size)}
     system = ("machineID", "systemUUID", "bootID", "kernelVersion", "osImage", "kubeletVersion")
     return {
         "metadata": {
@@ -119,6 +126,15 @@ def creation(index, size, count):
     yield "POST", MATRIXMETRICS.path(), report(index, size, count)
 
 
+def labelled_creations(count, size):
+    """Each Node has the controller's label already, which saves thousands of writes."""
+    for index in range(count):
+        for method, path, body in creation(index, size, count):
+            if path == NODES.path():
+                body["metadata"]["labels"][OUTPUT_LABEL] = str(index // size)
+            yield method, path, body
+
+
 def labelling(index, label):
     return "PATCH", NODES.path(name_of(index)), {"metadata": {"labels": {SUPERPOD_LABEL: label}}}
 
@@ -127,5 +143,5 @@ def regrouping(index, size, count):
     spec = report(index, size, count)["spec"]
     topology = spec["node_network_topology_info"]
     topology |= dict.fromkeys(_MESH_KEYS - topology.keys())
-    yield labelling(index, str(index // size))
+    yield "PATCH", NODES.path(name_of(index)), {"metadata": {"labels": _place(index, size)}}
     yield "PATCH", MATRIXMETRICS.path(name_of(index)), {"spec": spec}

@@ -9,15 +9,14 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks import fleet, gangs
-from benchmarks.control_plane import WRITES, real_site, start_controller
+from benchmarks.control_plane import WRITES, real_site, register_admission, start_controller
 from benchmarks.relay import Relay
 from benchmarks.usage import cpu, megabytes, until_idle
-from superpod.api.names import OUTPUT_LABEL
 from superpod.api.resources import MATRIXMETRICS, NODES
 from superpod.controller.settings import ControllerSettings
-from testing.deployment import ACCOUNTS, scrape
+from testing.deployment import scrape
 from testing.processes import wait_for
-from testing.volcano import example, workload_crds
+from testing.volcano import workload_crds
 
 SIZE = gangs.GANG
 DEBOUNCE, DELAY = ControllerSettings.debounce, 6
@@ -34,7 +33,7 @@ def measure(figures, folder, nodes):
     nodes -= nodes % SIZE
     with real_site(folder) as site:
         site.install_crds(workload_crds())
-        fleet.send(site.cluster, creations(nodes))
+        fleet.send(site.cluster, fleet.labelled_creations(nodes, SIZE))
         count = gangs.create(site, nodes)
         figures.heading(f"{nodes} nodes with {count * SIZE} Pods in {count} gangs")
         pod = site.kubectl("get", "--raw", "/api/v1/pods?limit=1")
@@ -71,23 +70,6 @@ def run_controllers(figures, site, nodes, count):
         third.stop()
     for when, peak in peaks.items():
         figures.check(f"peak memory {when}", peak, "<", 150, "MB")
-
-
-def register_admission(site):
-    """The chart's controller serves admission, which takes memory. Nothing here calls it."""
-    objects = example("admission.yaml")
-    for subject in (subject for obj in objects for subject in obj.get("subjects", ())):
-        subject["name"] = ACCOUNTS["controller"]
-    site.cluster.apply(*objects, namespace="kube-system")
-
-
-def creations(nodes):
-    """Each Node has the controller's label already, which saves thousands of writes."""
-    for index in range(nodes):
-        for method, path, body in fleet.creation(index, SIZE, nodes):
-            if path == NODES.path():
-                body["metadata"]["labels"][OUTPUT_LABEL] = str(index // SIZE)
-            yield method, path, body
 
 
 def link_reports(superpod, *, up):

@@ -39,7 +39,6 @@ def measure(figures, folder, _nodes):
 
         before, alone = cpu(exporter), 0.0
         for _ in range(SCRAPES):
-            # Or the exporter would reuse the text of the last scrape.
             site.hardware.fabric.servers[names[0]].borrows["job-0"].size += 1 << 20
             opener.open(request).read()
             started = time.thread_time()

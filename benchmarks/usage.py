@@ -1,8 +1,46 @@
 """What a child process has used, read from outside it. Linux only."""
 
+import json
 import re
+import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+RUNS = 5
+"""A figure is the median of this many runs."""
+# A child starts out with its parent's peak, so a small process goes between.
+_BETWEEN = """
+import json, resource, subprocess, sys
+done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6, done.returncode]))
+"""
+
+
+class Usage(NamedTuple):
+    cpu: float
+    megabytes: float
+    status: int = 0
+
+
+def usage_of(command, environment=None):
+    """Run a command to its end."""
+    between = [sys.executable, "-S", "-c", _BETWEEN, *command]
+    return Usage(*json.loads(subprocess.check_output(between, env=environment)))
+
+
+def so_far(process):
+    return Usage(cpu(process), megabytes(process))
+
+
+def median_of(measure):
+    """Call it `RUNS` times, and return the medians of the `Usage` that it gives."""
+    runs = [measure() for _ in range(RUNS)]
+    seconds, peaks, statuses = zip(*runs, strict=True)
+    return Usage(statistics.median(seconds), statistics.median(peaks), max(statuses, key=abs))
 
 
 def cpu(process):
