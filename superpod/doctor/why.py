@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from superpod.api.ascend import AscendJob
+from superpod.api.elastic import read_shrunk
 from superpod.api.pod import Pod
 from superpod.doctor import checks
 from superpod.doctor.cluster import Cluster, UnreadableError
@@ -59,7 +60,7 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
     return Answer(
         gang.subject,
         "waiting" if case.waits else "running",
-        _summary(cluster, case),
+        _summary(cluster, case) + _if_shrunk(gang),
         ruled + causes if causes and causes[0].code == "unexplained" else causes + ruled,
         case.volcano_says if waits else "",
         [*_not_checked(cluster, unread), *(_cause(f, gang.subject) for f in skipped)],
@@ -133,6 +134,14 @@ def _summary(cluster: Cluster, case: Case) -> str:
         return f"{needs} has {placed}."
     more = f", and {len(case.unbound)} more without a node" * bool(case.unbound)
     return f"It has {placed}{more}."
+
+
+def _if_shrunk(gang: Gang) -> str:
+    """The PodGroup of an AscendJob has that job's annotations."""
+    if (shrunk := read_shrunk((gang.job or gang).metadata.annotations)) is None:
+        return ""
+    cause = shrunk.cause and f": {shrunk.cause}"
+    return f" Elastic training has shrunk it from {shrunk.original_size} to {shrunk.size}{cause}."
 
 
 def as_text(answer: Answer) -> str:

@@ -155,6 +155,17 @@ async def test_a_job_that_is_stopped_for_a_resize_has_neither_ended_nor_a_proble
     assert not {"gang-waiting", "gang-unplaceable"} & {finding.code for finding in found}
 
 
+@pytest.mark.parametrize("kind", ["Job", "AscendJob"])
+async def test_why_says_that_a_job_is_shrunk(cluster, kind):
+    await cluster.running(kind=kind)
+    assert "shrunk" not in (await why(cluster)).summary
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
+    assert (await why(cluster)).summary.endswith(
+        "Elastic training has shrunk it from 4 x 8 NPUs to 2 x 8 NPUs: a2: NPU 3 failed."
+    )
+
+
 async def test_why_takes_the_name_of_an_ascend_job(cluster):
     await cluster.running(kind="AscendJob")
     for name in ("train", "acjob/train", "AscendJob/default/train"):
