@@ -26,13 +26,13 @@ def training(elastic, volcano):
         yield training
 
 
-def start(training, volcano, layout, edit=lambda job: None):
+def start(training, volcano, layout, edit=lambda job: None, replicas=4):
     for label, nodes in layout.items():
         training.rack(label, nodes)
     volcano.site.reaches(layout)
     volcano.catch_up()
     training.submit(edit)
-    return training.has_size(4, "Running")
+    return training.has_size(replicas, "Running")
 
 
 def test_4_by_8_runs_as_2_by_8_in_one_superpod_and_returns(training, volcano):
@@ -245,6 +245,23 @@ def test_a_taint_counts_once_it_strands_a_pod(training, volcano):
     assert "a2 has the taint example.com/repair" in training.says("ScaledIn")
     volcano.cluster.kubectl("taint", "node", "a2", "example.com/repair-")
     assert training.has_size(4, "Running")["spec"] == first["spec"]
+
+
+def test_a_launcher_does_not_hold_a_job_in_a_superpod_without_room(training, volcano):
+    def with_a_launcher(job):
+        pod = {"restartPolicy": "Never", "containers": [{"name": "launcher", "image": "launcher"}]}
+        pod["containers"][0]["resources"] = {"requests": {"cpu": "100m"}}
+        job["spec"]["tasks"].append({"name": "launcher", "replicas": 1, "template": {"spec": pod}})
+        job["spec"]["tasks"][0]["replicas"], job["spec"]["minAvailable"] = 1, 2
+        job["metadata"]["annotations"]["minReplicas"] = "1"
+
+    first = start(training, volcano, {"0": "a1", "1": "b1"}, with_a_launcher, replicas=1)
+    (home,) = set(training.nodes())
+    volcano.cluster.kubectl("cordon", home)
+    volcano.cluster.kubectl("delete", "pods", "-ndefault", "-lvolcano.sh/task-spec=worker")
+    assert f"{home} is cordoned" in training.says("Moved")
+    assert training.has_size(1, "Running")["metadata"]["uid"] != first["metadata"]["uid"]
+    assert set(training.nodes()) == {"a1", "b1"} - {home}
 
 
 def test_a_pod_that_nobody_evicts_reaches_the_spare_node(training, volcano):

@@ -217,7 +217,10 @@ class Volcano:
         seen = known if self.has_plugin else capacity.allocatable_chips
         usable = capacity.within_affinity(job, capacity.on_open_nodes(self._cluster, seen))
         size = jobs.size_of(job)
-        groups = capacity.free_placements(self._cluster, job, size, usable, beside=bound)
+        # A pod without NPUs holds the Job within its constraint as any other does.
+        pods = (pod for pod in jobs.pods_of(self._storage, job) if not jobs.is_deleted(pod))
+        beside = bound or [pod for pod in pods if jobs.node_of(pod)]
+        groups = capacity.free_placements(self._cluster, job, size, usable, beside=beside)
         in_parts = capacity.parts_of(job, size[0]) != (size[0], {})
         count = size[0] if in_parts else len(bound) + len(waiting)
         tries = (

@@ -15,15 +15,15 @@ def nodes_to_avoid(pool: Pool, policy: Policy, size: Size, slots: Slots) -> list
     None is among the `slots`, where its pods are meant to go. The taint of quarantine does the
     same job, so a node that has it is named only if the pods tolerate it.
     """
-    shape, nodes = policy.shape(size), pool.nodes
+    shapes, nodes = [policy.shape(size), *policy.masters.values()], pool.nodes
     cuts = pool.cuts if size.replicas > 1 else ()
     ends = {name for cut in cuts for name in cut}
     unfit = {name for name in nodes if _hides_a_fault(pool, name, policy, size)}
-    unfit = {name for name in unfit if shape.may_use(reopened(nodes[name]))}
+    unfit = {name for name in unfit if any(s.may_use(reopened(nodes[name])) for s in shapes)}
     quarantined = {
         name
         for name in unfit | ends
-        if any(obstacle.kind == "quarantine" for obstacle in shape.obstacles(nodes[name]))
+        if all(any(o.kind == "quarantine" for o in s.obstacles(nodes[name])) for s in shapes)
     }
     ends -= unfit | quarantined
     linked = heaviest_linked({name: len(ends) if name in slots else 1 for name in ends}, cuts)

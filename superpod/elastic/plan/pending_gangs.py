@@ -23,7 +23,8 @@ def pending_gangs(
 ) -> Iterator[tuple[str, Policy, Sequence[Pod]]]:
     """Yield the key of each, what it needs, and the pods that tie it to a place.
 
-    If its pods differ, only the largest count. A gang that `lacks_quota` waits for that instead.
+    If its pods differ, only those with the most NPUs count. A gang that `lacks_quota` waits for
+    that instead.
     """
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
@@ -31,11 +32,8 @@ def pending_gangs(
         active = is_active(job, on_nodes=has_peers)
         gated = any(pod.spec.scheduling_gates for pod in gang.pods)
         if active and gang.missing and not (gated or lacks_quota(key)):
-            kinds = [
-                (gang.shape_of(task, snapshot.pod_defaults), min(task.replicas, gang.missing))
-                for task in job.spec.tasks
-            ]
-            if needs := _needs(kinds, resource, gang.constraint, has_peers=has_peers):
+            kinds = [(gang.shape_of(t, snapshot.pod_defaults), t.replicas) for t in job.spec.tasks]
+            if needs := _needs(kinds, gang.missing, resource, gang.constraint, has_peers=has_peers):
                 needs = replace(needs, minds_sub_health=minds_sub_health(job.metadata.labels))
                 if len(job.spec.tasks) == 1:
                     with contextlib.suppress(ValueError):
@@ -52,23 +50,25 @@ def pending_gangs(
     for key, shapes in groups.items():
         if lacks_quota(key_without_job(key)):
             continue
-        largest = max(shapes, key=lambda shape: shape.requests[resource])
-        count = sum(shape.requests == largest.requests for shape in shapes)
         group = snapshot.quotas.podgroups.get(key)
         constraint = Constraint.of(group.spec.network_topology if group else None)
-        if needs := _needs([(largest, count)], resource, constraint, has_peers=key in bound):
+        kinds = [(shape, 1) for shape in shapes]
+        if needs := _needs(kinds, len(shapes), resource, constraint, has_peers=key in bound):
             yield key, needs, bound[key] if constraint.hard else ()
 
 
 def _needs(
     kinds: Iterable[tuple[Shape, int]],
+    missing: int,
     resource: str,
     constraint: Constraint,
     *,
     has_peers: bool = False,
 ) -> Policy | None:
     if asking := [(shape, count) for shape, count in kinds if count and shape.requests[resource]]:
-        shape, count = max(asking, key=lambda kind: (kind[0].requests[resource], kind[1]))
-        size = Size(count, shape.requests[resource] // 1000)
+        shape, _ = max(asking, key=lambda kind: (kind[0].requests[resource], kind[1]))
+        npus = shape.requests[resource]
+        count = sum(count for other, count in asking if other.requests[resource] == npus)
+        size = Size(min(count, missing), npus // 1000)
         return Policy(size, size, [size], resource, constraint, shape, has_peers=has_peers)
     return None

@@ -13,10 +13,12 @@ from superpod.elastic.jobs.record import Record, Scheduled
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.jobs.tasks import training_gang, trains
 from superpod.elastic.plan.avoidance import nodes_to_avoid
+from superpod.elastic.plan.claims import name_of
 from superpod.elastic.plan.pending_gangs import pending_gangs
 from superpod.elastic.plan.pod_faults import (
     awaits_hot_switch,
     dead_launchers,
+    launchers_of,
     parted_pods,
     pod_faults,
     stranded_pods,
@@ -54,6 +56,8 @@ class _Candidate:
     """Whether we do not know where some of its pods were, as after our own restart."""
     parted: dict[str, str]
     """The faults of the fabric, for which no scheduler evicts a pod."""
+    launchers: list[Pod]
+    """Its pods without NPUs that stay on a node."""
     reserved: Slots = field(default_factory=dict)
     """The room that this pass has set aside for its pods that have no node."""
 
@@ -172,9 +176,13 @@ def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
     record, stabilization = snapshot.records.get(key), snapshot.stabilization(key)
     parted = parted_pods(snapshot, key)
     faults = stranded_pods(snapshot, key, policy, gang) | parted | pod_faults(snapshot, key, policy)
-    faults |= dead_launchers(snapshot, job, policy)
+    launchers = launchers_of(snapshot, job, policy)
+    faults |= dead_launchers(snapshot.pool, launchers)
+    launchers = [pod for pod in launchers if not pod.metadata.deletion_timestamp]
     unseen = len(snapshot.placements.get(key, ())) < policy.size.replicas
-    return _Candidate(job, policy, record, gang, pods, faults, stabilization, unseen, parted)
+    return _Candidate(
+        job, policy, record, gang, pods, faults, stabilization, unseen, parted, launchers
+    )
 
 
 def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> Decision | None:
@@ -185,7 +193,7 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     leaving = [pod for pod in candidate.pods if pod.metadata.uid not in kept]
     needed = policy.size.replicas - len(staying) - candidate.gang.succeeded
     with capacity.without(leaving):
-        spare = capacity.spare_for(policy, staying, needed)
+        spare = capacity.spare_for(policy, staying, needed, launchers=candidate.launchers)
         lost = _loss_beside(snapshot, capacity, candidate, needed) if spare is None else ""
     if spare is None:
         return _shrink(snapshot, capacity, candidate, lost)
@@ -229,11 +237,11 @@ def _loss_beside(
     snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate, needed: int
 ) -> str:
     """Say what has left a Job short where its other pods hold it, if we did not see a pod hit."""
-    policy, staying = candidate.policy, candidate.gang.bound
-    if candidate.faults or not staying:
+    policy, staying, launchers = candidate.policy, candidate.gang.bound, candidate.launchers
+    if candidate.faults or not (staying or launchers):
         return ""
     for assumption, cause in candidate.possible_losses:
-        if capacity.spare_for(policy, staying, needed, assumption) is not None:
+        if capacity.spare_for(policy, staying, needed, assumption, launchers) is not None:
             return cause
     # Its Node may have been deleted. Whatever it was, the other pods hold their nodes in vain.
     empty = candidate.unseen and PoolCapacity(snapshot.pool, {})
@@ -363,7 +371,7 @@ def _gang_that_would_take(
             fits_anyway = capacity.spare_for(needs, staying, needs.size.replicas)
             capacity.release(candidate.pods)
             if not fits_anyway:
-                return key
+                return name_of(key)
     return None
 
 

@@ -1,8 +1,10 @@
 """Which of a Job's pods a fault has hit, and which of them maintenance has stranded."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from superpod.api.mindcluster import HOT_SWITCH, SUB_HEALTH_LABEL, SUB_HEALTHY
+from superpod.api.pod import Pod
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import belongs
 from superpod.elastic.jobs.policy import Policy
@@ -38,18 +40,18 @@ def pod_faults(snapshot: Snapshot, key: str, policy: Policy) -> dict[str, str]:
     return found
 
 
-def dead_launchers(snapshot: Snapshot, job: Job, policy: Policy) -> dict[str, str]:
-    """Describe the fault of each pod without NPUs whose node is down, by the pod's name."""
-    pool, found = snapshot.pool, {}
-    for pod in snapshot.pods_of.get(job.metadata.key, ()):
+def launchers_of(snapshot: Snapshot, job: Job, policy: Policy) -> list[Pod]:
+    """Return the Job's pods that have a node and no NPUs, also those that are ending."""
+    pods = (pod for pod in snapshot.pods_of.get(job.metadata.key, ()) if pod.spec.node_name)
+    return [p for p in pods if belongs(p, job.metadata.uid) and not trains(p.spec, policy.resource)]
+
+
+def dead_launchers(pool: Pool, launchers: Iterable[Pod]) -> dict[str, str]:
+    """Describe the fault of each launcher whose node is down, by the pod's name."""
+    found = {}
+    for pod in launchers:
         state = pool.states.get(node := pod.spec.node_name)
-        dead = state and state.fault and not pool.nodes[node].ready
-        if (
-            state
-            and dead
-            and belongs(pod, job.metadata.uid)
-            and not trains(pod.spec, policy.resource)
-        ):
+        if state and state.fault and not pool.nodes[node].ready:
             found[pod.metadata.name] = f"{node}: {state.fault}"
     return found
 
@@ -87,7 +89,8 @@ def stranded_pods(snapshot: Snapshot, key: str, policy: Policy, gang: Gang) -> d
     bound, found = {pod.metadata.name for pod in gang.bound}, {}
     for name, (place, _) in snapshot.placements.get(key, {}).items() if gang.missing else ():
         if name not in bound and (node := snapshot.pool.nodes.get(place)):
-            for obstacle in policy.template.obstacles(node):
+            shape = policy.masters.get(master_task(policy, name), policy.template)
+            for obstacle in shape.obstacles(node):
                 if obstacle.kind == "cordon":
                     found[name] = f"{place} is cordoned"
                 # While the fault's own delay runs, its taint must not cut that short.
@@ -96,6 +99,11 @@ def stranded_pods(snapshot: Snapshot, key: str, policy: Policy, gang: Gang) -> d
                 elif obstacle.kind == "taint" and obstacle.key not in OUTAGE_TAINTS:
                     found.setdefault(name, f"{place} has the taint {obstacle.key}")
     return found
+
+
+def master_task(policy: Policy, pod: str) -> str:
+    """Name the task of the pod with that name, or return the empty string if it is a worker."""
+    return next((task for task in policy.masters if pod.endswith(f"-{task}-0")), "")
 
 
 def _spare_chips(snapshot: Snapshot, node: str, policy: Policy, own_pods: int) -> int:

@@ -11,11 +11,13 @@ from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.avoidance import is_unfit_for
 from superpod.elastic.plan.packing import Units, pack
+from superpod.elastic.plan.pod_faults import master_task
 from superpod.elastic.plan.snapshot import Pool
 from superpod.scheduling.capacity import Capacity, Slots, as_ready, reopened, without_quarantine
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.npus import chips_of, installed, overstated
 from superpod.scheduling.requests import Amounts
+from superpod.scheduling.shape import Shape
 from superpod.topology.fabric.meshes import heaviest_linked
 
 _RACK_LABEL = "huawei.com/topotree.rackid"
@@ -89,12 +91,18 @@ class PoolCapacity(Capacity):
         staying: Collection[Pod],
         count: int,
         assumption: Assumption = Assumption.UNKNOWN_IS_HEALTHY,
+        launchers: Iterable[Pod] = (),
     ) -> Slots | None:
-        """Find room for `count` more pods of a Job, in the group where its other pods stay."""
+        """Find room for `count` more pods of a Job, in the group where its other pods stay.
+
+        Its `launchers` have no NPUs, but they too hold it in their group.
+        """
         nodes = {pod.spec.node_name for pod in staying}
         homes = {self._group(policy.constraint, node) for node in nodes}
+        held_in = {self._group(policy.constraint, pod.spec.node_name) for pod in launchers}
+        homes = homes or held_in - {None}
         taken = {*policy.avoided, *(nodes if policy.template.one_per_node else ())}
-        by_group = self._slots_by_group(policy, policy.size, assumption, nodes)
+        by_group = self._slots_by_group(policy, policy.size, assumption, staying)
         for key, group in by_group.items():
             if not homes or key in homes:
                 room = {name: slots for name, slots in group.items() if name not in taken}
@@ -137,12 +145,7 @@ class PoolCapacity(Capacity):
 
     def _suits_masters(self, policy: Policy, room: Slots, staying: Collection[Pod] = ()) -> bool:
         """Tell whether each master that needs a node could take a worker's place in the room."""
-        return all(
-            shape == policy.template
-            or any(pod.metadata.name.endswith(f"-{task}-0") for pod in staying)
-            or self.slots(shape, room)
-            for task, shape in policy.masters.items()
-        )
+        return all(self.slots(shape, room) for shape in _unlike_masters(policy, staying))
 
     def _group(self, constraint: Constraint, node: str) -> str | None:
         groups = self.groups_of(constraint)
@@ -181,10 +184,14 @@ class PoolCapacity(Capacity):
         return units.complete_blocks(room, staying, count, racks)
 
     def _slots_by_group(
-        self, policy: Policy, size: Size, assumption: Assumption, beside: Collection[str] = ()
+        self, policy: Policy, size: Size, assumption: Assumption, staying: Collection[Pod] = ()
     ) -> dict[str, Slots]:
-        """Return the room in each group, on nodes that reach each other and those in `beside`."""
+        """Return the room in each group, on nodes that reach each other and the `staying` pods.
+
+        Of the nodes that no worker may use, one counts for each master that may.
+        """
         shape, resource = policy.shape(size), policy.resource
+        masters = defaultdict[str, list[Shape]](lambda: _unlike_masters(policy, staying))
         repaired = assumption in (Assumption.ALL_REPAIRED, Assumption.ALL_OPEN)
         growing = assumption is Assumption.UNKNOWN_IS_FAULTY
         rooms = defaultdict[str, Slots](dict)
@@ -209,11 +216,16 @@ class PoolCapacity(Capacity):
                 lost = len(unfit.difference(*held))
             if resource and (lost or state.recovering or (repaired and state.impaired)):
                 free = self._free_with_faults(node, resource, lost, repaired=repaired)
-            group = self._group(policy.constraint, name)
-            if group is not None and (slots := shape.times_within(free)) and shape.may_use(node):
+            if (group := self._group(policy.constraint, name)) is None:
+                continue
+            if (slots := shape.times_within(free)) and shape.may_use(node):
                 rooms[group][name] = slots
+            elif fit := [m for m in masters[group] if m.times_within(free) and m.may_use(node)]:
+                masters[group].remove(fit[0])
+                rooms[group][name] = 1
         if repaired or not self._pool.cuts or not (size.replicas > 1 or policy.has_peers):
             return rooms
+        beside = {pod.spec.node_name for pod in staying}
         return {group: self._linked(room, beside) for group, room in rooms.items()}
 
     def _linked(self, room: Slots, beside: Collection[str]) -> Slots:
@@ -240,3 +252,10 @@ class PoolCapacity(Capacity):
         regained = len(self._pool.states[name].recovering - {WHOLE_NODE}) * 1000
         free[resource] += -excess if repaired else min(regained, -excess)
         return free
+
+
+def _unlike_masters(policy: Policy, staying: Collection[Pod]) -> list[Shape]:
+    """List the masters that need a node, and that ask for something else than a worker does."""
+    placed = {master_task(policy, pod.metadata.name) for pod in staying}
+    masters = policy.masters.items()
+    return [shape for task, shape in masters if task not in placed and shape != policy.template]
