@@ -18,6 +18,7 @@ from superpod.api.hypernode import HyperNode
 from superpod.api.lease import Lease, NamespacedLease
 from superpod.api.matrixmetric import MatrixMetric
 from superpod.api.meta import Object
+from superpod.api.nesting import shallow
 from superpod.api.node import FullNode, LabelledNode, Node
 from superpod.api.pod import Pod
 from superpod.api.pod_defaults import LimitRange, RuntimeClass
@@ -79,7 +80,10 @@ class Resource(Generic[T]):
         A malformed object still exists, so it comes back with those top-level fields that could
         be read. Raises `msgspec.DecodeError` if not even its metadata can.
         """
-        obj, problem = self._decode(raw)
+        try:
+            obj, problem = self._decode(raw)
+        except RecursionError:
+            obj, problem = self._decode(shallow(raw))
         return self.trim(obj) if self.trim else obj, problem
 
     def _decode(self, raw: bytes | msgspec.Raw) -> tuple[T, str | None]:

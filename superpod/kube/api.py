@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from superpod.api.meta import Model
+from superpod.api.nesting import decode_json
 from superpod.api.resources import Resource, T
 from superpod.kube.clock import ServerClock
 from superpod.kube.transport import (
@@ -92,7 +93,7 @@ def decode(resource: Resource[T], raw: bytes | msgspec.Raw) -> tuple[T, str | No
 def _take_in(body: bytes, resource: Resource[T], listed: Listed[T]) -> str:
     """Add one page's objects to `listed`, and return the token for the next page."""
     try:
-        page = msgspec.json.decode(body, type=_Page)
+        page = decode_json(body, _Page)
     except ValueError as error:
         raise ApiError(f"the answer is not a whole list: {error}") from None
     for raw in page.items or ():
@@ -176,7 +177,7 @@ class Api:
         options = {"preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version}}
         body = await self.exchange("DELETE", resource.path(meta.name), {}, options)
         with contextlib.suppress(ValueError):
-            if msgspec.json.decode(body, type=_Kind).kind == "Status":
+            if decode_json(body, _Kind).kind == "Status":
                 return None
         return decode(resource, body)[0]
 

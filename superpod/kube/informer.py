@@ -18,6 +18,7 @@ from typing import Any, Generic
 import msgspec
 
 from superpod.api.meta import Model, version_number
+from superpod.api.nesting import decode_json
 from superpod.api.resources import Resource, T
 from superpod.kube.api import Api, ListMeta, decode, status_error
 from superpod.kube.store import Store
@@ -235,7 +236,7 @@ class Informer(Generic[T]):
         narrowed = {"fieldSelector": _named(self._name)} if self._name else {}
         body = await self._api.read(self.resource.path(), narrowed | {"limit": "1"} | params)
         try:
-            return version_number(msgspec.json.decode(body, type=_Dated).metadata.resource_version)
+            return version_number(decode_json(body, _Dated).metadata.resource_version)
         except ValueError as error:
             raise ApiError(f"the answer is not a list: {error}") from None
 
@@ -267,7 +268,7 @@ class Informer(Generic[T]):
 
     def _on_line(self, line: bytes) -> None:
         try:
-            event = msgspec.json.decode(line, type=_Event)
+            event = decode_json(line, _Event)
             if event.type == "ERROR":
                 raise status_error(event.object)
             self.heard_at = monotonic()

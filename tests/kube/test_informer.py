@@ -101,6 +101,21 @@ async def test_a_list_that_fails_half_way_changes_nothing(rig, wire, informer, a
     await until(lambda: informer.current, within=31)
 
 
+async def test_an_object_that_is_nested_too_deeply_for_python_is_read(rig, wire, informer):
+    def node(name):
+        deep = "[" * 9000 + "]" * 9000
+        return f'{{"metadata":{{"name":"{name}","resourceVersion":"900"}},"unknown":{deep}}}'
+
+    listed = f'{{"metadata":{{"resourceVersion":"800"}},"items":[{node("listed")}]}}'
+    added = f'{{"type":"ADDED","object":{node("added")}}}\n'
+    wire.intercept = lambda request: (
+        200,
+        (added if "watch" in request.params else listed).encode(),
+    )
+    informer.relist()
+    await until(lambda: informer.items.keys() == {"listed", "added"})
+
+
 async def test_resumes_from_bookmarks_without_listing_again(rig, wire, informer):
     for _ in range(10):
         rig.storage.version += 5
