@@ -308,7 +308,7 @@ MUTANTS = [
     Mutant(
         "pods-forced-at-once",
         "elastic/resize/resizer.py",
-        'left = resize.grace_seconds - self._waited("grace")',
+        'left = grace - self._waited("grace")',
         "left = 0",
     ),
     Mutant(
@@ -320,7 +320,7 @@ MUTANTS = [
     Mutant(
         "podgroup-not-held",
         "elastic/resize/resizer.py",
-        "await self._client.hold_podgroup(record)",
+        "await self._client.podgroup(record.key, record.uid).hold()",
         "pass",
     ),
     Mutant(

@@ -1,15 +1,36 @@
 """MindCluster's AscendJob, as far as we read it. Its CRD is optional."""
 
 from superpod.api.meta import Model, WorkloadMeta
-from superpod.api.volcano import Task, Template
+from superpod.api.volcano import Task, Template, TemplateMeta, TemplateSpec
 
 REPLICA_TYPE_LABEL = "training.kubeflow.org/replica-type"
 REPLICA_INDEX_LABEL = "training.kubeflow.org/replica-index"
 
 
+class _FreeMeta(Model, frozen=True):
+    """The CRD has no schema for this, so an empty key of a YAML file is stored as null."""
+
+    labels: dict[str, str | None] | None = None
+    annotations: dict[str, str | None] | None = None
+
+
+class _Template(Model, frozen=True):
+    metadata: _FreeMeta = _FreeMeta()
+    spec: TemplateSpec = TemplateSpec()
+
+
 class ReplicaSpec(Model, frozen=True):
     replicas: int = 1
-    template: Template = Template()
+    template: _Template = _Template()
+
+    def as_task(self, name: str) -> Task:
+        meta = self.template.metadata
+        labels, annotations = (
+            {key: value or "" for key, value in (part or {}).items()}
+            for part in (meta.labels, meta.annotations)
+        )
+        template = Template(TemplateMeta(labels, annotations), self.template.spec)
+        return Task(name, self.replicas, template)
 
 
 class SchedulingPolicy(Model, frozen=True):
@@ -50,7 +71,7 @@ class AscendJob(Model, frozen=True):
     def tasks(self) -> tuple[Task, ...]:
         """The replica types under the names that their pods carry, with the leader first."""
         specs = self.spec.replica_specs.items()
-        tasks = (Task(kind.lower(), spec.replicas, spec.template) for kind, spec in specs)
+        tasks = (spec.as_task(kind.lower()) for kind, spec in specs)
         return tuple(sorted(tasks, key=lambda task: task.name == "worker"))
 
     @property

@@ -115,6 +115,7 @@ class JobSpec(Model, frozen=True):
     network_topology: NetworkTopology | None = None
     queue: str = ""
     priority_class_name: str = ""
+    plugins: dict[str, tuple[str, ...] | None] = {}
 
 
 class JobCondition(Model, frozen=True):

@@ -95,7 +95,7 @@ def trim_job(job: Job) -> Job:
     status = _shared_model(JobStatus(Phase(job.status.state.phase)))
     return Job(
         _meta(job.metadata),
-        _shared_model(replace(job.spec, tasks=tasks, queue="", priority_class_name="")),
+        _shared_model(replace(job.spec, tasks=tasks, queue="", priority_class_name="", plugins={})),
         status,
     )
 

@@ -1,10 +1,12 @@
 """No Job of any kind or shape is lost in a resize, wherever that is interrupted."""
 
 import asyncio
+import functools
 import itertools
 
 import pytest
 
+from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.training import ascend, devices, jobs
 from simulator.invariants.job_manifests import mistakes_of
 from simulator.scenario.job_spec import JobSpec
@@ -122,12 +124,56 @@ async def test_an_ascend_job_whose_owner_ends_the_resize_runs_again(cluster, ann
     assert (jobs.phase_of(cluster.job()), cluster.job()["metadata"]["uid"]) == ("Running", uid)
 
 
+async def test_an_ascend_job_whose_record_is_deleted_runs_again(cluster):
+    await cluster.running(**ASCEND_JOB)
+    uid = cluster.job()["metadata"]["uid"]
+    cluster.npu("a2", "chip")
+    await until(lambda: all(map(jobs.is_deleted, cluster.all("pods").values())))
+    cluster.storage.delete("elasticrecords", *cluster.records())
+    cluster.npu("a2", None)
+    await asyncio.sleep(60)
+    assert (jobs.phase_of(cluster.job()), cluster.job()["metadata"]["uid"]) == ("Running", uid)
+
+
+@pytest.mark.parametrize(
+    ("verb", "status", "cause"),
+    [("get", 404, "it has no PodGroup"), ("patch", 403, "its PodGroup may not be changed")],
+)
+async def test_an_ascend_job_that_could_not_be_held_is_not_stopped(cluster, verb, status, cause):
+    await cluster.running(**ASCEND_JOB)
+    cluster.api.inject(ApiFault("status", "elastic", "podgroups", [verb], status=status, times=1))
+    cluster.npu("a2", "chip")
+    assert cause in await cluster.says("NotResizable")
+    assert not any(change.plural == "elasticrecords" for change in cluster.history)
+    await cluster.runs(2)
+
+
+async def test_a_job_that_is_too_deep_to_copy_is_resized(cluster):
+    def nest(job):
+        deep = functools.reduce(lambda inner, _: [inner], range(600), [])
+        job["spec"]["replicaSpecs"]["Worker"]["template"]["metadata"] = {"unknown": deep}
+
+    await cluster.running(edit=nest, **ASCEND_JOB)
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
+
+
 def ask_for_a_rank_table(job):
     job["metadata"]["labels"]["ring-controller.atlas"] = "ascend-910"
 
 
+def mount_a_rank_table(job):
+    job["spec"]["tasks"][0]["template"]["spec"]["volumes"] = [{"name": "ranktable"}]
+
+
 @pytest.mark.parametrize(
-    ("job", "reset"), [(ASCEND_JOB, True), ({"edit": ask_for_a_rank_table}, True), ({}, False)]
+    ("job", "reset"),
+    [
+        (ASCEND_JOB, True),
+        ({"edit": ask_for_a_rank_table}, True),
+        ({"edit": mount_a_rank_table}, True),
+        ({}, False),
+    ],
 )
 async def test_a_rank_table_that_mindcluster_keeps_is_reset_before_the_replacement_exists(
     cluster, job, reset

@@ -1,6 +1,7 @@
 """The replacements of Jobs with several tasks, AscendJobs, and Jobs that state their size."""
 
 import copy
+import time
 
 import pytest
 
@@ -178,6 +179,29 @@ def test_variables_that_state_the_size_follow_it():
         ("export WORLD_SIZE='32'; run", "export WORLD_SIZE='16'; run"),
         ("mpirun -np 32 a.py --world-size \\\n 32", "mpirun -np 16 a.py --world-size \\\n 16"),
         ("torchrun --nnodes=1:4", None),
+        ("torchrun --nnodes=4:4", "torchrun --nnodes=2:4"),
+        ("mpiexec --host $H -n 32 a.out -n 4", "mpiexec --host $H -n 16 a.out -n 4"),
+        ("mpiexec python a.py -n 4; head -n 4", None),
+        ("msrun --worker_num=32 a.py", "msrun --worker_num=16 a.py"),
+        ("python a.py --worker_num 6 --num_processes 10", None),
+        ("python a.py ++trainer.nnodes=4", "python a.py ++trainer.nnodes=2"),
+        ("python a.py eval.num_nodes=4", None),
+        ("init(world_size=32, rank=4)", "init(world_size=16, rank=4)"),
+        ("cat <<\\E\nnum_machines: 4\nE", "cat <<\\E\nnum_machines: 2\nE"),
+        ('N=4; E=4; M=$N; torchrun --nnodes "${M}"', 'N=2; E=4; M=$N; torchrun --nnodes "${M}"'),
+        ("NNODES=${NNODES:-4} run", "NNODES=${NNODES:-2} run"),
+        ("torchrun --nnodes=${N:-4}", "torchrun --nnodes=${N:-2}"),
+        ("WORLD_SIZE=${WORLD_SIZE:-8} run", None),
+        (
+            "torchrun --nnodes=1 a.py; torchrun --nnodes=4",
+            "torchrun --nnodes=1 a.py; torchrun --nnodes=2",
+        ),
+        (
+            "\\\n  # WORLD_SIZE=16\nNNODES=4 # NNODES=9\n",
+            "\\\n  # WORLD_SIZE=16\nNNODES=2 # NNODES=9\n",
+        ),
+        ('\\\necho "try #1"; run --nnodes \\"4\\"', '\\\necho "try #1"; run --nnodes \\"2\\"'),
+        ("a\0b --nnodes=4 c", "a\0b --nnodes=2 c"),
         ("WORLD_SIZE=$((8*NNODES)) OLD_WORLD_SIZE=32 run --nnodes $N 4", None),
     ],
 )
@@ -191,6 +215,19 @@ def test_options_that_state_the_size_follow_it(before, after):
     worker = container(half, "worker")
     assert container(half, "launcher")["command"][2] == (after or before)
     assert " ".join(worker["command"] + worker["args"]) == (after or before)
+    assert resized(job, 2, 1, 4)["spec"] == job["spec"]
+
+
+def test_a_variable_means_what_the_option_does_that_it_is_given_to():
+    args = ["torchrun", "--nproc_per_node=$(CARDS)", "--nnodes=$(HOSTS)"]
+    job = volcano_job(worker=task(1, env=env(CARDS=8, HOSTS=1, BATCH=8), args=args))
+    assert container(resized(job, (1, 4)), "worker")["env"] == env(CARDS=4, HOSTS=1, BATCH=8)
+
+
+def test_numbers_of_one_name_keep_their_own_meanings():
+    script = "WORLD_SIZE=1 prepare; WORLD_SIZE={} train --nproc_per_node=1"
+    job = volcano_job(worker=task(1, args=[script.format(8)]))
+    assert container(resized(job, (1, 1), (1, 4)), "worker")["args"] == [script.format(4)]
 
 
 def test_a_meaning_outlives_a_size_at_which_two_coincide():
@@ -208,9 +245,93 @@ def test_a_job_that_was_shrunk_with_its_variable_unchanged_gets_the_right_one():
     assert container(resized(job, 1, 4, edit=unchanged), "worker")["env"] == env(WORLD_SIZE=4)
 
 
-@pytest.mark.parametrize("stated", [{"env": env(WORLD_SIZE=12)}, {"args": ["--nnodes", "32"]}])
-def test_a_number_whose_meaning_is_in_doubt_keeps_the_job_as_it_is(stated):
-    notice = policy(volcano_job(worker=task(4, **stated)))
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("WORLD_SIZE=12", "WORLD_SIZE is 12, which does not follow from 8 x 8 NPUs"),
+        ("run --nnodes 64", "--nnodes is 64, which does not follow"),
+        ("WORLD_SIZE=$((8 * $GPUS_PER_NODE))", "8 * $GPUS_PER_NODE, which does not follow"),
+        ("N=8; torchrun --nnodes $N --nproc_per_node $N", "N is 8, which does not follow"),
+        ("mpirun -np 8 a.out", "-np is 8, which may or may not follow"),
+        ("python a.py --worker_num 64", "--worker_num is 64, which may or may not follow"),
+        ("mpirun --host train-worker-0:8,train-worker-1:8", "it names its pod train-worker-1,"),
+    ],
+)
+def test_a_number_whose_meaning_is_in_doubt_keeps_the_job_as_it_is(script, cause):
+    job = volcano_job(worker=task(8, args=[script]))
+    notice = policy(job)
     assert isinstance(notice, Notice)
     assert notice.reason == "NotResizable"
-    assert "which does not follow from 4 x 8 NPUs" in notice.message
+    assert cause in notice.message
+    job["metadata"]["annotations"] = {"minReplicas": "8"}
+    assert resized(job, 8)["spec"] == job["spec"]
+
+
+def test_a_job_in_doubt_that_an_earlier_release_has_shrunk_can_only_grow_back():
+    job, shrunk = (volcano_job(worker=task(n, env=env(WORLD_SIZE=12))) for n in (8, 2))
+    record = Record("default", "train", "uid", Size(2, 8), Size(8, 8), job)
+    assert policy(shrunk, record).sizes == [Size(8, 8), Size(2, 8)]
+
+
+def test_a_launcher_without_npus_counts_no_processes_of_its_own():
+    job = volcano_job(launcher=task(1, npus=0, args=["mpirun -np 8 a.out"]), worker=task(8))
+    assert container(resized(job, 4), "launcher")["args"] == ["mpirun -np 4 a.out"]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        volcano_job(ps=task(1), worker=task(3)),
+        volcano_job(head=task(1, npus=0), worker=task(3, npus=0)),
+        volcano_job({"plugins": {"mpi": []}}, master=task(1), worker=task(3)),
+        volcano_job(master=task(1, args=["mpiexec --host $WORKERS a.out"]), worker=task(3)),
+    ],
+)
+def test_a_master_that_only_starts_or_serves_workers_keeps_one(job):
+    assert [size.replicas for size in policy(job).sizes] == [4, 2]
+
+
+def test_empty_keys_in_the_template_of_an_ascend_job_are_no_obstacle():
+    job = ascend_job(Master=task(1), Worker=task(3))
+    empty = {"labels": {"app": None}, "annotations": None}
+    job["spec"]["replicaSpecs"]["Worker"]["template"]["metadata"] = empty
+    assert replicas(resized(job, 2)) == {"master": 1, "worker": 1}
+
+
+def with_node_terms(terms):
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    job = volcano_job(worker=task(4))
+    job["spec"]["tasks"][0]["template"]["spec"]["affinity"] = {"nodeAffinity": required}
+    return job
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        (volcano_job(**{f"t{n}": task(1) for n in range(101)}), "it has 101 tasks"),
+        (ascend_job(Worker=task(2), worker=task(1)), "two of its tasks have the same name"),
+        (with_node_terms([{}] * 1001), "its node affinity has 1001 terms"),
+        (volcano_job(worker=task(4, args=["x" * 500_001])), "larger than 500 kB"),
+        (volcano_job(worker=task(4, args=["NNODES=4 " * 1001])), "more than 1000 times"),
+    ],
+)
+def test_a_job_beyond_a_limit_is_refused(job, cause):
+    assert cause in policy(job).message
+
+
+@pytest.mark.parametrize("piece", ["mpirun ", " #", " ", "a", "--a ", "a=$((", "${a"])
+def test_a_long_script_is_read_in_linear_time(piece):
+    job = volcano_job(worker=task(4, args=["x" + piece * (200_000 // len(piece)) + '"']))
+    started = time.process_time()
+    assert policy(job).size == Size(4, 8)
+    assert time.process_time() - started < 2
+
+
+def test_many_avoided_nodes_are_read_in_linear_time():
+    names = [f"n{number}" for number in range(20_000)]
+    rules = [{"key": "metadata.name", "operator": "NotIn", "values": [name]} for name in names]
+    job = with_node_terms([{"matchFields": rules[::-1]}])
+    job["metadata"]["annotations"] = {"matrix.openfuyao.cn/elastic-avoids": ",".join(names)}
+    started = time.process_time()
+    assert policy(job).template.node_terms is None
+    assert time.process_time() - started < 2

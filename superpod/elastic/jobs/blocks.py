@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.sizes import Size
@@ -31,8 +32,13 @@ class Blocks:
     """The Job's replicas are always a multiple of this."""
 
     def allows(self, replicas: int) -> bool:
-        blocks = (self.step, _rack_pods(self.annotations))
-        return replicas % self.level == 0 and all(replicas % n == 0 or replicas < n for n in blocks)
+        return replicas % self.level == 0 and all(
+            replicas % pods == 0 or replicas < pods for pods in self._pods_in_blocks
+        )
+
+    @cached_property
+    def _pods_in_blocks(self) -> set[int]:
+        return {self.step, _rack_pods(self.annotations)} - {1}
 
     def pods_in_a_rack(self, size: Size) -> int:
         return min(_rack_pods(self.annotations_at(size)), size.replicas)

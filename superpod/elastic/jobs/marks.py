@@ -18,8 +18,6 @@ REPLACING_ANNOTATION = "matrix.openfuyao.cn/elastic-replacing"
 CANCEL_ANNOTATION = "matrix.openfuyao.cn/elastic-cancel"
 POLICY_ANNOTATION = "matrix.openfuyao.cn/elastic-policy"
 AVOID_ANNOTATION = "matrix.openfuyao.cn/elastic-avoids"
-RANK_TABLE_LABEL = "ring-controller.atlas"
-"""With this label, a Volcano Job asks MindCluster to keep its rank table."""
 
 
 def is_stopped(job: Job) -> bool:

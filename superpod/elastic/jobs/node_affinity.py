@@ -12,7 +12,7 @@ _PATH = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecu
 
 
 def avoided(annotations: Mapping[str, str]) -> list[str]:
-    return [name for name in annotations.get(AVOID_ANNOTATION, "").split(",") if name]
+    return list(dict.fromkeys(filter(None, annotations.get(AVOID_ANNOTATION, "").split(","))))
 
 
 def owners_terms(terms: NodeTerms | None, nodes: Collection[str]) -> NodeTerms | None:
@@ -59,12 +59,16 @@ def _rule(node: str) -> Json:
 
 
 def _without(terms: list[Json], nodes: Collection[str]) -> list[Json]:
-    kept = []
+    """Remove one rule for each node from each term, since the owner may have the same rule."""
+    kept, ours = [], set(nodes)
     for term in terms:
-        rules = list(term.get("matchFields", ()))
-        for rule in map(_rule, nodes):
-            if rule in rules:
-                rules.remove(rule)
+        rules, removed = [], set[str]()
+        for rule in term.get("matchFields", ()):
+            node = (rule.get("values") or [""])[0]
+            if node in ours and node not in removed and rule == _rule(node):
+                removed.add(node)
+            else:
+                rules.append(rule)
         own = {key: value for key, value in (term | {"matchFields": rules}).items() if value}
         if own or not any(term.values()):
             kept.append(own)

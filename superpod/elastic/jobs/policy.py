@@ -10,6 +10,7 @@ from superpod.api.event import Notice
 from superpod.api.mindcluster import minds_sub_health
 from superpod.api.volcano import Job, Task
 from superpod.elastic.jobs.blocks import Blocks, blocks_of
+from superpod.elastic.jobs.limits import exceeded_limit
 from superpod.elastic.jobs.marks import (
     CANCEL_ANNOTATION,
     FINALIZER,
@@ -19,9 +20,16 @@ from superpod.elastic.jobs.marks import (
 from superpod.elastic.jobs.node_affinity import avoided, owners_terms
 from superpod.elastic.jobs.partitions import Partitions, partitions_of
 from superpod.elastic.jobs.record import Record
+from superpod.elastic.jobs.scripts import texts_of
 from superpod.elastic.jobs.sizes import Size, size_of
-from superpod.elastic.jobs.tasks import npu_resource, training_part, workers_of
-from superpod.elastic.jobs.world_size import Meaning, StatedSize, stated_sizes
+from superpod.elastic.jobs.tasks import (
+    can_train_alone,
+    npu_resource,
+    refuse_named_workers,
+    training_part,
+    workers_of,
+)
+from superpod.elastic.jobs.world_size import StatedSize, stated_sizes
 from superpod.elastic.kinds import KINDS
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import Constraint
@@ -55,7 +63,7 @@ class Policy:
     """The name of the task whose replicas change. `template` describes its pods."""
     masters: Mapping[str, Shape] = field(default_factory=dict)
     """The pod of each other training task, by the task's name. The Job has it at every size."""
-    stated_sizes: Mapping[StatedSize, Meaning] = field(default_factory=dict)
+    stated_sizes: Sequence[StatedSize] = ()
 
     def shape(self, size: Size) -> Shape:
         if size.npus == self.size.npus:
@@ -113,7 +121,6 @@ def policy_of(
         workers = workers_of(job, first, resource)
         blocks = blocks_of(training, size, training_part(first, resource), original)
         partitions = partitions_of(workers)
-        stated = stated_sizes(job, size, first, original)
     except ValueError as error:
         return not_resizable(str(error))
     if original.replicas == 1 and resource and not _has_one_container_with(workers, resource):
@@ -132,14 +139,23 @@ def policy_of(
         shape = gang.shape_of(task, defaults)
         return replace(shape, node_terms=owners_terms(shape.node_terms, nodes))
 
-    masters = {t.name: shape_of(t) for t in training.spec.tasks if t.replicas and t is not workers}
-    fewest = max(int(least), len(masters))
+    masters = [task for task in training.spec.tasks if task.replicas and task is not workers]
+    alone = any(can_train_alone(master, job, resource) for master in masters)
+    fewest = max(int(least), len(masters) + (not alone))
+    sizes = sorted({size, *_allowed_sizes(original, fewest, blocks, fit=policy == "fit")})[::-1]
+    try:
+        if sizes[-1].replicas < original.replicas:
+            refuse_named_workers(job, workers)
+        stated = stated_sizes(job, size, first, original, resource)
+    except ValueError as error:
+        # Whatever it states, a Job can be moved, or grow back if an earlier release has shrunk it.
+        if sizes[1:] and (size == original or texts_of(job) != texts_of(first)):
+            return not_resizable(str(error))
+        sizes, stated = sorted({size, original}, reverse=True), []
     return Policy(
         size,
         original,
-        sorted(
-            {size, *_allowed_sizes(original, fewest, blocks, fit=policy == "fit")}, reverse=True
-        ),
+        sizes,
         resource,
         gang.constraint,
         shape_of(workers),
@@ -148,7 +164,7 @@ def policy_of(
         partitions,
         minds_sub_health=minds_sub_health(job.metadata.labels),
         workers=workers.name,
-        masters=masters,
+        masters={master.name: shape_of(master) for master in masters},
         stated_sizes=stated,
     )
 
@@ -195,4 +211,6 @@ def _obstacle(job: Job) -> str | None:
         )
     if empty := [task.name for task in job.spec.tasks if not task.template.spec.containers]:
         return f"its task {empty[0]} has no containers. Remove that task"
-    return None
+    if len({task.name for task in job.spec.tasks}) < len(job.spec.tasks):
+        return "two of its tasks have the same name. Rename one"
+    return exceeded_limit(job)

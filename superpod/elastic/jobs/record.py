@@ -12,6 +12,7 @@ from superpod.api.meta import Model, ObjectMeta, Time
 from superpod.api.names import digest
 from superpod.api.quantity import Quantities
 from superpod.api.resources import GROUP, Resource
+from superpod.api.volcano import Job
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.kinds import KINDS, split_key
 from superpod.elastic.kinds.base import Json
@@ -98,6 +99,21 @@ class Scheduled(NamedTuple):
         if record.uid != self.uid:
             return record
         return replace(record, unplaced=False, moved_for="" if self.healthy else record.moved_for)
+
+
+def first_record(job: Job, size: Size, manifest: Json) -> Record:
+    """Return the record of a Job that is at its original size."""
+    meta, kind = job.metadata, split_key(job.metadata.key)[0].resource.kind
+    return Record(
+        meta.namespace,
+        meta.name,
+        meta.uid,
+        size,
+        size,
+        manifest,
+        meta.creation_timestamp,
+        kind=kind,
+    )
 
 
 def record_name(key: str) -> str:

@@ -41,8 +41,7 @@ def with_replacement(
         if source.get(key) is not None:
             target[key] = source[key]
     tasks = kind.tasks(new)
-    for task in tasks.values():
-        restate(task["template"]["spec"], policy.stated_sizes, size)
+    restate(tasks, policy.stated_sizes, size)
     for volume in new["spec"].get("volumes") or ():
         # Volcano has made this claim and written down its name, and admits only one of the two.
         if volume.get("volumeClaimName"):

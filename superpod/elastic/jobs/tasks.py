@@ -4,6 +4,7 @@ A Job's size counts the pods of its training tasks, which are those with NPUs, o
 none has any. A resize changes the number of workers, and leaves every other task as it is.
 """
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from superpod.api.pod import Pod, PodSpec
 from superpod.api.volcano import Job, Task
 from superpod.elastic.jobs.marks import belongs
+from superpod.elastic.jobs.scripts import MPI, scripts_of, texts_of
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.requests import requests_of
 
@@ -71,3 +73,19 @@ def workers_of(job: Job, first: Job, resource: str) -> Task:
         if master.partition_policy or workers.partition_policy:
             raise ValueError(f"{pair} cannot share partitions. Put all its workers in one task")
     return workers
+
+
+def can_train_alone(master: Task, job: Job, resource: str) -> bool:
+    """Tell whether the master computes as a worker does, and does not only start or serve them."""
+    launches = "mpi" in job.spec.plugins or any(MPI.search(s.text) for s in scripts_of(master))
+    return bool(resource) and not launches and master.name != "ps"
+
+
+def refuse_named_workers(job: Job, workers: Task) -> None:
+    """Raise `ValueError` if the Job names a worker after the first, as in a list of hosts."""
+    name = re.escape(f"{job.metadata.name}-{workers.name}-")
+    if found := re.search(rf"(?<![\w-]){name}[1-9][0-9]{{0,8}}(?![\w-])", " ".join(texts_of(job))):
+        raise ValueError(
+            f"it names its pod {found[0]}, which a smaller size may lack."
+            " List the hosts when the pod starts"
+        )

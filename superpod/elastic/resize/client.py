@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from superpod.api import waiting
 from superpod.api.configmap import ConfigMap
-from superpod.api.elastic import HELD_QUEUE, STOP_REASON
+from superpod.api.elastic import STOP_REASON
 from superpod.api.meta import Identity
 from superpod.api.mindcluster import DEFAULT_GRACE, SCHEDULER_CONFIGMAPS, read_grace
+from superpod.api.nesting import shallow
 from superpod.api.npu_node import NODE_INFO_PREFIX, NODE_INFOS, NPU_NODES
 from superpod.api.pod import Pod
 from superpod.api.resources import CONFIGMAPS, PODGROUPS, PODS, Resource
@@ -36,6 +36,8 @@ from superpod.elastic.jobs.record import (
 from superpod.elastic.kinds import KINDS, kind_of, split_key
 from superpod.elastic.kinds.base import JobKind, Json
 from superpod.elastic.resize.dependents import Dependents
+from superpod.elastic.resize.podgroup import PodGroupHold
+from superpod.elastic.resize.rank_table import reset_rank_table
 from superpod.elastic.settings import ElasticSettings
 from superpod.kube.api import Api, decode
 from superpod.kube.transport import ApiError
@@ -43,7 +45,6 @@ from superpod.kube.transport import ApiError
 # The API server ignores the query of a deletion that has a body.
 _DRY_RUN = {"dryRun": ["All"]}
 _DELETION_ATTEMPTS = 5
-_RANK_TABLES, _RANK_TABLE = "rings-config-", "hccl.json"
 
 
 @dataclass(frozen=True)
@@ -110,43 +111,11 @@ class JobClient:
         """Stop the Job, but only if it has not changed."""
         await self._update(live, *live.kind.stop(live.whole))
 
-    async def hold_podgroup(self, record: Record) -> None:
-        """Make the PodGroup of a stopped Job pending, if only that keeps its controller away.
+    def podgroup(self, key: str, uid: str) -> PodGroupHold:
+        return PodGroupHold(self._api, self.write, key, uid)
 
-        The scheduler leaves a PodGroup as it is while its queue does not exist.
-        """
-        group = await self._podgroup_to_hold(record.key, record.uid)
-        if group and not group.queue.startswith(HELD_QUEUE):
-            spec = {"queue": HELD_QUEUE + group.queue}
-            await self._patch_podgroup(group, {"spec": spec, "status": {"phase": "Pending"}})
-
-    async def is_held(self, record: Record) -> bool:
-        group = await self._podgroup_to_hold(record.key, record.uid)
-        return group is not None and group.queue.startswith(HELD_QUEUE)
-
-    async def release_podgroup(self, key: str, uid: str) -> None:
-        group = await self._podgroup_to_hold(key, uid)
-        if group and group.queue.startswith(HELD_QUEUE):
-            await self._patch_podgroup(
-                group, {"spec": {"queue": group.queue.removeprefix(HELD_QUEUE)}}
-            )
-
-    async def reset_rank_table(self, record: Record) -> None:
-        """Keep the replacement's pods from starting with the completed table of the old size.
-
-        The Ascend Operator does so when a pod ends, but not while the PodGroup is held, nor if it
-        learns of that only after the Job has gone.
-        """
-        configmaps, name = _in(CONFIGMAPS, record.namespace), _RANK_TABLES + record.name
-        found = await self._api.get(configmaps, name)
-        if found and '"completed"' in found.data.get(_RANK_TABLE, ""):
-            patch = {"data": {_RANK_TABLE: '{"status":"initializing"}'}}
-            try:
-                await self.write("PATCH", configmaps.path(name), patch)
-            except ApiError as error:
-                # The operator cannot have written a ConfigMap that refuses changes.
-                if not error.denied:
-                    raise
+    async def reset_rank_table(self, live: LiveJob) -> None:
+        await reset_rank_table(self._api, self.write, live.kind, live.whole)
 
     async def mark(self, live: LiveJob) -> LiveJob:
         """Annotate the Job as being replaced.
@@ -165,7 +134,7 @@ class JobClient:
         """Remove our marks and let the Job run."""
         meta, state = live.job.metadata, live.job.status.state
         if state.reason == STOP_REASON and not meta.deletion_timestamp:
-            await self.release_podgroup(meta.key, meta.uid)
+            await self.podgroup(meta.key, meta.uid).release()
             live = await self._update(live, *live.kind.resume(live.whole))
             meta = live.job.metadata
         kept = {
@@ -250,7 +219,10 @@ class JobClient:
             path = _in(PODGROUPS, record.namespace).path(f"{record.name}-{record.uid}")
             await self.write("DELETE", path, {})
 
-    async def grace(self) -> int:
+    async def grace(self, job: Job) -> int:
+        """Return the seconds that the Job's pods get to end."""
+        if job.metadata.labels.get("fault-scheduling") != "grace":
+            return 0
         for name in SCHEDULER_CONFIGMAPS:
             found = await self._api.get(_in(CONFIGMAPS, self._settings.volcano_namespace), name)
             if found and (seconds := read_grace(found.data)):
@@ -305,16 +277,6 @@ class JobClient:
         path = live.path("status") if part == "status" else live.path()
         return self._live(live.job.metadata.key, await self.write("PUT", path, body))
 
-    async def _podgroup_to_hold(self, key: str, uid: str) -> waiting.PodGroup | None:
-        kind, namespace, name = split_key(key)
-        groups = _in(waiting.PODGROUPS, namespace)
-        return await self._api.get(groups, f"{name}-{uid}") if kind.stops_by_podgroup else None
-
-    async def _patch_podgroup(self, group: waiting.PodGroup, patch: Json) -> None:
-        meta = group.metadata
-        patch = patch | {"metadata": {"resourceVersion": meta.resource_version}}
-        await self.write("PATCH", _in(PODGROUPS, meta.namespace).path(meta.name), patch)
-
     def _stored_record(self, obj: ElasticRecord) -> StoredRecord:
         self._caches.stored.store.assume(obj)
         try:
@@ -325,7 +287,7 @@ class JobClient:
     def _live(self, key: str, body: bytes) -> LiveJob:
         job, _ = decode(kind_of(key).resource, body)
         self._caches.informer_of(key).store.assume(job)
-        return LiveJob(job, msgspec.json.decode(body))
+        return LiveJob(job, msgspec.json.decode(shallow(body)))
 
     async def write(
         self, method: str, path: str, body: object, params: Mapping[str, str] | None = None

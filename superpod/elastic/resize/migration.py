@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from superpod.api.configmap import ConfigMap
 from superpod.api.meta import Model
 from superpod.api.names import RESIZE_ANNOTATION
+from superpod.api.nesting import shallow
 from superpod.api.resources import CONFIGMAPS, DEFINITIONS, Resource
 from superpod.elastic.jobs.marks import FINALIZER, VERSION_1_FINALIZER
 from superpod.elastic.jobs.node_affinity import avoided
@@ -37,7 +38,7 @@ class _Versioned(Model, frozen=True):
 
 def read_version_1(configmap: ConfigMap) -> Record:
     """Decode a record of version 1. Raises `ValueError` if it cannot be used."""
-    text = configmap.data.get("record.json", "")
+    text = shallow(configmap.data.get("record.json", "").encode())
     if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
         raise ValueError(f"it has version {version}, and not 1")
     return checked(msgspec.json.decode(text, type=Record), configmap.metadata.name)

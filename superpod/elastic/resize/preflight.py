@@ -8,17 +8,17 @@ from superpod.api.event import Notice
 from superpod.api.meta import to_time
 from superpod.api.names import digest
 from superpod.api.volcano import Job
+from superpod.elastic.jobs.limits import LARGEST_MANIFEST, TOO_LARGE
 from superpod.elastic.jobs.marks import job_as_owner
 from superpod.elastic.jobs.policy import Policy, is_active, not_resizable
-from superpod.elastic.jobs.record import Record, Resize
+from superpod.elastic.jobs.record import Record, Resize, first_record
 from superpod.elastic.jobs.replacement import with_replacement
 from superpod.elastic.jobs.sizes import Size, manifest_of
-from superpod.elastic.kinds import kind_of
 from superpod.elastic.resize.client import JobClient, LiveJob, StoredRecord
 from superpod.kube.transport import ApiError
 
-# Of the 1.5 MiB that etcd stores by default.
-_LARGEST_RECORD = 1_000_000
+# It holds two manifests, and etcd stores 1.5 MiB by default.
+_LARGEST_RECORD = 2 * LARGEST_MANIFEST
 # Volcano rewrites the status of a Job that is in trouble.
 _ATTEMPTS = 5
 
@@ -54,16 +54,10 @@ class Preflight:
         stored, live = await client.record(meta.key), await client.job(meta.key)
         if live is None or not self._as_decided(live.job):
             return None
-        original = manifest_of(live.whole)
-        record = (stored and stored.record) or Record(
-            meta.namespace,
-            meta.name,
-            meta.uid,
-            policy.size,
-            policy.size,
-            original,
-            meta.creation_timestamp,
-            kind=kind_of(meta.key).resource.kind,
+        record = (
+            stored.record
+            if stored
+            else first_record(live.job, policy.size, manifest_of(live.whole))
         )
         known = (record.uid, record.size, record.original_size, record.resize)
         if known != (meta.uid, policy.size, policy.original, None):
@@ -73,11 +67,13 @@ class Preflight:
         if ended > live.job.status.succeeded:
             return None
         resize_id = digest(f"{meta.uid} {live.job.metadata.resource_version}", 12)
-        grace = await client.grace() if meta.labels["fault-scheduling"] == "grace" else 0
+        grace = await client.grace(live.job)
         resize = Resize(resize_id, "Prepared", to_time(now), self._cause, self._size, grace, {})
         record, replacement = with_replacement(record, resize, live.whole, policy, self._unfit)
         if len(msgspec.json.encode(record)) > _LARGEST_RECORD:
-            raise RefusedError(not_resizable("its manifest is larger than 500 kB. Shorten it"))
+            raise RefusedError(not_resizable(TOO_LARGE))
+        if cause := await client.podgroup(meta.key, meta.uid).obstacle():
+            raise RefusedError(not_resizable(cause))
         if refusal := await client.refusal(meta.key, replacement):
             message = f"The Job stays as it is, since {self._size} would be refused: {refusal}"
             raise RefusedError(Notice("Warning", "ReplacementRefused", message))

@@ -22,7 +22,6 @@ from superpod.api.event import Notice
 from superpod.api.names import RESIZE_ANNOTATION
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.marks import (
-    RANK_TABLE_LABEL,
     VERSION_1_FINALIZER,
     has_our_marks,
     is_stopped,
@@ -31,7 +30,7 @@ from superpod.elastic.jobs.marks import (
 )
 from superpod.elastic.jobs.node_affinity import avoided
 from superpod.elastic.jobs.policy import Policy, policy_of
-from superpod.elastic.jobs.record import RECORDS, Record, Resize, Scheduled
+from superpod.elastic.jobs.record import RECORDS, Record, Resize, Scheduled, first_record
 from superpod.elastic.jobs.replacement import with_replacement
 from superpod.elastic.jobs.shrunk import corrected_annotations
 from superpod.elastic.jobs.sizes import Size, size_of
@@ -105,7 +104,7 @@ class Resizer:
         if stored and (resize := stored.record.resize):
             await self._continue(stored, resize, live)
         elif live and has_our_marks(live.job):
-            await self._client.release(live)
+            await self._release(live)
         elif stored and is_outdated(stored.record, live.job if live else None, self._settings):
             await self._client.delete_record(stored)
         elif (
@@ -120,6 +119,15 @@ class Resizer:
             return False
         return True
 
+    async def _release(self, live: LiveJob) -> None:
+        """Remove our marks. The pods may still be ending, if somebody has deleted the record."""
+        job = live.job
+        if is_stopped(job) and live.kind.stops_by_podgroup:
+            record = first_record(job, size_of(job, self._settings.npu_resources), {})
+            if not await self._may_resume(record, await self._client.grace(job)):
+                return
+        await self._client.release(live)
+
     async def _continue(self, stored: StoredRecord, resize: Resize, live: LiveJob | None) -> None:
         record, committed = stored.record, resize.phase == "Committed"
         if live and live.job.metadata.uid != record.uid:
@@ -132,7 +140,7 @@ class Resizer:
         elif live is None or live.job.metadata.deletion_timestamp:
             if not committed:
                 await self._cancel(stored, resize, "its owner has deleted it")
-            elif await self._end_pods(record, resize):
+            elif await self._end_pods(record, resize.grace_seconds):
                 await (
                     self._await_deletion(stored, resize, live)
                     if live
@@ -143,14 +151,14 @@ class Resizer:
             await self._client.mark(live)
             await self._save(stored, replace(resize, phase="Prepared"))
         elif not is_stopped(live.job):
-            if await self._may_resume(record, resize):
-                await self._client.release_podgroup(record.key, record.uid)
+            if await self._may_resume(record, resize.grace_seconds):
+                await self._client.podgroup(record.key, record.uid).release()
                 await self._roll_back(stored, resize, live)
         elif not (policy := self._policy(record, resize, live.job)):
-            if await self._may_resume(record, resize):
+            if await self._may_resume(record, resize.grace_seconds):
                 await self._roll_back(stored, resize, live)
                 self._hooks.tell(record, _restarted("its owner has changed it"))
-        elif await self._end_pods(record, resize):
+        elif await self._end_pods(record, resize.grace_seconds):
             if (
                 live.job.status.state.phase == "Aborting"
                 and self._waited("volcano") < _VOLCANO_TIME
@@ -170,24 +178,25 @@ class Resizer:
             return policy
         return None
 
-    async def _may_resume(self, record: Record, resize: Resize) -> bool:
+    async def _may_resume(self, record: Record, grace: int) -> bool:
         """Wait for the pods of a PodGroup that is held, whose end would count as the Job's own."""
-        return not await self._client.is_held(record) or await self._end_pods(record, resize)
+        held = await self._client.podgroup(record.key, record.uid).is_held()
+        return not held or await self._end_pods(record, grace)
 
-    async def _end_pods(self, record: Record, resize: Resize) -> bool:
+    async def _end_pods(self, record: Record, grace: int) -> bool:
         """Delete the Job's pods, and tell whether none is left."""
-        await self._client.hold_podgroup(record)
+        await self._client.podgroup(record.key, record.uid).hold()
         pods = await self._client.pods_of(record)
         if not pods:
             return True
         running = [pod for pod in pods if not pod.metadata.deletion_timestamp]
-        if resize.grace_seconds:
+        if grace:
             for pod in running:
                 await self._client.delete_pod(pod, force=False)
-        if resize.grace_seconds and running:
+        if grace and running:
             self._since.pop("grace", None)
         # On our own clock, so a new leader gives them their time once more.
-        left = resize.grace_seconds - self._waited("grace")
+        left = grace - self._waited("grace")
         if left <= 0:
             for pod in pods:
                 await self._client.delete_pod(pod, force=True)
@@ -214,8 +223,7 @@ class Resizer:
             )
         if live.job.status.state.phase == "Aborting":
             await client.delete_podgroup(record)
-        if live.kind.stops_by_podgroup or RANK_TABLE_LABEL in live.job.metadata.labels:
-            await client.reset_rank_table(record)
+        await client.reset_rank_table(live)
         stored, resize = StoredRecord(record, stored.object), record.resize or resize
         try:
             stored, resize, found = await self._note_dependents(stored, resize)
