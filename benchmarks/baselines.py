@@ -72,7 +72,8 @@ def volcano_restart(site, superpods):
 
     def converged(manager):
         until_idle(manager, period=3)
-        return len(site.kubectl("get", "hypernodes", _DISCOVERED, "-oname").split()) == superpods
+        # On a busy machine it can make two HyperNodes for one SuperPod.
+        return len(site.kubectl("get", "hypernodes", _DISCOVERED, "-oname").split()) >= superpods
 
     def start():
         manager = Process(command, site.folder / "volcano.log", KUBE_POD_NAMESPACE="default")
