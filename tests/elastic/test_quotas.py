@@ -105,6 +105,15 @@ async def test_an_ascend_job_with_its_master_grows_as_far_as_its_queue_allows(cl
     assert (shown.object, shown.growth.reason) == ("AscendJob/default/train", "ScaleOutLimited")
 
 
+@pytest.mark.parametrize("job", [{}, {"kind": "AscendJob", "framework": "mindspore"}], ids=str)
+async def test_a_launcher_takes_quota_too(cluster, job):
+    await shrunk(cluster, lambda _: None, master="without-npus", **job)
+    quota(cluster, {"pods": "4"})
+    repair(cluster)
+    assert "4 x 8 NPUs would need pods=5" in await cluster.says("ScaleOutLimited")
+    assert cluster.sizes() == ["4x8", "2x8", "3x8"]
+
+
 async def test_a_closed_queue_keeps_it_as_it_is(cluster):
     await shrunk(cluster)
     queue(cluster, "team", state="Closing")

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from simulator.cluster.training import clusterd, devices
+from superpod.api.selector import parse_selector
 from superpod.elastic.jobs.marks import AVOID_ANNOTATION
 
 QUICK = {"scale_out_delay": 20.0, "recovery_delay": 40.0}
@@ -131,6 +132,30 @@ async def test_sub_health_concerns_only_the_job_that_asks(cluster, part, what):
     report(cluster, "a1", part, None)
     await cluster.runs(2)
     assert cluster.sizes("other") == ["2x8"]
+
+
+async def test_sub_health_costs_a_whole_block(cluster):
+    job = {"sub_healthy_strategy": "graceExit", "sp_block": 16, "policy": "fit"}
+    await cluster.running(settings=QUICK, one_super_pod=False, **job)
+    cluster.rack("b", "b1")
+    report(cluster, "a1", "switch", "SubHealthy")
+    await cluster.runs(2)
+    assert "a1" not in cluster.nodes_of()
+    report(cluster, "a1", "switch", None)
+    await cluster.runs(4)
+    assert cluster.sizes() == ["4x8", "2x8", "4x8"]
+
+
+async def test_a_node_that_joins_the_pool_brings_its_entry_in_clusterd(cluster):
+    await cluster.running(settings=QUICK | {"pool_selector": parse_selector("!reserved")})
+    cluster.volcano.eviction_delay = 3600
+    cluster.storage.patch("nodes", "a2", {"metadata": {"labels": {"reserved": "yes"}}})
+    set_clusterd(cluster, "running")
+    report(cluster, "a2", 3, "Separate")
+    await asyncio.sleep(60)
+    assert cluster.sizes() == ["4x8"]
+    cluster.storage.patch("nodes", "a2", {"metadata": {"labels": {"reserved": None}}})
+    assert "a2: NPU 3 failed" in await cluster.says("ScaledIn")
 
 
 @pytest.mark.parametrize(("strategy", "sizes"), [("forceExit", 2), ("hotSwitch", 1)])
