@@ -35,7 +35,7 @@ def allowed_sizes(spec: JobSpec) -> Iterator[Size]:
 
 
 class JobSizeOracle:
-    """Judges one Job at one moment. Each excuse here is a limit in docs/guides/elastic.md."""
+    """Judges one Job at one moment. Each excuse here is a rule or a limit in the manual."""
 
     def __init__(self, cluster: InMemoryCluster, job: Json, spec: JobSpec) -> None:
         self._cluster = cluster
