@@ -29,6 +29,9 @@ def install(session, group):
     session.install(
         "--quiet", "--constraint=requirements.txt", "--editable=.[cpupin,sandbox]", *tools
     )
+    # As pip would for an ordinary install. Where Python may not keep its bytecode, each daemon
+    # that a test or a benchmark starts would otherwise compile the project first.
+    session.run_install("python", "-m", "compileall", "-q", "superpod", "simulator", "testing")
 
 
 @nox.session
