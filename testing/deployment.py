@@ -129,7 +129,8 @@ class Site:
 
     def start(self, command, *args, node=None, port=None, admin=False, **variables):
         """A daemon under its chart's service account, or as the administrator."""
-        if not (admin or self.token_file(command, node).exists()):
+        # An earlier token of a node is void if its Node has been created again.
+        if not admin and (node or not self.token_file(command, node).exists()):
             self.issue_token(command, node)
         name = f"{command}-{node or ''}-{next(self._numbers)}"
         user = {"tokenFile": self.token_file(command, node).name}
