@@ -254,6 +254,8 @@ def test_a_launcher_does_not_hold_a_job_in_a_superpod_without_room(training, vol
         job["spec"]["tasks"].append({"name": "launcher", "replicas": 1, "template": {"spec": pod}})
         job["spec"]["tasks"][0]["replicas"], job["spec"]["minAvailable"] = 1, 2
         job["metadata"]["annotations"]["minReplicas"] = "1"
+        # A restart of the whole Job would take the launcher along without us.
+        del job["spec"]["policies"]
 
     first = start(training, volcano, {"0": "a1", "1": "b1"}, with_a_launcher, replicas=1)
     (home,) = set(training.nodes())
