@@ -223,7 +223,8 @@ def test_random_relabels_under_running_gangs_never_crash_or_stall_the_scheduler(
     arrange(tiered, tree, **places)
     members = {letter: [f"{letter}0", f"{letter}1"] for letter in places}
     for tier, size in ((1, 2), (2, 4), (3, 8)):
-        submit(tiered, f"running{tier}", size, "100m", highestTierAllowed=tier)
+        # Even with all of these, a node has room for one of the large pods.
+        submit(tiered, f"running{tier}", size, "50m", highestTierAllowed=tier)
     running = wait_for(lambda: len(found := tiered.placed("running")) == 14 and found)
     # These never fit, so the scheduler searches the whole tree in each of its cycles.
     for tier in (1, 2, 3):
