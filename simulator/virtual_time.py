@@ -83,10 +83,7 @@ class _Loop(asyncio.SelectorEventLoop):
         *args: object,
         context: Context | None = None,
     ) -> _Handle:
-        when = self._now + delay
-        handle = _Handle(callback, args, copy_context() if context is None else context, when)
-        heapq.heappush(self._timers, (when, next(self._order), handle))
-        return handle
+        return self.call_at(self._now + delay, callback, *args, context=context)
 
     def call_at(  # type: ignore[override]
         self,

@@ -88,6 +88,11 @@ class Object(Protocol):
     def metadata(self) -> Identity: ...
 
 
+def changed_name(old: Object | None, new: Object | None) -> str:
+    """Name the object of a change, which lacks one of the two if it has come or gone."""
+    return obj.metadata.name if (obj := new or old) else ""
+
+
 ConditionStatus = Literal["True", "False", "Unknown"]
 
 

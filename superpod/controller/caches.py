@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from superpod.api.config import Choices
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
-from superpod.api.meta import Object
+from superpod.api.meta import changed_name
 from superpod.api.names import Pair
 from superpod.api.node import Node
 from superpod.api.resources import (
@@ -183,7 +183,7 @@ class Caches:
             self.nodes.relist()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        name, state_changed = _name(old, new), _state(old) != _state(new)
+        name, state_changed = changed_name(old, new), _state(old) != _state(new)
         if state_changed or _relevant(old) != _relevant(new):
             self.changes.nodes.add(name)
             self.on_change()
@@ -195,20 +195,20 @@ class Caches:
             self.on_node_state(name, _availability(old) != _availability(new))
 
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
-        self.changes.nodes.add(_name(old, new))
+        self.changes.nodes.add(changed_name(old, new))
         self.on_change()
 
     def _superpod_changed(self, old: SuperPod | None, new: SuperPod | None) -> None:
         routine = old and new and _differ_only_in_figures(old, new)
         pairs = self.changes.routine if routine else self.changes.pairs
-        pairs.add(Pair.of_superpod(_name(old, new)))
-        self.quota.set_stored(_name(old, new), new)
+        pairs.add(Pair.of_superpod(changed_name(old, new)))
+        self.quota.set_stored(changed_name(old, new), new)
         if new and new.status.parents:
             self.choices.note_parents(new.status.parents)
         self.on_change()
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
-        name = _name(old, new)
+        name = changed_name(old, new)
         self._update_claims(name)
         children = {*(old.child_names if old else ())} ^ {*(new.child_names if new else ())}
         self.changes.pairs.update(map(Pair.of_hypernode, (name, *children)))
@@ -248,7 +248,3 @@ def _availability(node: Node | None) -> object:
 
 def _state(node: Node | None) -> object:
     return node and (node.spec, node.status.conditions, node.exempt)
-
-
-def _name(old: Object | None, new: Object | None) -> str:
-    return obj.metadata.name if (obj := new or old) else ""

@@ -9,7 +9,7 @@ from typing import Any
 
 from superpod.api.hypernode import HyperNode
 from superpod.api.matrixmetric import MatrixMetric
-from superpod.api.meta import Object
+from superpod.api.meta import changed_name
 from superpod.api.npu_node import NPU_NODES, NpuNode
 from superpod.api.pod import NOT_ENDED, Pod
 from superpod.api.resources import (
@@ -125,7 +125,7 @@ class Caches:
         return self.health.observe(node, self.feed.sources.read(node, self._settings.npu_resources))
 
     def _node_changed(self, old: NpuNode | None, new: NpuNode | None) -> None:
-        name = _name(old, new)
+        name = changed_name(old, new)
         self._fabric.note_change(name)
         if self._observe(name) or _offer(old) != _offer(new):
             self.on_change()
@@ -166,7 +166,7 @@ class Caches:
             self.on_change()
 
     def _record_changed(self, old: ElasticRecord | None, new: ElasticRecord | None) -> None:
-        name = _name(old, new)
+        name = changed_name(old, new)
         self.records.pop(name, None)
         self.unreadable.pop(name, None)
         try:
@@ -195,13 +195,9 @@ class Caches:
         self.on_change()
 
     def _report_changed(self, old: MatrixMetric | None, new: MatrixMetric | None) -> None:
-        self._fabric.note_change(_name(old, new))
+        self._fabric.note_change(changed_name(old, new))
         if _links(old) != _links(new):
             self.on_change()
-
-
-def _name(old: Object | None, new: Object | None) -> str:
-    return next(version.metadata.name for version in (new, old) if version)
 
 
 def _load(pod: Pod | None) -> object:

@@ -7,6 +7,7 @@ from typing import Any
 
 from superpod.api.clusterd import CLUSTERD, CLUSTERD_PODS, ClusterdPod, Shards
 from superpod.api.configmap import ConfigMap
+from superpod.api.meta import changed_name
 from superpod.api.mindcluster import SCHEDULER_CONFIGMAPS, has_ascend_plugin
 from superpod.api.npu_health import HealthSources
 from superpod.api.npu_node import DEVICE_INFO_PREFIX, DEVICE_INFOS, NODE_INFO_PREFIX, NODE_INFOS
@@ -43,7 +44,7 @@ class HealthFeed:
         )
 
     def _node_info_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        name, shards = _name(old, new), self.sources.shards
+        name, shards = changed_name(old, new), self.sources.shards
         if name.startswith(NODE_INFO_PREFIX):
             self._on_news([name.removeprefix(NODE_INFO_PREFIX)])
             return
@@ -54,7 +55,7 @@ class HealthFeed:
         self._tell(nodes)
 
     def _device_info_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        if (name := _name(old, new)).startswith(DEVICE_INFO_PREFIX):
+        if (name := changed_name(old, new)).startswith(DEVICE_INFO_PREFIX):
             self._on_news([name.removeprefix(DEVICE_INFO_PREFIX)])
 
     def _clusterd_changed(self, old: ClusterdPod | None, new: ClusterdPod | None) -> None:
@@ -62,7 +63,7 @@ class HealthFeed:
             self._on_news(None)
 
     def _scheduler_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        if _name(old, new) in SCHEDULER_CONFIGMAPS:
+        if changed_name(old, new) in SCHEDULER_CONFIGMAPS:
             found = self._scheduler.items.values()
             configs = [c for name in SCHEDULER_CONFIGMAPS for c in found if c.metadata.name == name]
             self.ascend_plugin = any(has_ascend_plugin(config.data) for config in configs)
@@ -76,7 +77,3 @@ class HealthFeed:
         due = self.sources.shards.next_expiry()
         self._timer.set(None, due - monotonic() if due < math.inf else None)
         self._on_news(nodes and sorted(nodes))
-
-
-def _name(old: ConfigMap | None, new: ConfigMap | None) -> str:
-    return next(version.metadata.name for version in (new, old) if version)
