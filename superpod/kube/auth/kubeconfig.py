@@ -172,7 +172,7 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_data(self, data: Any) -> yaml.Node:
         if isinstance(data, _Unquoted):
-            tag = self.resolve(yaml.ScalarNode, data, (True, False))  # type: ignore[no-untyped-call]
+            tag = self.resolve(yaml.ScalarNode, data, (True, False))
             return self.represent_scalar(tag, str(data))
         if isinstance(data, str) and data and parse_scalar(data) is not data:
             return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
