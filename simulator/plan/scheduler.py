@@ -38,6 +38,7 @@ class Scheduler:
         self._spec = spec
         self._grace = grace
         self._seed = seed
+        self._nodes = sorted(cluster.fabric.servers, key=natural)
         self._changed_jobs: dict[str, None] = {}
         self._waiting = set[str]()
         self._without_room = set[bytes]()
@@ -158,10 +159,13 @@ class Scheduler:
         self._tend(name)
 
     def _in_order(self, job: str, room: list[capacity.Placement]) -> list[capacity.Placement]:
-        """Put the fullest nodes first, as Volcano's `binpack` does."""
-        slots = Counter(node for node, _ in room)
-        nodes = sorted(slots, key=natural)
+        """Put the fullest nodes first, as Volcano's `binpack` does.
+
+        All nodes are shuffled, and not just those with room. So a node that one policy has closed
+        changes no other choice, and the policies meet the same luck.
+        """
+        slots, nodes = Counter(node for node, _ in room), self._nodes.copy()
         if self._spec.node_order == "random":
             Random(f"{self._seed} {job} {self._starts[job]}").shuffle(nodes)
-        ranks = {node: (slots[node], rank) for rank, node in enumerate(nodes)}
+        ranks = {node: (slots[node], rank) for rank, node in enumerate(nodes) if node in slots}
         return sorted(room, key=lambda placement: ranks[placement[0]])

@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from simulator import virtual_time
 from simulator.cli.root import simulator
+from simulator.cluster.training.jobs import node_of
 from simulator.plan.comparison import compare
 from simulator.plan.draws import draw_arrivals, draw_faults
 from simulator.plan.example import example
-from simulator.plan.play import PlanError, play
+from simulator.plan.play import PlanError, Play, play
 from simulator.plan.policies import POLICIES
 from simulator.plan.scheduler import Scheduler
 from simulator.report import plan_page, plan_tables
@@ -118,6 +120,24 @@ def test_a_further_stream_or_rate_changes_no_other_draw():
     before, after = read(fewer), read(more)
     assert [f for f in draw_faults(after) if f.part == "npu"] == draw_faults(before) != []
     assert [a for a in draw_arrivals(after) if a.spec.name == "a"] == draw_arrivals(before) != []
+
+
+def test_a_closed_node_changes_the_random_place_of_no_other_job():
+    def places(timeline):
+        text = f"version: 1\nduration: 1m\nsuperPods: [{{nodes: 16, npus: 8}}]\n{timeline}\n"
+        text += f"jobs: [{{name: a, replicas: 6}}]\n{GOOD.splitlines()[-1]}"
+
+        async def work():
+            await (played := Play(read(text), POLICIES["none"])).run()
+            return set(map(node_of, played.cluster.storage.objects("pods").values()))
+
+        return virtual_time.run(work())
+
+    chosen = places("")
+    assert len(chosen) == 6
+    assert chosen != {f"node{n}" for n in range(1, 7)}
+    for closed in ("node1", "node2", "node9"):
+        assert places(f"timeline: [{{do: cordon, node: {closed}}}]") >= chosen - {closed}
 
 
 @pytest.mark.parametrize(

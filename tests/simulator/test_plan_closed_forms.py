@@ -128,6 +128,16 @@ def test_quarantine_keeps_a_new_job_off_a_cut_link():
     assert_hours(after, 0.3, useful=64, quarantine=56, idle=200)
 
 
+@pytest.mark.parametrize("step", ["cordon", "taint, key: repair"])
+def test_quarantine_is_not_charged_for_a_node_that_an_operator_has_closed_too(step):
+    text = "jobs: [{name: a, replicas: 1}]\ntimeline:\n" + "".join(
+        f"  - {{at: 1h, do: fail-urma, node: node4, device: bonding_dev_{n}}}\n" for n in (1, 2)
+    )
+    text += f"  - {{at: 3h, do: {step}, node: node4}}"
+    outcome = played("quarantine", text, training="nodeOrder: name")
+    assert_hours(outcome, 0.3, useful=80, quarantine=16, down=56, idle=168)
+
+
 def test_quarantine_holds_up_a_job_that_needs_every_node():
     before, after = (played(policy, after_a_cut(4)) for policy in ("constraints", "quarantine"))
     assert_hours(before, 0.1, useful=128, brokenFabric=64, idle=128)
