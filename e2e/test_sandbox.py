@@ -1,6 +1,7 @@
 """The life of a sandbox, and the steps that act on its real servers."""
 
 import json
+import shlex
 import signal
 import stat
 import time
@@ -10,6 +11,9 @@ import psutil
 import pytest
 
 from e2e.sandbox import SIMULATOR, Sandbox
+from simulator.cluster.apiserver.storage import Storage
+from simulator.cluster.nodes import NPU
+from simulator.cluster.training import quota
 from simulator.scenario.steps import STEPS
 from testing.processes import wait_for
 
@@ -228,6 +232,34 @@ def test_a_restore_of_etcd_loses_writes_and_the_nodes_register_again(sandbox):
     )
 
 
+def test_a_quota_refuses_the_same_pods_as_in_run(sandbox):
+    def pod(name, npus):
+        container = {"name": "a", "image": "a", "resources": {"limits": {NPU: npus}}}
+        meta = {"name": name, "namespace": "default"}
+        spec = {"containers": [container], "schedulerName": "nobody"}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
+
+    def is_admitted(npus):
+        manifest = shlex.quote(json.dumps(pod("probe", npus)))
+        answer = sandbox.run(f"echo {manifest} | kubectl create --dry-run=server -f- 2>&1 || true")
+        assert "created" in answer or "quota" in answer
+        return "created" in answer
+
+    def agrees():
+        model = Storage(time.time)
+        model.create(quota.PLURAL, quota.quota_object(100))
+        for stored in sandbox.get("pods"):
+            del stored["metadata"]["resourceVersion"]
+            model.create("pods", stored)
+        most = max(npus for npus in range(101) if quota.admits(model, pod("probe", npus)))
+        return most <= 97 and is_admitted(most) and not is_admitted(most + 1)
+
+    sandbox.run(f"echo {shlex.quote(json.dumps(pod('unplaced', 3)))} | kubectl create -f-")
+    sandbox.run("superpod-sim do set-quota npus=100")
+    wait_for(agrees, within=60)
+    sandbox.run("kubectl delete resourcequota/npus pod/unplaced")
+
+
 def test_every_other_step_is_taken(sandbox):
     steps = [
         *("cut-link nodes=node1,node2 for=1s", "restore-link nodes=node1,node2"),
@@ -266,6 +298,7 @@ def test_every_other_step_is_taken(sandbox):
         "restore-etcd",
         "kill-controller",
         "delete-job",
+        "set-quota",
         "finish-job",
     }
     assert {step.split()[0] for step in steps} | elsewhere == STEPS.keys()

@@ -593,6 +593,12 @@ MUTANTS = [
         "self.changes.relabelled.add(name)",
         "pass",
     ),
+    Mutant(
+        "grows-beyond-quota",
+        "elastic/plan/quota.py",
+        "if quota.metadata.namespace == claim.namespace:",
+        "if False:",
+    ),
 ]
 
 
@@ -608,7 +614,7 @@ def verdict(mutant, folder):
     """Caught means: the shrunk file fails with the bug, and passes without it."""
     tree = folder / "tree"
     for package in ("superpod", "simulator"):
-        shutil.copytree(ROOT / package, tree / package, ignore=shutil.ignore_patterns("*.pyc"))
+        shutil.copytree(ROOT / package, tree / package)
     path = tree / "superpod" / mutant.file
     path.write_text(path.read_text().replace(mutant.right, mutant.wrong))
     _, campaign = simulate(tree, folder, "fuzz", f"--runs={RUNS}", "--seed=0", "--save=small.yaml")

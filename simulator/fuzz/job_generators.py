@@ -181,6 +181,15 @@ def _maintain(generator: StepGenerator) -> DelayedSteps:
     return [(0.0, step) for step in (*before, *generator.pick(ways[0], *ways))]
 
 
+def _limit(generator: StepGenerator) -> DelayedSteps:
+    """Set a quota below the Jobs' needs, and later make one of them shrink for a while."""
+    needed = sum(job.replicas * job.npus for job in generator.target.setup.jobs)
+    npus = max(0, needed - generator.pick(0, 4, 8, 8, 16))
+    lasts = seldom_forever(generator, generator.pick(60.0, 400.0, 600.0))
+    fault = training.FailNpu(node=generator.node(), for_=generator.pick(60.0, 100.0))
+    return [(0.0, training.SetQuota(npus=npus, for_=lasts)), (generator.pick(0.0, 150.0), fault)]
+
+
 def _change_rack(generator: StepGenerator) -> DelayedSteps:
     if not generator.target.setup.controller.tier_labels:
         return []
@@ -257,5 +266,10 @@ JOB_GENERATORS: Generators = {
     StepGenerator.label: 0.5,
     StepGenerator.api: 1,
 }
-VARIED_JOB_GENERATORS: Generators = JOB_GENERATORS | {_maintain: 10, _part: 6, _change_rack: 2}
+VARIED_JOB_GENERATORS: Generators = JOB_GENERATORS | {
+    _maintain: 10,
+    _part: 6,
+    _change_rack: 2,
+    _limit: 4,
+}
 SHAPED_JOB_GENERATORS: Generators = VARIED_JOB_GENERATORS | {_break_api_for_ascend_jobs: 4}

@@ -1,12 +1,13 @@
 """Decides from the hardware whether a Job ought to be rescued, or ought to grow."""
 
+import math
 from collections.abc import Collection, Iterator
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.nodes import NOT_READY
 from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
-from simulator.cluster.training import capacity, jobs
+from simulator.cluster.training import capacity, jobs, quota
 from simulator.cluster.training.jobs import Size
 from simulator.cluster.training.reports import UsableChips, where_pods_stay
 from simulator.hardware.fabric import Server
@@ -64,14 +65,26 @@ class JobSizeOracle:
         # A Job that would not fit even on mended hardware is waiting for other Jobs.
         if not (on_a_fault or self._fits(self._size, self._mended(last_nodes))):
             return None
+        if not self._within_quota(self._size):
+            return None
         return self._largest([size for size in allowed_sizes(self._spec) if size <= self._size])
 
     def size_to_grow_to(self) -> Size | None:
         """Return the largest size above the present one that has room, unless the Job must wait."""
-        larger = self._largest([size for size in allowed_sizes(self._spec) if size > self._size])
+        sizes = filter(self._within_quota, allowed_sizes(self._spec))
+        larger = self._largest([size for size in sizes if size > self._size])
         if larger is None:
             return None
         return None if any(map(self._would_take_its_nodes, self._others())) else larger
+
+    def _within_quota(self, size: Size) -> bool:
+        """Tell whether the quota allows that size, beside all that the other Jobs have or want."""
+        storage = self._cluster.storage
+        others = (
+            max(math.prod(jobs.size_of(job)), quota.used_by(jobs.pods_of(storage, job)))
+            for job in self._others()
+        )
+        return math.prod(size) + sum(others) <= quota.limit(storage)
 
     def _mended(self, last_nodes: Collection[str]) -> UsableChips:
         """Count every chip, but none on a node that the Job was not on and somebody has closed."""

@@ -7,10 +7,12 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.training import ascend, jobs
+from simulator.cluster.training import ascend, jobs, quota
+from simulator.invariants.history import Timeline
 from simulator.invariants.job_manifests import mistakes_of
 from simulator.invariants.job_sizes import JobSizeOracle
 from simulator.invariants.journal import Entry, Journal, now
+from simulator.invariants.outages import Outages
 from simulator.scenario.model import Scenario
 
 
@@ -27,6 +29,8 @@ class JobSafety:
         self._last: dict[str, tuple[jobs.Size, float]] = {}
         """This has each Job's present size, and the time at which it got that size."""
         self._ending_since: dict[str, float] = {}
+        self._quota = Timeline(math.inf)
+        self._recovery = Outages(scenario).recovery
         cluster.storage.observers.append(self._changed)
 
     def problems(self) -> Iterator[tuple[str, str]]:
@@ -82,6 +86,8 @@ class JobSafety:
             self._check_pod(change)
         elif change.plural in jobs.PLURALS and change.new and not change.old:
             self._check_new(change, change.new)
+        elif change.plural == quota.PLURAL:
+            self._quota.set(quota.limit(self._storage))
         if change.plural in (*jobs.PLURALS, "elasticrecords") and is_client(
             change.actor, "elastic"
         ):
@@ -111,6 +117,8 @@ class JobSafety:
             self._violate("job-size", f"{text}, {mistake}")
         elif size > before and now() < since + self._elastic.scale_out_delay:
             self._violate("job-steady", f"{text}, only {now() - since:.0f}s after its last resize")
+        elif size > before and math.prod(size) > max(self._quota.between(since - self._recovery)):
+            self._violate("job-quota", f"{text}, with a quota of {self._quota.latest} NPUs")
 
     def _check_pod(self, change: Change) -> None:
         pod = change.new or change.old or {}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from simulator.cluster.apiserver.errors import StatusError
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.training import jobs
+from simulator.cluster.training import jobs, quota
 from simulator.cluster.training.admission_policy import guard_replacement
 from simulator.cluster.training.devices import grace_configmap, put
 from simulator.cluster.training.volcano import Volcano
@@ -79,6 +79,14 @@ class Training:
         for key, pod in list(self._storage.objects("pods").items()):
             if jobs.node_of(pod) == node and jobs.owner_of(pod):
                 self._storage.delete("pods", key)
+
+    def set_quota(self, npus: int | None) -> None:
+        storage = self._storage
+        exists = quota.KEY in storage.objects(quota.PLURAL)
+        if npus is not None:
+            (storage.update if exists else storage.create)(quota.PLURAL, quota.quota_object(npus))
+        elif exists:
+            storage.delete(quota.PLURAL, quota.KEY)
 
     def slow_collector(self, delay: float) -> Callable[[], None]:
         collector = self._volcano.collector

@@ -9,7 +9,7 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.gangs import gang_objects
 from simulator.cluster.objects import parent_object
-from simulator.cluster.training import jobs
+from simulator.cluster.training import jobs, quota
 from simulator.cluster.training.jobs import NAMESPACE
 from simulator.sandbox.controllers import Controllers
 from simulator.sandbox.installation import definitions, install_crd
@@ -157,6 +157,12 @@ class Training:
                 await self._objects.discard("pods", key_of(pod))
 
         self._later(evict)
+
+    def set_quota(self, npus: int | None) -> None:
+        if npus is None:
+            self._later(lambda: self._objects.discard(quota.PLURAL, quota.KEY))
+        else:
+            self._later(lambda: self._objects.put(quota.PLURAL, quota.quota_object(npus)))
 
     def slow_collector(self, delay: float) -> Callable[[], None]:
         return self._faults.slow_collector(delay)

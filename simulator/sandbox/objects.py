@@ -10,6 +10,7 @@ from simulator.cluster.apiserver.collection import Json
 from simulator.serve.nodes import ignoring, retry_conflicts
 from superpod.api import resources
 from superpod.api.meta import Model, WorkloadMeta
+from superpod.api.resource_quota import RESOURCE_QUOTAS
 from superpod.api.resources import Resource
 from superpod.kube.api import Api
 from superpod.kube.transport import ApiError
@@ -33,6 +34,7 @@ _KINDS: dict[str, Resource[Any]] = {
         resources.PODS,
         resources.SUPERPODS,
         Resource(_Named, "", "v1", "Namespace", "namespaces"),
+        RESOURCE_QUOTAS,
         Resource(_Named, "", "v1", "Secret", "secrets"),
         Resource(_Named, "", "v1", "ServiceAccount", "serviceaccounts"),
         Resource(

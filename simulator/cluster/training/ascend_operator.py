@@ -5,12 +5,12 @@ import ipaddress
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Change, Storage
-from simulator.cluster.training import ascend, jobs
+from simulator.cluster.training import ascend, jobs, quota
 
 _ACTOR = "ascend-operator"
 # It is quicker than the kubelets, so it sees each state that a pod passes through.
 _PERIOD = 0.2
-_INPUTS = ("ascendjobs", "pods", "podgroups", "services")
+_INPUTS = ("ascendjobs", "pods", "podgroups", "services", quota.PLURAL)
 _SERVICE_NETWORK = ipaddress.ip_network("198.18.0.0/15")
 
 
@@ -58,5 +58,7 @@ class AscendOperator:
         elif plural == "services":
             address = {"clusterIP": str(_SERVICE_NETWORK[storage.version % 2**17])}
             storage.create(plural, obj | {"spec": obj["spec"] | address}, _ACTOR)
-        elif jobs.key_of(obj) not in storage.objects(plural):
+        elif jobs.key_of(obj) not in storage.objects(plural) and (
+            plural != "pods" or quota.admits(storage, obj)
+        ):
             storage.create(plural, obj, _ACTOR)

@@ -12,7 +12,7 @@ from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import is_closed
-from simulator.cluster.training import ascend, capacity, clusterd, devices, jobs, reports
+from simulator.cluster.training import ascend, capacity, clusterd, devices, jobs, quota, reports
 from simulator.cluster.training.ascend_operator import AscendOperator
 from simulator.cluster.training.garbage_collector import GarbageCollector
 from superpod.runtime.environment import monotonic
@@ -22,7 +22,7 @@ _STOPPING_TIME = 5.0
 # Kubernetes itself evicts the pods of a dead node after this long.
 _TOLERATION = 300.0
 _STOPPED = ("Deleting", "Aborting", "Aborted")
-_WORKLOADS = (*jobs.PLURALS, "pods", "podgroups")
+_WORKLOADS = (*jobs.PLURALS, "pods", "podgroups", quota.PLURAL)
 _INPUTS = (*_WORKLOADS, "nodes", "configmaps", "superpods", "hypernodes", "matrixmetrics")
 
 
@@ -150,7 +150,7 @@ class Volcano:
         job = self._run_plugins(job, wanted=True)
         for task in jobs.tasks_of(job):
             for pod in (jobs.pod_object(job, index, task) for index in range(task["replicas"])):
-                if jobs.key_of(pod) not in storage.objects("pods"):
+                if jobs.key_of(pod) not in storage.objects("pods") and quota.admits(storage, pod):
                     storage.create("pods", pod, "volcano")
         self._schedule(job)
         phase = "Running" if self._has_its_nodes(job) else "Pending"

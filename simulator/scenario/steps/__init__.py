@@ -71,6 +71,7 @@ STEPS: dict[str, type[Step]] = {
     "delete-job": training.DeleteJob,
     "finish-job": training.FinishJob,
     "drain": training.Drain,
+    "set-quota": training.SetQuota,
     "kill-elastic": training.KillElastic,
     "stray-elastic": training.StrayElastic,
     "slow-collector": training.SlowCollector,

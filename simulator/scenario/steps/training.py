@@ -104,6 +104,23 @@ class Drain(Cordon):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SetQuota(Lasting):
+    """Limits the NPUs of the Jobs' namespace with a ResourceQuota."""
+
+    needs = Scope.CONTROL_PLANE
+
+    npus: Annotated[int, integer(0, 1_000_000)]
+
+    def check(self, target: Target) -> None:
+        if not target.has_training:
+            raise ScenarioError("a quota limits only jobs, and there are none")
+
+    def apply(self, target: Target) -> Undo:
+        apply, lasts = target.training.set_quota, self.lasts is not None
+        return target.overrides.set(target, "quota", None, self.npus, apply, lasts)
+
+
+@dataclass(frozen=True, kw_only=True)
 class KillElastic(Kill):
     """Kills the leading elastic controller as SIGKILL would."""
 
