@@ -1,9 +1,7 @@
 """Plays many random fault schedules, and stops at the first that fails."""
 
 import contextlib
-import multiprocessing
 import shlex
-import signal
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +14,7 @@ from simulator.invariants.recorder import MARKS
 from simulator.run.logs import daemon_logs
 from simulator.run.result import Result
 from simulator.run.simulation import play
+from simulator.run.workers import in_processes
 from simulator.scenario.model import Scenario
 
 REQUIRED_MARKS = (
@@ -108,9 +107,8 @@ def _results(seeds: range, jobs: int) -> Iterator[Iterator[Result]]:
     if jobs == 1:
         yield map(_run_seed, seeds)
         return
-    ignore_interrupts = signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    with multiprocessing.get_context("spawn").Pool(jobs, *ignore_interrupts) as pool:
-        yield pool.imap(_run_seed, seeds)
+    with in_processes(_run_seed, seeds, jobs) as results:
+        yield results
 
 
 def explore(
