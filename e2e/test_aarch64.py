@@ -71,9 +71,9 @@ def test_the_daemons_publish_a_superpod_and_its_faults(site, entry_point):
         site.shows("superpod-5", FabricHealthy="UrmaFault" if faulty else "Healthy")
 
 
-def test_it_runs_on_aarch64_and_not_as_root(in_image):
-    probe = "import os, platform; print(platform.machine(), os.getuid())"
-    assert in_image("python", "-c", probe) == "aarch64 65532\n"
+def test_it_runs_on_aarch64_read_only_and_not_as_root(in_image):
+    probe = "import os; print(os.uname().machine, os.getuid(), os.access('/opt/superpod', os.W_OK))"
+    assert in_image("python", "-c", probe) == "aarch64 65532 False\n"
 
 
 def test_the_demo_runs_to_its_end(in_image):
