@@ -2,7 +2,7 @@
 
 from simulator.report import timeline
 from simulator.report.meshes import meshes, tagged_jobs
-from simulator.report.summary import clock, facts
+from simulator.report.summary import clock, facts, reservation
 from simulator.report.tree import tree_lines
 from simulator.run.result import Result
 from simulator.scenario.model import Scenario
@@ -16,6 +16,7 @@ def render(scenario: Scenario, result: Result) -> str:
         scenario=scenario,
         result=result,
         facts=facts(result),
+        reservation=reservation(result),
         meshes=meshes(result),
         tree=tree_lines(result.super_pods),
         jobs=tagged_jobs(result),

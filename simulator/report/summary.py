@@ -8,13 +8,15 @@ from rich.text import Text
 from simulator.invariants.journal import Entry
 from simulator.report.tables import SUPERPOD_COLUMNS, table
 from simulator.report.tree import tree_lines
-from simulator.run.result import Result
+from simulator.run.result import JobLoss, Result
 from simulator.scenario.values import show_duration
 from superpod.output.text import one_line
-from superpod.output.wording import listing
+from superpod.output.wording import counted, listing
 
 _STYLES = {"step": "bold", "violation": "bold red", "skipped": "yellow", "process": "dim"}
 _MOST_ROWS = 40
+# Every Job takes some seconds to start, which is no news.
+_LEAST_LOSS = 30
 
 
 def clock(seconds: float) -> str:
@@ -42,9 +44,11 @@ def facts(result: Result) -> dict[str, str]:
     broken = dict.fromkeys(violation.invariant for violation in result.violations)
     marks = [f"{name} {count}" for name, count in result.marks.items() if count]
     jobs = [f"{job.name} {job.phase} as {job.replicas} x {job.npus}" for job in result.jobs]
+    losses = list(map(_loss, _losers(result)))
     return {
         "Simulated": f"{result.nodes} nodes for {length}, seed {result.seed}",
         **({"Jobs": ", ".join(jobs)} if jobs else {}),
+        **({"Lost time": "; ".join(losses)} if losses else {}),
         **({"Quarantine": _quarantine(result)} if result.quarantine else {}),
         "Converged": converged,
         "Invariants": f"broken: {', '.join(broken)}" if broken else "all held",
@@ -53,6 +57,28 @@ def facts(result: Result) -> dict[str, str]:
         "Rare paths": ", ".join(marks) or "none",
         "Trace": result.trace,
     }
+
+
+def _losers(result: Result) -> list[JobLoss]:
+    return [j for j in result.job_losses if j.stopped + j.on_faults + j.shrunk >= _LEAST_LOSS]
+
+
+def _loss(loss: JobLoss) -> str:
+    times = {
+        "did not run": loss.stopped,
+        "ran on faulty hardware": loss.on_faults,
+        "ran shrunk": loss.shrunk,
+    }
+    parts = [f"{what} for {show_duration(seconds)}" for what, seconds in times.items() if seconds]
+    return f"{loss.job} {', '.join(parts) if loss.started else 'never started'}"
+
+
+def reservation(result: Result) -> str:
+    """A run passes if the daemons did right, which may still leave a Job without its NPUs."""
+    started = [loss.started for loss in _losers(result)]
+    counts = {"lost time": started.count(True), "never started": started.count(False)}
+    parts = [f"{counted(count, 'Job')} {what}" for what, count in counts.items() if count]
+    return f", but {' and '.join(parts)}" if parts and result.passed else ""
 
 
 def _quarantine(result: Result) -> str:
@@ -86,6 +112,8 @@ def show_result(console: Console, result: Result) -> None:
         console.print(f"... and {len(lines) - _MOST_ROWS} more\n" if lines[_MOST_ROWS:] else "")
     for name, text in facts(result).items():
         console.print(f"{name:<13} {one_line(text)}", soft_wrap=True)
-    console.print(
-        "\nPASSED" if result.passed else "\nFAILED", style="green" if result.passed else "red"
-    )
+    if result.passed:
+        but = reservation(result)
+        console.print(f"\nPASSED{but}", style="yellow" if but else "green")
+    else:
+        console.print("\nFAILED", style="red")

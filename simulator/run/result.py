@@ -61,6 +61,17 @@ class JobChange(msgspec.Struct, frozen=True):
     npus: int
 
 
+class JobLoss(msgspec.Struct, frozen=True, rename="camel"):
+    """Tells for how many seconds a Job did not work at its full size and speed, and why."""
+
+    job: str
+    started: bool
+    stopped: int
+    on_faults: int
+    """It ran with a faulty NPU or node, or on broken fabric."""
+    shrunk: int
+
+
 class DomainState(msgspec.Struct, frozen=True, rename="camel"):
     """Describes the hardware of one UB domain at the end of the run."""
 
@@ -102,6 +113,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     super_pods: list[SuperPodState]
     jobs: list[JobState]
     job_changes: list[JobChange]
+    job_losses: list[JobLoss]
     domains: list[DomainState]
     steps: list[StepSpan]
     conditions: list[ConditionChange]

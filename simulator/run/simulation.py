@@ -155,6 +155,7 @@ class Simulation:
             super_pods=self._superpods(),
             jobs=self._training.states() if self._training else [],
             job_changes=list(self._training.changes) if self._training else [],
+            job_losses=self._training.losses.totals() if self._training else [],
             domains=domains_of(self.cluster.fabric),
             steps=list(self._spans.values()),
             conditions=list(self._recorder.conditions),
@@ -174,6 +175,7 @@ class Simulation:
         self._known_faults.observe()
         if self._training and type(event.step) is not Step:
             self._training.rescue.restart_clocks()
+            self._training.losses.observe()
         step, text = event.step, describe(event.step)
         if not event.starts:
             self._spans[event.number].end = event.at

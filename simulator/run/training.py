@@ -14,6 +14,7 @@ from simulator.invariants.job_rescue import JobRescue
 from simulator.invariants.jobs import JobSafety
 from simulator.invariants.journal import Journal, now
 from simulator.invariants.outages import Outages
+from simulator.run.job_losses import JobLosses
 from simulator.run.replicas import ElasticReplicas
 from simulator.run.result import JobChange, JobState
 from simulator.scenario.model import Scenario
@@ -38,6 +39,7 @@ class Training:
         self.rescue = JobRescue(cluster, scenario, journal)
         self.replicas = ElasticReplicas(cluster, scenario, journal, self._outages)
         self.changes: list[JobChange] = []
+        self.losses = JobLosses(cluster, scenario.jobs, self._safety.ended)
         cluster.storage.observers.append(self._note_job)
 
     def _note_job(self, change: Change) -> None:
@@ -47,6 +49,7 @@ class Training:
         if before != after:
             name = job["metadata"]["name"]
             self.changes.append(JobChange(now(), name, after, *jobs.size_of(job)))
+            self.losses.observe()
 
     def start(self) -> None:
         self._cluster.install_gang_crds()

@@ -3,8 +3,9 @@
 It shares no code with the elastic controller, whose decisions it is used to judge.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
@@ -65,6 +66,20 @@ def is_cut_off(fabric: Fabric, server: Server) -> bool:
     """Tell whether the server has peers with power, and a working link to none of them."""
     peers = [s for s in fabric.members(server.domain) if s is not server and s.powered]
     return bool(server.domain.meshed and peers) and not fabric.linked(server.name)
+
+
+def on_broken_fabric(fabric: Fabric, used: Iterable[Server]) -> bool:
+    """Tell whether two of these servers share a SuperPod, but cannot use UB between them."""
+    by_domain = defaultdict[str, dict[str, Server]](dict)
+    for server in used:
+        by_domain[server.domain.name][server.name] = server
+    for servers in (list(each.values()) for each in by_domain.values() if len(each) > 1):
+        if any(s.urma and all(device.faulty for device in s.urma.values()) for s in servers):
+            return True
+        pairs = itertools.combinations(servers, 2) if servers[0].domain.meshed else ()
+        if not all(fabric.working_cables(one.name, other.name) for one, other in pairs):
+            return True
+    return False
 
 
 def free_placements(
