@@ -1,7 +1,7 @@
 """Plays each seed under each policy, and sums up the outcomes as `-o json` prints them."""
 
+import functools
 import multiprocessing
-import signal
 from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from simulator.plan.result import JobFigures, Outcome
 from simulator.plan.spread import Difference, Spread
 from simulator.plan.uses import TITLES, Use
 from simulator.run.describe import describe
+from simulator.run.workers import in_processes
 from simulator.scenario.model import Scenario
 
 HOUR = 3600
@@ -72,7 +73,6 @@ class _Task(NamedTuple):
 def _start_worker(shares: MutableSequence[float]) -> None:
     global _shares
     _shares = shares
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _play_in_worker(task: _Task) -> Outcome:
@@ -87,14 +87,10 @@ def _outcomes(
         for task in tasks:
             outcomes.append(task.play(lambda share: on_progress(len(outcomes) + share)))
         return outcomes
-    context = multiprocessing.get_context("spawn")
-    shares = context.RawArray("d", len(tasks))
-    with context.Pool(jobs, _start_worker, [shares]) as pool:
-        pending = pool.map_async(_play_in_worker, tasks, chunksize=1)
-        while not pending.ready():
-            pending.wait(_POLL)
-            on_progress(sum(shares))
-        return pending.get()
+    shares = multiprocessing.get_context("spawn").RawArray("d", len(tasks))
+    setup = functools.partial(_start_worker, shares)
+    with in_processes(_play_in_worker, tasks, jobs, setup, lambda: on_progress(sum(shares))) as got:
+        return list(got)
 
 
 def compare(
@@ -128,11 +124,21 @@ def _hours(runs: Sequence[Outcome], use: Use) -> list[float]:
     return [run.npu_seconds[use] / HOUR for run in runs]
 
 
+def _with_jobs(figures: Sequence[JobFigures]) -> Sequence[JobFigures]:
+    """Leave out the seeds in which no such Job came, since their times of 0 mean nothing."""
+    return [each for each in figures if each.submitted] or figures
+
+
 def _spreads(figures: Sequence[JobFigures]) -> dict[str, Spread]:
-    return {
-        field.encode_name: Spread.of([getattr(each, field.name) for each in figures])
-        for field in msgspec.structs.fields(JobFigures)
-    }
+    spreads = {}
+    for field in msgspec.structs.fields(JobFigures):
+        counted = figures if field.type is int else _with_jobs(figures)
+        spreads[field.encode_name] = Spread.of([getattr(each, field.name) for each in counted])
+    return spreads
+
+
+def _delays(runs: Sequence[Outcome]) -> list[float]:
+    return [each.mean_delay for each in _with_jobs([run.jobs for run in runs])]
 
 
 def _result(policy: Policy, runs: list[Outcome], previous: PolicyResult | None) -> PolicyResult:
@@ -140,7 +146,7 @@ def _result(policy: Policy, runs: list[Outcome], previous: PolicyResult | None) 
     if previous:
         both = previous.runs, runs
         useful = Difference.of(*(_hours(each, "useful") for each in both))
-        delay = Difference.of(*([run.jobs.mean_delay for run in each] for each in both))
+        delay = Difference.of(*map(_delays, both))
         gain = Gain(previous.name, useful, delay)
     return PolicyResult(
         policy.name,

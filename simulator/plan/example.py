@@ -19,7 +19,7 @@ def example(superpods: int, nodes: int, seed: int) -> Scenario:
     rates = tuple(rate for rate in week.fault_rates if has_links or rate.part != "link")
     largest, streams = max(stream.replicas for stream in week.job_streams), []
     for stream in week.job_streams:
-        replicas = max(1, stream.replicas * nodes // largest)
+        replicas = max(1, stream.replicas * nodes // largest) if stream.replicas > 1 else 1
         streams.append(replace(stream, replicas=replicas, min_replicas=max(1, replicas // 2)))
     busy_nodes = sum(s.replicas * mean(s.run_time) / s.every for s in streams)
     stretch = busy_nodes / (_LOAD * superpods * nodes)

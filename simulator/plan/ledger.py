@@ -12,9 +12,9 @@ from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
 from simulator.cluster.training import jobs
-from simulator.cluster.training.capacity import allocatable_chips
+from simulator.cluster.training.capacity import allocatable_chips, on_broken_fabric
 from simulator.plan.draws import Arrival
-from simulator.plan.pods import BoundPod, Pods, is_active, job_of, on_broken_fabric, spans_superpods
+from simulator.plan.pods import BoundPod, Pods, is_active, job_of, spans_superpods
 from simulator.plan.progress import Holding, Progress, millis
 from simulator.plan.uses import FULL_SPEED, Use
 from simulator.scenario.planning import TrainingSpec
@@ -37,6 +37,8 @@ class Ledger:
         self._changed_jobs: dict[str, None] = {}
         self._lacking: dict[str, tuple[int, bool]] = {}
         """For each Job that waits, this has the NPUs that it lacks, and if it could take them."""
+        self._given_up: dict[str, int] = {}
+        """For each Job that is smaller than it asked to be, this has the NPUs between the two."""
         self._now = 0
         self._unheld = Counter[Use]()
         """This counts the NPUs that no Job holds at present, by their use."""
@@ -98,6 +100,9 @@ class Ledger:
         if (due := progress.finishes_at) is not None:
             loop = asyncio.get_running_loop()
             self._finishes[name] = loop.call_at(due / 1000, self._finish, name)
+        self._given_up.pop(name, None)
+        if 0 < replicas * npus < progress.npus:
+            self._given_up[name] = progress.npus - replicas * npus
         self._lacking.pop(name, None)
         if live < replicas:
             self._lacking[name] = (replicas - live) * npus, live == len(pods)
@@ -111,7 +116,7 @@ class Ledger:
         speeds: list[tuple[Use, int]] = [("useful", FULL_SPEED)]
         if spans_superpods(pods):
             speeds.append(("acrossSuperPods", self._spec.speed_across_super_pods))
-        if on_broken_fabric(pods, self._fabric):
+        if on_broken_fabric(self._fabric, (pod.server for pod in pods)):
             speeds.append(("brokenFabric", self._spec.speed_on_broken_fabric))
         return Holding(npus, *min(speeds, key=lambda speed: speed[1]))
 
@@ -120,6 +125,7 @@ class Ledger:
         progress.finished = millis(monotonic())
         progress.advance(progress.finished)
         del self._finishes[name]
+        self._given_up.pop(name, None)
         self._storage.delete("jobs", jobs.job_key(name))
         for pod in self._pods.of(name):
             self._storage.delete("pods", pod.key, grace=0)
@@ -146,5 +152,6 @@ class Ledger:
             else:
                 unmet += npus
         counts["waiting"] = min(free, unmet)
-        counts["idle"] = free - counts["waiting"]
+        counts["shrunk"] = min(free - counts["waiting"], sum(self._given_up.values()))
+        counts["idle"] = free - counts["waiting"] - counts["shrunk"]
         return counts

@@ -43,6 +43,10 @@ class _Target(InMemoryTarget):
     """Runs no exporters, and only agents that rest while the fabric does."""
 
     agents: Agents | None = None
+    scheduler: Scheduler
+
+    def evict(self, node: str) -> None:
+        self.scheduler.evict(node)
 
     def run_daemons(self, server: Server) -> None:
         if self.agents:
@@ -71,7 +75,7 @@ def _manifest(arrival: Arrival, policy: Policy) -> Json:
         del manifest["metadata"]["labels"]["elastic-scheduling"]
     if not policy.constraints:
         spec = manifest["spec"]
-        for holder in (spec, spec["tasks"][0].get("partitionPolicy", {})):
+        for holder in (spec, spec["tasks"][-1].get("partitionPolicy", {})):
             holder.pop("networkTopology", None)
     return manifest
 
@@ -84,6 +88,7 @@ class Play:
         self._scenario = _settings_for(scenario, policy)
         self._stale_after = scenario.controller.stale_after
         self._policy = policy
+        self._faults = draw_faults(scenario)
         self._journal = Journal()
 
     async def run(self, on_time: Callable[[float], None] = lambda _: None) -> Outcome:
@@ -94,7 +99,7 @@ class Play:
         async with cluster, asyncio.TaskGroup() as tasks:
             target = self._start_cluster(tasks)
             pods, grace = Pods(cluster.storage, cluster.fabric), scenario.elastic.grace_over_time
-            scheduler = Scheduler(cluster, pods, training, grace, scenario.seed)
+            target.scheduler = scheduler = Scheduler(cluster, pods, training, grace, scenario.seed)
             ledger = Ledger(cluster, pods, training)
 
             def hardware_changed(*_: object) -> None:
@@ -113,7 +118,7 @@ class Play:
         npus = sum(len(server.npus) for server in cluster.fabric.servers.values())
         if spent.total() != npus * round(horizon(scenario)) * NPU_SECOND:
             raise PlanError(f"{where}, the NPU-hours do not add up")
-        return outcome_of(scenario, spent, list(ledger.jobs.values()))
+        return outcome_of(scenario, len(self._faults), spent, list(ledger.jobs.values()))
 
     def _start_cluster(self, tasks: asyncio.TaskGroup) -> _Target:
         scenario, cluster, journal = self._scenario, self.cluster, self._journal
@@ -148,7 +153,7 @@ class Play:
         scenario, end = self._scenario, horizon(self._scenario)
         for at, step in scenario.timed_steps():
             queue.add(at, step)
-        for fault in draw_faults(scenario):
+        for fault in self._faults:
             for step in fault.steps:
                 queue.add(fault.start, step)
         arrivals, at = deque(draw_arrivals(scenario)), 0.0

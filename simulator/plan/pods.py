@@ -1,7 +1,5 @@
 """Keeps the pods of each Job at hand, and tells what the hardware under them allows."""
 
-import itertools
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -69,17 +67,3 @@ def spans_superpods(pods: Collection[BoundPod]) -> bool:
     """Tell whether any partition does. A Job without partitions counts as one."""
     places = {(pod.partition, pod.server.domain.name) for pod in pods}
     return len(places) > len({pod.partition for pod in pods})
-
-
-def on_broken_fabric(pods: Collection[BoundPod], fabric: Fabric) -> bool:
-    """Tell whether two of their nodes share a SuperPod, but cannot use UB between them."""
-    by_domain = defaultdict[str, dict[str, Server]](dict)
-    for pod in pods:
-        by_domain[pod.server.domain.name][pod.server.name] = pod.server
-    for servers in (list(each.values()) for each in by_domain.values() if len(each) > 1):
-        if any(s.urma and all(device.faulty for device in s.urma.values()) for s in servers):
-            return True
-        pairs = itertools.combinations(servers, 2) if servers[0].domain.meshed else ()
-        if not all(fabric.working_cables(one.name, other.name) for one, other in pairs):
-            return True
-    return False

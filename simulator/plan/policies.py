@@ -6,18 +6,21 @@ from typing import NamedTuple
 class Policy(NamedTuple):
     name: str
     title: str
-    constraints: bool
-    quarantine: bool
-    elastic: bool
+    meaning: str
+    constraints: bool = False
+    quarantine: bool = False
+    elastic: bool = False
 
 
 POLICIES = {
     policy.name: policy
     for policy in (
-        Policy("none", "No HyperNodes", constraints=False, quarantine=False, elastic=False),
-        Policy("constraints", "Constraints", constraints=True, quarantine=False, elastic=False),
-        Policy("quarantine", "+ Quarantine", constraints=True, quarantine=True, elastic=False),
-        Policy("elastic", "+ Elastic", constraints=True, quarantine=True, elastic=True),
+        Policy("none", "No HyperNodes", "The scheduler places a Job's pods on any nodes"),
+        Policy("constraints", "Constraints", "Each Job has its hard constraint", True),
+        Policy(
+            "quarantine", "+ Quarantine", "Nodes with broken fabric are tainted too", True, True
+        ),
+        Policy("elastic", "+ Elastic", "Jobs are also moved and resized", True, True, True),
     )
 }
 

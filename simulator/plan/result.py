@@ -65,6 +65,8 @@ class JobFigures(msgspec.Struct, frozen=True, rename="camel"):
 
 class Outcome(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     seed: int
+    faults: int
+    """This many random faults began."""
     npu_seconds: dict[Use, int]
     """These add up to the cluster's NPUs times the duration."""
     jobs: JobFigures
@@ -97,11 +99,13 @@ def _history(progress: Progress, end: float) -> JobHistory:
     )
 
 
-def outcome_of(scenario: Scenario, spent: Counter[Use], jobs: Sequence[Progress]) -> Outcome:
+def outcome_of(
+    scenario: Scenario, faults: int, spent: Counter[Use], jobs: Sequence[Progress]
+) -> Outcome:
     history = [_history(progress, horizon(scenario)) for progress in jobs]
     streams = {
         spec.name: JobFigures.of([job for job in history if job.stream == spec.name])
         for spec in (*scenario.jobs, *scenario.job_streams)
     }
     seconds = apportion({use: spent[use] for use in TITLES}, spent.total() // NPU_SECOND)
-    return Outcome(scenario.seed, seconds, JobFigures.of(history), streams, history)
+    return Outcome(scenario.seed, faults, seconds, JobFigures.of(history), streams, history)

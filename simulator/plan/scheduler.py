@@ -60,6 +60,15 @@ class Scheduler:
         self._without_room.clear()
         self._pass_soon()
 
+    def evict(self, node: str) -> None:
+        for name in self._pods.jobs():
+            self._evict(name, [pod for pod in self._pods.of(name) if pod.server.name == node])
+
+    def _evict(self, name: str, pods: list[BoundPod]) -> None:
+        for pod in self._pods.of(name) if pods and self._spec.rescheduling == "job" else pods:
+            if not pod.deleted:
+                self._storage.delete("pods", pod.key, _ACTOR)
+
     def _changed(self, change: Change) -> None:
         if name := job_of(change):
             self._changed_jobs[name] = None
@@ -95,17 +104,16 @@ class Scheduler:
             return deadline <= monotonic()
 
         evicted = []
-        for pod in (pods := self._pods.of(name)):
+        for pod in self._pods.of(name):
             if not pod.deleted:
                 hit = active and pod.is_hit(jobs.size_of(active)[0])
                 if not active or (hit and is_due(pod, "hit", _EVICTION_DELAY)):
-                    evicted += pods if self._spec.rescheduling == "job" else [pod]
+                    evicted.append(pod)
             elif (pod.server.powered and is_due(pod, "stopping", _STOPPING_TIME)) or (
                 active and is_due(pod, "stuck", self._grace_of(active))
             ):
                 self._storage.delete("pods", pod.key, _ACTOR, grace=0)
-        for key in dict.fromkeys(pod.key for pod in evicted if not pod.deleted):
-            self._storage.delete("pods", key, _ACTOR)
+        self._evict(name, evicted)
         if deadlines:
             self._deadlines[name] = deadlines
         self._timers.set(name, min(deadlines.values()) - monotonic() if deadlines else None)
@@ -149,7 +157,10 @@ class Scheduler:
             self._without_room.add(demand)
             return
         self._starts[name] += 1
-        for pod in (jobs.pod_object(job, index) for index in range(size[0])):
+        tasks = jobs.tasks_of(job)
+        for pod in (
+            jobs.pod_object(job, n, task) for task in tasks for n in range(task["replicas"])
+        ):
             if jobs.job_key(pod["metadata"]["name"]) not in keys:
                 node, chips = placements[jobs.partition_of(pod)].pop(0)
                 meta = pod["metadata"] | {"annotations": {jobs.CHIPS: chip_names(chips)}}

@@ -13,6 +13,7 @@ Use = Literal[
     "brokenFabric",
     "waiting",
     "fragmentation",
+    "shrunk",
     "quarantine",
     "down",
     "idle",
@@ -25,6 +26,7 @@ TITLES: dict[Use, str] = {
     "brokenFabric": "Broken fabric",
     "waiting": "Waiting",
     "fragmentation": "Fragmentation",
+    "shrunk": "Shrunk Jobs",
     "quarantine": "Quarantine",
     "down": "Down",
     "idle": "Idle",
@@ -37,9 +39,10 @@ MEANINGS: dict[Use, str] = {
     "brokenFabric": "The speed that Jobs lost on a cut link or without URMA",
     "waiting": "Free NPUs that were too few for a waiting Job, and those of a Job short of a pod",
     "fragmentation": "Free NPUs that were enough for a waiting Job, but in the wrong places",
+    "shrunk": "Free NPUs that a shrunk Job would have used at its full size",
     "quarantine": "Free, healthy NPUs on nodes in quarantine",
     "down": "Faulty NPUs, and those of nodes that were off, not Ready or closed by an operator",
-    "idle": "Free NPUs that no Job waited for",
+    "idle": "Free NPUs that no Job wanted",
 }
 
 FULL_SPEED = 100

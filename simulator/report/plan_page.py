@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from simulator.plan.comparison import HOUR, Comparison, DrawnFault
+from simulator.plan.policies import POLICIES
 from simulator.plan.uses import MEANINGS, TITLES
-from simulator.report import plan_tables
+from simulator.report import plan_charts, plan_tables
 from simulator.scenario.model import Scenario
 from simulator.scenario.values import show_duration
 from simulator.scenario.writing import dump
@@ -37,6 +38,9 @@ def render(scenario: Scenario, plan: Comparison) -> str:
         source=dump(scenario).splitlines(),
         plan=plan,
         words=plan_tables,
+        policies=[POLICIES[policy.name] for policy in plan.policies],
+        changes=plan_charts.changes(plan),
+        spreads=plan_charts.spreads(plan),
         uses=TITLES,
         meanings=MEANINGS,
         ticks=_ticks(plan.duration),

@@ -15,7 +15,7 @@ from superpod.output.wording import counted
 COUNTS = {
     "submitted": "Submitted",
     "finished": "Finished",
-    "neverStarted": "Never started",
+    "neverStarted": "Not yet started",
     "restarts": "Restarts",
     "resizes": "Resizes",
 }
@@ -25,6 +25,8 @@ TIMES = {
     "meanDelay": "Delay, mean",
     "p95Delay": "Delay, 95th pct.",
 }
+# A change of fewer seconds for each NPU or Job is none, however certain it is.
+_LEAST = 30
 
 
 class Table(NamedTuple):
@@ -68,7 +70,8 @@ def subject(plan: Comparison) -> str:
     first, last = plan.seeds[0], plan.seeds[-1]
     seeds = f"seeds {first} to {last}" if last > first else f"seed {first}"
     cluster = f"{counted(plan.nodes, 'node')} with {counted(plan.npus, 'NPU')}"
-    return f"Simulated: {cluster} for {show_duration(plan.duration)}, {seeds}."
+    faults = counted(sum(run.faults for run in plan.policies[0].runs), "random fault")
+    return f"Simulated: {cluster} for {show_duration(plan.duration)}, {seeds}, {faults} in all."
 
 
 def assumptions(scenario: Scenario) -> str:
@@ -86,7 +89,8 @@ def assumptions(scenario: Scenario) -> str:
 def legend(plan: Comparison) -> str:
     spread = (
         "Figures are means ± the standard deviation between seeds. A change is against the policy"
-        " before, ± its 95% confidence interval."
+        " before, ± its 95% confidence interval. It is unclear if luck could explain it, and four"
+        " times as many seeds halve the interval."
         if plan.seeds[1:]
         else "One seed shows no spread, so luck may explain any change."
     )
@@ -111,8 +115,9 @@ def npu_hours(plan: Comparison) -> Table:
     return Table(["NPU-hours", *map(title, plan.policies)], rows)
 
 
-def _times(name: str, spreads: Sequence[Spread]) -> list[str]:
-    return [name, *map(Unit.of_time(max(spread.mean for spread in spreads)).spread, spreads)]
+def _times(name: str, figures: Sequence[dict[str, Spread]], key: str) -> list[str]:
+    unit = Unit.of_time(max(each[key].mean for each in figures))
+    return [name, *(unit.spread(each[key]) if each["submitted"].max else "-" for each in figures)]
 
 
 def jobs(plan: Comparison) -> Table:
@@ -120,23 +125,29 @@ def jobs(plan: Comparison) -> Table:
     rows = [
         [name, *(count.spread(p.jobs[key]) for p in plan.policies)] for key, name in COUNTS.items()
     ]
-    rows += [_times(name, [p.jobs[key] for p in plan.policies]) for key, name in TIMES.items()]
+    rows += [_times(name, [p.jobs for p in plan.policies], key) for key, name in TIMES.items()]
     return Table(["Jobs", *map(title, plan.policies)], rows)
 
 
 def delays(plan: Comparison) -> Table:
     rows = [
-        _times(name, [policy.streams[name]["meanDelay"] for policy in plan.policies])
+        _times(name, [policy.streams[name] for policy in plan.policies], "meanDelay")
         for name in plan.policies[0].streams
     ]
     return Table(["Mean delay of", *map(title, plan.policies)], rows)
 
 
-def _verdict(gain: Gain) -> str:
-    signs = {gain.useful_npu_hours.sign, -gain.mean_delay.sign} - {0}
+def _verdict(gain: Gain, npus: int) -> str:
+    useful, delay = gain.useful_npu_hours, gain.mean_delay
+    signs = {
+        direction * difference.sign
+        for difference, direction, least in ((useful, 1, npus * _LEAST / HOUR), (delay, -1, _LEAST))
+        if abs(difference.mean) + (difference.margin or 0) >= least
+    }
     if not signs:
-        same = not any(d.mean or d.margin for d in (gain.useful_npu_hours, gain.mean_delay))
-        return "the same" if same else "unclear"
+        return "the same"
+    if not (signs := signs - {0}):
+        return "unclear"
     return "mixed" if len(signs) > 1 else "better" if 1 in signs else "worse"
 
 
@@ -144,14 +155,15 @@ def changes(plan: Comparison) -> Table:
     rows = [
         [
             title(policy),
+            _verdict(gain, plan.npus),
             hours_unit(plan).difference(gain.useful_npu_hours),
+            Unit(capacity(plan) / 100, 1, "%").difference(gain.useful_npu_hours),
             Unit.of_time(abs(gain.mean_delay.mean)).difference(gain.mean_delay),
-            _verdict(gain),
         ]
         for policy in plan.policies
         if (gain := policy.gain)
     ]
-    return Table(["Change", "Useful NPU-hours", "Mean delay", "Verdict"], rows)
+    return Table(["Change", "Verdict", "Useful NPU-hours", "Useful share", "Mean delay"], rows)
 
 
 def _paragraphs(scenario: Scenario, plan: Comparison) -> Iterator[str]:

@@ -41,6 +41,10 @@ class Scenario(Setup):
         return replace(self, timeline=tuple(replace(s, at=at) for at, s in self.timed_steps()))
 
     @property
+    def has_jobs(self) -> bool:
+        return bool(self.jobs or self.job_streams)
+
+    @property
     def most_nodes(self) -> int:
         added = sum(isinstance(step, AddNode) for step in self.timeline)
         return added + sum(len(nodes) for *_, nodes in self.domains())

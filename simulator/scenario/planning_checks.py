@@ -3,6 +3,7 @@
 import re
 
 from simulator.scenario.errors import ScenarioError, quoted
+from simulator.scenario.job_spec import JobSpec
 from simulator.scenario.model import Scenario
 from simulator.scenario.planning import FaultRate, JobStream, Range, mean
 from simulator.scenario.steps import DEFAULT_ACTION, STEPS
@@ -13,10 +14,11 @@ MOST_FAULTS = 5000
 MOST_ARRIVALS = 5000
 MOST_LOAD = 3
 _LONGEST_STREAM_NAME = 57
+_TIER_1 = ("1", "superpod")
 _PLANNED_STEPS = (
     *(DEFAULT_ACTION, "cut-link", "restore-link", "isolate", "lose-node", "restore-node"),
     *("reboot", "rolling-reboot", "fail-urma", "repair-urma", "fail-npu", "repair-npu"),
-    *("cordon", "taint", "untaint", "exempt"),
+    *("cordon", "drain", "taint", "untaint", "exempt"),
 )
 _TRAINING = "training: {speedAcrossSuperPods: 80%, speedOnBrokenFabric: 50%}"
 
@@ -28,7 +30,7 @@ def check_for_timeline(scenario: Scenario) -> None:
 
 
 def check_for_plan(scenario: Scenario) -> None:
-    if not (scenario.jobs or scenario.job_streams):
+    if not scenario.has_jobs:
         cause = "there are no jobs or jobStreams; `superpod-sim generate --plan` writes some"
         raise ScenarioError(cause, scenario)
     if scenario.training is None:
@@ -40,9 +42,9 @@ def check_for_plan(scenario: Scenario) -> None:
     if not scenario.elastic.ascend_plugin:
         raise ScenarioError("plan models only a scheduler with Ascend's plugin", scenario.elastic)
     for job in (*scenario.jobs, *scenario.job_streams):
-        if job.kind != "Job" or job.sp_block or job.manifest()["spec"]["tasks"][1:]:
-            cause = "plan plays Volcano Jobs of workers alone; leave out kind, master and spBlock"
-            raise ScenarioError(cause, job)
+        _check_shape(job)
+        _check_tiers(scenario, job)
+        _check_room(scenario, job)
     for step in scenario.timeline:
         if type(step) not in (STEPS[action] for action in _PLANNED_STEPS):
             cause = f"plan cannot play this step; it plays {', '.join(_PLANNED_STEPS)}"
@@ -108,14 +110,44 @@ def _check_stream(scenario: Scenario, stream: JobStream) -> None:
     for job in scenario.jobs:
         if re.fullmatch(f"{re.escape(stream.name)}-[0-9]+", job.name):
             raise ScenarioError(f"one of its Jobs would be named {quoted(job.name)} too", stream)
-    rooms = [spec.npus // stream.npus * len(nodes) for _, spec, nodes in scenario.domains()]
-    if stream.replicas > sum(rooms):
-        cause = f"the cluster has room for {sum(rooms)} of its {stream.replicas} replicas"
-        raise ScenarioError(cause, stream)
-    confined = stream.tier in ("1", "superpod") if stream.tier else stream.one_super_pod
-    if confined and stream.replicas > max(rooms):
+    _check_room(scenario, stream)
+
+
+def _check_shape(job: JobSpec) -> None:
+    if job.kind != "Job":
+        cause = "plan plays no AscendJob; leave out kind and framework to play a like Volcano Job"
+        raise ScenarioError(cause, job)
+    if job.master == "without-npus":
+        raise ScenarioError("plan plays no pod without NPUs; leave out master", job)
+    if job.sp_block:
+        instead = f"partitionSize: {job.sp_block // job.npus}"
+        raise ScenarioError(f"plan plays no spBlock; `{instead}` asks for the same places", job)
+
+
+def _check_tiers(scenario: Scenario, job: JobSpec) -> None:
+    """The scheduler would ignore such a constraint, and the policies would seem to be alike."""
+    names = ["superpod", *(tier.name for tier in scenario.controller.tier_labels or ())]
+    known = [*map(str, range(1, len(names) + 1)), *names]
+    for tier in (job.tier, job.partition_size and job.partition_tier):
+        if tier and tier not in known:
+            cause = f"there is no tier {quoted(tier)}; list it in the controller's tierLabels"
+            raise ScenarioError(cause, job)
+
+
+def _check_room(scenario: Scenario, job: JobSpec) -> None:
+    """Refuse a Job that could not start even in an empty and healthy cluster."""
+    rooms = [spec.npus // job.npus * len(nodes) for _, spec, nodes in scenario.domains()]
+    if job.replicas > sum(rooms):
+        cause = f"the cluster has room for {sum(rooms)} of its {job.replicas} replicas"
+        raise ScenarioError(cause, job)
+    if job.hard_tier in _TIER_1 and job.replicas > max(rooms):
         raise ScenarioError(
-            f"no SuperPod has room for its {stream.replicas} replicas; set `oneSuperPod: false`,"
+            f"no SuperPod has room for its {job.replicas} replicas; set `oneSuperPod: false`,"
             " and perhaps a partitionSize",
-            stream,
+            job,
         )
+    if (size := job.partition_size) and job.partition_tier in _TIER_1:
+        fitting, wanted = sum(room // size for room in rooms), job.replicas // size
+        if fitting < wanted:
+            cause = f"the SuperPods have room for {fitting} of its {wanted} partitions"
+            raise ScenarioError(cause, job)

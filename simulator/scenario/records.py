@@ -80,10 +80,10 @@ class Record:
         return record
 
 
-def to_data(record: Record) -> dict[str, Any]:
-    """Return the record as a file spells it, without the values that are defaults."""
+def to_data(record: Record, *, defaults: bool = False) -> dict[str, Any]:
+    """Return the record as a file spells it, and only on request the values that are defaults."""
     data: dict[str, Any] = adapter(type(record)).dump_python(
-        record, mode="json", by_alias=True, exclude_defaults=True
+        record, mode="json", by_alias=True, exclude_defaults=not defaults
     )
     return data
 

@@ -174,6 +174,10 @@ class Setup(Record):
     super_pods: tuple[SuperPodSpec, ...] = documented("List at least one.")
     jobs: tuple[JobSpec, ...] = ()
 
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self.jobs)
+
     def domains(self) -> Iterator[tuple[str, SuperPodSpec, list[NodeSpec]]]:
         """Yield each SuperPod with its name and its nodes.
 

@@ -92,7 +92,10 @@ class Target:
 
     @property
     def has_training(self) -> bool:
-        return bool(self.setup.jobs)
+        return self.setup.has_jobs
+
+    def evict(self, node: str) -> None:
+        self.training.evict(node)
 
     def check_job(self, name: str, subject: object = None) -> None:
         if name not in (names := [job.name for job in self.setup.jobs]):

@@ -80,12 +80,16 @@ def _duration(least: float, name: str = "duration") -> Scalar:
     def parse(text: str) -> float:
         if re.fullmatch(r"[0-9.]{1,12}", text) and text != "0":
             raise ValueError(f"{text!r} has no unit; did you mean '{text}s'?")
-        seconds = round(parse_duration(re.sub(r"\s", "", text)), 3)
+        bare = re.sub(r"\s", "", text)
+        in_hours = re.sub(
+            r"^([0-9]{1,4}(\.[0-9]{1,9})?)d", lambda m: f"{Decimal(m[1]) * 24:f}h", bare
+        )
+        seconds = round(parse_duration(in_hours), 3)
         if not least <= seconds <= LONGEST_TIME:
             raise ValueError(f"{text!r} is not between {show_duration(least)} and 168h")
         return seconds
 
-    text = {"type": "string", "pattern": r"^(0|([0-9.]+ ?(ms|s|m|h) ?)+)$"}
+    text = {"type": "string", "pattern": r"^(0|([0-9.]+ ?(ms|s|m|h|d) ?)+)$"}
     return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show_duration, name)
 
 
@@ -132,7 +136,7 @@ def _offset() -> Scalar:
     def show(seconds: float) -> str:
         return ("-" if seconds < 0 else "") + show_duration(abs(seconds))
 
-    text = {"type": "string", "pattern": r"^[-+]?(0|([0-9.]+ ?(ms|s|m|h) ?)+)$"}
+    text = {"type": "string", "pattern": r"^[-+]?(0|([0-9.]+ ?(ms|s|m|h|d) ?)+)$"}
     return Scalar(parse, {"anyOf": [text, {"const": 0}]}, show, "offset")
 
 

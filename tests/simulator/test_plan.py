@@ -6,17 +6,19 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from msgspec import structs
 
 from simulator import virtual_time
 from simulator.cli.root import simulator
 from simulator.cluster.training.jobs import node_of
-from simulator.plan.comparison import compare
+from simulator.plan.comparison import Gain, compare
 from simulator.plan.draws import draw_arrivals, draw_faults
 from simulator.plan.example import example
 from simulator.plan.play import PlanError, Play, play
 from simulator.plan.policies import POLICIES
 from simulator.plan.scheduler import Scheduler
-from simulator.report import plan_page, plan_tables
+from simulator.plan.spread import Difference
+from simulator.report import plan_charts, plan_page, plan_tables
 from simulator.scenario.loading import load, parse
 from simulator.scenario.planning_checks import check_for_plan
 from simulator.scenario.writing import dump
@@ -101,6 +103,50 @@ def test_the_number_of_processes_changes_no_figure(tmp_path):
     assert "seeds 3 to 4" in (tmp_path / "plan.html").read_text()
 
 
+def test_seeds_without_a_job_do_not_lower_its_mean_delay():
+    streams = "jobStreams: [{name: rare, replicas: 4, oneSuperPod: no, every: 3h, runTime: 4s},"
+    streams += " {name: never, replicas: 1, every: 999y, runTime: 1h}]"
+    scenario = read(re.sub("faultRates.*\njobStreams.*", streams, GOOD))
+    plan = compare(scenario, [POLICIES["none"], POLICIES["constraints"]], range(6))
+    assert "seeds 0 to 5, 0 random faults in all" in plan_tables.subject(plan)
+    none = plan.policies[0]
+    assert none.streams["rare"]["submitted"].min == 0
+    # It waits a second for the scheduler, and loses another across SuperPods.
+    assert none.streams["rare"]["meanDelay"].mean == none.jobs["meanDelay"].mean == 2
+    assert plan_tables.delays(plan).rows[1] == ["never", "-", "-"]
+    with_jobs = sum(run.jobs.submitted > 0 for run in none.runs)
+    assert plan_page.render(scenario, plan).count('title="seed ') == 3 * 6 + 5 * with_jobs
+
+
+@pytest.mark.parametrize(
+    ("useful", "delay", "verdict"),
+    [
+        ((9, 8), (60, 99), "better"),
+        ((9, 10), (-99, 60), "better"),
+        ((-9, 8), (0, 0), "worse"),
+        ((9, 8), (99, 60), "mixed"),
+        ((0, 10), (0, 0), "unclear"),
+        ((-0.01, 0), (2, 0), "the same"),
+        ((9, None), (-99, None), "unclear"),
+    ],
+)
+def test_a_verdict_needs_an_interval_that_excludes_zero(compared, useful, delay, verdict):
+    plan, gain = compared[1], Gain("none", Difference(*useful), Difference(*delay))
+    plan = structs.replace(plan, policies=[structs.replace(plan.policies[1], gain=gain)])
+    assert plan_tables.changes(plan).rows[0][1] == verdict
+
+
+def test_the_charts_of_changes_agree_with_the_table(compared):
+    _, plan, _ = compared
+    useful, delay = plan_charts.changes(plan)
+    for policy in plan.policies[1:]:
+        name, seed = plan_tables.title(policy), plan.seeds[0]
+        charted = useful.rows[name][seed], delay.rows[name][seed]
+        gain = policy.gain.useful_npu_hours.mean, policy.gain.mean_delay.mean
+        assert charted == pytest.approx(gain, abs=0.001)
+    assert plan.policies[0].runs[0].faults == len(plan.faults) > 0
+
+
 def test_a_daemon_that_crashes_gives_an_error_and_no_figures(monkeypatch):
     monkeypatch.setattr(Reconciler, "_snapshot", lambda _: 1 / 0)
     with pytest.raises(PlanError, match=r"policy elastic with seed 0, elastic-1 crashed"):
@@ -149,6 +195,11 @@ def test_the_life_of_a_part_may_be_given_in_days_and_years(text, hours):
     assert read(dump(scenario)) == scenario
 
 
+@pytest.mark.parametrize(("text", "hours"), [("7d", 168), ("0.5 d", 12), ("1d2h30m", 26.5)])
+def test_so_may_the_duration_in_days(text, hours):
+    assert read(GOOD.replace("2h", text)).duration == hours * 3600
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
@@ -165,8 +216,14 @@ def test_the_life_of_a_part_may_be_given_in_days_and_years(text, hours):
         ("replicas: 2", "replicas: 3", "5:.*no SuperPod has room for its 3 replicas"),
         ("replicas: 2", "replicas: 5", "5:.*room for 4 of its 5 replicas"),
         ("replicas: 2", "replicas: 2, minReplicas: 3", "5:.*more than its 2 replicas"),
-        ("replicas: 2", "replicas: 2, kind: AscendJob", "5:.*Volcano Jobs of workers alone"),
-        ("replicas: 2", "replicas: 2, master: with-npus", "5:.*Volcano Jobs of workers alone"),
+        ("replicas: 2", "replicas: 2, kind: AscendJob", "5:.*no AscendJob; leave out kind"),
+        ("replicas: 2", "replicas: 2, master: without-npus", "5:.*leave out master"),
+        ("replicas: 2", "replicas: 2, spBlock: 16", "5:.*no spBlock; `partitionSize: 2` asks"),
+        ("replicas: 2", "replicas: 2, tier: rack", "5:.*no tier 'rack'; list it"),
+        ("replicas: 2", "replicas: 2, partitionSize: 1, partitionTier: 2", "5:.*no tier '2'"),
+        ("replicas: 2", "replicas: 3, partitionSize: 3, oneSuperPod: no", "0 of its 1 partitions"),
+        ("training", "jobs: [{name: b, replicas: 3}]\ntraining", "6:.*no SuperPod has room"),
+        ("duration: 2h", "duration: 7.5d", "'7.5d' is not between 0s and 168h"),
         ("40m", "5m", "5:.*load to 600% of the NPUs; the limit is 300%"),
         ("40m, runTime: 1h", "1s, runTime: 1s", "5:.*Jobs to about 7200; the limit is 5000"),
         ("name: a", f"name: {'a' * 58}", "5:.*up to 57 characters"),
@@ -198,6 +255,9 @@ def test_generate_writes_a_busy_week_for_a_cluster_of_any_shape(superpods, nodes
     text = sim("generate", "--plan", f"--superpods={superpods}", f"--nodes={nodes}", "--seed=4")
     scenario = read(text)
     assert scenario == example(superpods, nodes, 4)
+    assert "\n  checkpointInterval: 30m\n" in text
+    assert "\n  restartCost: 5m\n" in text
+    assert (scenario.job_streams[-1].name, scenario.job_streams[-1].replicas) == ("single", 1)
     asked = sum(
         s.replicas * (s.run_time.from_ + s.run_time.to) / 2 / s.every for s in scenario.job_streams
     )

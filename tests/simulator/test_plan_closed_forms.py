@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 
-from simulator.plan.draws import draw_faults
+from simulator.plan.draws import draw_arrivals, draw_faults
 from simulator.plan.play import play
 from simulator.plan.policies import POLICIES
 from simulator.plan.spread import Difference, Spread
@@ -82,9 +82,21 @@ def test_an_elastic_job_works_at_half_its_size_and_pays_for_two_restarts(saves):
         lostWork=8 + unsaved,
         restarts=(16 + 32) / 12 + 0.2,
         down=4,
-        idle=15 * 4 + 16 / 12,
+        shrunk=15 * 4 + 16 / 12,
     )
     assert (outcome.jobs.restarts, outcome.jobs.resizes) == (2, 2)
+
+
+def test_a_job_that_finishes_shrunk_leaves_its_npus_idle():
+    text = "jobStreams: [{name: a, replicas: 4, every: 1y, runTime: 2h, arrivals: regular}]\n"
+    outcome = played("elastic", text + "timeline: [{at: 1h1m, do: fail-npu, node: node1}]")
+    # The second hour of its work takes two, after a restart.
+    left = 9 - 1 / 60
+    shrunk = 15 * (2 + 1 / 12)
+    idle = 31 * (left - 2 - 1 / 12)
+    assert_hours(
+        outcome, 0.3, useful=64, lostWork=0.5, restarts=1.4, shrunk=shrunk, down=left, idle=idle
+    )
 
 
 @pytest.mark.parametrize(("mode", "stuck"), [("grace", 900), ("force", 0)])
@@ -94,6 +106,28 @@ def test_a_job_on_a_dead_node_moves_once_its_pod_is_forced_out(mode, stuck):
     outcome = played("constraints", text, training="nodeOrder: name")
     assert outcome.jobs.mean_delay == pytest.approx(600 + stuck + 300, abs=25)
     assert outcome.npu_seconds["down"] == 8 * (10 * HOUR - 4200)
+
+
+def test_a_master_with_npus_costs_what_a_worker_does():
+    plain = played("elastic", BROKEN_NPU)
+    led = played("elastic", BROKEN_NPU.replace("4}", "4, master: with-npus}"))
+    assert led.npu_seconds == pytest.approx(plain.npu_seconds, abs=64)
+    assert led.jobs.resizes == 2
+
+
+DRAINED = """
+jobStreams: [{name: a, replicas: 4, every: 1y, runTime: 1y, arrivals: regular}]
+timeline: [{at: 1h15m, do: drain, node: node1, for: 4h}]"""
+
+
+@pytest.mark.parametrize("rescheduling", ["job", "pod"])
+def test_a_drain_stops_a_job_that_has_no_spare_unless_it_shrinks(rescheduling):
+    training = f"rescheduling: {rescheduling}, checkpointOnStop: true"
+    rigid, shrunk = (played(p, DRAINED, training=training) for p in ("quarantine", "elastic"))
+    assert_hours(rigid, 0.2, useful=32 * (6 - 1 / 12), restarts=32 / 12, waiting=24 * 4, down=32)
+    # It grows again 5m after the node has opened.
+    useful = 32 * (6 - 2 / 12) + 16 * 4
+    assert_hours(shrunk, 0.5, useful=useful, restarts=48 / 12, shrunk=8 * 4 + 16 / 12, down=32)
 
 
 def test_constraints_trade_speed_for_fragmentation():
@@ -210,7 +244,15 @@ def test_random_faults_give_the_availability_and_goodput_of_renewal_theory():
 
 def test_random_arrivals_wait_as_the_pollaczek_khinchine_formula_says():
     stream = "jobStreams: [{name: a, replicas: 1, every: 8m, runTime: {from: 1m, to: 7m}}]"
-    outcome = played("none", stream, hours=168, racks="nodes: 1, npus: 8")
+    scenario = scenario_of(stream, hours=168, racks="nodes: 1, npus: 8")
+    outcome, free_at = play(scenario, POLICIES["none"]), 0
+    # One week is too short to pin the mean down, so each Job is held to its place in the queue too.
+    for arrival, job in zip(draw_arrivals(scenario), outcome.history, strict=True):
+        if job.finished:
+            assert 0 <= round(job.started - max(free_at, arrival.at), 2) <= 1
+            assert job.finished - job.started == pytest.approx(arrival.run_time, abs=0.002)
+            free_at = job.finished
+    assert outcome.jobs.finished > outcome.jobs.submitted - 10
     rate, mean, variance = 1 / 480, 240, 360**2 / 12
     wait = rate * (variance + mean**2) / (2 * (1 - rate * mean))
     assert outcome.jobs.submitted == pytest.approx(168 * HOUR * rate, rel=0.06)

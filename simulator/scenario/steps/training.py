@@ -99,7 +99,7 @@ class Drain(Cordon):
 
     def apply(self, target: Target) -> Undo:
         undo = super().apply(target)
-        target.training.evict(self.node)
+        target.evict(self.node)
         return undo
 
 
