@@ -1,5 +1,6 @@
 """The life of a sandbox, and the steps that act on its real servers."""
 
+import itertools
 import json
 import shlex
 import signal
@@ -246,17 +247,23 @@ def test_a_quota_refuses_the_same_pods_as_in_run(sandbox):
         return "created" in answer
 
     def agrees():
+        # The server also counts creations that failed, until the quota changes.
+        npus = next(limits)
+        sandbox.do(f"set-quota npus={npus}")
+        hard = quota.quota_object(npus)["spec"]["hard"]
+        wait_for(lambda: sandbox.get("resourcequota npus")["status"].get("hard") == hard)
         model = Storage(time.time)
-        model.create(quota.PLURAL, quota.quota_object(100))
+        model.create(quota.PLURAL, quota.quota_object(npus))
         for stored in sandbox.get("pods"):
             del stored["metadata"]["resourceVersion"]
             model.create("pods", stored)
-        most = max(npus for npus in range(101) if quota.admits(model, pod("probe", npus)))
-        return most <= 97 and is_admitted(most) and not is_admitted(most + 1)
+        most = max(n for n in range(npus + 1) if quota.admits(model, pod("probe", n)))
+        assert most <= npus - 3
+        return is_admitted(most) and not is_admitted(most + 1)
 
     sandbox.run(f"echo {shlex.quote(json.dumps(pod('unplaced', 3)))} | kubectl create -f-")
-    sandbox.run("superpod-sim do set-quota npus=100")
-    wait_for(agrees, within=60)
+    limits = itertools.count(100)
+    wait_for(agrees, within=90)
     sandbox.run("kubectl delete resourcequota/npus pod/unplaced")
 
 
