@@ -7,6 +7,7 @@ from typing import Self
 from superpod.api.lease import NamespacedLease
 from superpod.api.resources import ALL_LEASES
 from superpod.doctor.checks.daemons import is_held
+from superpod.doctor.checks.elastic import latest_lease
 from superpod.doctor.cluster import Cluster, Read, UnreadableError, read
 from superpod.doctor.drain import Resized
 from superpod.elastic.announcement import read_announcement
@@ -36,9 +37,9 @@ class ElasticTraining:
         if not any(job.metadata.uid in hit and is_elastic(job) for job in jobs.values()):
             return {}
         held = [lease for lease in self.leases.items.values() if is_held(lease, cluster.now)]
-        if not held:
+        if not (latest := latest_lease(held)):
             return {}
-        lease = max(held, key=lambda lease: lease.spec.renew_time or "").metadata
+        lease = latest.metadata
         try:
             settings, plugin = read_announcement(lease.annotations)
         except ValueError as error:

@@ -1,7 +1,7 @@
 """Checks for Jobs that are marked elastic, and that no fault would get resized."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from superpod.api.elastic import CONTROLLER, announced_pool, announced_resources
 from superpod.api.lease import NamespacedLease
@@ -76,9 +76,13 @@ def pool(cluster: Cluster, leases: Read[NamespacedLease]) -> Iterator[Finding]:
         yield finding("elastic-outside-pool", subject, message, fix)
 
 
+def latest_lease(leases: Iterable[NamespacedLease]) -> NamespacedLease | None:
+    """Return the Lease of the latest leader, whose annotations state its settings."""
+    return max(leases, key=lambda lease: lease.spec.renew_time or "", default=None)
+
+
 def _announcement(leases: Read[NamespacedLease]) -> Mapping[str, str]:
-    """Return the annotations in which the latest leader has stated its settings."""
-    latest = max(leases.found.values(), key=lambda one: one.spec.renew_time or "", default=None)
+    latest = latest_lease(leases.found.values())
     return latest.metadata.annotations if latest else {}
 
 
