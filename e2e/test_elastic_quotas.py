@@ -1,4 +1,4 @@
-"""Quotas on growth, and what users are told about elastic Jobs, with Volcano's own programs."""
+"""Quotas, waiting gangs, and what users are told about elastic Jobs, with Volcano itself."""
 
 import json
 
@@ -50,15 +50,18 @@ def put_queue(training, name, npus=None, **spec):
     wait_for(lambda: training.cluster.get(f"queue/{name}").get("status", {}).get("state"))
 
 
-def shrink(training, queue="default"):
-    """Leave the Job at 2 x 8, with faults on a3 and a4."""
-
+def start(training, queue="default"):
     def edit(job):
         job["metadata"]["annotations"]["matrix.openfuyao.cn/elastic-policy"] = "fit"
         job["spec"]["queue"] = queue
 
     training.submit(edit)
     training.has_size(4, "Running")
+
+
+def shrink(training, queue="default"):
+    """Leave the Job at 2 x 8, with faults on a3 and a4."""
+    start(training, queue)
     for node in ("a3", "a4"):
         training.break_npus(node, 3)
     training.has_size(2, "Running")
@@ -161,6 +164,53 @@ def test_a_gang_that_waits_for_its_own_queue_does_not_hold_growth_back(training,
     training.rack("1", "b1")
     training.has_size(4, "Running")
     assert not any(volcano.placement("waiting").values())
+
+
+def wait_in_line(training, size, **spec):
+    """Add a gang of whole nodes, and return the arguments that delete it."""
+    pods = [pod(f"waiting-{number}", {NPU: "8"}, "waiting") for number in range(size)]
+    training.cluster.apply(podgroup("waiting", size, minResources={NPU: 8 * size}, **spec), *pods)
+    return "-ndefault", "--force", "podgroup/waiting", *(f"pod/waiting-{n}" for n in range(size))
+
+
+def test_a_job_keeps_its_place_rather_than_lose_its_nodes_to_a_waiting_gang(training, volcano):
+    # With RestartJob, Volcano itself would free its nodes and give it a new PodGroup.
+    training.submit(lambda job: job["spec"].pop("policies"))
+    first = training.has_size(4, "Running")
+    wait_in_line(training, 3)
+    volcano.catch_up()
+    training.break_npus("a2", 3)
+    assert "default/waiting would be served first" in training.says("ScaleInHeld")
+    # Ascend's scheduler plugin would do this.
+    training.cluster.kubectl("delete", "pods", "-ndefault", "--field-selector=spec.nodeName=a2")
+    wait_for(lambda: training.nodes() == ["", "a1", "a3", "a4"], what=training.nodes)
+    training.break_npus("a2")
+    wait_for(lambda: training.nodes() == NODES.split(), what=training.nodes)
+    assert training.has_size(4, "Running")["metadata"]["uid"] == first["metadata"]["uid"]
+    assert not any(volcano.placement("waiting").values())
+
+
+def test_a_job_shrinks_at_once_to_what_a_waiting_gang_leaves(training, volcano):
+    start(training)
+    wait_in_line(training, 1)
+    volcano.catch_up()
+    training.break_npus("a2", 3)
+    training.has_size(2, "Running")
+    assert training.says("ScaledIn").startswith("Resized from 4 x 8 NPUs to 2 x 8 NPUs")
+    assert all(volcano.placement("waiting").values())
+
+
+def test_a_job_is_not_stopped_if_its_queue_would_admit_another_gang_instead(training, volcano):
+    """That gang fits in no SuperPod, but its 40 NPUs would leave the queue only 7."""
+    training.rack("1", "b1 b2")
+    volcano.site.reaches({"0": NODES, "1": "b1 b2"})
+    start(training)
+    gang = wait_in_line(training, 5, networkTopology={"mode": "hard", "highestTierAllowed": 1})
+    volcano.catch_up()
+    training.break_npus("a2", 3)
+    assert "default/waiting would be served first" in training.says("ScaleInHeld")
+    training.site.kubectl("delete", *gang)
+    training.has_size(3, "Running")
 
 
 def test_status_and_the_page_show_a_shrunk_job(training, tmp_path):

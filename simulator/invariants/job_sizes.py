@@ -47,8 +47,8 @@ class JobSizeOracle:
         self._bound = jobs.bound_pods(cluster.storage, job)
         parted = self._parted_nodes()
         usable = where_pods_stay(job, capacity.schedulable_chips)
-        sound = (pod for pod in self._bound if self._is_on(pod, usable))
-        self._working = [pod for pod in sound if jobs.node_of(pod) not in parted]
+        self._sound = [pod for pod in self._bound if self._is_on(pod, usable)]
+        self._working = [pod for pod in self._sound if jobs.node_of(pod) not in parted]
 
     def size_to_rescue(self, last_nodes: Collection[str]) -> Size | None:
         """If faults keep the Job from working, return the largest size at which it could work.
@@ -67,7 +67,14 @@ class JobSizeOracle:
             return None
         if not self._within_quota(self._size):
             return None
-        return self._largest([size for size in allowed_sizes(self._spec) if size <= self._size])
+        sizes = [size for size in allowed_sizes(self._spec) if size <= self._size]
+        most = self._largest(sizes)
+        if most is None or not (takers := list(filter(self._would_take_its_nodes, self._others()))):
+            return most
+        # Waiting Jobs come first. For them it gives up at most half, unless it is on broken fabric.
+        if lost_its_master or len(self._sound) < self._size[0]:
+            sizes = [s for s in sizes if s == most or 2 * math.prod(s) >= math.prod(self._size)]
+        return self._largest(sizes, takers)
 
     def size_to_grow_to(self) -> Size | None:
         """Return the largest size above the present one that has room, unless the Job must wait."""
@@ -92,21 +99,42 @@ class JobSizeOracle:
         known = {name for name in nodes if name in last_nodes or not _in_maintenance(nodes[name])}
         return lambda server, _: set(range(len(server.npus))) if server.name in known else set()
 
-    def _largest(self, sizes: list[Size]) -> Size | None:
+    def _largest(self, sizes: list[Size], takers: Collection[Json] = ()) -> Size | None:
+        """Return the first size that has room, wherever the missing pods of the `takers` go."""
         usable = capacity.replacements_room(self._cluster, self._job, self._working_chips)
         usable = capacity.on_open_nodes(self._cluster, usable)
-        return next((size for size in sizes if self._fits(size, usable, linked=size[0] > 1)), None)
+        fitting = (s for s in sizes if self._fits(s, usable, linked=s[0] > 1, takers=takers))
+        return next(fitting, None)
 
     def _others(self) -> list[Json]:
         everyone = jobs.all_jobs(self._cluster.storage).values()
         return [j for j in everyone if j is not self._job and jobs.phase_of(j) != "Completed"]
 
-    def _fits(self, size: Size, usable: UsableChips, *, linked: bool = False) -> bool:
+    def _fits(
+        self,
+        size: Size,
+        usable: UsableChips,
+        *,
+        linked: bool = False,
+        takers: Collection[Json] = (),
+    ) -> bool:
         """Tell whether a replacement of this size fits, once the Job's own pods have gone."""
         cluster, job = self._cluster, jobs.with_block(self._job, self._spec.sp_block or 0)
         groups = capacity.free_placements(cluster, job, size, usable, leaving=self._pods)
         rooms = (capacity.on_one_mesh(cluster.fabric, g) if linked else g for g in groups)
-        return any(capacity.assign(cluster, job, size[0], room) for room in rooms)
+        pods = self._with_margin(job, size, takers) if takers else size[0]
+        return any(capacity.assign(cluster, job, pods, room) for room in rooms)
+
+    def _with_margin(self, job: Json, size: Size, takers: Collection[Json]) -> int:
+        """Add the most that the takers' pods can spoil: each may break a partition or a block."""
+        spoiled = 0
+        for other in takers:
+            replicas, npus = jobs.size_of(other)
+            missing = replicas - len(jobs.bound_pods(self._cluster.storage, other))
+            spoiled += missing * math.ceil(npus / size[1])
+        part, constraint = capacity.parts_of(job, self._spec.replicas)
+        part = part if constraint or jobs.partitions_of(job) else 1
+        return (math.ceil(size[0] / part) + spoiled) * part
 
     def _parted_nodes(self) -> set[str]:
         """Name the Job's nodes that a fault of the fabric parts from its others."""

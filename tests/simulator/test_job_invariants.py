@@ -79,6 +79,25 @@ def test_no_rescue_is_due_below_the_fewest_replicas():
 
 
 @pytest.mark.parametrize(
+    ("fault", "waiting", "size"),
+    [
+        ("fail-npu, node: node1", 1, 2),
+        ("fail-npu, node: node1", 2, 4),
+        ("cut-link, nodes: [node1, node2]", 2, 1),
+    ],
+)
+def test_a_waiting_job_is_an_excuse_only_if_it_leaves_too_little(
+    fault, waiting, size, stop_elastic_at
+):
+    cluster = FOUR.replace("4}]", f"4}}, {{name: b, replicas: {waiting}, minReplicas: {waiting}}}]")
+    result = play(timeline := f"{{at: 1m, do: {fault}}}", cluster)
+    assert (result.passed, result.marks["resizes"] > 0) == (True, size < 4)
+    if size < 4:
+        stop_elastic_at(30)
+        assert play(timeline, cluster).violations[0].message.endswith(f"with room for {size} x 8")
+
+
+@pytest.mark.parametrize(
     "timeline", [NODE1_CUT_OFF, "{at: 1m, do: fail-npu, node: node1, fault: network}"]
 )
 def test_a_spare_node_is_no_excuse_where_nobody_evicts_the_pod(timeline, stop_elastic_at):

@@ -40,6 +40,10 @@ class Claim:
     """If it waits, the fewest pods with which it can run."""
     reserved: Pods = ()
     """If we resize it or have resized it, all the pods that it is to have."""
+    asked: Amounts = field(default_factory=Amounts)
+    """What its queue will promise it, if the queue has not admitted it yet."""
+    created: str = ""
+    """When its PodGroup was created. The scheduler serves the older one first."""
 
     @cached_property
     def requested(self) -> Amounts:
@@ -128,6 +132,10 @@ def _of_pods(key: str, pods: Sequence[Pod], group: PodGroup | None) -> Claim:
         _counted(placed),
         promised_to(group) if group else Amounts(),
         _counted([*placed, *free][:least]) if waits else (),
+        asked=amounts(
+            group.spec.min_resources if group and group.status.phase == "Pending" else {}
+        ),
+        created=group.metadata.creation_timestamp if group else "",
     )
 
 

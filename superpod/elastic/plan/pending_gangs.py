@@ -4,6 +4,8 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from superpod.api.mindcluster import minds_sub_health
 from superpod.api.pod import Pod
@@ -11,20 +13,111 @@ from superpod.elastic.jobs.partitions import partitions_of
 from superpod.elastic.jobs.policy import Policy, is_active
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.claims import key_without_job
+from superpod.elastic.plan.pool import PoolCapacity
+from superpod.elastic.plan.quota import Quotas
 from superpod.elastic.plan.snapshot import Snapshot
+from superpod.scheduling.capacity import Slots
 from superpod.scheduling.constraint import Constraint
 from superpod.scheduling.gang import Gang
 from superpod.scheduling.requests import requests_of
 from superpod.scheduling.shape import Shape
 
 
-def pending_gangs(
-    snapshot: Snapshot, resource: str, lacks_quota: Callable[[str], bool]
-) -> Iterator[tuple[str, Policy, Sequence[Pod]]]:
-    """Yield the key of each, what it needs, and the pods that tie it to a place.
+class _Pending(NamedTuple):
+    created: str
+    key: str
+    needs: Policy
+    staying: Sequence[Pod]
+    """The pods that tie it to a place."""
 
-    If its pods differ, only those with the most NPUs count. A gang that `lacks_quota` waits for
-    that instead.
+
+class Share(NamedTuple):
+    """Tells which room a waiting gang would get."""
+
+    key: str
+    shape: Shape
+    slots: Slots
+    free_now: bool
+    """Whether it has that room even if no Job is stopped."""
+
+
+@contextlib.contextmanager
+def taken(capacity: PoolCapacity, shares: Sequence[Share]) -> Iterator[None]:
+    for share in shares:
+        capacity.reserve(share.shape, share.slots)
+    yield
+    for share in shares:
+        capacity.unreserve(share.shape, share.slots)
+
+
+class PendingGangs:
+    """Works out, during one pass, what the scheduler would give away while Jobs have no pods.
+
+    The scheduler knows nothing of the room that the planner has set aside, and keeps none for a
+    replacement that does not exist yet. So every waiting gang comes first, whatever its priority.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.quotas = Quotas(snapshot)
+        self.stopped: dict[str, Sequence[Pod]] = {}
+        """The pods of each Job that is being resized, or is about to be."""
+        self.provided_for = set[str]()
+        """The gangs for which the planner has set room aside already."""
+        self._snapshot = snapshot
+
+    def shares(
+        self, key: str, resource: str, pods: Sequence[Pod], *, of_free_room: bool = False
+    ) -> list[Share]:
+        """Place the gangs, oldest first, as if the Job with that key had lost those pods.
+
+        A gang that has room already is about to start, or else waits for something that we do not
+        see. It gets a share only with `of_free_room`.
+        """
+        lacks_quota = partial(self.quotas.keeps_waiting, stopped=key)
+        found = _pending(self._snapshot, resource, lacks_quota)
+        gangs = [gang for gang in found if gang.key != key and gang.key not in self.stopped]
+        if not gangs:
+            return []
+        gangs.sort(key=lambda gang: (gang.created, gang.key))
+        capacity, shares, with_room = self._capacity, list[Share](), set[str]()
+        with contextlib.ExitStack() as undo:
+
+            def give(gang: _Pending, slots: Slots) -> None:
+                shares.append(Share(gang.key, gang.needs.template, slots, gang.key in with_room))
+                undo.enter_context(taken(capacity, shares[-1:]))
+
+            for gang, slots in self._with_room(gangs):
+                with_room.add(gang.key)
+                if of_free_room:
+                    give(gang, slots)
+            for ending in (self.stopped | {key: pods}).values():
+                undo.enter_context(capacity.without(ending))
+            for gang, slots in self._with_room(g for g in gangs if g.key not in with_room):
+                give(gang, slots)
+        return [share for share in shares if share.key not in self.provided_for]
+
+    def _with_room(self, gangs: Iterable[_Pending]) -> Iterator[tuple[_Pending, Slots]]:
+        """Yield those that fit. The caller may take room between them, but must not add any."""
+        in_vain = []
+        for gang in gangs:
+            if (demand := (gang.needs, gang.staying)) in in_vain:
+                continue
+            if slots := self._capacity.spare_for(*demand, gang.needs.size.replicas):
+                yield gang, slots
+            else:
+                in_vain.append(demand)
+
+    @cached_property
+    def _capacity(self) -> PoolCapacity:
+        return PoolCapacity(self._snapshot.pool, self._snapshot.used, self._snapshot.pods)
+
+
+def _pending(
+    snapshot: Snapshot, resource: str, lacks_quota: Callable[[str], bool]
+) -> Iterator[_Pending]:
+    """Yield each gang that waits for nodes. One that `lacks_quota` waits for that instead.
+
+    If its pods differ, only those with the most NPUs count.
     """
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
@@ -38,7 +131,8 @@ def pending_gangs(
                 if len(job.spec.tasks) == 1:
                     with contextlib.suppress(ValueError):
                         needs = replace(needs, partitions=partitions_of(job.spec.tasks[0]))
-                yield key, needs, [pod for pod in gang.bound if requests_of(pod.spec)[resource]]
+                staying = [pod for pod in gang.bound if requests_of(pod.spec)[resource]]
+                yield _Pending(job.metadata.creation_timestamp, key, needs, staying)
     groups, bound = defaultdict(list), defaultdict(list)
     for pod in snapshot.pods_of.get(None, ()):
         if pod.metadata.deletion_timestamp:
@@ -46,15 +140,18 @@ def pending_gangs(
         if pod.spec.node_name:
             bound[pod.group].append(pod)
         elif not pod.spec.scheduling_gates:
-            groups[pod.group or pod.metadata.key].append(Shape.of(pod.spec, pod.metadata.labels))
-    for key, shapes in groups.items():
+            groups[pod.group or pod.metadata.key].append(pod)
+    for key, pods in groups.items():
         if lacks_quota(key_without_job(key)):
             continue
         group = snapshot.quotas.podgroups.get(key)
         constraint = Constraint.of(group.spec.network_topology if group else None)
-        kinds = [(shape, 1) for shape in shapes]
-        if needs := _needs(kinds, len(shapes), resource, constraint, has_peers=key in bound):
-            yield key, needs, bound[key] if constraint.hard else ()
+        kinds = [(Shape.of(pod.spec, pod.metadata.labels), 1) for pod in pods]
+        if needs := _needs(kinds, len(pods), resource, constraint, has_peers=key in bound):
+            created = min(pod.metadata.creation_timestamp for pod in pods)
+            yield _Pending(
+                created, key_without_job(key), needs, bound[key] if constraint.hard else ()
+            )
 
 
 def _needs(

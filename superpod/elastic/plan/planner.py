@@ -1,20 +1,20 @@
 """Decides which Jobs to resize. The same snapshot always gives the same decisions."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
 from superpod.api.event import Notice
 from superpod.api.pod import Pod
 from superpod.api.volcano import Job
 from superpod.elastic.jobs.policy import Policy, is_active, is_elastic, policy_of
-from superpod.elastic.jobs.record import Record, Scheduled
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.jobs.tasks import training_gang, trains
 from superpod.elastic.plan.avoidance import nodes_to_avoid
+from superpod.elastic.plan.candidate import Candidate
 from superpod.elastic.plan.claims import name_of
-from superpod.elastic.plan.pending_gangs import pending_gangs
+from superpod.elastic.plan.contention import Contention
+from superpod.elastic.plan.pending_gangs import PendingGangs
 from superpod.elastic.plan.pod_faults import (
     awaits_hot_switch,
     dead_launchers,
@@ -24,13 +24,9 @@ from superpod.elastic.plan.pod_faults import (
     stranded_pods,
 )
 from superpod.elastic.plan.pool import Assumption, PoolCapacity
-from superpod.elastic.plan.quota import Quotas
 from superpod.elastic.plan.snapshot import Decision, Snapshot
-from superpod.elastic.plan.stabilization import Stabilization
 from superpod.output.wording import listing
-from superpod.scheduling.capacity import Slots
 from superpod.scheduling.constraint import Constraint
-from superpod.scheduling.gang import Gang
 
 # How long the Ascend scheduler plugin gets to evict a pod from a fault. Plain Volcano never does.
 EVICTION_TIME = 30.0
@@ -38,75 +34,6 @@ EVICTION_TIME = 30.0
 FORCING_TIME = 1000.0
 # ClusterD gives a hot switch one minute for the new pod, and 15 for the program's answer.
 HOT_SWITCH_TIME = 1000.0
-
-
-@dataclass
-class _Candidate:
-    """Holds what one pass has worked out about a Job that may be resized."""
-
-    job: Job
-    policy: Policy
-    record: Record | None
-    gang: Gang
-    pods: list[Pod]
-    """The pods that hold capacity in its name, also those that are ending or of a predecessor."""
-    faults: dict[str, str]
-    stabilization: Stabilization
-    unseen: bool
-    """Whether we do not know where some of its pods were, as after our own restart."""
-    parted: dict[str, str]
-    """The faults of the fabric, for which no scheduler evicts a pod."""
-    launchers: list[Pod]
-    """Its pods without NPUs that stay on a node."""
-    reserved: Slots = field(default_factory=dict)
-    """The room that this pass has set aside for its pods that have no node."""
-
-    @property
-    def placed(self) -> bool:
-        return len(self.gang.bound) + self.gang.succeeded >= self.policy.size.replicas
-
-    @property
-    def submitted(self) -> str:
-        first = self.record.submitted if self.record else ""
-        return first or self.job.metadata.creation_timestamp
-
-    @property
-    def awaits_nodes(self) -> bool:
-        """Whether it is a replacement of ours whose pods have not got their nodes yet."""
-        return bool(self.record and self.record.unplaced and not self.placed)
-
-    @property
-    def interrupted(self) -> bool:
-        """Whether it has run, and waits now. The cause may be a fault from before our start."""
-        status = self.job.status
-        phases = [status.state.phase, *(condition.status for condition in status.conditions)]
-        has_run = "Running" in phases or status.retry_count > 0 or self.record is not None
-        return has_run and self.gang.missing > 0 and not self.gang.succeeded
-
-    @property
-    def possible_losses(self) -> list[tuple[Assumption, str]]:
-        """What may have taken its capacity unnoticed, each with the assumption that undoes it."""
-        faults = (Assumption.ALL_REPAIRED, "faults have taken the capacity that it ran on")
-        closed = (Assumption.ALL_OPEN, "cordons or taints have taken the capacity that it ran on")
-        return [faults, closed] if self.unseen else [faults]
-
-    def decide(
-        self,
-        notice: Notice | None = None,
-        size: Size | None = None,
-        cause: str = "",
-        again_at: float = math.inf,
-        avoid: Sequence[str] = (),
-        hit_since: float | None = None,
-    ) -> Decision:
-        healthy = not self.faults and self.job.status.state.phase == "Running"
-        scheduled = Scheduled(self.job.metadata.uid, healthy) if self.placed else None
-        rescued = self.faults or (size and size <= self.policy.size)
-        stabilization = self.stabilization.restarted() if rescued else self.stabilization
-        stabilization = replace(stabilization, hit_since=hit_since)
-        return Decision(
-            self.job, stabilization, self.policy, notice, size, cause, scheduled, again_at, avoid
-        )
 
 
 def plan(snapshot: Snapshot) -> Iterator[Decision]:
@@ -134,16 +61,21 @@ def plan(snapshot: Snapshot) -> Iterator[Decision]:
                 stabilization = stabilization.restarted()
             yield Decision(job, stabilization, policy, snapshot.refusals.get(key))
     candidates.sort(key=lambda c: (not c.awaits_nodes, c.submitted, c.job.metadata.key))
-    untroubled = []
+    gangs = PendingGangs(snapshot)
+    for key, resize in snapshot.resizes.items():
+        gangs.stopped[key] = _training_pods(snapshot, key, resize.policy)
+    contention, untroubled, held = Contention(snapshot, capacity, gangs), [], {}
     for candidate in candidates:
         troubled = candidate.faults or candidate.awaits_nodes or candidate.interrupted
-        if troubled and (decision := _rescue(snapshot, capacity, candidate)):
-            yield decision
-        else:
+        if not (troubled and (decision := _rescue(snapshot, capacity, contention, candidate))):
             untroubled.append(candidate)
-    quotas = Quotas(snapshot)
+        elif (key := candidate.job.metadata.key) in contention.held:
+            held[key] = decision
+        else:
+            yield decision
+    yield from (held | contention.resize_together()).values()
     for candidate in untroubled:
-        yield _grow(snapshot, capacity, quotas, candidate)
+        yield _grow(snapshot, capacity, gangs, candidate)
 
 
 def sizes_of_resizes(snapshot: Snapshot) -> dict[str, Size]:
@@ -169,7 +101,7 @@ def _training_pods(snapshot: Snapshot, key: str, policy: Policy) -> list[Pod]:
     return [pod for pod in snapshot.pods_of.get(key, ()) if trains(pod.spec, policy.resource)]
 
 
-def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
+def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> Candidate:
     key = job.metadata.key
     pods = _training_pods(snapshot, key, policy)
     gang = training_gang(job, pods, policy.resource)
@@ -180,12 +112,14 @@ def _candidate(snapshot: Snapshot, job: Job, policy: Policy) -> _Candidate:
     faults |= dead_launchers(snapshot.pool, launchers)
     launchers = [pod for pod in launchers if not pod.metadata.deletion_timestamp]
     unseen = len(snapshot.placements.get(key, ())) < policy.size.replicas
-    return _Candidate(
+    return Candidate(
         job, policy, record, gang, pods, faults, stabilization, unseen, parted, launchers
     )
 
 
-def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -> Decision | None:
+def _rescue(
+    snapshot: Snapshot, capacity: PoolCapacity, contention: Contention, candidate: Candidate
+) -> Decision | None:
     """Decide about a Job that lacks pods, or soon will. None means that no fault is in its way."""
     policy, faults = candidate.policy, candidate.faults
     staying = [pod for pod in candidate.gang.bound if pod.metadata.name not in faults]
@@ -196,16 +130,19 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
         spare = capacity.spare_for(policy, staying, needed, launchers=candidate.launchers)
         lost = _loss_beside(snapshot, capacity, candidate, needed) if spare is None else ""
     if spare is None:
-        return _shrink(snapshot, capacity, candidate, lost)
+        if candidate.stabilization.was_held and not (lost or faults):
+            lost = "other gangs have taken its room since a fault stopped it"
+        return _shrink(snapshot, capacity, contention, candidate, lost)
     patience, since = _patience(snapshot, candidate), candidate.stabilization.hit_since
     since = None if patience == math.inf else snapshot.now if since is None else since
     due = math.inf if since is None else since + patience
-    if due <= snapshot.now and (decision := _shrink(snapshot, capacity, candidate, "")):
+    if due <= snapshot.now and (decision := _shrink(snapshot, capacity, contention, candidate, "")):
         return replace(decision, stabilization=replace(decision.stabilization, hit_since=since))
     if faults or candidate.awaits_nodes:
         capacity.release(leaving)
         capacity.reserve(policy.template, spare)
         candidate.pods, candidate.reserved = staying, spare
+        contention.gangs.provided_for.add(candidate.job.metadata.key)
     if not faults:
         return None
     message = f"{_cause(candidate)}. Spare capacity can replace that, so the Job keeps its size."
@@ -213,7 +150,7 @@ def _rescue(snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate) -
     return candidate.decide(notice, again_at=due, hit_since=since)
 
 
-def _patience(snapshot: Snapshot, candidate: _Candidate) -> float:
+def _patience(snapshot: Snapshot, candidate: Candidate) -> float:
     """Tell how long to wait for others to take the hit pods away, before the Job is moved."""
     times, nodes = [], snapshot.pool.nodes
     for pod in snapshot.pods_of.get(candidate.job.metadata.key, ()):
@@ -234,7 +171,7 @@ def _patience(snapshot: Snapshot, candidate: _Candidate) -> float:
 
 
 def _loss_beside(
-    snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate, needed: int
+    snapshot: Snapshot, capacity: PoolCapacity, candidate: Candidate, needed: int
 ) -> str:
     """Say what has left a Job short where its other pods hold it, if we did not see a pod hit."""
     policy, staying, launchers = candidate.policy, candidate.gang.bound, candidate.launchers
@@ -250,7 +187,7 @@ def _loss_beside(
     return ""
 
 
-def _loss(capacity: PoolCapacity, candidate: _Candidate) -> str:
+def _loss(capacity: PoolCapacity, candidate: Candidate) -> str:
     """Say what has taken the room for the whole Job, unless it only waits for others."""
     policy = candidate.policy
     for assumption, cause in candidate.possible_losses:
@@ -260,7 +197,11 @@ def _loss(capacity: PoolCapacity, candidate: _Candidate) -> str:
 
 
 def _shrink(
-    snapshot: Snapshot, capacity: PoolCapacity, candidate: _Candidate, stranded: str
+    snapshot: Snapshot,
+    capacity: PoolCapacity,
+    contention: Contention,
+    candidate: Candidate,
+    stranded: str,
 ) -> Decision | None:
     """Find the largest size that fits once the Job has left its nodes, which may be its own.
 
@@ -285,17 +226,14 @@ def _shrink(
             f" (label {snapshot.settings.pool_selector}){each}, so the Job is left as it is."
         )
         return candidate.decide(Notice("Warning", "NoCapacity", message))
-    size, slots = fit
+    size = fit[0]
     if size == policy.size and not (candidate.faults or stranded or barred):
         return None
     repeated = candidate.record and candidate.record.moved_for == cause
     if size == policy.size and repeated and (candidate.faults or not barred):
         message = f"{cause}. The Job was recreated for that, and the scheduler put it back."
         return candidate.decide(Notice("Warning", "PlacedOnFault", message))
-    capacity.release(candidate.pods)
-    capacity.reserve(policy.shape(size), slots)
-    avoid = nodes_to_avoid(snapshot.pool, policy, size, slots)
-    return candidate.decide(size=size, cause=cause, avoid=avoid)
+    return contention.resize_or_hold(candidate, size, cause)
 
 
 def _one_group(capacity: PoolCapacity, constraint: Constraint) -> str:
@@ -306,14 +244,15 @@ def _one_group(capacity: PoolCapacity, constraint: Constraint) -> str:
     return "any one SuperPod" if constraint.one_superpod else f"any one HyperNode up to tier {tier}"
 
 
-def _cause(candidate: _Candidate) -> str:
+def _cause(candidate: Candidate) -> str:
     faults = sorted(set(candidate.faults.values()))
     return listing(faults) or "the capacity that it was made for is gone"
 
 
 def _grow(
-    snapshot: Snapshot, capacity: PoolCapacity, quotas: Quotas, candidate: _Candidate
+    snapshot: Snapshot, capacity: PoolCapacity, gangs: PendingGangs, candidate: Candidate
 ) -> Decision:
+    key, quotas = candidate.job.metadata.key, gangs.quotas
     policy, now, strict = candidate.policy, snapshot.now, Assumption.UNKNOWN_IS_FAULTY
     larger = [size for size in policy.sizes if size > policy.size]
     if not larger or candidate.gang.succeeded:
@@ -325,7 +264,8 @@ def _grow(
     candidate.stabilization = candidate.stabilization.with_fitting(fitting, now)
     due, size = candidate.stabilization.next_growth(now) or (math.inf, None)
     fit = capacity.first_fit(policy, [size], strict) if size else None
-    waiting = _gang_that_would_take(snapshot, capacity, quotas, candidate) if due <= now else None
+    shares = gangs.shares(key, policy.resource, candidate.pods) if due <= now else []
+    waiting = name_of(shares[0].key) if shares else None
     if fit is None or waiting:
         capacity.hold(candidate.pods)
         capacity.reserve(policy.template, candidate.reserved)
@@ -341,6 +281,7 @@ def _grow(
             f" lasted {delay:g}s."
         )
         return candidate.decide(Notice("Normal", "ScaleOutPending", message), again_at=due)
+    gangs.stopped[key] = candidate.pods
     avoid = nodes_to_avoid(snapshot.pool, policy, *fit)
     cause = f"there has been room for {delay:g}s" + (limit and f", but {limit}")
     return candidate.decide(size=size, cause=cause, avoid=avoid)
@@ -355,27 +296,7 @@ def _why_not_larger(next_size: Size, limit: str, waiting: str | None) -> Notice:
     return Notice("Normal", "ScaleOutNoRoom", f"There is no healthy room for {next_size} yet.")
 
 
-def _gang_that_would_take(
-    snapshot: Snapshot, capacity: PoolCapacity, quotas: Quotas, candidate: _Candidate
-) -> str | None:
-    """Name a waiting gang that fits only without this Job, whose pods are already released."""
-    tried, lacks_quota = [], partial(quotas.keeps_waiting, stopped=candidate.job.metadata.key)
-    for key, needs, staying in pending_gangs(snapshot, candidate.policy.resource, lacks_quota):
-        if key == candidate.job.metadata.key or key in snapshot.resizes:
-            continue
-        if (needs, staying) in tried:
-            continue
-        tried.append((needs, staying))
-        if capacity.spare_for(needs, staying, needs.size.replicas):
-            capacity.hold(candidate.pods)
-            fits_anyway = capacity.spare_for(needs, staying, needs.size.replicas)
-            capacity.release(candidate.pods)
-            if not fits_anyway:
-                return name_of(key)
-    return None
-
-
-def _outside_pool(snapshot: Snapshot, candidate: _Candidate) -> Notice | None:
+def _outside_pool(snapshot: Snapshot, candidate: Candidate) -> Notice | None:
     nodes = {pod.spec.node_name for pod in candidate.gang.bound} - snapshot.pool.nodes.keys()
     selector = snapshot.settings.pool_selector
     message = f"Faults on {listing(sorted(nodes))} are not seen. Label them to match {selector}."

@@ -1,8 +1,10 @@
 """Which sizes of a Job fit on the healthy part of the pool."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
+from typing import Self
 
 from superpod.api.mindcluster import WHOLE_NODE
 from superpod.api.npu_node import NpuNode
@@ -46,6 +48,13 @@ class PoolCapacity(Capacity):
         self._holders = defaultdict[str, dict[str, Pod]](dict)
         """The pods on each impaired node, by their uids."""
         self._note_holders(pods)
+
+    def copy(self) -> Self:
+        """Return a copy, in which to try out decisions."""
+        other = copy.copy(self)
+        other.free = {name: free.copy() for name, free in self.free.items()}
+        other._holders = defaultdict(dict, {n: dict(pods) for n, pods in self._holders.items()})
+        return other
 
     def hold(self, pods: Iterable[Pod]) -> None:
         super().hold(pods := list(pods))

@@ -1,4 +1,4 @@
-"""How far a Job's queue and its namespace's ResourceQuotas let it grow.
+"""Which sizes a Job's queue and its namespace's ResourceQuotas would let a replacement have.
 
 Use is counted from the pods, and not from the status of a queue or a quota. That status lags, and
 it shows as free what a Job has given up only for the time of its resize.
@@ -12,6 +12,7 @@ from functools import cached_property, partial
 
 from superpod.api.pod import PodSpec
 from superpod.api.volcano import Job
+from superpod.api.waiting import Queue
 from superpod.elastic.jobs.policy import Policy
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.plan.claims import Claim, claim_at, claims_of, name_of, total_of
@@ -47,7 +48,7 @@ class _Limit:
 
 
 class Quotas:
-    """Keeps account of quotas during one pass. It counts nothing until a Job has room to grow."""
+    """Keeps account of quotas during one pass. It counts nothing until a Job could be resized."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -66,7 +67,7 @@ class Quotas:
         """Keep the quota for that size from the Jobs that are decided later."""
         key = job.metadata.key
         claim = self._claims[key] = claim_at(self._snapshot, job, policy, size)
-        for limit in self._limits_on(claim):
+        for limit in (*self._limits_on(claim), *self._cluster_limits(claim, policy.resource)):
             limit.hold(key, claim)
 
     def keeps_waiting(self, key: str, stopped: str) -> bool:
@@ -82,6 +83,33 @@ class Quotas:
             )
             for limit in self._limits_on(claim)
         )
+
+    def served_first(self, job: Job, policy: Policy, size: Size) -> list[str]:
+        """Return the keys of the waiting gangs, if they alone would keep that size from starting.
+
+        Even a queue without a capability admits only as many NPUs as the cluster has. A gang that
+        it has admitted keeps its part of them, whether or not it fits on the nodes.
+        """
+        key, claim = job.metadata.key, claim_at(self._snapshot, job, policy, size)
+        stated = [(limit, False) for limit in self._limits_on(claim)]
+        implied = [(limit, True) for limit in self._cluster_limits(claim, policy.resource)]
+        for limit, by_admission in stated + implied:
+            taken, first = limit.taken_without(key), []
+            others = {name: self._claims[name] for name in limit.held if name != key}
+            waiting = ((c.created, name, c) for name, c in others.items() if c.awaited or c.asked)
+            for _, name, other in sorted(waiting):
+                wanted = other.asked if by_admission else total_of(other.awaited, limit.usage)
+                more = wanted - limit.held[name]
+                fits = more and not exceeded(more, taken, limit.most)
+                if fits and not self.keeps_waiting(name, key):
+                    taken += more
+                    first.append(name)
+                elif other.promised and limit.is_queue:
+                    first.append(name)
+            needs, alone = total_of(claim.reserved, limit.usage), limit.taken_without(key, *first)
+            if exceeded(needs, taken, limit.most) and not exceeded(needs, alone, limit.most):
+                return first
+        return []
 
     def _refusal(self, job: Job, policy: Policy, size: Size) -> str:
         key, claim = job.metadata.key, claim_at(self._snapshot, job, policy, size)
@@ -104,6 +132,8 @@ class Quotas:
             return (
                 f"{size} would exceed the share of {listing(over)} that its queue {claim.queue} has"
             )
+        if first := self.served_first(job, policy, size):
+            return f"its queue would admit {listing(sorted(map(name_of, first)))} before {size}"
         return ""
 
     def _queue_refusal(self, claim: Claim) -> str:
@@ -142,12 +172,7 @@ class Quotas:
     def _limits_on(self, claim: Claim) -> Iterator[_Limit]:
         for queue in self._rules.limiting(claim.queue):
             if most := capability_of(queue):
-                subject = f"the queue {queue.metadata.name}"
-                if subject not in self._limits:
-                    below = {n for n in self._rules.queues if queue in self._rules.limiting(n)}
-                    claims = {key: c for key, c in self._claims.items() if c.queue in below}
-                    self._count(_Limit(subject, most, _in_queue, is_queue=True), claims)
-                yield self._limits[subject]
+                yield self._queue_limit(queue, f"the queue {queue.metadata.name}", most)
         for quota in self._snapshot.quotas.resource_quotas:
             if quota.metadata.namespace == claim.namespace:
                 subject = f"the ResourceQuota {quota.metadata.key}"
@@ -158,6 +183,18 @@ class Quotas:
                     usage = partial(quota_usage, quota)
                     self._count(_Limit(subject, hard_limits(quota), usage, is_queue=False), claims)
                 yield self._limits[subject]
+
+    def _cluster_limits(self, claim: Claim, resource: str) -> Iterator[_Limit]:
+        for queue in self._rules.limiting(claim.queue) if resource else ():
+            subject = f"the cluster's {resource} for {queue.metadata.name}"
+            yield self._queue_limit(queue, subject, {resource: self._allocatable[resource]})
+
+    def _queue_limit(self, queue: Queue, subject: str, most: Mapping[str, int]) -> _Limit:
+        if subject not in self._limits:
+            below = {n for n in self._rules.queues if queue in self._rules.limiting(n)}
+            claims = {key: c for key, c in self._claims.items() if c.queue in below}
+            self._count(_Limit(subject, most, _in_queue, is_queue=True), claims)
+        return self._limits[subject]
 
     def _count(self, limit: _Limit, claims: Mapping[str, Claim]) -> None:
         self._limits[limit.subject] = limit

@@ -22,6 +22,10 @@ class Stabilization:
     """For each larger size that fits, the time since which it has. The largest comes first."""
     hit_since: float | None = None
     """Since when a pod has stayed on a fault, although there is a spare node for it."""
+    yielding_since: float | None = None
+    """Since when its rescue has left free room to gangs that seem about to start."""
+    was_held: bool = False
+    """Whether a rescue was held back for waiting gangs, and the Job has not worked since."""
 
     @property
     def delay(self) -> float:
