@@ -19,6 +19,9 @@ metadata:
     fault-scheduling: grace
   annotations:
     minReplicas: "2"
+    # One bad node halves the Job. With this it costs only that node,
+    # since train.py can run at any size:
+    # matrix.openfuyao.cn/elastic-policy: fit
 spec:
   schedulerName: volcano
   minAvailable: 4
