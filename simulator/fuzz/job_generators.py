@@ -45,7 +45,7 @@ def with_jobs(scenario: Scenario, random: Random) -> Scenario:
 
 
 def with_varied_jobs(scenario: Scenario, random: Random) -> Scenario:
-    """Do as `with_jobs`, but perhaps with plain Volcano, and most often with racks to span."""
+    """Do as `with_jobs`, but perhaps with plain Volcano, a waiting Job or racks to span."""
     scenario = with_jobs(scenario, random)
     if random.random() < 0.6:
         racks = ["r1", "r1", random.choice(["r1", "r2", "r2", ""])][: random.randint(2, 3)]
@@ -61,6 +61,10 @@ def with_varied_jobs(scenario: Scenario, random: Random) -> Scenario:
             super_pods=tuple(specs),
             jobs=(_spanning_job(sizes, random), *small),
         )
+    if random.random() < 0.3:
+        # The others mostly fill the cluster, so this one waits for the nodes that they give up.
+        extra = JobSpec(name=f"job{len(scenario.jobs) + 1}", replicas=random.randint(1, 3))
+        scenario = replace(scenario, jobs=(*scenario.jobs, extra))
     plugin = random.random() < 0.5
     return replace(scenario, elastic=replace(scenario.elastic, ascend_plugin=plugin))
 
