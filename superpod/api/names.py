@@ -59,7 +59,9 @@ def is_namespace(name: str) -> bool:
 
 def short_host(name: str) -> str:
     """Return the host name without its domain, in lower case."""
-    return name.lower().partition(".")[0]
+    short = name.lower().partition(".")[0]
+    # An index keeps the result, and an equal copy would only take memory.
+    return name if short == name else short
 
 
 def same_host(one: str, other: str) -> bool:

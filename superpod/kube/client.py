@@ -11,8 +11,6 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
-import kr8s
-import kr8s.asyncio
 
 from superpod import __version__
 from superpod.kube.auth.credentials import Credentials, find_credentials
@@ -22,6 +20,12 @@ from superpod.kube.network.session import FAILURES, cause_of, new_session, was_d
 from superpod.kube.transport import ApiError, DroppedError, Request, Response
 from superpod.runtime.environment import monotonic
 from superpod.runtime.errors import UsageError
+from superpod.runtime.imports import deferring
+
+# kr8s needs these only for what we do not ask of it. They would cost 11 MB and 0.1 s.
+with deferring("cryptography.x509", "httpx_ws", "jsonpath"):
+    import kr8s
+    import kr8s.asyncio
 
 log = logging.getLogger(__name__)
 

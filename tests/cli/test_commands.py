@@ -166,5 +166,7 @@ def test_the_controller_loads_the_webhook_only_to_serve_it(kubeconfig, tmp_path,
     )
     daemon.logs("watching nodes failed")
     assert daemon.stop() == 0
-    modules = "superpod.webhook", "superpod.controller.admission", "primitives.serialization"
-    assert [module in daemon.log for module in modules] == [serves] * 3
+    modules = "superpod.webhook", "superpod.controller.admission"
+    assert [module in daemon.log for module in modules] == [serves] * 2
+    unused = "cryptography.x509", "httpx_ws", "jsonpath", "python_socks"
+    assert [module for module in unused if module in daemon.log] == []

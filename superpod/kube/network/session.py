@@ -8,7 +8,6 @@ import httpx
 
 from superpod.kube.network.proxies import Proxy, choose_proxy
 from superpod.kube.network.tls import contexts_for_rotation
-from superpod.kube.network.tunnel import LIMITS, TunnelTransport
 from superpod.runtime.errors import UsageError
 
 FAILURES = (
@@ -24,6 +23,9 @@ FAILURES = (
 
 # These are OpenSSL's codes for a wrong signature, and for an issuer that is not trusted.
 _WRONG_ISSUER = (7, 18, 19, 20)
+# httpcore counts open watches against the idle connections that it keeps. With its default of 20,
+# a controller would close each connection after one request, and pay a TLS handshake for the next.
+_LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=5.0)
 
 
 def new_session(tls: ssl.SSLContext, proxy: Proxy | None, server: str = "") -> httpx.AsyncClient:
@@ -97,10 +99,12 @@ class _RoutingTransport(httpx.AsyncBaseTransport):
         tls = self._tls if proxy and proxy.scheme == "https" else None
         if proxy and url.scheme == "http" and proxy.scheme in ("http", "https"):
             forwarder = httpx.Proxy(str(proxy), auth=proxy.login, ssl_context=tls)
-            return httpx.AsyncHTTPTransport(self._tls, proxy=forwarder, limits=LIMITS)
+            return httpx.AsyncHTTPTransport(self._tls, proxy=forwarder, limits=_LIMITS)
         if proxy:
-            return TunnelTransport(self._tls, proxy, tls)
-        return httpx.AsyncHTTPTransport(self._tls, limits=LIMITS)
+            from superpod.kube.network.tunnel import TunnelTransport
+
+            return TunnelTransport(self._tls, proxy, tls, _LIMITS)
+        return httpx.AsyncHTTPTransport(self._tls, limits=_LIMITS)
 
 
 def was_dropped(error: BaseException) -> bool:

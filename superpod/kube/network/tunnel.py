@@ -20,21 +20,24 @@ from python_socks.async_.anyio.v2 import Proxy as Dialer
 
 from superpod.kube.network.proxies import Proxy
 
-# httpcore counts open watches against the idle connections that it keeps. With its default of 20,
-# a controller would close each connection after one request, and pay a TLS handshake for the next.
-LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=5.0)
 _STREAM_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
 
 
 class TunnelTransport(httpx.AsyncBaseTransport):
     """Sends requests through one proxy. It raises the exceptions of httpcore, and not of httpx."""
 
-    def __init__(self, tls: ssl.SSLContext, proxy: Proxy, proxy_tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self,
+        tls: ssl.SSLContext,
+        proxy: Proxy,
+        proxy_tls: ssl.SSLContext | None,
+        limits: httpx.Limits,
+    ) -> None:
         self._pool = httpcore.AsyncConnectionPool(
             tls,
-            max_connections=LIMITS.max_connections,
-            max_keepalive_connections=LIMITS.max_keepalive_connections,
-            keepalive_expiry=LIMITS.keepalive_expiry,
+            max_connections=limits.max_connections,
+            max_keepalive_connections=limits.max_keepalive_connections,
+            keepalive_expiry=limits.keepalive_expiry,
             network_backend=_Backend(proxy, proxy_tls),
         )
 
