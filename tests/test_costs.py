@@ -56,6 +56,14 @@ async def test_a_restart_lists_and_watches_each_kind_once_and_writes_nothing(rig
     assert requests(rig, name) == once | {("list", "nodes"): math.ceil(8 * superpods / PAGE_SIZE)}
 
 
+async def test_a_restart_that_takes_the_lease_lists_each_kind_once(rig):
+    await rig.stop(await converged(rig, 2))
+    name = rig.controller(leader_elect=True)
+    await asyncio.sleep(2 * DEBOUNCE)
+    assert rig.ready(name)
+    assert {plural: requests(rig, name)["list", plural] for plural in WATCHED} == WATCHED
+
+
 @SIZES
 async def test_a_relabel_takes_seven_writes_to_the_five_objects_concerned(rig, superpods):
     name = await converged(rig, superpods)

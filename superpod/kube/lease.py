@@ -84,10 +84,15 @@ class Election:
     def _title(self) -> str:
         return f"Lease {self._namespaces[0]}/{self._name}"
 
-    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def lead(
+        self,
+        work: Callable[[], Coroutine[Any, Any, None]],
+        on_standby: Callable[[], None] = lambda: None,
+    ) -> None:
         """Wait for the lease, and do the work while it lasts. Raises `LeaseLostError`."""
         try:
             while not await self._attempt(self._acquire):
+                on_standby()
                 await asyncio.sleep(_RETRY_PERIOD * self._env.random.uniform(0.5, 1.0))
             log.info("leading as %s under %s", self._identity, self._title)
             async with asyncio.TaskGroup() as tasks:

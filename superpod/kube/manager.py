@@ -1,6 +1,7 @@
 """Runs a controller: its caches, its Lease, its Events, its readiness and its shutdown."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,8 @@ from superpod.runtime.metrics import new_registry
 Task = Callable[[], Coroutine[Any, Any, None]]
 
 _LONGEST_RETRY = 10.0
+# The first lists wait this long for the election.
+_ELECTION_WAIT = 1.0
 
 
 class Manager:
@@ -56,8 +59,9 @@ class Manager:
             if settings.leader_elect
             else None
         )
+        self._role_known = asyncio.Event()
         self._metric_prefix = metric_prefix
-        self._tasks: list[Task] = [self.informers.run, self._lead]
+        self._tasks: list[Task] = [self._run_caches, self._lead]
         self._leader_tasks: list[Task] = [lambda: self.recorder.run(self.is_leader)]
         self._prerequisites: list[Informer[Any]] = []
         self._readiness_checks: list[Callable[[], str | None]] = []
@@ -97,17 +101,26 @@ class Manager:
         cause = next(filter(None, (check() for check in self._readiness_checks)), None)
         return cause or (self._election.refusal if self._election else None)
 
+    async def _run_caches(self) -> None:
+        # A new leader lists everything again, so what it listed just before would be wasted.
+        if self._election and not self._prerequisites:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_ELECTION_WAIT):
+                    await self._role_known.wait()
+        await self.informers.run()
+
     async def _lead(self) -> None:
         for informer in self._prerequisites:
             await informer.wait_for(State.CURRENT)
         if self._election:
-            await self._election.lead(self._take_over)
+            await self._election.lead(self._take_over, self._role_known.set)
         else:
             await _run_all(self._leader_tasks)
 
     async def _take_over(self) -> None:
         # A standby's watches may lag behind what the last leader saw and wrote.
         self.informers.relist()
+        self._role_known.set()
         await _run_all(self._leader_tasks)
 
 
