@@ -41,7 +41,7 @@ class Resource(Generic[T]):
     quick_decode: Callable[[bytes | msgspec.Raw], T] | None = None
     """A faster decoder, which only takes objects that are well formed."""
     trim: Callable[[Any], T] | None = None
-    """Reduces each decoded object at once, so that not even a list holds all of them whole."""
+    """Reduces each decoded object at once, so that no more than a page of them is ever whole."""
 
     def trimmed(self, trim: Callable[[T], U]) -> "Resource[U]":
         """Return this kind for a reader that keeps only what `trim` leaves of each object."""
@@ -84,7 +84,11 @@ class Resource(Generic[T]):
             obj, problem = self._decode(raw)
         except RecursionError:
             obj, problem = self._decode(shallow(raw))
-        return self.trim(obj) if self.trim else obj, problem
+        return self.kept(obj), problem
+
+    def kept(self, obj: T) -> T:
+        """Return what this reader keeps of a decoded object."""
+        return self.trim(obj) if self.trim else obj
 
     def _decode(self, raw: bytes | msgspec.Raw) -> tuple[T, str | None]:
         if self.quick_decode:

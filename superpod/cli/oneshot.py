@@ -1,5 +1,6 @@
 """Helpers for the commands that read a cluster once and exit."""
 
+import gc
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -32,6 +33,8 @@ def with_cluster(
         async with connect(kubeconfig, "superpod", context) as transport:
             return await work(RetryingApi(transport))
 
+    # Nearly all that is read is kept until the command ends, so a collection would free nothing.
+    gc.set_threshold(1_000_000)
     try:
         return loop.run(connected())
     except ApiError as error:

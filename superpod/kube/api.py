@@ -56,9 +56,9 @@ class ListMeta(Model, frozen=True):
     token: str = msgspec.field(default="", name="continue")
 
 
-class _Page(Model, frozen=True):
+class _Page(Model, Generic[R], frozen=True):
     metadata: ListMeta
-    items: list[msgspec.Raw] | None
+    items: list[R] | None
 
 
 @dataclass
@@ -90,19 +90,28 @@ def decode(resource: Resource[T], raw: bytes | msgspec.Raw) -> tuple[T, str | No
         raise ApiError(f"the answer is not a {resource.kind}: {error}") from None
 
 
-def _take_in(body: bytes, resource: Resource[T], listed: Listed[T]) -> str:
-    """Add one page's objects to `listed`, and return the token for the next page."""
+def _decode_page(body: bytes, resource: Resource[T]) -> tuple[ListMeta, list[tuple[T, str | None]]]:
+    """Decode it in one pass. That fails if an object is malformed, and then each is read alone."""
+    if not resource.quick_decode:
+        with contextlib.suppress(ValueError, RecursionError):
+            whole = msgspec.json.decode(body, type=_Page[resource.type])  # type: ignore[name-defined]
+            return whole.metadata, [(resource.kept(obj), None) for obj in whole.items or ()]
     try:
-        page = decode_json(body, _Page)
+        page = decode_json(body, _Page[msgspec.Raw])
     except ValueError as error:
         raise ApiError(f"the answer is not a whole list: {error}") from None
-    for raw in page.items or ():
-        obj, problem = decode(resource, raw)
+    return page.metadata, [decode(resource, raw) for raw in page.items or ()]
+
+
+def _take_in(body: bytes, resource: Resource[T], listed: Listed[T]) -> str:
+    """Add one page's objects to `listed`, and return the token for the next page."""
+    meta, objects = _decode_page(body, resource)
+    for obj, problem in objects:
         listed.items[obj.metadata.key] = obj
         if problem:
             listed.problems[obj.metadata.key] = problem
-    listed.version = page.metadata.resource_version
-    return page.metadata.token
+    listed.version = meta.resource_version
+    return meta.token
 
 
 class Api:
