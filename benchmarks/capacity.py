@@ -1,12 +1,10 @@
 """What it costs to look at Pods: --capacity-metrics, `elastic`, `status`, `doctor` and `why`."""
 
-import itertools
 import json
 
 from benchmarks import fleet
-from benchmarks.control_plane import real_site, start_controller
+from benchmarks.control_plane import SETTLED, converge, real_site, start_controller
 from benchmarks.usage import cpu, median_of, megabytes, until_idle, usage_of
-from superpod.api.resources import NODES
 from testing.deployment import values
 from testing.processes import SUPERPOD, clean_environment, wait_for
 from testing.volcano import pod, podgroup, workload_crds
@@ -36,27 +34,18 @@ def pooled(requests):
         yield method, path, body
 
 
-def untainted(nodes):
-    """The API server adds a not-ready taint, and no node controller is here to remove it."""
-    for index in range(nodes):
-        yield "PATCH", NODES.path(fleet.name_of(index)), {"spec": {"taints": None}}
-
-
 def measure(figures, folder, nodes):
+    nodes -= nodes % 8
     pods = nodes * PODS_PER_NODE
-    with real_site(folder) as site:
+    with real_site(folder, taint_new_nodes=False) as site:
         site.install_crds(workload_crds())
-        creations = (fleet.creation(index, 8, nodes) for index in range(nodes))
-        fleet.send(site.cluster, pooled(itertools.chain.from_iterable(creations)))
-        fleet.send(site.cluster, untainted(nodes))
+        fleet.send(site.cluster, pooled(fleet.labelled_creations(nodes, 8)))
         fleet.send(site.cluster, (("POST", PODS, worker(number)) for number in range(pods)))
         figures.heading(f"{nodes} nodes with {pods} Pods")
         figures.note(
             "size of a Pod", len(site.kubectl("get", "--raw", f"{PODS}/worker-0")) / 1000, "KB"
         )
-        converging = start_controller(site, nodes // 8, UNLINKED)
-        until_idle(converging, period=6)
-        converging.stop()
+        converge(site, nodes // 8, UNLINKED)
         # One after the other, since only the controller that holds the Lease does its work.
         watching(figures, site, "controller", start_controller(site, nodes // 8, UNLINKED))
         counting = start_controller(site, nodes // 8, UNLINKED, "--capacity-metrics")
@@ -91,11 +80,11 @@ def explaining(figures, site, nodes):
 
 def watching(figures, site, name, daemon):
     """Measure a daemon that has just started, and then stop it."""
-    until_idle(daemon, period=6)
+    until_idle(daemon, period=SETTLED)
     before = figures.note(f"{name}: restart CPU", cpu(daemon), "s")
     change = {"metadata": {"labels": {"step": str(daemon.popen.pid)}}}
     fleet.send(site.cluster, (("PATCH", f"{PODS}/worker-{n}", change) for n in range(CHANGES)))
-    until_idle(daemon, period=6)
+    until_idle(daemon, period=SETTLED)
     figures.note(f"{name}: CPU of a Pod's change", (cpu(daemon) - before) / CHANGES * 1000, "ms")
     figures.note(f"{name}: peak memory", megabytes(daemon), "MB")
     daemon.stop()

@@ -1,5 +1,6 @@
 """The daemons with all features on, and their baselines, on a real API server at three sizes."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -9,7 +10,9 @@ import time
 from benchmarks import baselines, fleet
 from benchmarks.control_plane import (
     ALL_FEATURES,
+    SETTLED,
     WRITES,
+    converge,
     real_site,
     register_admission,
     restart,
@@ -23,7 +26,8 @@ from superpod.controller.settings import ControllerSettings
 from testing.processes import wait_for
 from testing.volcano import workload_crds
 
-REPORTS, RELABELS, TIMED_RELABELS = 4000, 30, 8
+# The reports of one run take a whole number of debounce windows.
+REPORTS, RELABELS, TIMED_RELABELS = 2500, 30, 8
 # 5,000 agents that each report at every sample.
 RATE = 5000 / 30
 
@@ -34,14 +38,15 @@ def measure(figures, folder, nodes):
         site.install_crds(workload_crds())
         register_admission(site)
         costs = []
-        for first, count, size, step in (
-            (0, small, 8, fleet.creation),
-            (small, nodes, 8, fleet.creation),
-            (0, nodes, 384, fleet.regrouping),
+        # The nodes of a SuperPod that was not full have to list their new peers.
+        filled_up = fleet.regroupings(range(small - small % 8, small), 8, nodes)
+        for count, size, requests in (
+            (small, 8, fleet.labelled_creations(small, 8)),
+            (nodes, 8, itertools.chain(filled_up, fleet.labelled_creations(nodes, 8, small))),
+            (nodes, 384, fleet.regroupings(range(nodes), 384, nodes)),
         ):
             figures.heading(f"{count} nodes in SuperPods of {size}")
-            requests = (step(index, size, count) for index in range(first, count))
-            fleet.send(site.cluster, itertools.chain.from_iterable(requests))
+            fleet.send(site.cluster, requests)
             costs.append(Round(figures, site, count, size, judged=count == nodes).run())
     figures.heading("Ten times the nodes")
     few, many, wide = costs
@@ -64,9 +69,7 @@ class Round:
         self.costs = {}
 
     def run(self):
-        converging = start_controller(self.site, self.superpods, *ALL_FEATURES)
-        until_idle(converging, period=6)
-        converging.stop()
+        converge(self.site, self.superpods, *ALL_FEATURES)
         with Relay(self.site.cluster) as self.relay:
             node = self.site.kubectl("get", "--raw", f"/api/v1/nodes/{fleet.name_of(0)}")
             self.note("size of a Node", len(node) / 1000, "KB")
@@ -118,13 +121,18 @@ class Round:
                 self.wait_for_member(kind, prefix + side, name, present=side == label)
 
     def wait_for_member(self, kind, name, node, present):
-        read = self.site.custom.get_cluster_custom_object
-
-        def settled():
-            spec = read(kind.group, kind.version, kind.plural, name)["spec"]
-            return (f'"{node}"' in json.dumps(spec)) == present
-
-        wait_for(settled)
+        """It watches, because polling for objects of this size would take one of the cores."""
+        events = self.site.custom.list_cluster_custom_object(
+            *(kind.group, kind.version, kind.plural),
+            field_selector=f"metadata.name={name}",
+            resource_version="0",
+            watch=True,
+            timeout_seconds=60,
+            _preload_content=False,
+        )
+        with contextlib.closing(events):
+            specs = (json.dumps(json.loads(line)["object"]["spec"]) for line in events)
+            assert any((f'"{node}"' in spec) == present for spec in specs), name
 
     def relabels(self):
         if self.superpods < 2:
@@ -145,20 +153,27 @@ class Round:
     def reports(self):
         """Each changes the memory figure. The write for that is put off, and measured below."""
         controller = self.controller("--memory-interval=1h")
-        self.relay.play(1000, self.count).result()
-        until_idle(controller, period=6)
         kopf, floor = self.kopf(), baselines.start_floor_of_events(self.site, self.relay.port)
+        self.site.daemons.append(floor)
         clients = {"kubectl": floor, "kopf": kopf, "controller": controller}
         until_idle(*clients.values())
+        # Each SuperPod's first new figure is written at once.
+        earlier = self.relay.released
+        self.relay.play(RATE, self.count).result()
+        until_idle(*clients.values(), period=SETTLED)
         writes, used = written(controller), {name: [] for name in clients}
+        # The runs follow each other without a pause, after one window to get under way.
+        self.relay.play(RATE, round(RATE * ControllerSettings.debounce)).result()
         for _ in range(RUNS):
             before = {name: cpu(client) for name, client in clients.items()}
             self.relay.play(RATE, REPORTS).result()
-            until_idle(*clients.values(), period=6)
             for name, client in clients.items():
                 used[name].append((cpu(client) - before[name]) / REPORTS * 1000)
-        assert f"{RUNS * REPORTS} changes" in kopf.log
-        assert (floor.log.count("\n"), written(controller)) == (RUNS * REPORTS, writes)
+        sent = self.relay.released - earlier
+        # One that had fallen behind would have been measured on fewer reports.
+        wait_for(lambda: f"{sent // 100 * 100} changes" in kopf.log, within=2)
+        wait_for(lambda: floor.log.count("\n") == sent, within=2)
+        assert written(controller) == writes
         each = {
             name: self.note(f"{name}: CPU of a report", statistics.median(times), "ms")
             for name, times in used.items()
@@ -185,7 +200,7 @@ class Round:
         # Those came within an open debounce window. After a pause, one can open it itself.
         for turn in range(TIMED_RELABELS // 2):
             playing.cancel()
-            time.sleep(ControllerSettings.debounce + 1)
+            time.sleep(SETTLED)
             playing = self.relay.play(self.count / 30)
             delays.append(self.timed_move(turn))
         playing.cancel()

@@ -126,9 +126,9 @@ def creation(index, size, count):
     yield "POST", MATRIXMETRICS.path(), report(index, size, count)
 
 
-def labelled_creations(count, size):
+def labelled_creations(count, size, first=0):
     """Each Node has the controller's label already, which saves thousands of writes."""
-    for index in range(count):
+    for index in range(first, count):
         for method, path, body in creation(index, size, count):
             if path == NODES.path():
                 body["metadata"]["labels"][OUTPUT_LABEL] = str(index // size)
@@ -139,9 +139,15 @@ def labelling(index, label):
     return "PATCH", NODES.path(name_of(index)), {"metadata": {"labels": {SUPERPOD_LABEL: label}}}
 
 
-def regrouping(index, size, count):
+def regroupings(indexes, size, count):
+    for index in indexes:
+        yield from _regrouping(index, size, count)
+
+
+def _regrouping(index, size, count):
     spec = report(index, size, count)["spec"]
     topology = spec["node_network_topology_info"]
     topology |= dict.fromkeys(_MESH_KEYS - topology.keys())
-    yield "PATCH", NODES.path(name_of(index)), {"metadata": {"labels": _place(index, size)}}
+    labels = _place(index, size) | {OUTPUT_LABEL: str(index // size)}
+    yield "PATCH", NODES.path(name_of(index)), {"metadata": {"labels": labels}}
     yield "PATCH", MATRIXMETRICS.path(name_of(index)), {"spec": spec}

@@ -1,9 +1,9 @@
 """How a restart grows with four times the nodes, against a replayed API and with all features."""
 
 from benchmarks import fleet
-from benchmarks.control_plane import ALL_FEATURES, restart, start_controller
+from benchmarks.control_plane import ALL_FEATURES, converge, restart, start_controller
 from benchmarks.replayed import Replayed
-from benchmarks.usage import median_of, until_idle
+from benchmarks.usage import median_of
 
 SIZE, FACTOR = 8, 4
 
@@ -23,9 +23,7 @@ def restarts(figures, folder, count):
     figures.heading(f"{count} nodes in SuperPods of {SIZE}, against a replayed API")
     with Replayed(folder) as server:
         server.send(fleet.labelled_creations(count, SIZE))
-        converging = start()
-        until_idle(converging, period=6)
-        converging.stop()
+        converge(server, count // SIZE, *ALL_FEATURES)
         used = median_of(lambda: restart(start))
     figures.note("restart CPU", used.cpu, "s")
     figures.note("peak memory", used.megabytes, "MB")

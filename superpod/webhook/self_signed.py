@@ -53,7 +53,9 @@ def issue(hosts: Iterable[str], now: float) -> tuple[bytes, bytes]:
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-    names = (x509.DNSName(n) if isinstance(n, str) else x509.IPAddress(n) for n in map(_name, hosts))
+    names = (
+        x509.DNSName(n) if isinstance(n, str) else x509.IPAddress(n) for n in map(_name, hosts)
+    )
     key, serial = ec.generate_private_key(ec.SECP256R1()), x509.random_serial_number()
     # OpenSSL tries only one of the trusted certificates that share a subject.
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"superpod-{serial:x}")])

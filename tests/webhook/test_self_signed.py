@@ -15,7 +15,10 @@ HOSTS = ["webhook.kube-system.svc", "10.0.0.1", "fd00::1"]
 def test_a_certificate_is_read_back_whatever_the_local_clock_says(age):
     made = time.time() - age
     pem, key = issue(HOSTS, made)
-    found, parsed = read("\u00e9 comment\n".encode() + pem, key), x509.load_pem_x509_certificate(pem)
+    found, parsed = (
+        read("\u00e9 comment\n".encode() + pem, key),
+        x509.load_pem_x509_certificate(pem),
+    )
     assert found.pem == pem
     assert found.starts == parsed.not_valid_before_utc.timestamp()
     assert found.ends == parsed.not_valid_after_utc.timestamp()
