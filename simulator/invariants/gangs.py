@@ -6,6 +6,7 @@ from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.gangs import gang_of
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.objects import fault_taint_of, is_closed, members_of, tainted_nodes
+from simulator.cluster.training.capacity import is_cut_off
 from simulator.cluster.training.jobs import node_of, owner_of
 from simulator.invariants.faults import Fault, open_faults
 from simulator.invariants.history import History
@@ -100,7 +101,8 @@ class KnownFaults:
             return False
         server = fabric.servers[names[0]]
         if reason == "UrmaFault":
-            return server.powered and has_dead_devices(server)
+            # While all its ports are down, every device is called faulty, and that tells nothing.
+            return server.powered and has_dead_devices(server) and not is_cut_off(fabric, server)
         if reason != "LinkMissing" or not server.domain.meshed:
             return False
         if names[1:]:
