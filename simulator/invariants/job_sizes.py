@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.nodes import NOT_READY
-from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
+from simulator.cluster.objects import fault_taint_of, is_closed, members_of, taints_of
 from simulator.cluster.training import capacity, jobs, quota
 from simulator.cluster.training.jobs import Size
 from simulator.cluster.training.reports import UsableChips, where_pods_stay
@@ -146,6 +146,7 @@ class JobSizeOracle:
             for server in servers
             if capacity.is_cut_off(fabric, server)
             and any(map(fabric.linked, server.domain.slots.values()))
+            and self._shares_a_superpod(server)
         }
         # Any other fault counts once a SuperPod lists it, which shows that the reports can tell.
         for superpod in self._cluster.storage.objects("superpods").values():
@@ -157,6 +158,12 @@ class JobSizeOracle:
                 if cut or (dead and fabric.linked(names[0])):
                     parted.update(names)
         return parted if len(nodes) > 1 else set()
+
+    def _shares_a_superpod(self, server: Server) -> bool:
+        """Links are judged among members, so none is if labels part a server from all its peers."""
+        peers = set(server.domain.slots.values()) - {server.name}
+        groups = map(members_of, self._cluster.storage.objects("superpods").values())
+        return not any(server.name in group and peers.isdisjoint(group) for group in groups)
 
     def _would_take_its_nodes(self, other: Json) -> bool:
         """Tell whether the other Job waits, and fits only while this one has no pods."""
