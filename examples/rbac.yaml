@@ -135,7 +135,7 @@ kind: ClusterRole
 metadata: {name: superpod-workload-reader}
 rules:
   - apiGroups: [""]
-    resources: [pods, persistentvolumeclaims, limitranges, events, configmaps]
+    resources: [pods, persistentvolumeclaims, limitranges, resourcequotas, events, configmaps]
     verbs: [get, list, watch]
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}

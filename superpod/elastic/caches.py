@@ -26,7 +26,7 @@ from superpod.api.volcano import Job
 from superpod.elastic.health.feed import HealthFeed
 from superpod.elastic.health.links import FabricCache
 from superpod.elastic.health.monitor import HealthMonitor
-from superpod.elastic.jobs.marks import VERSION_1_RECORDS, has_our_marks, job_of
+from superpod.elastic.jobs.marks import VERSION_1_RECORDS, job_of
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord, Record, read_record
 from superpod.elastic.kinds import KINDS, VOLCANO_JOB, kind_of
@@ -83,7 +83,7 @@ class Caches:
         self._hypernodes = informer(HYPERNODES, self._hypernode_changed, optional=True)
         self._runtime_classes = informer(RUNTIME_CLASSES, self._other_changed, optional=True)
         self._limit_ranges = informer(LIMIT_RANGES, self._other_changed, optional=True)
-        self.quotas = QuotaCaches(informers, self._quota_changed, self._other_changed)
+        self.quotas = QuotaCaches(informers, self._other_changed)
         self._all = informers.all
 
     def essential(self) -> list[Informer[Any]]:
@@ -157,13 +157,12 @@ class Caches:
                     del self.used[node]
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        jobs = [job for job in (old, new) if job]
         if new:
             self.jobs[new.metadata.key] = new
-        else:
-            del self.jobs[jobs[0].metadata.key]
-        if self.records or any(is_elastic(j) or has_our_marks(j) for j in jobs):
-            self.on_change()
+        elif old:
+            del self.jobs[old.metadata.key]
+        # Any Job may be the one for which an elastic Job is held.
+        self.on_change()
 
     def _record_changed(self, old: ElasticRecord | None, new: ElasticRecord | None) -> None:
         name = changed_name(old, new)
@@ -184,11 +183,6 @@ class Caches:
 
     def _hypernode_changed(self, old: HyperNode | None, new: HyperNode | None) -> None:
         if (old and old.spec) != (new and new.spec):
-            self.on_change()
-
-    def _quota_changed(self) -> None:
-        """Quotas only limit growth, and a Job that could grow has a record."""
-        if self.records:
             self.on_change()
 
     def _other_changed(self, *_: object) -> None:

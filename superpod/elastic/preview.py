@@ -16,7 +16,7 @@ from superpod.elastic.jobs.record import ElasticRecord, read_record
 from superpod.elastic.jobs.sizes import Size
 from superpod.elastic.jobs.tasks import npu_resource, trains
 from superpod.elastic.plan.planner import plan
-from superpod.elastic.plan.snapshot import Placement, Pool, Snapshot
+from superpod.elastic.plan.snapshot import Placement, Pool, QuotaObjects, Snapshot
 from superpod.elastic.settings import ElasticSettings
 from superpod.scheduling.admission import PodDefaults
 from superpod.scheduling.constraint import HyperNodeTree
@@ -55,6 +55,7 @@ def resizes_after_drain(
     stored: Iterable[ElasticRecord],
     defaults: PodDefaults,
     settings: ElasticSettings,
+    quotas: QuotaObjects,
 ) -> dict[str, tuple[Size, Size]]:
     """Return the present and the new size of each Job that would be recreated, by its key."""
     records, placements = {}, dict[str, dict[str, Placement]]()
@@ -85,9 +86,10 @@ def resizes_after_drain(
         refusals={},
         placements=placements,
         stabilizations={},
+        quotas=quotas,
     )
     return {
         decision.job.metadata.key: (decision.policy.size, decision.size)
         for decision in plan(snapshot)
-        if decision.size and decision.policy
+        if decision and decision.size and decision.policy
     }

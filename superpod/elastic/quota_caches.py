@@ -1,4 +1,4 @@
-"""The informers for what limits growth besides nodes: queues, PodGroups and ResourceQuotas."""
+"""The informers for what limits a resize besides nodes: queues, PodGroups and ResourceQuotas."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -8,32 +8,24 @@ from msgspec import structs
 from superpod.api import waiting
 from superpod.api.npu_node import NpuNode
 from superpod.api.resource_quota import RESOURCE_QUOTAS, ResourceQuota
-from superpod.elastic.plan.snapshot import QuotaObjects
+from superpod.elastic.plan.snapshot import ANY_PLUGINS, QuotaObjects
 from superpod.kube.informer import Informers
 from superpod.scheduling.queues import QueueRules
-
-# Where the configuration is not known, a Job had better stay small than wait.
-_ANY_PLUGINS = frozenset({"proportion", "capacity"})
 
 _Watched = waiting.Queue | waiting.PodGroup | ResourceQuota
 
 
 class QuotaCaches:
-    def __init__(
-        self,
-        informers: Informers,
-        on_change: Callable[[], None],
-        on_state: Callable[[], None],
-    ) -> None:
+    def __init__(self, informers: Informers, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        watch = partial(informers.watch, on_state=on_state, optional=True)
+        watch = partial(informers.watch, on_state=on_change, optional=True)
         self._queues = watch(waiting.QUEUES.trimmed(_trim_queue), self._changed)
         self._groups = watch(waiting.PODGROUPS.trimmed(_trim_group), self._changed)
         self._quotas = watch(RESOURCE_QUOTAS, self._changed)
 
     def objects(self, nodes: Iterable[NpuNode], plugins: set[str] | None) -> QuotaObjects:
         return QuotaObjects(
-            QueueRules(dict(self._queues.items), _ANY_PLUGINS if plugins is None else plugins),
+            QueueRules(dict(self._queues.items), ANY_PLUGINS if plugins is None else plugins),
             dict(self._groups.items),
             list(self._quotas.items.values()),
             list(nodes),

@@ -127,6 +127,9 @@ class Reconciler:
         subjects |= self._warn_of_unknown_health(snapshot) | self._warn_of_old_records()
         sizes = {key: resize.policy for key, resize in snapshot.resizes.items()}
         for decision in plan(snapshot):
+            if decision is None:
+                await asyncio.sleep(0)
+                continue
             meta = decision.job.metadata
             read = snapshot.stabilizations.get(meta.key)
             self._stabilizations.advance(meta.key, read, decision.stabilization)

@@ -139,8 +139,8 @@ def add_podgroup(cluster):
     }
     cluster.storage.create("podgroups", {"metadata": jobs.owned_by(cluster.job()), "spec": spec})
     group = {"metadata": {"annotations": {"scheduling.k8s.io/group-name": "train"}}}
-    for key in list(cluster.all("pods")):
-        cluster.storage.patch("pods", key, group)
+    for pod in jobs.pods_of(cluster.storage, cluster.job()):
+        cluster.storage.patch("pods", jobs.key_of(pod), group)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ async def test_a_snapshot_gives_the_same_decisions_each_time(cluster, monkeypatc
     def twice(snapshot):
         first = list(plan(snapshot))
         assert first == list(plan(snapshot))
-        sizes.update(str(decision.size) for decision in first if decision.size)
+        sizes.update(str(decision.size) for decision in first if decision and decision.size)
         return first
 
     plan, sizes = reconciler.plan, set()

@@ -6,8 +6,11 @@ import pytest
 
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import jobs
+from superpod.api.elastic import ELASTIC_LABEL
 from superpod.elastic.plan.contention import STARTING_TIME
+from superpod.elastic.plan.pending_gangs import PendingGangs
 from tests.elastic.cluster import break_urma, plain
+from tests.elastic.test_maintenance import close, evict, preview
 from tests.elastic.test_quotas import gang, in_team, queue, repair, shrunk
 
 EIGHT = "a1 a2 a3 a4 a5 a6 a7 a8"
@@ -148,3 +151,97 @@ async def test_it_does_not_grow_behind_a_gang_that_is_admitted_and_fits_nowhere(
     assert cluster.sizes() == ["4x8", "2x8"]
     cluster.rack("c", "c1 c2 c3 c4")
     await cluster.runs(4)
+
+
+async def held_for_quota(cluster, **settings):
+    for plural in ("queues", "podgroups"):
+        cluster.install_crd(plural)
+    queue(cluster, "team", 32)
+    await cluster.running(edit=in_team, settings=settings)
+    cluster.rack("b", "b1 b2 b3")
+    gang(cluster, "next", [""] * 4, "team")
+
+
+async def test_it_is_shrunk_as_soon_as_its_queue_is_raised(cluster):
+    await held_for_quota(cluster)
+    cluster.npu("a2", "chip")
+    await cluster.says("ScaleInHeld")
+    await asyncio.sleep(60)
+    queue(cluster, "team", 48)
+    assert await cluster.runs(2, within=400) < 30
+
+
+async def behind_a_podgroup(cluster, pods):
+    """Its queue would admit the PodGroup during a resize, and then have no room for the Job."""
+    for plural in ("queues", "podgroups"):
+        cluster.install_crd(plural)
+    queue(cluster, "default")
+    await cluster.running()
+    gang(cluster, "next", [""] * pods, minResources={NPU: 24})
+
+
+async def test_it_is_shrunk_as_soon_as_a_gang_without_pods_is_deleted(cluster):
+    await behind_a_podgroup(cluster, 0)
+    cluster.npu("a2", "chip")
+    await cluster.says("ScaleInHeld")
+    await asyncio.sleep(60)
+    cluster.storage.delete("podgroups", "default/next")
+    assert await cluster.runs(2, within=400) < 30
+
+
+async def test_a_gated_gang_that_its_queue_would_admit_holds_no_job_back(cluster):
+    await behind_a_podgroup(cluster, 3)
+    gates = {"schedulingGates": [{"name": "example.com/later"}]}
+    for number in range(3):
+        cluster.storage.patch("pods", f"default/next-{number}", {"spec": gates})
+    cluster.npu("a2", "chip")
+    await cluster.runs(2)
+    assert not cluster.said("ScaleInHeld")
+
+
+@pytest.mark.parametrize("waits", ["for its queue", "in a closed queue", "as an AscendJob"])
+async def test_doctor_knows_whether_a_drain_would_leave_it_held(cluster, waits):
+    if waits == "for its queue":
+        await held_for_quota(cluster, leader_elect=True)
+    else:
+        await cluster.running(settings={"leader_elect": True})
+    if waits == "in a closed queue":
+        for plural in ("queues", "podgroups"):
+            cluster.install_crd(plural)
+        queue(cluster, "default")
+        queue(cluster, "team", state="Closed")
+        gang(cluster, "next", [""] * 3, "team")
+    if waits == "as an AscendJob":
+        cluster.submit(
+            3, "next", kind="AscendJob", edit=lambda j: j["metadata"]["labels"].pop(ELASTIC_LABEL)
+        )
+    await asyncio.sleep(60)
+    (shown,) = (await preview(cluster, "a2")).gangs
+    close(cluster, "a2")
+    evict(cluster, "a2")
+    await asyncio.sleep(120)
+    shrinks = waits == "in a closed queue"
+    assert cluster.sizes() == ["4x8", "2x8"][: 1 + shrinks]
+    assert (shown.outcome == "shrinks") == shrinks
+
+
+async def test_other_tasks_run_between_the_held_jobs_of_a_pass(cluster, monkeypatch):
+    """Else a pass with many of them would keep the leader from renewing its Lease."""
+    shares, paused = PendingGangs.shares, []
+
+    def note(*arguments, **options):
+        assert all(paused)
+        paused.append(False)
+        asyncio.get_running_loop().call_soon(paused.__setitem__, len(paused) - 1, True)
+        return shares(*arguments, **options)
+
+    await cluster.running(EIGHT)
+    cluster.submit(4, "second")
+    await cluster.runs(4, name="second")
+    for name in ("older", "newer"):
+        await wait_in_line(cluster, 3, name)
+    monkeypatch.setattr(PendingGangs, "shares", note)
+    for node in ("a1", "a5"):
+        cluster.npu(node, "chip")
+    await asyncio.gather(cluster.says("ScaleInHeld"), cluster.says("ScaleInHeld", "second"))
+    assert len(paused) >= 4

@@ -29,7 +29,7 @@ metadata:
   {{- include "superpod.v1.metadataNamed" (list . (print "superpod-workload-reader" (include "superpod.v1.suffix" .))) | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: [pods, persistentvolumeclaims, limitranges, events, configmaps]
+    resources: [pods, persistentvolumeclaims, limitranges, resourcequotas, events, configmaps]
     verbs: [get, list, watch]
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}

@@ -125,6 +125,11 @@ def _of_pods(key: str, pods: Sequence[Pod], group: PodGroup | None) -> Claim:
     free = [pod for pod in live if not (pod.spec.node_name or pod.spec.scheduling_gates)]
     least = max(1, group.spec.min_member) if group else len(live)
     waits = bool(free) and len(placed) < least
+    asked = Amounts()
+    if group and group.status.phase == "Pending":
+        # A queue keeps nothing for gated pods.
+        gated = _counted([pod for pod in live if pod.spec.scheduling_gates])
+        asked = amounts(group.spec.min_resources) - total_of(gated, requests_of)
     return Claim(
         key.partition("/")[0],
         group.queue if group else "",
@@ -132,9 +137,7 @@ def _of_pods(key: str, pods: Sequence[Pod], group: PodGroup | None) -> Claim:
         _counted(placed),
         promised_to(group) if group else Amounts(),
         _counted([*placed, *free][:least]) if waits else (),
-        asked=amounts(
-            group.spec.min_resources if group and group.status.phase == "Pending" else {}
-        ),
+        asked=asked,
         created=group.metadata.creation_timestamp if group else "",
     )
 

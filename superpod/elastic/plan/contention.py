@@ -4,6 +4,7 @@ A Job that keeps its place loses the time of a repair. Nodes that it gives up ma
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -45,18 +46,24 @@ class Contention:
             self.held[candidate.job.metadata.key] = rescue
         return decision
 
-    def resize_together(self) -> dict[str, Decision]:
-        """Resize at once those of the held Jobs that only stand in each other's way."""
+    def resize_together(self) -> Iterator[Decision | None]:
+        """Resize at once those of the held Jobs that only stand in each other's way.
+
+        It yields None after each trial, as a pause.
+        """
         group, before = self.held, self.gangs.stopped
         while len(group) > 1:
             self.gangs.stopped = before | {key: r.candidate.pods for key, r in group.items()}
-            trial = self._capacity.copy()
-            able = {key: r for key, r in group.items() if self._decide(trial, r).size}
+            trial, able = self._capacity.copy(), {}
+            for key, rescue in group.items():
+                if self._decide(trial, rescue).size:
+                    able[key] = rescue
+                yield None
             if len(able) == len(group):
-                return {key: self._decide(self._capacity, r) for key, r in group.items()}
+                yield from (self._decide(self._capacity, rescue) for rescue in group.values())
+                return
             group = able
         self.gangs.stopped = before
-        return {}
 
     def _decide(self, capacity: PoolCapacity, rescue: _Rescue) -> Decision:
         (candidate, most, cause), gangs, now = rescue, self.gangs, self._snapshot.now

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from superpod.api.mindcluster import minds_sub_health
@@ -64,6 +64,8 @@ class PendingGangs:
         self.provided_for = set[str]()
         """The gangs for which the planner has set room aside already."""
         self._snapshot = snapshot
+        self._pending: dict[str, list[_Pending]] = {}
+        """The gangs that wait for each resource, oldest first."""
 
     def shares(
         self, key: str, resource: str, pods: Sequence[Pod], *, of_free_room: bool = False
@@ -73,12 +75,13 @@ class PendingGangs:
         A gang that has room already is about to start, or else waits for something that we do not
         see. It gets a share only with `of_free_room`.
         """
-        lacks_quota = partial(self.quotas.keeps_waiting, stopped=key)
-        found = _pending(self._snapshot, resource, lacks_quota)
-        gangs = [gang for gang in found if gang.key != key and gang.key not in self.stopped]
+        if resource not in self._pending:
+            found = _pending(self._snapshot, resource)
+            self._pending[resource] = sorted(found, key=lambda gang: (gang.created, gang.key))
+        others = (g for g in self._pending[resource] if g.key != key and g.key not in self.stopped)
+        gangs = [gang for gang in others if not self.quotas.keeps_waiting(gang.key, key)]
         if not gangs:
             return []
-        gangs.sort(key=lambda gang: (gang.created, gang.key))
         capacity, shares, with_room = self._capacity, list[Share](), set[str]()
         with contextlib.ExitStack() as undo:
 
@@ -86,23 +89,27 @@ class PendingGangs:
                 shares.append(Share(gang.key, gang.needs.template, slots, gang.key in with_room))
                 undo.enter_context(taken(capacity, shares[-1:]))
 
-            for gang, slots in self._with_room(gangs):
+            for gang, slots in self._with_room(gangs, resource):
                 with_room.add(gang.key)
                 if of_free_room:
                     give(gang, slots)
             for ending in (self.stopped | {key: pods}).values():
                 undo.enter_context(capacity.without(ending))
-            for gang, slots in self._with_room(g for g in gangs if g.key not in with_room):
+            for gang, slots in self._with_room(
+                [g for g in gangs if g.key not in with_room], resource
+            ):
                 give(gang, slots)
         return [share for share in shares if share.key not in self.provided_for]
 
-    def _with_room(self, gangs: Iterable[_Pending]) -> Iterator[tuple[_Pending, Slots]]:
+    def _with_room(
+        self, gangs: Iterable[_Pending], resource: str
+    ) -> Iterator[tuple[_Pending, Slots]]:
         """Yield those that fit. The caller may take room between them, but must not add any."""
-        in_vain = []
+        capacity, in_vain = self._capacity.where_free(resource), []
         for gang in gangs:
             if (demand := (gang.needs, gang.staying)) in in_vain:
                 continue
-            if slots := self._capacity.spare_for(*demand, gang.needs.size.replicas):
+            if slots := capacity.spare_for(*demand, gang.needs.size.replicas):
                 yield gang, slots
             else:
                 in_vain.append(demand)
@@ -112,19 +119,14 @@ class PendingGangs:
         return PoolCapacity(self._snapshot.pool, self._snapshot.used, self._snapshot.pods)
 
 
-def _pending(
-    snapshot: Snapshot, resource: str, lacks_quota: Callable[[str], bool]
-) -> Iterator[_Pending]:
-    """Yield each gang that waits for nodes. One that `lacks_quota` waits for that instead.
-
-    If its pods differ, only those with the most NPUs count.
-    """
+def _pending(snapshot: Snapshot, resource: str) -> Iterator[_Pending]:
+    """Yield each gang that lacks nodes. If its pods differ, only those with the most NPUs count."""
     for key, job in snapshot.jobs.items():
         gang = Gang.of_job(job, snapshot.pods_of.get(key, ()))
         has_peers = any(pod.spec.node_name for pod in gang.pods)
         active = is_active(job, on_nodes=has_peers)
         gated = any(pod.spec.scheduling_gates for pod in gang.pods)
-        if active and gang.missing and not (gated or lacks_quota(key)):
+        if active and gang.missing and not gated:
             kinds = [(gang.shape_of(t, snapshot.pod_defaults), t.replicas) for t in job.spec.tasks]
             if needs := _needs(kinds, gang.missing, resource, gang.constraint, has_peers=has_peers):
                 needs = replace(needs, minds_sub_health=minds_sub_health(job.metadata.labels))
@@ -142,8 +144,6 @@ def _pending(
         elif not pod.spec.scheduling_gates:
             groups[pod.group or pod.metadata.key].append(pod)
     for key, pods in groups.items():
-        if lacks_quota(key_without_job(key)):
-            continue
         group = snapshot.quotas.podgroups.get(key)
         constraint = Constraint.of(group.spec.network_topology if group else None)
         kinds = [(Shape.of(pod.spec, pod.metadata.labels), 1) for pod in pods]

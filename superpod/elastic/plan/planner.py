@@ -36,8 +36,8 @@ FORCING_TIME = 1000.0
 HOT_SWITCH_TIME = 1000.0
 
 
-def plan(snapshot: Snapshot) -> Iterator[Decision]:
-    """Yield a decision for each elastic Job.
+def plan(snapshot: Snapshot) -> Iterator[Decision | None]:
+    """Yield a decision for each elastic Job, and None where the caller may pause between them.
 
     Each decision takes its share of the capacity before the next is made. Jobs that need room come
     before those that could grow, and among either kind the oldest comes first.
@@ -69,11 +69,18 @@ def plan(snapshot: Snapshot) -> Iterator[Decision]:
         troubled = candidate.faults or candidate.awaits_nodes or candidate.interrupted
         if not (troubled and (decision := _rescue(snapshot, capacity, contention, candidate))):
             untroubled.append(candidate)
+            if troubled:
+                yield None
         elif (key := candidate.job.metadata.key) in contention.held:
             held[key] = decision
+            yield None
         else:
             yield decision
-    yield from (held | contention.resize_together()).values()
+    for together in contention.resize_together():
+        if together:
+            held[together.job.metadata.key] = together
+        yield None
+    yield from held.values()
     for candidate in untroubled:
         yield _grow(snapshot, capacity, gangs, candidate)
 

@@ -44,6 +44,7 @@ class PoolCapacity(Capacity):
     def __init__(self, pool: Pool, used: Mapping[str, Amounts], pods: Iterable[Pod] = ()) -> None:
         super().__init__(pool.nodes, used)
         self._pool = pool
+        self._searched = pool.nodes
         self._groups: dict[Constraint, Mapping[str, str] | None] = {}
         self._holders = defaultdict[str, dict[str, Pod]](dict)
         """The pods on each impaired node, by their uids."""
@@ -55,6 +56,19 @@ class PoolCapacity(Capacity):
         other.free = {name: free.copy() for name, free in self.free.items()}
         other._holders = defaultdict(dict, {n: dict(pods) for n, pods in self._holders.items()})
         return other
+
+    def where_free(self, resource: str) -> Self:
+        """Return a view that looks for room only where some of the resource is free now.
+
+        In a full cluster that is much quicker. It shares the accounts, and misses room freed later.
+        """
+        view, states = copy.copy(self), self._pool.states
+        view._searched = {
+            name: node
+            for name, node in self._pool.nodes.items()
+            if self.free[name][resource] > 0 or states[name].recovering
+        }
+        return view
 
     def hold(self, pods: Iterable[Pod]) -> None:
         super().hold(pods := list(pods))
@@ -204,7 +218,7 @@ class PoolCapacity(Capacity):
         repaired = assumption in (Assumption.ALL_REPAIRED, Assumption.ALL_OPEN)
         growing = assumption is Assumption.UNKNOWN_IS_FAULTY
         rooms = defaultdict[str, Slots](dict)
-        for name, node in self._pool.nodes.items():
+        for name, node in self._searched.items():
             state, free = self._pool.states[name], self.free[name]
             if state.suspect:
                 continue
@@ -212,8 +226,8 @@ class PoolCapacity(Capacity):
                 node, lost = without_quarantine(as_ready(node) if state.fault else node), 0
                 node = reopened(node) if assumption is Assumption.ALL_OPEN else node
             elif (
-                self._is_closed(name, assumption)
-                or (free[resource] < size.npus * 1000 and not state.recovering)
+                (free[resource] < size.npus * 1000 and not state.recovering)
+                or self._is_closed(name, assumption)
                 or is_unfit_for(self._pool, name, policy, size, growing=growing)
             ):
                 continue

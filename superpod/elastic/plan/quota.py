@@ -54,6 +54,8 @@ class Quotas:
         self._snapshot = snapshot
         self._rules = snapshot.quotas.rules
         self._limits: dict[str, _Limit] = {}
+        self._ahead: dict[tuple[str, str], tuple[Amounts, list[str]]] = {}
+        """The answers of `_ahead_of`, which are the same for each size of a Job."""
 
     def allowed(
         self, job: Job, policy: Policy, sizes: Sequence[Size]
@@ -67,6 +69,7 @@ class Quotas:
         """Keep the quota for that size from the Jobs that are decided later."""
         key = job.metadata.key
         claim = self._claims[key] = claim_at(self._snapshot, job, policy, size)
+        self._ahead.clear()
         for limit in (*self._limits_on(claim), *self._cluster_limits(claim, policy.resource)):
             limit.hold(key, claim)
 
@@ -94,22 +97,31 @@ class Quotas:
         stated = [(limit, False) for limit in self._limits_on(claim)]
         implied = [(limit, True) for limit in self._cluster_limits(claim, policy.resource)]
         for limit, by_admission in stated + implied:
-            taken, first = limit.taken_without(key), []
-            others = {name: self._claims[name] for name in limit.held if name != key}
-            waiting = ((c.created, name, c) for name, c in others.items() if c.awaited or c.asked)
-            for _, name, other in sorted(waiting):
-                wanted = other.asked if by_admission else total_of(other.awaited, limit.usage)
-                more = wanted - limit.held[name]
-                fits = more and not exceeded(more, taken, limit.most)
-                if fits and not self.keeps_waiting(name, key):
-                    taken += more
-                    first.append(name)
-                elif other.promised and limit.is_queue:
-                    first.append(name)
-            needs, alone = total_of(claim.reserved, limit.usage), limit.taken_without(key, *first)
-            if exceeded(needs, taken, limit.most) and not exceeded(needs, alone, limit.most):
+            if (asked := (limit.subject, key)) not in self._ahead:
+                self._ahead[asked] = self._ahead_of(key, limit, by_admission=by_admission)
+            taken, first = self._ahead[asked]
+            over = partial(exceeded, total_of(claim.reserved, limit.usage), limits=limit.most)
+            if over(taken) and not over(limit.taken_without(key, *first)):
                 return first
         return []
+
+    def _ahead_of(
+        self, key: str, limit: _Limit, *, by_admission: bool
+    ) -> tuple[Amounts, list[str]]:
+        """Return what is taken once the Job has stopped, and the waiting gangs that have a part."""
+        taken, first = limit.taken_without(key), []
+        others = {name: self._claims[name] for name in limit.held if name != key}
+        waiting = ((c.created, name, c) for name, c in others.items() if c.awaited or c.asked)
+        for _, name, other in sorted(waiting):
+            wanted = other.asked if by_admission else total_of(other.awaited, limit.usage)
+            more = wanted - limit.held[name]
+            fits = more and not exceeded(more, taken, limit.most)
+            if fits and not self.keeps_waiting(name, key):
+                taken += more
+                first.append(name)
+            elif other.promised and limit.is_queue:
+                first.append(name)
+        return taken, first
 
     def _refusal(self, job: Job, policy: Policy, size: Size) -> str:
         key, claim = job.metadata.key, claim_at(self._snapshot, job, policy, size)

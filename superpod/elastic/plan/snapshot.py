@@ -28,6 +28,9 @@ from superpod.scheduling.queues import QueueRules
 from superpod.scheduling.requests import Amounts
 from superpod.topology.fabric.links import NodePair
 
+# Where the configuration is not known, a Job had better keep its size than wait.
+ANY_PLUGINS = frozenset({"proportion", "capacity"})
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -83,7 +86,7 @@ class PlannedResize:
 
 @dataclass(frozen=True)
 class QuotaObjects:
-    """Holds what limits growth besides the pool. A kind that cannot be read limits nothing."""
+    """Holds what limits a resize besides the pool. A kind that cannot be read limits nothing."""
 
     rules: QueueRules = field(default_factory=lambda: QueueRules({}, frozenset()))
     podgroups: Mapping[str, PodGroup] = field(default_factory=dict)
