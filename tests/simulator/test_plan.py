@@ -48,8 +48,9 @@ def sim(*args):
 @pytest.fixture(scope="module")
 def compared():
     scenario = read(f"{Path(EVERY_KEY).read_text()}name: '{NASTY}'")
-    heard = []
-    return scenario, compare(scenario, list(POLICIES.values()), range(1), 1, heard.append), heard
+    # With seed 0, the one Job that could shrink is held for a waiting gang.
+    heard, seeds = [], range(1, 2)
+    return scenario, compare(scenario, list(POLICIES.values()), seeds, 1, heard.append), heard
 
 
 def test_every_policy_meets_the_same_faults_and_jobs_and_accounts_for_every_npu(compared):
