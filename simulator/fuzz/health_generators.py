@@ -30,11 +30,14 @@ def with_sensitive_jobs(scenario: Scenario, random: Random) -> Scenario:
         scenario = with_shaped_jobs(scenario, random)
     else:
         scenario = with_jobs(scenario, random)
+        plugin = random.random() < 0.5
+        # Only plain Volcano can give a failed NPU to a pod that takes part of a node.
+        share = 0.3 if plugin else 0.8
         halved = (
-            replace(job, replicas=job.replicas * 2, npus=4) if random.random() < 0.3 else job
+            replace(job, replicas=job.replicas * 2, npus=4) if random.random() < share else job
             for job in scenario.jobs
         )
-        elastic = replace(scenario.elastic, ascend_plugin=random.random() < 0.5)
+        elastic = replace(scenario.elastic, ascend_plugin=plugin)
         scenario = replace(scenario, jobs=tuple(halved), elastic=elastic)
     jobs = (replace(job, sub_healthy_strategy=random.choice(_STRATEGIES)) for job in scenario.jobs)
     return replace(scenario, jobs=tuple(jobs))
@@ -73,5 +76,5 @@ HEALTH_GENERATORS: Generators = JOB_GENERATORS | {
     _report: 16,
     _report_to_clusterd: 6,
     _end_clusterd: 4,
-    _lose_network: 3,
+    _lose_network: 8,
 }
