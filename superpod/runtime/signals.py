@@ -28,10 +28,15 @@ async def until_signalled(work: Coroutine[Any, Any, None], *more: signal.Signals
             log.info("stopping on %s", number.name)
             task.cancel()
 
+    loop = asyncio.get_running_loop()
     for number in (*_SIGNALS, *more):
-        asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        loop.add_signal_handler(number, stop, number)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     await asyncio.wait([task])
     hold_signals()
+    # That holds them only for this thread, and a closing loop would restore their default action.
+    for number in _SIGNALS:
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_IGN)
     if not task.cancelled():
         task.result()
