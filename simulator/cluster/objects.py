@@ -104,9 +104,9 @@ def is_exempt(node: Json) -> bool:
     return never or "node-role.kubernetes.io/control-plane" in meta.get("labels", {})
 
 
-def is_closed(node: Json) -> bool:
-    """Tell whether a taint or a cordon keeps new pods off the Node, if they tolerate nothing."""
-    tainted = any(taint["effect"] != "PreferNoSchedule" for taint in taints_of(node))
+def is_closed(node: Json, *tolerated: Json | None) -> bool:
+    """Tell whether a cordon, or a taint other than these, keeps new pods off the Node."""
+    tainted = any(t["effect"] != "PreferNoSchedule" and t not in tolerated for t in taints_of(node))
     return tainted or bool(node.get("spec", {}).get("unschedulable"))
 
 

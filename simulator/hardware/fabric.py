@@ -154,6 +154,10 @@ class Server:
         return self._powered
 
     @property
+    def has_dead_devices(self) -> bool:
+        return bool(self.urma) and all(device.faulty for device in self.urma.values())
+
+    @property
     def reported_id(self) -> int | None:
         return {"ok": self.domain.super_pod_id, "absent": None, "zero": 0}[self.firmware]
 

@@ -12,7 +12,7 @@ from simulator.invariants.faults import Fault, open_faults
 from simulator.invariants.history import History
 from simulator.invariants.journal import Journal, now
 from simulator.invariants.outages import Outages
-from simulator.invariants.taints import has_dead_devices, is_taken_off, most_tainted
+from simulator.invariants.taints import is_taken_off, most_tainted
 from simulator.scenario.setup import Setup
 
 
@@ -102,7 +102,7 @@ class KnownFaults:
         server = fabric.servers[names[0]]
         if reason == "UrmaFault":
             # While all its ports are down, every device is called faulty, and that tells nothing.
-            return server.powered and has_dead_devices(server) and not is_cut_off(fabric, server)
+            return server.powered and server.has_dead_devices and not is_cut_off(fabric, server)
         if reason != "LinkMissing" or not server.domain.meshed:
             return False
         if names[1:]:

@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterator
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.in_memory import InMemoryCluster
 from simulator.cluster.nodes import NOT_READY
-from simulator.cluster.objects import fault_taint_of, is_closed, members_of, taints_of
+from simulator.cluster.objects import fault_taint_of, is_closed, members_of
 from simulator.cluster.training import capacity, jobs, quota
 from simulator.cluster.training.jobs import Size
 from simulator.cluster.training.reports import UsableChips, where_pods_stay
 from simulator.hardware.fabric import Server
 from simulator.invariants.faults import open_faults
-from simulator.invariants.taints import has_dead_devices
 from simulator.scenario.job_spec import JobSpec
 
 
@@ -154,7 +153,7 @@ class JobSizeOracle:
                 if not {server.name for server in servers}.issuperset(names):
                     continue
                 cut = reason == "LinkMissing" and names[1:] and not fabric.working_cables(*names)
-                dead = reason == "UrmaFault" and has_dead_devices(fabric.servers[names[0]])
+                dead = reason == "UrmaFault" and fabric.servers[names[0]].has_dead_devices
                 if cut or (dead and fabric.linked(names[0])):
                     parted.update(names)
         return parted if len(nodes) > 1 else set()
@@ -198,11 +197,10 @@ class JobSizeOracle:
         return server is not None and jobs.chips_of(pod) <= usable(server, self._size[0])
 
     def _working_chips(self, server: Server, replicas: int) -> set[int]:
-        unlinked = capacity.is_cut_off(self._cluster.fabric, server) or has_dead_devices(server)
+        unlinked = capacity.is_cut_off(self._cluster.fabric, server) or server.has_dead_devices
         return set() if unlinked else capacity.schedulable_chips(server, replicas)
 
 
 def _in_maintenance(node: Json) -> bool:
     """Tell whether a cordon or a taint closes the Node, other than one that a fault has brought."""
-    others = [t for t in taints_of(node) if t not in (NOT_READY, fault_taint_of(node))]
-    return is_closed({"spec": node.get("spec", {}) | {"taints": others}})
+    return is_closed(node, NOT_READY, fault_taint_of(node))

@@ -11,7 +11,6 @@ from simulator.cluster.objects import conditions_of, members_of, tainted_nodes
 from simulator.hardware.fabric import Fabric
 from simulator.invariants.faults import Fault, open_faults
 from simulator.invariants.history import History
-from simulator.invariants.taints import has_dead_devices
 
 
 class SettledMarks:
@@ -55,5 +54,5 @@ class SettledMarks:
             server = self._fabric.servers[name]
             # No report shows a repair while the server is off, or all its ports are down.
             hidden = server.domain.meshed and not self._fabric.linked(name)
-            return has_dead_devices(server) or not server.powered or hidden
+            return server.has_dead_devices or not server.powered or hidden
         return fault[0] == "LinkMissing" and set(fault[1:]).intersection(tainted) == {name}

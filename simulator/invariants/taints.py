@@ -30,10 +30,6 @@ def most_tainted(setup: Setup, ready: int) -> int:
     return max(2, ready * amount // 100) if percent else amount
 
 
-def has_dead_devices(server: Server) -> bool:
-    return bool(server.urma) and all(device.faulty for device in server.urma.values())
-
-
 def is_taken_off(change: Change) -> bool:
     """Tell whether somebody other than a controller has removed the taint, or its Node."""
     lost = (
@@ -75,7 +71,7 @@ class TaintSafety:
         has lost every link and this one has not.
         """
         fabric, name = self._cluster.fabric, server.name
-        if has_dead_devices(server):
+        if server.has_dead_devices:
             return True
         peers = (
             [p for p in fabric.members(server.domain) if p is not server]

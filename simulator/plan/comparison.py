@@ -19,7 +19,6 @@ from simulator.run.workers import in_processes
 from simulator.scenario.model import Scenario
 
 HOUR = 3600
-_POLL = 0.2
 _shares: MutableSequence[float] = []
 """In a worker, this is shared with the parent, and tells how much of each task is done."""
 

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.storage import Change
 from simulator.cluster.in_memory import InMemoryCluster
-from simulator.cluster.objects import fault_taint_of, is_closed, taints_of
+from simulator.cluster.objects import fault_taint_of, is_closed
 from simulator.cluster.training import jobs
 from simulator.cluster.training.capacity import allocatable_chips, on_broken_fabric
 from simulator.plan.draws import Arrival
@@ -19,12 +19,6 @@ from simulator.plan.progress import Holding, Progress, millis
 from simulator.plan.uses import FULL_SPEED, Use
 from simulator.scenario.planning import TrainingSpec
 from superpod.runtime.environment import monotonic
-
-
-def _only_in_quarantine(node: Json) -> bool:
-    """Tell whether the closed node would be open without the taint of quarantine."""
-    others = [taint for taint in taints_of(node) if taint is not fault_taint_of(node)]
-    return not is_closed({"spec": node["spec"] | {"taints": others}})
 
 
 class Ledger:
@@ -141,7 +135,7 @@ class Ledger:
             if not (unused := len(working - held[name])):
                 continue
             if is_closed(node):
-                counts["quarantine" if _only_in_quarantine(node) else "down"] += unused
+                counts["down" if is_closed(node, fault_taint_of(node)) else "quarantine"] += unused
             else:
                 free += unused
         unmet = 0

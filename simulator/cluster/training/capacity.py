@@ -74,7 +74,7 @@ def on_broken_fabric(fabric: Fabric, used: Iterable[Server]) -> bool:
     for server in used:
         by_domain[server.domain.name][server.name] = server
     for servers in (list(each.values()) for each in by_domain.values() if len(each) > 1):
-        if any(s.urma and all(device.faulty for device in s.urma.values()) for s in servers):
+        if any(server.has_dead_devices for server in servers):
             return True
         pairs = itertools.combinations(servers, 2) if servers[0].domain.meshed else ()
         if not all(fabric.working_cables(one.name, other.name) for one, other in pairs):
