@@ -13,8 +13,8 @@ from simulator.virtual_time import EPOCH
 from superpod.api.crd_schema import Definition, our_definition
 from superpod.api.resources import HYPERNODES, MATRIXMETRICS, SUPERPODS
 from superpod.doctor.checks import examine
-from superpod.doctor.cluster import read_cluster
 from superpod.doctor.installation import read_installation
+from superpod.doctor.reading import read_cluster
 from superpod.kube.api import Api
 from testing import released
 from testing.foreign_crds import FOREIGN_CRDS

@@ -97,7 +97,7 @@ def status(
 ) -> None:
     """Show the SuperPods, one group of them, or the one with this NAME, id or node in detail."""
     from superpod.doctor import status, text
-    from superpod.doctor.cluster import read_for_status
+    from superpod.doctor.reading import read_for_status
     from superpod.doctor.tiers import Partitioning
     from superpod.scheduling.shape import Shape
 
@@ -172,9 +172,9 @@ def doctor(
     """Find what makes placement wrong or a hard constraint void. It changes nothing."""
     from superpod.cli.drain import ElasticTraining
     from superpod.doctor import checks, text
-    from superpod.doctor.cluster import EVERYTHING, read_cluster, require_namespace
     from superpod.doctor.drain import preview_drain
     from superpod.doctor.installation import read_installation
+    from superpod.doctor.reading import EVERYTHING, read_cluster, require_namespace
     from superpod.doctor.relabel import Preview, preview
     from superpod.elastic.obstacles import why_not_resizable
 

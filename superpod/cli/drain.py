@@ -10,8 +10,9 @@ from superpod.api.resource_quota import RESOURCE_QUOTAS, ResourceQuota
 from superpod.api.resources import ALL_LEASES, ASCEND_JOBS
 from superpod.doctor.checks.daemons import is_held
 from superpod.doctor.checks.elastic import latest_lease
-from superpod.doctor.cluster import Cluster, Read, UnreadableError, read
+from superpod.doctor.cluster import Cluster, Read, UnreadableError
 from superpod.doctor.drain import Resized
+from superpod.doctor.reading import read
 from superpod.elastic.announcement import read_announcement
 from superpod.elastic.jobs.policy import is_elastic
 from superpod.elastic.jobs.record import RECORDS, ElasticRecord

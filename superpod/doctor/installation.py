@@ -14,7 +14,8 @@ from superpod.api.names import CONTROLLER_LEASE, SCHEDULER_CONFIG
 from superpod.api.resources import Resource
 from superpod.api.scheduler import config_key
 from superpod.api.superpod import NODES_LABELLED
-from superpod.doctor.cluster import Cluster, Read, read
+from superpod.doctor.cluster import Cluster, Read
+from superpod.doctor.reading import read
 from superpod.kube.api import Api
 from superpod.kube.kueue import read_kueue
 from superpod.kube.transport import ApiError

@@ -12,17 +12,9 @@ from superpod.api.elastic import HELD_QUEUE, STOP_REASON
 from superpod.api.npu_node import DEVICE_INFO_PREFIX, NODE_INFO_PREFIX, NODE_INFOS
 from superpod.api.resources import ASCEND_JOBS, Resource, T
 from superpod.doctor import why
-from superpod.doctor.cluster import (
-    KINDS,
-    NPU_HEALTH,
-    SELECTORS,
-    Cluster,
-    Read,
-    read,
-    read_fields,
-    what_is,
-)
+from superpod.doctor.cluster import Cluster, Read
 from superpod.doctor.installation import read_installation
+from superpod.doctor.reading import KINDS, NPU_HEALTH, SELECTORS, read, read_fields, what_is
 from superpod.doctor.waiting.case import Case
 from superpod.kube.api import Api
 from superpod.runtime.errors import UsageError

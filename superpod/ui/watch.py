@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from superpod.api.elastic import Obstacle, no_obstacle
 from superpod.api.meta import to_time
-from superpod.doctor.cluster import KINDS, SELECTORS, Cluster, Read, what_is
+from superpod.doctor.cluster import Cluster, Read
 from superpod.doctor.installation import Installation, read_installation
+from superpod.doctor.reading import KINDS, SELECTORS, what_is
 from superpod.kube.api import Api
 from superpod.kube.informer import Informers, State
 from superpod.kube.transport import ApiError

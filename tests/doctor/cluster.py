@@ -8,8 +8,8 @@ from simulator.cluster.nodes import NPU
 from simulator.cluster.training import devices
 from superpod.api.config import TierLabel
 from superpod.doctor.checks import examine
-from superpod.doctor.cluster import EVERYTHING, read_cluster
 from superpod.doctor.installation import read_installation
+from superpod.doctor.reading import EVERYTHING, read_cluster
 from superpod.elastic.obstacles import why_not_resizable
 from superpod.kube.api import Api
 from testing.exports import kueue_crds, kueue_objects

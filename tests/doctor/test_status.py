@@ -5,8 +5,8 @@ import pytest
 
 from superpod.doctor import text
 from superpod.doctor.checks import examine
-from superpod.doctor.cluster import read_cluster
 from superpod.doctor.installation import read_installation
+from superpod.doctor.reading import read_cluster
 from superpod.doctor.status import status
 from superpod.kube.api import Api
 from superpod.output import tables

@@ -10,7 +10,7 @@ from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import clusterd, devices
 from superpod.doctor import text
-from superpod.doctor.cluster import read_for_status
+from superpod.doctor.reading import read_for_status
 from superpod.doctor.status import status
 from superpod.kube.api import Api
 from superpod.output import tables

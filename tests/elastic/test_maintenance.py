@@ -8,8 +8,8 @@ from simulator.cluster.apiserver.server import ApiFault
 from simulator.cluster.training import jobs
 from superpod.api.selector import parse_selector
 from superpod.cli.drain import ElasticTraining
-from superpod.doctor.cluster import EVERYTHING, read_cluster
 from superpod.doctor.drain import preview_drain
+from superpod.doctor.reading import EVERYTHING, read_cluster
 from superpod.kube.api import Api
 from tests.elastic.cluster import plain
 

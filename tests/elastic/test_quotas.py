@@ -6,8 +6,8 @@ import pytest
 
 from simulator.cluster.nodes import NPU
 from simulator.cluster.training import devices, jobs
-from superpod.doctor.cluster import read_for_status
 from superpod.doctor.elastic_jobs import shrunk_jobs
+from superpod.doctor.reading import read_for_status
 from superpod.kube.api import Api
 from testing.rig import STALE_AFTER
 from testing.volcano import CONFIGURATION, pod, podgroup, scheduler_config

@@ -11,9 +11,10 @@ from superpod.api.elastic import SHRUNK_ANNOTATION
 from superpod.api.selector import parse_selector
 from superpod.doctor import text
 from superpod.doctor.checks import elastic, examine
-from superpod.doctor.cluster import EVERYTHING, Cluster, Read, read_cluster, read_for_status
+from superpod.doctor.cluster import Cluster, Read
 from superpod.doctor.installation import read_installation
 from superpod.doctor.one_gang import Inquiry, parse_name
+from superpod.doctor.reading import EVERYTHING, read_cluster, read_for_status
 from superpod.doctor.status import status
 from superpod.kube.api import Api
 from testing.rig import STALE_AFTER
