@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from e2e.admission import Registration
-from e2e.diagnosis import ask_in_process, doctor
+from e2e.diagnosis import ask_in_process, doctor, why
 from e2e.training import Training
 from simulator.cluster.apiserver.crds import crd
 from simulator.cluster.nodes import NPU
@@ -184,8 +184,10 @@ def test_a_job_keeps_its_place_rather_than_lose_its_nodes_to_a_waiting_gang(trai
     # Ascend's scheduler plugin would do this.
     training.cluster.kubectl("delete", "pods", "-ndefault", "--field-selector=spec.nodeName=a2")
     wait_for(lambda: training.nodes() == ["", "a1", "a3", "a4"], what=training.nodes)
+    assert "default/waiting would be served first" in why(training.site, "train")["summary"]
     training.break_npus("a2")
     wait_for(lambda: training.nodes() == NODES.split(), what=training.nodes)
+    assert "Elastic training" not in why(training.site, "train")["summary"]
     assert training.has_size(4, "Running")["metadata"]["uid"] == first["metadata"]["uid"]
     assert not any(volcano.placement("waiting").values())
 

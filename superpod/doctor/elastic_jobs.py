@@ -50,10 +50,14 @@ def elastic_jobs(cluster: Cluster) -> Iterator[ElasticJob]:
     for kind, job in jobs:
         meta = job.metadata
         if is_marked_elastic(meta) and not (job.finished or meta.deletion_timestamp):
-            events = (e for e in cluster.events_about(meta.uid) if _is_decision(e))
-            # Times have whole seconds, and the names give the order within one.
-            last = max(events, key=lambda e: (e.last_timestamp, e.metadata.name), default=None)
+            last = last_decision(cluster, meta.uid)
             yield ElasticJob(f"{kind}/{meta.key}", job, read_shrunk(meta.annotations), last)
+
+
+def last_decision(cluster: Cluster, job_uid: str) -> RecordedEvent | None:
+    events = (event for event in cluster.events_about(job_uid) if _is_decision(event))
+    # Times have whole seconds, and the names give the order within one.
+    return max(events, key=lambda event: (event.last_timestamp, event.metadata.name), default=None)
 
 
 def shrunk_jobs(cluster: Cluster) -> list[ShrunkJob]:

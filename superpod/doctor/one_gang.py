@@ -14,7 +14,15 @@ from superpod.api.resources import ASCEND_JOBS, Resource, T
 from superpod.doctor import why
 from superpod.doctor.cluster import Cluster, Read
 from superpod.doctor.installation import read_installation
-from superpod.doctor.reading import KINDS, NPU_HEALTH, SELECTORS, read, read_fields, what_is
+from superpod.doctor.reading import (
+    JOB_EVENTS,
+    KINDS,
+    NPU_HEALTH,
+    SELECTORS,
+    read,
+    read_fields,
+    what_is,
+)
 from superpod.doctor.waiting.case import Case
 from superpod.kube.api import Api
 from superpod.runtime.errors import UsageError
@@ -28,7 +36,7 @@ _KINDS: dict[str, Resource[Any]] = {
 }
 _SHORT = {"vcjob": "job", "vj": "job", "pg": "podgroup", "po": "pod", "acjob": "ascendjob"}
 _ALWAYS = ("hypernodes", "superpods", "runtime_classes", "limit_ranges")
-_IF_IT_WAITS = ("nodes", "pods", "podgroups", "queues", "claims", "group_events", "job_events")
+_IF_IT_WAITS = ("nodes", "pods", "podgroups", "queues", "claims", "group_events", *JOB_EVENTS)
 _IF_IT_RUNS = ("superpods", "reports", *NPU_HEALTH)
 _PREFIXES = {
     "nodes": "",

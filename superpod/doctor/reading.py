@@ -50,8 +50,8 @@ SELECTORS = {
 }
 NPU_HEALTH = ("node_infos", "device_infos")
 GANGS = ("pods", "podgroups", "jobs")
-_JOB_EVENTS = ("job_events", "ascend_events")
-_OF_A_GANG = ("jobs", "ascend_jobs", "limit_ranges", "claims", "group_events", *_JOB_EVENTS)
+JOB_EVENTS = ("job_events", "ascend_events")
+_OF_A_GANG = ("jobs", "ascend_jobs", "limit_ranges", "claims", "group_events", *JOB_EVENTS)
 """A gang is judged by these fields only as far as they are in its own namespace."""
 EVERYTHING = (
     "hypernodes",
@@ -110,7 +110,7 @@ async def read_for_status(api: Api, stale_after: float, *, fits: bool) -> Cluste
         *cluster.jobs.found.values(),
         *cluster.ascend_jobs.found.values(),
     ]
-    more = [*_JOB_EVENTS] if any(SHRUNK_ANNOTATION in j.metadata.annotations for j in jobs) else []
+    more = [*JOB_EVENTS] if any(SHRUNK_ANNOTATION in j.metadata.annotations for j in jobs) else []
     with contextlib.suppress(UnreadableError):
         more += GANGS if not fits and cluster.has_faults else ()
     return replace(cluster, **await read_fields(api, *more)) if more else cluster

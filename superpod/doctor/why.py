@@ -8,6 +8,7 @@ from superpod.api.elastic import read_shrunk
 from superpod.api.pod import Pod
 from superpod.doctor import checks
 from superpod.doctor.cluster import Cluster, UnreadableError
+from superpod.doctor.elastic_jobs import last_decision
 from superpod.doctor.findings import Finding
 from superpod.doctor.installation import Installation
 from superpod.doctor.record import Record
@@ -22,6 +23,7 @@ from superpod.scheduling.gang import Gang
 from superpod.scheduling.splits import places
 
 State = Literal["waiting", "running", "ended"]
+_LEFT_ALONE = ("ScaleInHeld", "NoCapacity", "ReplacementRefused", "PlacedOnFault")
 
 
 class Answer(Record, frozen=True):
@@ -57,10 +59,12 @@ def about_gang(cluster: Cluster, installation: Installation, gang: Gang) -> Answ
         f for f in found if f not in skipped and (f.object == gang.subject or f.severity == "error")
     ]
     ruled = [_cause(f, gang.subject) for f in shown]
+    # An Event outlasts the fault that it is about.
+    troubled = bool(causes) or any(f.code == "gang-on-fault" for f in shown)
     return Answer(
         gang.subject,
         "waiting" if case.waits else "running",
-        _summary(cluster, case) + _if_shrunk(gang),
+        _summary(cluster, case) + _if_shrunk(gang) + _if_left_alone(cluster, gang) * troubled,
         ruled + causes if causes and causes[0].code == "unexplained" else causes + ruled,
         case.volcano_says if waits else "",
         [*_not_checked(cluster, unread), *(_cause(f, gang.subject) for f in skipped)],
@@ -142,6 +146,13 @@ def _if_shrunk(gang: Gang) -> str:
         return ""
     cause = shrunk.cause and f": {shrunk.cause}"
     return f" Elastic training has shrunk it from {shrunk.original_size} to {shrunk.size}{cause}."
+
+
+def _if_left_alone(cluster: Cluster, gang: Gang) -> str:
+    event = last_decision(cluster, gang.job_uid)
+    if event is None or event.reason not in _LEFT_ALONE:
+        return ""
+    return f" Elastic training last said: {event.message}"
 
 
 def as_text(answer: Answer) -> str:

@@ -18,6 +18,7 @@ from superpod.doctor.reading import EVERYTHING, read_cluster, read_for_status
 from superpod.doctor.status import status
 from superpod.kube.api import Api
 from testing.rig import STALE_AFTER
+from tests.elastic.cluster import break_urma, plain
 
 KEY = "default/train"
 
@@ -165,6 +166,32 @@ async def test_why_says_that_a_job_is_shrunk(cluster, kind):
     assert (await why(cluster)).summary.endswith(
         "Elastic training has shrunk it from 4 x 8 NPUs to 2 x 8 NPUs: a2: NPU 3 failed."
     )
+
+
+async def test_why_names_the_gang_that_keeps_a_job_on_broken_fabric_until_the_repair(cluster):
+    """e2e/test_elastic_quotas.py has this for a Volcano Job that has lost a pod."""
+    cluster.rack("a", "a1 a2 a3 a4", agents=True)
+    cluster.submit(4, kind="AscendJob")
+    cluster.elastic()
+    await cluster.runs(4)
+    cluster.submit(3, "queued", edit=plain)
+    await asyncio.sleep(5)
+    break_urma(cluster, "a2")
+    said = await cluster.says("ScaleInHeld", within=300)
+    assert "default/queued would be served first" in said
+    answer = await why(cluster)
+    assert answer.state == "running"
+    assert answer.summary.endswith(f"Elastic training last said: {said}")
+    break_urma(cluster, "a2", faulty=False)
+    await asyncio.sleep(120)
+    assert "Elastic training" not in (await why(cluster)).summary
+
+
+async def test_why_says_that_no_size_fits(cluster):
+    await cluster.running(min_replicas=4, kind="AscendJob")
+    cluster.npu("a2", "chip")
+    said = await cluster.says("NoCapacity")
+    assert (await why(cluster)).summary.endswith(f"Elastic training last said: {said}")
 
 
 async def test_why_takes_the_name_of_an_ascend_job(cluster):
