@@ -33,6 +33,8 @@ class TreeSafety:
         self._offered = Counter[int | str]()
         self._withdrawn: dict[int | str, float] = {}
         """This says when somebody else last took a HyperNode out of each tier."""
+        self._edited_in: dict[str, set[int | str]] = {}
+        """For each HyperNode, this has the tiers that it has only by somebody's edit."""
         storage.observers.append(self._changed)
 
     def _changed(self, change: Change) -> None:
@@ -46,11 +48,14 @@ class TreeSafety:
         self._offered.subtract(before := tier_offers(change.old))
         self._offered.update(after := tier_offers(change.new))
         self._withdrawn |= {} if by_us else dict.fromkeys(before - after, at)
+        edited_in = self._edited_in.get(name, set())
+        added = after - before if change.old and not by_us else set()
+        self._edited_in[name] = (edited_in | added) & after
         if change.new is None:
             self._deleted[name] = at
         if by_us:
             self._check_children(name, sorted(new - old))
-            self._check_tiers(name, before - after)
+            self._check_tiers(name, before - after - edited_in)
             self._journal.marks["parentsLeft"] += bool(old - new)
             if change.new is None and (parent := self._known_parent(name)):
                 self._journal.violate("no-dangling", f"{name} was deleted while {parent} named it")
@@ -73,7 +78,7 @@ class TreeSafety:
         history, since = self._history, self._outages.horizon(monotonic())
         if not lost or history.was_unlinked(since):
             return
-        # Until somebody chooses tiers there are none, whatever an edit has made of a HyperNode.
+        # Until somebody chooses tiers there are none.
         choices = history.tier_choices(since) or {()}
         for tier in sorted(lost, key=str):
             wanted = all(tier in (*dict(tiers), *range(2, len(tiers) + 2)) for tiers in choices)
