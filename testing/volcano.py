@@ -213,9 +213,10 @@ class Volcano(contextlib.ExitStack):
             self.site.custom.delete_namespaced_custom_object(*PODGROUPS, name)
 
     def clear(self):
-        """Leave no workload, and only the Node for `catch_up`."""
+        """Leave no workload, no Event of an earlier test, and only the Node for `catch_up`."""
         remove_workloads(self.site)
         self.site.delete_nodes()
+        self.site.core.delete_collection_namespaced_event("default")
         add_node(self.site, "canary", None, [{"key": "canary", "effect": "NoSchedule"}], cpu="1")
 
     def _cordon_real_nodes(self, cordoned):
