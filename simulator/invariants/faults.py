@@ -85,6 +85,7 @@ class NoFalseFaults:
         daemons = self._hardware.daemons
         self._ever |= {("NodeOffline", name) for name in servers if daemons.lacks_master(name)}
         self._ever.update(self._links_to_dead_nodes_seen_singly())
+        self._ever.update(self._links_between_nodes_up_in_turn())
 
     def _links_to_dead_nodes_seen_singly(self) -> Iterator[Fault]:
         """Without the state calls, a node vouches only for its own link to a node that has died."""
@@ -94,6 +95,15 @@ class NoFalseFaults:
             if name in fabric.servers and calls & {None, Call.CLUSTER_INFO, Call.CABLE_LIST}:
                 dead = (s for s in fabric.members(fabric.servers[name].domain) if not s.powered)
                 yield from (("LinkMissing", *sorted([name, server.name])) for server in dead)
+
+    def _links_between_nodes_up_in_turn(self) -> Iterator[Fault]:
+        """If a node last reported being alone and its peer does now, it looks like a cut cable."""
+        fabric, reports = self._hardware.fabric, self._history.reports
+        for dead in fabric.servers.values():
+            if not dead.powered and dead.name in reports and reports[dead.name].latest.online == 1:
+                peers = fabric.members(dead.domain)
+                alone = (peer for peer in peers if peer.powered and not fabric.linked(peer.name))
+                yield from (("LinkMissing", *sorted([dead.name, peer.name])) for peer in alone)
 
     def _changed(self, change: Change) -> None:
         if change.plural != "superpods" or not is_client(change.actor, "controller"):
