@@ -71,7 +71,7 @@ class TaintSafety:
         has lost every link and this one has not.
         """
         fabric, name = self._cluster.fabric, server.name
-        if server.has_dead_devices:
+        if server.has_dead_devices or self._stands_in_for_its_peer(server):
             return True
         peers = (
             [p for p in fabric.members(server.domain) if p is not server]
@@ -88,6 +88,12 @@ class TaintSafety:
             return True
         # Without a third node, only the readiness of its Node tells which end is rebooting.
         return any(peer.powered and (peer.reboots_unseen or not peer.booting) for peer in lost)
+
+    def _stands_in_for_its_peer(self, server: Server) -> bool:
+        """In a mesh of two, only this server can be taken out while an exempt peer boots."""
+        members, exempt = self._cluster.fabric.members(server.domain), self._history.exempt
+        booting = (s.name for s in members if s is not server and s.powered and s.booting)
+        return len(members) == 2 and any(n in exempt and exempt[n].latest for n in booting)
 
     def _changed(self, change: Change) -> None:
         if change.plural != "nodes":
