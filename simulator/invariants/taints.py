@@ -126,12 +126,12 @@ class TaintSafety:
             self._violate("taint-needed", f"{name} was tainted, although {cause}")
 
     def _is_among_strangers(self, name: str) -> bool:
-        """Tell whether the node's SuperPod has other members, and all are of other UB domains."""
+        """Tell whether the node's SuperPod has members of other UB domains, and no running peer."""
         superpods = map(members_of, self._cluster.storage.objects("superpods").values())
         others = {other for members in superpods if name in members for other in members} - {name}
-        return bool(others) and others.isdisjoint(
-            self._cluster.fabric.servers[name].domain.slots.values()
-        )
+        fabric = self._cluster.fabric
+        own = [s for s in fabric.members(fabric.servers[name].domain) if s.name in others]
+        return len(own) < len(others) and not any(server.powered for server in own)
 
     def _oldest_news(self, since: float) -> float:
         """Return the earliest time whose hardware the reports may still have shown at `since`."""
