@@ -1,5 +1,7 @@
 """Checks `node-untouched`, `taint-needed` and `taint-limit` at each write to a Node."""
 
+from collections import defaultdict
+
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
@@ -126,12 +128,19 @@ class TaintSafety:
             self._violate("taint-needed", f"{name} was tainted, although {cause}")
 
     def _is_among_strangers(self, name: str) -> bool:
-        """Tell whether the node's SuperPod has members of other UB domains, and no running peer."""
+        """Tell whether the node may be taken for a part of another UB domain in its SuperPod.
+
+        That is so if it has no running peer there, or if the two look like one that has split.
+        """
         superpods = map(members_of, self._cluster.storage.objects("superpods").values())
-        others = {other for members in superpods if name in members for other in members} - {name}
-        fabric = self._cluster.fabric
-        own = [s for s in fabric.members(fabric.servers[name].domain) if s.name in others]
-        return len(own) < len(others) and not any(server.powered for server in own)
+        names = {other for members in superpods if name in members for other in members}
+        servers, running = self._cluster.fabric.servers, defaultdict[str, set[int]](set)
+        for server in (servers[n] for n in names if n in servers):
+            running[server.domain.name].update([server.slot] if server.powered else [])
+        own = running.pop(servers[name].domain.name, set()) | {servers[name].slot}
+        if len(own) == 1:
+            return bool(running or names - servers.keys())
+        return any(slots and own.isdisjoint(slots) for slots in running.values())
 
     def _oldest_news(self, since: float) -> float:
         """Return the earliest time whose hardware the reports may still have shown at `since`."""
