@@ -116,11 +116,12 @@ class Links:
     def shows_both_ports(self, one: str, other: str) -> bool:
         """Tell whether the reports show the ports at both ends of this link.
 
-        They do if both ends report on it, or if one does and has the other online.
+        They do if both ends report on it, or if one has the other online and can count its cables.
         """
         ends = self._up_to_date_ends(one, other)
         online = any(p.slot_id == slot for w, slot in ends for p in w.newest.online & w.view.online)
-        return (online or len(ends) == 2) and {one, other}.isdisjoint(self.cut_off)
+        shown = len(ends) == 2 or (online and self.cables(one, other) is not None)
+        return shown and {one, other}.isdisjoint(self.cut_off)
 
     def _ends(self, one: str, other: str) -> list[tuple[_Witness, int]]:
         """Give each end of a link that is a witness, with the slot at the far end."""
