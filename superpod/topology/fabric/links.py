@@ -196,9 +196,11 @@ class Links:
         if not any(witness.view.offline_slots for witness in witnesses):
             return []
         views = sorted({w.view.online for w in witnesses}, key=lambda v: (-len(v), min(v)))
+        # An older view may still have a node in the largest group that has since been left alone.
+        largest = [w for w in witnesses if len(views[0]) == 1 or not w.view.alone]
         found = {
             self._names[slot]
-            for witness in witnesses
+            for witness in largest
             if witness.server.identity in views[0]
             for slot in witness.view.offline_slots & self._names.keys()
             if witness.working[slot]
