@@ -102,7 +102,9 @@ class KnownFaults:
         server = fabric.servers[names[0]]
         if reason == "UrmaFault":
             # While all its ports are down, every device is called faulty, and that tells nothing.
-            return server.powered and server.has_dead_devices and not is_cut_off(fabric, server)
+            deserted = self._history.has_had_cables(server.name) and not fabric.linked(server.name)
+            ports_down = is_cut_off(fabric, server) or (server.domain.meshed and deserted)
+            return server.powered and server.has_dead_devices and not ports_down
         if reason != "LinkMissing" or not server.domain.meshed:
             return False
         if names[1:]:
