@@ -3,7 +3,7 @@
 Slots repeat between domains, so a slot means something only once the domain is known.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from superpod.api.matrixmetric import Peer
@@ -146,13 +146,20 @@ def _online_groups(servers: Iterable[tuple[Server, View]]) -> list[Domain]:
 
 
 def _join_split_parts(groups: list[Domain]) -> list[Domain]:
-    """Join the parts of a split domain: one part has as offline the slots of the other."""
+    """Join the parts of a split domain: one part has as offline the slots of the other.
+
+    Parts that each miss the other go first, since another rack may have the missed slots too.
+    """
+    return _join(_join(groups, all), any)
+
+
+def _join(groups: list[Domain], enough: Callable[[Iterable[object]], bool]) -> list[Domain]:
     domains: list[Domain] = []
     for group in sorted(groups, key=lambda group: min(group.members)):
         ours = {peer.slot_id for peer in group.online}
         for domain in domains:
             theirs = {peer.slot_id for peer in domain.online}
-            missed = ours & domain.offline_slots or theirs & group.offline_slots
+            missed = enough((ours & domain.offline_slots, theirs & group.offline_slots))
             if missed and not ours & theirs:
                 domain.members |= group.members
                 domain.slots |= group.slots
