@@ -83,7 +83,8 @@ def superseded(servers: Iterable[Server]) -> set[str]:
         for other, holders in newer.items():
             # A node that finds itself alone is more likely to be cut off than all its peers.
             credible = other.checked and (not other.alone or len(view.online) == 2)
-            if credible and server.identity not in other.online and holders & view.online:
+            same_domain = holders & view.online or len(other.online & view.online) > 1
+            if credible and server.identity not in other.online and same_domain:
                 found.add(server.name)
                 break
         else:

@@ -171,13 +171,15 @@ class Links:
         if own and any(own.is_overruled_by(peer) for peer in peers):
             own = None
         said = any(slot in peer.newest.cut_off_slots for peer in peers)
-        if not (said or (own and not own.working)):
+        lost_slots = {slots[other] for other in lost}
+        # Its own report says nothing about a peer that has come back since.
+        if not (said or (own and not own.working and own.outdated_slots <= lost_slots)):
             return False
         # The far side of a split seems cut off too, until its own reports arrive.
         others = (w for n, w in witnesses.items() if n not in lost and slot not in w.outdated_slots)
         if any(witness.working[slot] for witness in others):
             return False
-        if own and own.working.keys() - {slots[other] for other in lost}:
+        if own and own.working.keys() - lost_slots:
             return False
         if len(lost) > 1 or any(peer.working for peer in peers):
             return True
