@@ -66,7 +66,8 @@ def _expect_memory(
         series = [s.labels for s in samples if s.labels.get("name") == one_line(name)]
         shown = {labels.get("export_node") for labels in series}
         # The host name stands in where the exporter has no way to learn the Node's name.
-        findable = lender.powered and places.get(lender.name) in (label, str(server.reported_id))
+        place = places.get(lender.name)
+        findable = lender.powered and place and place in (label, str(server.reported_id))
         stands_in = not findable and one_line(lender.host_name) in shown
         expect(
             "mem_numa_borrow_bytes",
