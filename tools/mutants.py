@@ -57,7 +57,7 @@ MUTANTS = [
     Mutant(
         "watch-resumed-after-restore",
         "kube/informer.py",
-        "self._must_list |= error.status != 429",
+        "self._must_list |= error.status != 429 or self.state is State.FAILING",
         "self._must_list |= error.status not in (0, 429)",
     ),
     Mutant(

@@ -292,7 +292,8 @@ class Informer(Generic[T]):
 
     def _note_failure(self, error: ApiError) -> None:
         # While we were out of touch, etcd may have been restored and have passed our version again.
-        self._must_list |= error.status != 429
+        # A single 429 is too short for that.
+        self._must_list |= error.status != 429 or self.state is State.FAILING
         no_crd = error.status == 404
         cause = "its CRD is not installed" if no_crd else str(error)
         before, self.forbidden = (self.state, self.forbidden), error.status == 403

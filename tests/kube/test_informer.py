@@ -163,6 +163,27 @@ async def test_a_restore_of_etcd_during_an_outage_is_noticed(rig, informer, late
     assert informer.items["n2"].label == "0"
 
 
+async def test_a_restore_of_etcd_during_a_long_throttling_is_noticed(rig, informer):
+    restore = lose_writes(rig)
+    await until(lambda: informer.items["n2"].label == "lost49")
+    fault = rig.api.inject(ApiFault("status", status=429, seconds=1))
+    rig.api.watches()[0].end()
+    await asyncio.sleep(10)
+    restore()
+    for number in range(100):
+        rig.label("n1", str(number))
+    rig.api.clear(fault)
+    await sees_relabel(rig, informer, "new")
+    assert informer.items["n2"].label == "0"
+
+
+async def test_a_single_429_costs_no_list(rig, wire, informer):
+    rig.api.inject(ApiFault("status", verbs=["watch"], status=429, seconds=1, times=1))
+    rig.api.watches()[0].end()
+    await sees_relabel(rig, informer, "1")
+    assert (informer.failures, len(wire.lists())) == (1, 1)
+
+
 async def test_a_restore_of_etcd_between_two_watches_is_noticed(rig, informer, caplog):
     restore = lose_writes(rig)
     await until(lambda: informer.items["n2"].label == "lost49")
