@@ -61,9 +61,10 @@ _NAMES = {
     " n_gpus_per_node ms_local_worker cm_local_worker local_worker_num": _OF_A_POD,
 }
 _RULES = {name: rule for names, rule in _NAMES.items() for name in names.split()}
-# MPI also takes `-n` for `-np`, among its own options.
+# MPI also takes `-n` for `-np`, among its own options. Before Python 3.11.5, `*+` in place of the
+# atomic group matches wrongly.
 _MPI_COUNT = re.compile(
-    r"mpi(?:run|exec)(?:(?!mpi[re]|python|\.py|\.sh|-np?[\s\0])(?:\\\n|[^;&|\n]))*+-n[\s\0]"
+    r"mpi(?:run|exec)(?>(?:(?!mpi[re]|python|\.py|\.sh|-np?[\s\0])(?:\\\n|[^;&|\n]))*)-n[\s\0]"
 )
 
 
