@@ -187,6 +187,9 @@ def _loss_beside(
     for assumption, cause in candidate.possible_losses:
         if capacity.spare_for(policy, staying, needed, assumption, launchers) is not None:
             return cause
+    places = snapshot.placements.get(candidate.job.metadata.key, {}).values()
+    if not candidate.unseen and capacity.are_apart(policy, [node for node, _ in places]):
+        return "it has lost a pod, and the nodes that it ran on no longer belong together"
     # Its Node may have been deleted. Whatever it was, the other pods hold their nodes in vain.
     empty = candidate.unseen and PoolCapacity(snapshot.pool, {})
     if empty and empty.first_fit(policy, [policy.size], Assumption.ALL_OPEN):

@@ -1,7 +1,7 @@
 """Which sizes of a Job fit on the healthy part of the pool."""
 
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import Self
@@ -133,6 +133,15 @@ class PoolCapacity(Capacity):
                 if slots is not None and (count <= 0 or self._suits_masters(policy, room, staying)):
                     return slots
         return None
+
+    def are_apart(self, policy: Policy, nodes: Collection[str]) -> bool:
+        """Tell whether pods on these nodes, one for each entry, break the Job's constraints."""
+        constraints = policy.constraint, policy.partitions.constraint
+        if any(self._group(each, node) is None for each in constraints for node in nodes):
+            return False
+        whole = self._units(policy, policy.size).whole(Counter(nodes))
+        homes = {self._group(policy.constraint, node) for node in nodes}
+        return len(homes) > 1 or sum(whole.values()) < len(nodes)
 
     def lacks_nodes_for(self, policy: Policy) -> bool:
         """Tell whether the Job would not fit even if every node were sound, open and empty."""
