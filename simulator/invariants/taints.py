@@ -84,7 +84,10 @@ class TaintSafety:
         if server.booting or not (lost and server.powered):
             return bool(lost)
         if fabric.linked(name):
-            return any(fabric.linked(peer.name) for peer in lost)
+            # Under several masters, it cannot see that the far end has lost its other links too.
+            online = self._cluster.hardware.online_with(name)
+            apart = any(peer.name not in online for peer in fabric.linked(name))
+            return any(fabric.linked(peer.name) or (apart and peer.powered) for peer in lost)
         # Ports that no report has shown up look like dead devices.
         if not self._history.has_had_cables(name):
             return True
