@@ -198,8 +198,8 @@ class Links:
         if not any(witness.view.offline_slots for witness in witnesses):
             return []
         views = sorted({w.view.online for w in witnesses}, key=lambda v: (-len(v), min(v)))
-        # An older view may still have a node in the largest group that has since been left alone.
-        largest = [w for w in witnesses if len(views[0]) == 1 or not w.view.alone]
+        # A view from before or after a split has the nodes of its smaller part in the group too.
+        largest = [w for w in witnesses if 2 * len(w.view.online) > len(views[0])]
         found = {
             self._names[slot]
             for witness in largest
