@@ -340,6 +340,10 @@ class Resizer:
 
     async def _cancel(self, stored: StoredRecord, resize: Resize, cause: str) -> None:
         """Drop the resize. What the record owns stays, since the deletion may have orphaned it."""
+        # Between our reads of the record and of the Job, another controller may have committed.
+        latest, read = await self._client.record(self._key), stored.object.metadata
+        if latest is None or latest.object.metadata.resource_version != read.resource_version:
+            return
         await self._pass_on(stored, resize, None)
         await self._client.delete_record(stored)
         message = f"The Job will not be recreated: {cause}."
