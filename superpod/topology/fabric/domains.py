@@ -176,17 +176,18 @@ def _domain_for(server: Server, domains: Sequence[Domain], directory: Directory)
     """Find the domain of a server that is not online in any: it is dead, cut off or silent."""
     slot, view = _slot(server), server.view
 
-    def evidence(domain: Domain) -> tuple[bool, int, bool]:
+    def evidence(domain: Domain) -> tuple[bool, int, int]:
         taken = {peer.slot_id for peer in domain.online if peer != server.identity}
         if slot in taken or slot in domain.slots.values():
-            return False, 0, False
-        missed = slot in domain.offline_slots or bool(view and view.offline_slots & taken)
+            return False, 0, 0
+        # It counts for more if each misses the other, since another rack may have those slots too.
+        missed = (slot in domain.offline_slots) + bool(view and view.offline_slots & taken)
         shared = len(view.peers & domain.online) if view else 0
         fits = view is None or taken.isdisjoint(peer.slot_id for peer in view.online)
         listed = server.identity in domain.peers
         if missed and not (listed or shared) and _has_other_holder(server, domain, directory):
-            return False, 0, False
-        return listed, shared, missed and fits
+            return False, 0, 0
+        return listed, shared, missed if fits else 0
 
     best = max(domains, key=evidence, default=None)
     return best if best and any(evidence(best)) else None
