@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from superpod.api.matrixmetric import LOCAL_NODE, URMA_DEVICES, Report
+from superpod.api.matrixmetric import LOCAL_NODE, STATE_CALLS, URMA_DEVICES, Report, all_faulty
 from superpod.runtime.environment import monotonic
 from superpod.topology.server import count_by_slot, view_of
 from superpod.ubse.domain import NoMasterError
@@ -38,7 +38,7 @@ def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
     """Collect the faults and failed calls that the sample has and the previous report lacks."""
     if not sample.failed_reads and sample.topology_facts == previous.topology_facts:
         return set()
-    news = _failure_log(sample) - _failure_log(previous)
+    news = _faults(sample) - _faults(previous)
     before, after = view_of(previous.topology), view_of(sample.topology)
     if before and after:
         news |= before.online - after.online
@@ -51,14 +51,18 @@ def _bad_news(previous: Report, sample: Report) -> set[Hashable]:
     return news
 
 
-def _failure_log(report: Report) -> set[Hashable]:
+def _faults(report: Report) -> set[Hashable]:
     topology, view = report.topology, view_of(report.topology)
     if topology is None or view is None:
         return set()
     unlinked = {peer.slot_id for peer in view.online} - count_by_slot(topology.links).keys()
-    return {
+    faults: set[Hashable] = {
         *topology.down_links,
         *(("offline", slot, slot in view.cut_off_slots) for slot in view.offline_slots),
         *(("cut off", slot) for slot in view.cut_off_slots),
         *(("unlinked", slot) for slot in unlinked - {topology.slot_id}),
     }
+    # If its peers have died, only the state calls show that as soon as the devices do.
+    if report.urma and all_faulty(report.urma.devices) and any(map(report.failed, STATE_CALLS)):
+        faults.add("no working device")
+    return faults

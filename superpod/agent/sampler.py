@@ -22,6 +22,7 @@ from superpod.api.matrixmetric import (
     Report,
     Topology,
     UrmaHealth,
+    all_faulty,
 )
 from superpod.api.meta import to_time
 from superpod.api.quantity import INT64_MAX
@@ -78,7 +79,9 @@ class Sampler:
         urma = await self._read(URMA_DEVICES, self._urma())
 
         last_mode = None if previous.mode == "ai" else previous.mode
-        domain = await read_domain(self._ubse, topology, last_mode, self._now(), thorough=thorough)
+        # Every device is called faulty while all peers are down, so find out whether they are.
+        in_full = thorough or bool(urma and all_faulty(urma.devices))
+        domain = await read_domain(self._ubse, topology, last_mode, self._now(), thorough=in_full)
         for call, outcome in domain.calls.items():
             self._note(call, outcome)
         memory = None

@@ -97,6 +97,11 @@ class UrmaHealth(Model, frozen=True, gc=False):
     devices: tuple[DeviceHealth, ...]
 
 
+def all_faulty(devices: tuple[DeviceHealth, ...] | None) -> bool:
+    """Tell whether there are devices, and none of them works."""
+    return bool(devices) and not any(device.healthy for device in devices or ())
+
+
 class FailedRead(Model, frozen=True, order=True):
     call: str
     reason: str

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from superpod.api.matrixmetric import all_faulty
 from superpod.api.superpod import LINK_MISSING, URMA_FAULT, FaultStatus
 from superpod.topology.fabric.model import Fabric, Fault
 
@@ -31,8 +32,7 @@ def disables_node(fabric: Fabric, fault: Fault | FaultStatus) -> bool:
     if fault.reason != URMA_FAULT:
         return fault.reason == LINK_MISSING
     report = fabric.servers[fault.nodes[0]].report
-    devices = report.urma.devices if report and report.urma else ()
-    return bool(devices) and not any(device.healthy for device in devices)
+    return bool(report and report.urma and all_faulty(report.urma.devices))
 
 
 def is_cut_link(fault: Fault | FaultStatus) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from superpod.api.matrixmetric import all_faulty
 from superpod.api.superpod import (
     LINK_DEGRADED,
     LINK_MISSING,
@@ -96,8 +97,7 @@ class Fabric:
         return None if devices is None else [d.name for d in devices if not d.healthy]
 
     def has_no_working_device(self, name: str) -> bool:
-        devices = self.servers[name].urma_devices
-        return bool(devices) and not any(device.healthy for device in devices or ())
+        return all_faulty(self.servers[name].urma_devices)
 
     def faults(self, stored: SuperPodStatus) -> list[Fault]:
         """List the faults, the gravest first. `stored` supplies the accepted cabling."""
