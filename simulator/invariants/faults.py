@@ -57,7 +57,7 @@ class NoFalseFaults:
     """Checks each write: a fault begins only if it has been true, and ends only if it has not."""
 
     def __init__(self, cluster: InMemoryCluster, history: History, journal: Journal) -> None:
-        self._hardware, self._storage = cluster.hardware, cluster.storage
+        self._hardware = cluster.hardware
         self._history = history
         self._violate = journal.violate
         self._ever = set[Fault]()
@@ -116,8 +116,7 @@ class NoFalseFaults:
         stored = (change.old or {}).get("status", {}).get("faults", ())
         provisional = {(f["reason"], *f["nodes"]) for f in stored if f.get("acrossSplit")}
         for fault in sorted((before - after - provisional) & self._unbroken):
-            lasts = self._is_cut_at_both_ends(fault) and self._stayed(fault, members)
-            if lasts and not self._lost_its_only_report(fault):
+            if self._is_cut_at_both_ends(fault) and self._stayed(fault, members):
                 self._violate(
                     "no-false-fault", f"{change.name} ends {' '.join(fault)}, which lasts"
                 )
@@ -135,14 +134,6 @@ class NoFalseFaults:
             return False
         fabric, (one, other) = self._hardware.fabric, fault[1:]
         return set(fabric.cable_ends(one, other, None, None)) <= fabric.link(one, other)["down"]
-
-    def _lost_its_only_report(self, fault: Fault) -> bool:
-        """Tell whether one end's report has been deleted, and the other's still has the link."""
-        reports = self._storage.objects("matrixmetrics")
-        left = [reports[name] for name in fault[1:] if name in reports]
-        gone = [self._known[name][0].slot for name in fault[1:] if name not in reports]
-        topology = left[0]["spec"].get("node_network_topology_info", {}) if left else {}
-        return any(link["peerSlotId"] in gone for link in topology.get("links", ()))
 
     def _stayed(self, fault: Fault, members: list[str]) -> bool:
         domains = {self._known[name][1] for name in members if name in self._known}

@@ -276,5 +276,5 @@ def open_faults(fabric: Fabric, stored: SuperPodStatus) -> list[Fault]:
     return faults + [
         Fault(fault.reason, fault.nodes, fault.message, fault.across_split)
         for fault in stored.open_faults
-        if fault.key not in shown and not fabric.can_judge(*fault.key)
+        if fault.key not in shown and not fabric.can_judge(*fault.key, fault.since.timestamp())
     ]

@@ -113,13 +113,15 @@ class Links:
         """Tell whether the daemons of both are online together, as far as either says."""
         return not any(slot in w.newest.offline_slots for w, slot in self._ends(one, other))
 
-    def shows_both_ports(self, one: str, other: str) -> bool:
+    def shows_both_ports(self, one: str, other: str, *, since: float) -> bool:
         """Tell whether the reports show the ports at both ends of this link.
 
-        They do if both ends report on it, or if one has the other online and can count its cables.
+        They do if both ends report on it. One end is enough if it has reported since that time,
+        has the other online, and can count its cables.
         """
         ends = self._up_to_date_ends(one, other)
-        online = any(p.slot_id == slot for w, slot in ends for p in w.newest.online & w.view.online)
+        late = ((w, slot) for w, slot in ends if w.server.written[0] >= since)
+        online = any(p.slot_id == slot for w, slot in late for p in w.newest.online & w.view.online)
         shown = len(ends) == 2 or (online and self.cables(one, other) is not None)
         return shown and {one, other}.isdisjoint(self.cut_off)
 

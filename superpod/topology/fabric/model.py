@@ -111,8 +111,8 @@ class Fabric:
             *self._missing_servers(known_hosts),
         ]
 
-    def can_judge(self, reason: str, nodes: Sequence[str]) -> bool:
-        """Tell whether the reports would show this fault if it were still there."""
+    def can_judge(self, reason: str, nodes: Sequence[str], since: float = 0.0) -> bool:
+        """Tell whether the reports would show this fault, listed `since`, if it still lasted."""
         if reason == SERVER_MISSING:
             watched = any(links.online_non_members is not None for links in self._links.values())
             return watched or not any(server.shows_peers for server in self.servers.values())
@@ -126,7 +126,7 @@ class Fabric:
         if domain is None or other is None:
             return False
         if nodes[1:]:
-            return domain is not other or self._links[domain].shows_both_ports(*nodes)
+            return domain is not other or self._links[domain].shows_both_ports(*nodes, since=since)
         others = domain.members.keys() - nodes
         return not others or any(map(self._links[domain].is_witness, others))
 

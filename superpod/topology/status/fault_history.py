@@ -31,7 +31,7 @@ def fault_history(
         )
     for fault in before.values():
         explained = fault.across_split and not set(fault.nodes).isdisjoint(fabric.cut_off)
-        if explained or fabric.can_judge(*fault.key):
+        if explained or fabric.can_judge(*fault.key, fault.since.timestamp()):
             ended.insert(0, replace(fault, until=max(fault.since, to_time(now))))
         else:
             open_.append(fault)
