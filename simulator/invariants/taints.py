@@ -91,10 +91,6 @@ class TaintSafety:
         # Ports that no report has shown up look like dead devices.
         if not self._history.has_had_cables(name):
             return True
-        # A booting peer confirms that this one is alone, while a dead one still counts as Ready.
-        unnoticed = (p for p in lost if not p.powered and self._history.ready[p.name].latest)
-        if any(peer.powered and peer.booting for peer in lost) and any(unnoticed):
-            return True
         # Without a third node, only the readiness of its Node tells which end is rebooting.
         return any(peer.powered and (peer.reboots_unseen or not peer.booting) for peer in lost)
 

@@ -53,13 +53,18 @@ def _is_last_one_up(
     members: Mapping[str, Node],
     open_faults: Collection[tuple[str, tuple[str, ...]]],
 ) -> bool:
-    """Tell whether a Ready node is cut off because all its peers are down, or are booting."""
+    """Tell whether a Ready node is cut off because all its peers are down, or are booting.
+
+    A dead peer stays Ready for a while, but it is cut off too, and has not said so itself.
+    """
     node = None if nodes[1:] else members.get(nodes[0])
     if not (node and node.ready and (domain := fabric.domain_of(nodes[0]))):
         return False
     peers = {name: members[name] for name in domain.members.keys() & members.keys() - {*nodes}}
+    unheard = set(fabric.cut_off) - domain.witnesses.keys()
     return all(
         not peer.ready
+        or (name in unheard and nodes[0] not in unheard)
         or ((LINK_MISSING, (name,)) in open_faults and peer.ready_since > node.ready_since)
         for name, peer in peers.items()
     )
