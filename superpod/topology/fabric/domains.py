@@ -198,18 +198,19 @@ def _maybe_of_other_racks(
 ) -> set[str]:
     """Name the servers that know of no peer, and that an offline slot must not be blamed on.
 
-    A server that is alone in its rack looks like one that has started while it was cut off. If a
-    member has never reported and nobody can name it, that one may as well be in the slot.
+    A server that is alone in its rack looks like one that has started while it was cut off, except
+    that no URMA device of the latter works. If a member has never reported and nobody can name it,
+    that one may as well be in the slot.
     """
     views = {(s.identity, view) for s in servers if alone and (view := s.current_view)}
     listed = {peer for own, view in views for peer in view.peers if peer != own}
     unreported = (server for server in servers if server.topology is None)
-    if all(any(server.is_host(peer.host_name) for peer in listed) for server in unreported):
-        return set()
+    named = all(any(server.is_host(peer.host_name) for peer in listed) for server in unreported)
     return {
         s.name
         for s, view in alone
         if s.exact and not view.offline_slots and s.identity not in listed
+        if not named or any(device.healthy for device in s.urma_devices or ())
     }
 
 
