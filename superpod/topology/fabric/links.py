@@ -166,6 +166,13 @@ class Links:
             lost.setdefault(other, set()).add(one)
         return sorted(name for name, others in lost.items() if self._is_cut_off(name, others))
 
+    @property
+    def seem_cut_off(self) -> set[str]:
+        """Name the members that a witness with a working cable has as offline and as cut off."""
+        views = {w.newest for w in self._witnesses.values() if w.working}
+        slots = {slot for view in views for slot in view.offline_slots & view.cut_off_slots}
+        return {self._names[slot] for slot in slots & self._names.keys()}
+
     def _is_cut_off(self, name: str, lost: set[str]) -> bool:
         slots, witnesses = self._domain.slots, self._witnesses
         slot, own = slots[name], witnesses.get(name)

@@ -91,6 +91,11 @@ class Fabric:
         """List the members that have lost every link. Such a node may be dead, or only isolated."""
         return sorted(name for links in self._links.values() for name in links.cut_off)
 
+    @cached_property
+    def seem_cut_off(self) -> set[str]:
+        """Name the members that some daemon calls cut off, as far as its master can see."""
+        return {name for links in self._links.values() for name in links.seem_cut_off}
+
     def faulty_devices(self, name: str) -> list[str] | None:
         """Name a member's faulty URMA devices. None means that it has no current list."""
         devices = self.servers[name].urma_devices

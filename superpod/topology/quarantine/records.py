@@ -66,7 +66,8 @@ def decide(
     if not (before or shown):
         return Decision()
     causes = find_causes(fabric, shown, history, before, members, now)
-    chooser = Chooser(fabric, members, before, _suspects(causes, history, now), policy.is_free)
+    suspects = _suspects(causes, history, now) | fabric.seem_cut_off
+    chooser = Chooser(fabric, members, before, suspects, policy.is_free)
     after = _Step(members, before, policy, now).take(causes, chooser)
     if policy.mode is None:
         after = {n: _no_new_taint(old, after[n]) for n, old in before.items() if n in after}
