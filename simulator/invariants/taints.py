@@ -1,5 +1,6 @@
 """Checks `node-untouched`, `taint-needed` and `taint-limit` at each write to a Node."""
 
+import itertools
 from collections import defaultdict
 
 from simulator.cluster.apiserver.collection import Json
@@ -55,6 +56,9 @@ class TaintSafety:
         self._outages = outages
         self._violate = journal.violate
         self._blamed: dict[str, Timeline[bool]] = {}
+        self._hidden: dict[str, set[str]] = {}
+        self._missed = defaultdict[str, set[int]](set)
+        """For each node, this has the slots that it has ever reported as offline."""
         self._taken_off = set[str]()
         """Somebody else has removed the taint of these nodes, so it is not new if it returns."""
         cluster.storage.observers.append(self._changed)
@@ -64,7 +68,24 @@ class TaintSafety:
         servers = self._cluster.fabric.servers
         for name in servers.keys() | self._blamed.keys():
             blamed = name not in servers or self._may_be_blamed(servers[name])
-            self._blamed.setdefault(name, Timeline(False)).set(blamed)
+            timeline = self._blamed.setdefault(name, Timeline(False))
+            hidden = self._hidden_losses(servers[name]) if name in servers else set()
+            # This reason counts for an instant, and so only until all reports can have arrived.
+            timeline.set(blamed or not hidden <= self._hidden.get(name, set()))
+            timeline.set(blamed)
+            self._hidden[name] = hidden
+
+    def _hidden_losses(self, server: Server) -> set[str]:
+        """Name the running peers that have lost every link, if this server's master cannot see so.
+
+        Until the daemons under other masters report, only the link to this server seems to be cut.
+        """
+        fabric, name = self._cluster.fabric, server.name
+        online = self._cluster.hardware.online_with(name)
+        if all(peer.name in online for peer in fabric.linked(name)):
+            return set()
+        running = (peer.name for peer in fabric.members(server.domain) if peer.powered)
+        return {peer for peer in running if not fabric.linked(peer)}
 
     def _may_be_blamed(self, server: Server) -> bool:
         """Tell whether the hardware gives a reason to take this server out.
@@ -84,10 +105,7 @@ class TaintSafety:
         if server.booting or not (lost and server.powered):
             return bool(lost)
         if fabric.linked(name):
-            # Under several masters, it cannot see that the far end has lost its other links too.
-            online = self._cluster.hardware.online_with(name)
-            apart = any(peer.name not in online for peer in fabric.linked(name))
-            return any(fabric.linked(peer.name) or (apart and peer.powered) for peer in lost)
+            return any(fabric.linked(peer.name) for peer in lost)
         # Ports that no report has shown up look like dead devices.
         if not self._history.has_had_cables(name):
             return True
@@ -98,9 +116,13 @@ class TaintSafety:
         """In a mesh of two, only this server can be taken out while an exempt peer boots."""
         members, exempt = self._cluster.fabric.members(server.domain), self._history.exempt
         booting = (s.name for s in members if s is not server and s.powered and s.booting)
-        return len(members) == 2 and any(n in exempt and exempt[n].latest for n in booting)
+        pair = server.domain.meshed and len(members) == 2
+        return pair and any(n in exempt and exempt[n].latest for n in booting)
 
     def _changed(self, change: Change) -> None:
+        if change.plural == "matrixmetrics" and change.new:
+            topology = change.new.get("spec", {}).get("node_network_topology_info", {})
+            self._missed[change.name].update(topology.get("offlineSlots", ()))
         if change.plural != "nodes":
             return
         name, had, has = change.name, fault_taint_of(change.old), fault_taint_of(change.new)
@@ -133,17 +155,23 @@ class TaintSafety:
     def _is_among_strangers(self, name: str) -> bool:
         """Tell whether the node may be taken for a part of another UB domain in its SuperPod.
 
-        That is so if it has no running peer there, or if the two look like one that has split.
+        That is so if it has no peer there, or if the two domains look like one that has split.
         """
         superpods = map(members_of, self._cluster.storage.objects("superpods").values())
-        names = {other for members in superpods if name in members for other in members}
-        servers, running = self._cluster.fabric.servers, defaultdict[str, set[int]](set)
-        for server in (servers[n] for n in names if n in servers):
-            running[server.domain.name].update([server.slot] if server.powered else [])
-        own = running.pop(servers[name].domain.name, set()) | {servers[name].slot}
-        if len(own) == 1:
-            return bool(running or names - servers.keys())
-        return any(slots and own.isdisjoint(slots) for slots in running.values())
+        others = {other for members in superpods if name in members for other in members} - {name}
+        servers, domains = self._cluster.fabric.servers, defaultdict[str, list[Server]](list)
+        for server in (servers[n] for n in others if n in servers):
+            domains[server.domain.name].append(server)
+        peers = domains.pop(servers[name].domain.name, [])
+        own = [servers[name], *peers]
+        return bool(others and not peers) or any(self._look_split(own, d) for d in domains.values())
+
+    def _look_split(self, one: list[Server], other: list[Server]) -> bool:
+        """Tell whether two groups run in different slots, and one missed a slot of the other."""
+        ours, theirs = ({s.slot for s in group if s.powered} for group in (one, other))
+        pairs = (*itertools.product(one, other), *itertools.product(other, one))
+        missed = any(far.slot in self._missed[near.name] for near, far in pairs)
+        return missed and bool(theirs) and ours.isdisjoint(theirs)
 
     def _oldest_news(self, since: float) -> float:
         """Return the earliest time whose hardware the reports may still have shown at `since`."""
