@@ -1,5 +1,7 @@
 """Checks the invariants of membership and ownership, which must hold after every write."""
 
+from collections.abc import Callable
+
 from simulator.cluster.apiserver.collection import Json
 from simulator.cluster.apiserver.server import is_client
 from simulator.cluster.apiserver.storage import Change
@@ -16,6 +18,8 @@ from superpod.runtime.environment import monotonic
 # Stored times have whole seconds.
 _ROUNDING = 1.0
 _TOPOLOGY = "node_network_topology_info"
+
+_Test = Callable[[ReportSummary], bool]
 
 
 def _is_for(superpod_id: str | None, name: str) -> bool:
@@ -130,7 +134,7 @@ class Safety:
 
     def _may_leave(self, node: str, name: str, since: float) -> bool:
         """Tell whether any view that the controller may have had puts the node somewhere else."""
-        labels, now = self._history.labels[node].between(since), monotonic()
+        labels = self._history.labels[node].between(since)
         if any(label is None or (label and not _is_for(label, name)) for label in labels):
             return True
         if all(labels):
@@ -153,18 +157,32 @@ class Safety:
             no_id = said.superpod_id in (None, "0") and not _is_for(said.superpod_id, name)
             return no_id and said.exists == said.answered
 
-        # A hold counts from the last report of this id that the controller cannot have missed.
-        backed = [(s, e) for s, e, said in reports.spans() if _is_for(said.superpod_id, name)]
+        if self._hold_is_over(node, since, lambda said: _is_for(said.superpod_id, name), lost):
+            return True
+        # Any report keeps a node where its peers have put it, so only a deletion starts its hold.
+        return self._goes_by_peers(node) and self._hold_is_over(
+            node, since, lambda said: said.exists, lambda said: not said.exists
+        )
+
+    def _hold_is_over(self, node: str, since: float, backs: _Test, lost: _Test) -> bool:
+        """Tell whether the report that backed the node's place may seem lost for long enough."""
+        reports, now = self._history.reports[node], monotonic()
+        # A hold counts from the last such report that the controller cannot have missed.
+        backed = [(s, e) for s, e, said in reports.spans() if backs(said)]
         seen = [end for start, end in backed if end <= now and self._outages.horizon(end) >= start]
         earliest = max(seen, default=backed[0][1] if backed else now)
         latest = now - self._controller.stale_after + _ROUNDING
         began = reports.between(earliest, latest) if earliest <= latest else []
-        return any(map(lost, others)) and any(map(lost, began))
+        return any(map(lost, reports.between(since))) and any(map(lost, began))
+
+    def _goes_by_peers(self, node: str) -> bool:
+        reports = self._history.reports[node].between(0.0)
+        return any(s.place and self._history.may_go_by_peers(s.superpod_id) for s in reports)
 
     def _may_follow_peers(self, node: str, name: str, since: float) -> bool:
         """Tell whether the node may have moved to leave another mesh, or to join its peers."""
         history, reports = self._history, self._history.reports[node].between(0.0)
-        if not any(said.place and history.may_go_by_peers(said.superpod_id) for said in reports):
+        if not self._goes_by_peers(node):
             return False
         if history.recabled or any(history.labels[node].between(since)):
             return True
