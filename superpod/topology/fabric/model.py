@@ -124,7 +124,8 @@ class Fabric:
         if len(nodes) not in (1, 2) or not self.servers.keys() >= set(nodes):
             return True
         if reason == URMA_FAULT:
-            return self.faulty_devices(nodes[0]) is not None or self.servers[nodes[0]].mode == "ai"
+            listed = self.faulty_devices(nodes[0]) is not None and not self._lacks_ports(nodes[0])
+            return listed or self.servers[nodes[0]].mode == "ai"
         if not all(self.servers[name].shows_peers for name in nodes):
             return True
         domain, other = self.domain_of(nodes[0]), self.domain_of(nodes[-1])
@@ -148,14 +149,16 @@ class Fabric:
         for name in sorted(name for links in self._links.values() for name in links.offline):
             yield Fault(NODE_OFFLINE, (name,), f"the peers of {name} have lost its UBS Engine")
 
+    def _lacks_ports(self, name: str) -> bool:
+        """Tell whether all its ports are down, so that UBS Engine calls every device faulty."""
+        topology = self.servers[name].topology
+        if topology and topology.links and name not in self.cut_off:
+            return False
+        return self.has_no_working_device(name) and any(name in p for p in self.missing_links)
+
     def _urma_faults(self) -> Iterator[Fault]:
-        unlinked = {name for pair in self.missing_links for name in pair}
-        for name, server in self.servers.items():
-            # UBS Engine calls every device faulty while all ports are down. That is no new fault.
-            has_cable = bool(server.topology and server.topology.links) and name not in self.cut_off
-            if name in unlinked and not has_cable and self.has_no_working_device(name):
-                continue
-            if faulty := self.faulty_devices(name):
+        for name in self.servers:
+            if (faulty := self.faulty_devices(name)) and not self._lacks_ports(name):
                 devices = listing([f"{name}/{device}" for device in faulty])
                 yield Fault(URMA_FAULT, (name,), f"faulty URMA devices: {devices}")
 
