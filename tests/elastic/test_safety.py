@@ -246,7 +246,8 @@ async def test_a_refusal_while_the_pods_end_lets_the_job_start_again(cluster):
     assert "denied by policy" in await cluster.says("ResizeCancelled")
     cluster.npu("a2", None)
     await cluster.runs(4)
-    assert (cluster.sizes(), cluster.records()) == (["4x8"], {})
+    await until(lambda: not cluster.records(), 10)
+    assert cluster.sizes() == ["4x8"]
 
 
 def refuse_once_deleted(cluster, **details):
@@ -318,7 +319,12 @@ async def test_a_job_that_is_stopped_in_vain_is_stopped_ever_more_rarely(cluster
     assert "protected from deletion" in await cluster.says("ResizeCancelled")
     await asyncio.sleep(3600)
     # At once, and 5, 15 and 35 minutes later.
-    assert (stops(cluster), cluster.sizes(), cluster.records()) == (4, ["4x8"], {})
+    assert (stops(cluster), cluster.sizes()) == (4, ["4x8"])
+    (record,) = cluster.records().values()
+    assert (record["unplaced"], record.get("resize")) == (True, None)
+    cluster.npu("a2", None)
+    await cluster.runs(4)
+    await until(lambda: not cluster.records(), 10)
 
 
 @pytest.mark.parametrize("reason", ["ResizeDelayed", "ResizeCancelled"])

@@ -54,7 +54,7 @@ class Record(Model, frozen=True):
     submitted: str = ""
     """When the original was created. The older Job is served first."""
     unplaced: bool = False
-    """Whether we made that Job, and its pods have not had their nodes yet."""
+    """Whether we made or restarted that Job, and its pods have not had their nodes since."""
     moved_for: str = ""
     """The fault for which the Job was recreated at the same size. That is not tried twice."""
     resize: Resize | None = None

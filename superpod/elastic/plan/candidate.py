@@ -43,13 +43,18 @@ class Candidate:
         return len(self.gang.bound) + self.gang.succeeded >= self.policy.size.replicas
 
     @property
+    def scheduled(self) -> Scheduled | None:
+        healthy = not self.faults and self.job.status.state.phase == "Running"
+        return Scheduled(self.job.metadata.uid, healthy) if self.placed else None
+
+    @property
     def submitted(self) -> str:
         first = self.record.submitted if self.record else ""
         return first or self.job.metadata.creation_timestamp
 
     @property
     def awaits_nodes(self) -> bool:
-        """Whether it is a replacement of ours whose pods have not got their nodes yet."""
+        """Whether we have made or restarted it, and its pods have not got their nodes yet."""
         return bool(self.record and self.record.unplaced and not self.placed)
 
     @property
@@ -77,8 +82,7 @@ class Candidate:
         hit_since: float | None = None,
         yielding_since: float | None = None,
     ) -> Decision:
-        healthy = not self.faults and self.job.status.state.phase == "Running"
-        scheduled = Scheduled(self.job.metadata.uid, healthy) if self.placed else None
+        scheduled = self.scheduled
         rescued = self.faults or (size and size <= self.policy.size)
         stabilization = self.stabilization.restarted() if rescued else self.stabilization
         stabilization = replace(stabilization, hit_since=hit_since, yielding_since=yielding_since)

@@ -59,7 +59,9 @@ def plan(snapshot: Snapshot) -> Iterator[Decision | None]:
         else:
             if snapshot.pool.changed or not active:
                 stabilization = stabilization.restarted()
-            yield Decision(job, stabilization, policy, snapshot.refusals.get(key))
+            scheduled = _candidate(snapshot, job, policy).scheduled if active else None
+            refusal = snapshot.refusals.get(key)
+            yield Decision(job, stabilization, policy, refusal, scheduled=scheduled)
     candidates.sort(key=lambda c: (not c.awaits_nodes, c.submitted, c.job.metadata.key))
     gangs = PendingGangs(snapshot)
     for key, resize in snapshot.resizes.items():

@@ -335,7 +335,9 @@ class Resizer:
     async def _give_up(
         self, stored: StoredRecord, resize: Resize, live: LiveJob, cause: str
     ) -> None:
-        await self._roll_back(stored, resize, live)
+        # It has lost its nodes through us, and may not get them back.
+        stopped = StoredRecord(replace(stored.record, unplaced=True), stored.object)
+        await self._roll_back(stopped, resize, live)
         self._hooks.refused(stored.record, _restarted(cause))
 
     async def _cancel(self, stored: StoredRecord, resize: Resize, cause: str) -> None:
