@@ -182,8 +182,26 @@ async def test_a_job_that_no_longer_allows_the_resize_starts_again(cluster, edit
     assert "its owner has changed it" in await cluster.says("ResizeCancelled")
     cluster.power("a1", True)
     await cluster.runs(4)
-    assert (cluster.sizes(), cluster.records()) == (["4x8"], {})
+    await until(lambda: not cluster.records(), 10)
+    assert cluster.sizes() == ["4x8"]
     assert cluster.job()["status"]["state"] == {"phase": "Running"}
+
+
+async def test_a_job_that_is_restarted_for_an_edit_is_shrunk_if_others_take_its_room(cluster):
+    def min_replicas(count):
+        return lambda job: job["metadata"]["annotations"].update(minReplicas=str(count))
+
+    await cluster.running()
+    cluster.npu("a1", "chip")
+    await until(lambda: jobs.phase_of(cluster.job()) == "Aborting")
+    cluster.storage.edit("jobs", KEY, min_replicas(4))
+    assert "its owner has changed it" in await cluster.says("ResizeCancelled")
+    cluster.submit(1, name="other")
+    await cluster.runs(1, name="other")
+    cluster.npu("a1", None)
+    await asyncio.sleep(600)
+    cluster.storage.edit("jobs", KEY, min_replicas(2))
+    await cluster.runs(2)
 
 
 async def test_a_job_that_its_owner_has_suspended_stays_so(cluster):

@@ -250,6 +250,29 @@ async def test_a_refusal_while_the_pods_end_lets_the_job_start_again(cluster):
     assert cluster.sizes() == ["4x8"]
 
 
+@pytest.mark.parametrize(
+    "opt_out",
+    [
+        annotate("matrix.openfuyao.cn/elastic-cancel", "true"),
+        lambda job: job["metadata"]["labels"].pop("elastic-scheduling"),
+    ],
+    ids=["annotation", "label"],
+)
+async def test_a_job_of_its_original_size_that_opts_out_keeps_no_record(cluster, opt_out):
+    await cluster.running()
+    cluster.npu("a2", "chip")
+    await until(lambda: cluster.records())
+    allow = refuse_jobs(cluster)
+    await cluster.says("ResizeCancelled")
+    assert cluster.records()
+    cluster.storage.admission = allow
+    cluster.storage.edit("jobs", KEY, opt_out)
+    await until(lambda: not cluster.records(), 30)
+    cluster.npu("a2", None)
+    await cluster.runs(4)
+    assert cluster.sizes() == ["4x8"]
+
+
 def refuse_once_deleted(cluster, **details):
     def watch(change):
         if change.plural == "jobs" and change.new is None:

@@ -101,7 +101,7 @@ def _worthwhile(candidate: Candidate, most: Size) -> list[Size]:
     """List the sizes for which the Job may give up its place. It yields at most half to others."""
     present = candidate.policy.size
     sizes = [size for size in candidate.policy.sizes if size <= most]
-    # A replacement has no place to lose, and a Job should not go on working on broken fabric.
+    # A Job that we have stopped has no place to lose, and none should work on broken fabric.
     if candidate.awaits_nodes or (candidate.parted and candidate.placed):
         return sizes
     return [size for size in sizes if size == most or 2 * _total(size) >= _total(present)]

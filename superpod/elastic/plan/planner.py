@@ -258,7 +258,7 @@ def _one_group(capacity: PoolCapacity, constraint: Constraint) -> str:
 
 def _cause(candidate: Candidate) -> str:
     faults = sorted(set(candidate.faults.values()))
-    return listing(faults) or "the capacity that it was made for is gone"
+    return listing(faults) or "the capacity that it was meant to have is gone"
 
 
 def _grow(

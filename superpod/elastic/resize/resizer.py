@@ -65,7 +65,8 @@ class Hooks:
 def is_outdated(record: Record, job: Job | None, settings: ElasticSettings) -> bool:
     """Tell whether a record without a resize can go.
 
-    It can if it is needless, or if its Job has ended or is not the one that we made.
+    It can if it is needless, or if its Job has ended or is not the one that we made. Of a Job that
+    may no longer be resized, only an original that is larger needs to be kept.
     """
     if (
         record.needless
@@ -74,8 +75,13 @@ def is_outdated(record: Record, job: Job | None, settings: ElasticSettings) -> b
         or job.metadata.deletion_timestamp
     ):
         return True
+    resources = settings.npu_resources
+    if record.size == record.original_size and isinstance(
+        policy_of(job, record, resources), Notice
+    ):
+        return True
     resumable = job.status.state.phase in ("Aborting", "Aborted")
-    return (job.finished and not resumable) or size_of(job, settings.npu_resources) != record.size
+    return (job.finished and not resumable) or size_of(job, resources) != record.size
 
 
 def _restarted(cause: str) -> Notice:
@@ -156,7 +162,7 @@ class Resizer:
                 await self._roll_back(stored, resize, live)
         elif not (policy := self._policy(record, resize, live.job)):
             if await self._may_resume(record, resize.grace_seconds):
-                await self._roll_back(stored, resize, live)
+                await self._restart(stored, resize, live)
                 self._hooks.tell(record, _restarted("its owner has changed it"))
         elif await self._end_pods(record, resize.grace_seconds):
             if (
@@ -332,12 +338,15 @@ class Resizer:
         await self._pass_on(stored, resize, job_as_owner(live.job))
         await self._end_resize(stored, replace(stored.record, resize=None))
 
+    async def _restart(self, stored: StoredRecord, resize: Resize, live: LiveJob) -> None:
+        """Undo the resize of a Job that we have stopped, and that may not get its nodes back."""
+        stopped = StoredRecord(replace(stored.record, unplaced=True), stored.object)
+        await self._roll_back(stopped, resize, live)
+
     async def _give_up(
         self, stored: StoredRecord, resize: Resize, live: LiveJob, cause: str
     ) -> None:
-        # It has lost its nodes through us, and may not get them back.
-        stopped = StoredRecord(replace(stored.record, unplaced=True), stored.object)
-        await self._roll_back(stopped, resize, live)
+        await self._restart(stored, resize, live)
         self._hooks.refused(stored.record, _restarted(cause))
 
     async def _cancel(self, stored: StoredRecord, resize: Resize, cause: str) -> None:
