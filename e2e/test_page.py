@@ -132,6 +132,8 @@ def test_it_works_by_keyboard_and_an_update_keeps_focus_and_scrolling(site, ui, 
         page.keyboard.press(key)
     expect(page.locator(":focus")).to_have_text("superpod-1")
     page.keyboard.press("Enter")
+    # This waits for the style sheet too, without which the table does not scroll.
+    page.wait_for_url(re.compile(r"superpod=superpod-1"))
 
     table = page.get_by_role("group", name="Nodes")
     table.focus()

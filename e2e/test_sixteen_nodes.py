@@ -1,10 +1,12 @@
 """Two SuperPods of eight nodes, each node with an agent process of its own."""
 
 import hashlib
+from datetime import UTC, datetime
 
 import pytest
 
 from simulator.hardware.fabric import GI
+from superpod.api.names import OUTPUT_LABEL
 from testing import example_page
 from testing.deployment import HYPERNODE_CRD, hypernode_crds, stores_tier_name, values
 from testing.processes import wait_for
@@ -93,19 +95,26 @@ def test_the_objects_with_linkage_on_and_off(site, version):
         }
         assert "status" not in hypernode
     assert hypernodes == {}
+    # Nodes are labelled beside those writes, and the next controller would finish the work.
+    wait_for(lambda: all(OUTPUT_LABEL in site.node_labels(node) for node in FIRST + SECOND))
     assert controller.stop() == 0
 
     # A restart and several resyncs, by the API server's own record.
-    writes, reads = (len(site.requests("controller", *verbs)) for verbs in (WRITES, ["get"]))
+    restart = datetime.now(UTC)
     controller = site.start("controller", "--hypernode-enabled", "--resync=300ms")
     wait_for(lambda: values(controller, "superpod_controller_reconciles_total") >= [10])
     assert controller.stop() == 0
-    assert len(site.requests("controller", *WRITES)) == writes
-    assert len(site.requests("controller", "get")) == reads
+    assert [
+        (request["verb"], request["requestURI"])
+        for request in site.requests("controller", "get", *WRITES)
+        if datetime.fromisoformat(request["requestReceivedTimestamp"]) > restart
+    ] == []
 
     uids = site.uids()
     controller = site.start("controller", HYPERNODE_ENABLED="false")
     assert_superpods(site, linked=False)
+    # The HyperNodes go only once the choice is stored, which the SuperPods do not wait for.
+    wait_for(lambda: not site.hypernodes(), what=site.hypernodes)
     assert site.uids() == {name: uids[name] for name in ("superpod-0", "superpod-1")}
     assert controller.stop() == 0
 
