@@ -10,21 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.figures import Figures
-
-PARTS = (
-    "cluster",
-    "scale",
-    "quarantine",
-    "scrape",
-    "simulator",
-    "plan",
-    "idle",
-    "day",
-    "churn",
-    "capacity",
-    "page",
-    "rankgraph",
-)
+from benchmarks.parts import PARTS
 
 parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default all")

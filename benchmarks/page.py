@@ -1,12 +1,11 @@
 """What `superpod ui` costs, and how soon a browser shows a large cluster and a change in it."""
 
-import itertools
 import math
 import statistics
 import time
 
 from benchmarks import fleet
-from benchmarks.capacity import PODS, PODS_PER_NODE, untainted, worker
+from benchmarks.capacity import PODS, PODS_PER_NODE, worker
 from benchmarks.control_plane import real_site, start_controller
 from benchmarks.usage import cpu, megabytes, until_idle
 from superpod.api.pod import GROUP_ANNOTATION
@@ -59,11 +58,10 @@ def in_tiers(nodes, size):
 
 
 def measure_size(figures, folder, nodes, size, tiers):
-    with real_site(folder) as site:
+    with real_site(folder, taint_new_nodes=False) as site:
         site.install_crds(workload_crds())
-        creations = (fleet.creation(index, size, nodes) for index in range(nodes))
-        fleet.send(site.cluster, itertools.chain.from_iterable(creations))
-        fleet.send(site.cluster, itertools.chain(untainted(nodes), workloads(nodes)))
+        fleet.send(site.cluster, fleet.labelled_creations(nodes, size))
+        fleet.send(site.cluster, workloads(nodes))
         fleet.send(site.cluster, in_tiers(nodes, size) if tiers else ())
         controller = start_controller(site, math.ceil(nodes / size), *[TIERS] * tiers)
         wait_for(lambda: len(" ".join(site.layout().values()).split()) == nodes, within=600)
