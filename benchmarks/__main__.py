@@ -10,7 +10,21 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.figures import Figures
-from benchmarks.parts import PARTS
+
+PARTS = (
+    "cluster",
+    "scale",
+    "quarantine",
+    "scrape",
+    "simulator",
+    "plan",
+    "idle",
+    "day",
+    "churn",
+    "capacity",
+    "page",
+    "rankgraph",
+)
 
 parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default all")

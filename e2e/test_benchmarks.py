@@ -1,12 +1,16 @@
 """The benchmarks are run seldom, so this notices when a change takes away what they import."""
 
-import importlib
+import subprocess
+import sys
+from pathlib import Path
 
-import pytest
-
-from benchmarks.parts import PARTS
+ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_each_part_can_be_imported(part):
-    assert callable(importlib.import_module(f"benchmarks.{part}").measure)
+def test_each_part_can_be_imported():
+    files = sorted((ROOT / "benchmarks").glob("*.py"))
+    parts = [f"benchmarks.{file.stem}" for file in files if "\ndef measure(" in file.read_text()]
+    assert "benchmarks.page" in parts
+    command = [sys.executable, "-c", f"import {', '.join(parts)}"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
