@@ -229,6 +229,8 @@ def test_status_and_the_page_show_a_shrunk_job(training, tmp_path):
             expect(page.locator("#shrunk")).to_contain_text(words, timeout=60_000)
         repair(training)
         expect(page.locator("#shrunk")).to_have_count(0, timeout=60_000)
+    # During a resize, admission would refuse to let the next test delete the Job.
+    training.has_size(4, "Running")
 
 
 def test_admission_and_doctor_say_that_a_job_cannot_be_resized(training):
