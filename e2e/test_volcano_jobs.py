@@ -82,6 +82,9 @@ def test_a_job_runs_and_completes_once_its_pods_have_succeeded(training):
     assert phases(training.has_size(4, "Completed")) == ["Pending", "Running", "Completed"]
     wait_for(lambda: not training.owned() and not training.cluster.get("pg", "-A"))
     assert [pod.status.phase for pod in pods(training).values()] == ["Succeeded"] * 4
+    # If Pods outlive their Job, Volcano repeats its clean-up later and by name. That would make it
+    # forget the next test's Job.
+    training.site.core.delete_collection_namespaced_pod("default", grace_period_seconds=0)
     ttl = '-p{"spec": {"ttlSecondsAfterFinished": 0}}'
     training.cluster.kubectl("patch", *JOB, "--type=merge", ttl)
     # Volcano deletes it in the foreground, which only a garbage collector would finish.
