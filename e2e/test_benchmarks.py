@@ -2,9 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from testing.backends.base import ROOT
 
 
 def test_each_part_can_be_imported():
